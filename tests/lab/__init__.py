@@ -1,0 +1,21 @@
+"""Throwaway Debian hosts on a closed network. See docs/lab.md."""
+
+from tests.lab.build import prepare
+from tests.lab.container import start_host
+from tests.lab.host import Host
+from tests.lab.machine import unavailable
+from tests.lab.network import CONTROLLER_ADDRESS
+from tests.lab.sandbox import SANDBOX_IMAGE, sandbox_archive
+from tests.lab.shell import CommandError, LabError
+
+__all__ = [
+    "CONTROLLER_ADDRESS",
+    "SANDBOX_IMAGE",
+    "CommandError",
+    "Host",
+    "LabError",
+    "prepare",
+    "sandbox_archive",
+    "start_host",
+    "unavailable",
+]

@@ -1,0 +1,45 @@
+"""A cgroup for each host, so that hosts' systemd and Docker never meet."""
+
+from contextlib import suppress
+from pathlib import Path
+
+MOUNT = Path("/sys/fs/cgroup")
+RECORD = "cgroups"
+
+
+def create(name: str, directory: Path) -> None:
+    """Make a cgroup below our own in every hierarchy, listed in a file in `directory`."""
+    groups = [parent / name for parent in _own()]
+    # Listed first, so that a sweep finds them whenever we are killed.
+    (directory / RECORD).write_text("".join(f"{group}\n" for group in groups))
+    for group in groups:
+        group.mkdir()
+        # A cpuset of cgroup v1 starts empty and then refuses every process.
+        if (group / "cpuset.cpu_exclusive").exists():
+            for setting in ("cpuset.cpus", "cpuset.mems"):
+                (group / setting).write_text((group.parent / setting).read_text())
+
+
+def remove(directory: Path) -> None:
+    """Remove the cgroups listed in `directory`, whose processes must be gone."""
+    record = directory / RECORD
+    if not record.exists():
+        return
+    for line in record.read_text().splitlines():
+        for group in sorted(Path(line).glob("**/"), reverse=True):
+            with suppress(FileNotFoundError):
+                group.rmdir()
+    record.unlink()
+
+
+def _own() -> list[Path]:
+    groups = []
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers:
+            hierarchy = MOUNT / controllers.removeprefix("name=")
+        else:
+            hierarchy = MOUNT if (MOUNT / "cgroup.procs").exists() else MOUNT / "unified"
+        if (group := hierarchy / path.lstrip("/")).is_dir():
+            groups.append(group)
+    return groups

@@ -1,0 +1,51 @@
+"""The command line of ./scripts/lab."""
+
+import argparse
+import os
+import sys
+from contextlib import ExitStack
+
+from tests.lab.build import prepare
+from tests.lab.container import start_host
+from tests.lab.packages import DEFAULT_RELEASE, RELEASES
+from tests.lab.session import run_in_lab
+from tests.lab.shell import CommandError, LabError
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="./scripts/lab",
+        description="Start throwaway Debian hosts on a closed network, and run a command beside them.",
+    )
+    add = parser.add_argument
+    add("--hosts", type=int, default=1, metavar="N", help="start lab1 to labN (default: 1; 0 is allowed)")
+    add("--release", choices=RELEASES, default=DEFAULT_RELEASE, help="their release (default: %(default)s)")
+    add("--apptainer", action="store_true", help="build Apptainer, and give it to these hosts")
+    add("--all-releases", action="store_true", help="build every release, for hosts that tests start")
+    add("command", nargs="*", metavar="-- COMMAND", help="what to run (default: a shell)")
+    options = parser.parse_args()
+    if options.hosts < 0:
+        parser.error("--hosts cannot be negative")
+    return options
+
+
+def main() -> int:
+    options = parse()
+    # Never closed: these hosts end with the lab.
+    hosts = ExitStack()
+
+    def start_hosts() -> None:
+        for _ in range(options.hosts):
+            host = hosts.enter_context(start_host(options.release, apptainer=options.apptainer))
+            print(f"lab: `ssh {host.name}` reaches {host.address}", file=sys.stderr)
+
+    try:
+        if "HERMES_LAB" in os.environ:
+            raise LabError("this is already a lab")
+        prepare(RELEASES if options.all_releases else [options.release], apptainer=options.apptainer)
+        return run_in_lab(start_hosts, options.command or [os.environ.get("SHELL", "/bin/sh")])
+    except (LabError, CommandError) as error:
+        print(f"lab: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,71 @@
+"""The hosts' root file system and their offline apt repository."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from tests.lab import packages
+from tests.lab.cache import cached
+from tests.lab.shell import FILES, run
+
+# These stay in the image, so that installing on a host is quick too.
+FAST_DPKG = (
+    "force-unsafe-io",
+    "path-exclude=/usr/share/doc/*",
+    "path-exclude=/usr/share/info/*",
+    "path-exclude=/usr/share/locale/*",
+    "path-exclude=/usr/share/man/*",
+    "path-include=/usr/share/man/man[0-9]",
+)
+
+
+def mmdebstrap(release: str, target: Path, variant: str, include: Iterable[str], *options: str) -> None:
+    run(
+        "mmdebstrap",
+        "--mode=root",
+        f"--variant={variant}",
+        '--aptopt=Acquire::Retries "3"',
+        *(f"--dpkgopt={option}" for option in FAST_DPKG),
+        *(f"--include={package}" for package in include),
+        *options,
+        release,
+        target,
+    )
+
+
+def base_image(release: str) -> Path:
+    """A root file system with systemd, sshd and the user `admin`, and no identity yet."""
+    script = FILES / "customize-image.sh"
+
+    def build(target: Path) -> None:
+        hook = f'--customize-hook=chroot "$1" sh < {shlex.quote(str(script))}'
+        mmdebstrap(release, target, "apt", packages.INSTALLED, hook)
+
+    recipe = (packages.INSTALLED, FAST_DPKG, script.read_text())
+    return cached(f"base-{release}", recipe, build, option=f"--release {release}")
+
+
+def download(release: str, wanted: Iterable[str], target: Path) -> None:
+    """Fill `target` with the .deb files of `wanted` and all that they depend on."""
+    # mmdebstrap installs nothing here: it only lends its apt configuration for the release.
+    hook = (
+        '--setup-hook=export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" && apt-get update --error-on=any'
+        f" && apt-get install --yes --download-only {shlex.join(wanted)}"
+        f' && mv "$1"/var/cache/apt/archives/*.deb {shlex.quote(str(target))}'
+    )
+    mmdebstrap(release, Path(os.devnull), "extract", (), "--skip=update", hook)
+
+
+def repository(release: str) -> Path:
+    """A flat apt repository of everything that a host may install."""
+    # With the installed packages too, since a newer library can force an older base image to upgrade.
+    wanted = packages.INSTALLED + packages.installable(release)
+
+    def build(target: Path) -> None:
+        download(release, wanted, target)
+        index = run("apt-ftparchive", "--no-md5", "--no-sha1", "--no-sha512", "packages", ".", cwd=target)
+        (target / "Packages").write_text(index)
+        (target / "Release").write_text(run("apt-ftparchive", "release", ".", cwd=target))
+
+    return cached(f"apt-{release}", wanted, build, option=f"--release {release}")

@@ -1,0 +1,20 @@
+#!/bin/sh
+# Runs once, inside a new base image.
+set -eu
+
+useradd --create-home --shell /bin/bash --password '*' admin
+echo 'admin ALL=(ALL:ALL) NOPASSWD: ALL' > /etc/sudoers.d/admin
+chmod 440 /etc/sudoers.d/admin
+
+mkdir -p /mnt/lab/apt /mnt/lab/wheels
+rm -f /etc/apt/sources.list.d/*
+echo 'deb [trusted=yes] file:/mnt/lab/apt ./' > /etc/apt/sources.list
+echo 'Acquire::Languages "none";' > /etc/apt/apt.conf.d/90lab
+printf '[global]\nno-index = true\nfind-links = /mnt/lab/wheels\n' > /etc/pip.conf
+
+# Each host gets an identity of its own, and nothing from the machine that built the image.
+rm -f /etc/ssh/ssh_host_* /var/lib/dbus/machine-id
+: > /etc/resolv.conf
+
+# A timer that takes apt's lock at a random moment would make tests flaky.
+systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer fstrim.timer e2scrub_all.timer

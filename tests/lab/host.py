@@ -1,0 +1,108 @@
+"""A running host, as tests see it."""
+
+import shlex
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tests.lab import cgroups
+from tests.lab.identity import Identity
+from tests.lab.shell import CommandError, LabError
+
+# What a login would set up, without the login: accounts under test are locked and have no shell.
+AS_USER = 'cd 2>/dev/null || cd /; [ -d /run/user/$UID ] && export XDG_RUNTIME_DIR=/run/user/$UID; eval "$0"'
+JOIN_CGROUPS = 'while read -r group; do echo $$ > "$group/cgroup.procs" || exit; done < "$0"; exec "$@"'
+
+
+class Host:
+    """A throwaway machine. `ssh NAME` logs in as `admin`, who has passwordless sudo."""
+
+    def __init__(self, identity: Identity, launch: Sequence[str], boot_seconds: int) -> None:
+        self.name = identity.name
+        self.address = identity.address
+        self.key_file = identity.key_file
+        self.host_key = identity.host_key
+        self._identity = identity
+        self._launch = launch
+        self._boot_seconds = boot_seconds
+        self._console = identity.directory / "console.log"
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __repr__(self) -> str:
+        return f"<Host {self.name} at {self.address}>"
+
+    def run(
+        self, command: str, *, user: str = "root", stdin: str | None = None, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a bash command in `user`'s home directory."""
+        remote = command
+        if user != "root":
+            name = shlex.quote(user)
+            remote = f'exec setpriv --reuid={name} --regid="$(id -g {name})" --init-groups --reset-env '
+            remote += shlex.join(["bash", "-c", AS_USER, command])
+        done = self._ssh(self.name, remote, stdin=stdin or "")
+        done.args = f"{user}@{self.name}: {command}"
+        if check and done.returncode:
+            raise CommandError(done.returncode, done.args, done.stdout, done.stderr)
+        return done
+
+    def reboot(self) -> None:
+        """Shut down in order, and return once the next boot has finished."""
+        assert self._process
+        self.run("systemctl poweroff", check=False)  # The connection may drop before it answers.
+        self._process.wait(self._boot_seconds)
+        self._stop()
+        self._start()
+
+    @contextmanager
+    def running(self) -> Iterator["Host"]:
+        try:
+            self._start()
+            yield self
+        finally:
+            self._stop()
+
+    def _start(self) -> None:
+        directory = self._identity.directory
+        cgroups.create(f"{directory.parents[1].name}-{self.name}", directory)
+        with self._console.open("a") as console:
+            self._process = subprocess.Popen(
+                ["sh", "-c", JOIN_CGROUPS, directory / cgroups.RECORD, *self._launch],
+                stdin=subprocess.DEVNULL,
+                stdout=console,
+                stderr=console,
+                start_new_session=True,  # Ctrl-C is for the tests, which then stop their hosts.
+            )
+        deadline = time.monotonic() + self._boot_seconds
+        while (state := self.run("systemctl is-system-running", check=False)).stdout.strip() not in (
+            "running",
+            "degraded",
+        ):
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                console_end = self._console.read_text(errors="replace")[-4000:]
+                raise LabError(f"{self.name} did not boot: {state.stdout}{state.stderr}\n{console_end}")
+            time.sleep(0.1)
+
+    def _stop(self) -> None:
+        self._ssh("-O", "exit", self.name)
+        if self._process:
+            self._process.terminate()
+            self._process.wait()
+        cgroups.remove(self._identity.directory)
+
+    def _ssh(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        # One shared connection is quick, and survives a test that reconfigures sshd.
+        options = {
+            "User": "root",
+            "BatchMode": "yes",
+            "ConnectTimeout": "30",
+            "ControlMaster": "auto",
+            "ControlPath": self._identity.directory / "control",
+            "ControlPersist": "yes",
+            "ServerAliveInterval": "20",
+        }
+        ssh = ["ssh", "-F", str(self._identity.ssh_config), *(f"-o{k}={v}" for k, v in options.items())]
+        return subprocess.run(
+            [*ssh, *arguments], input=stdin, capture_output=True, text=True, errors="replace", check=False
+        )

@@ -1,0 +1,59 @@
+"""What lab hosts have, and what they can install without a network."""
+
+DEFAULT_RELEASE = "trixie"
+PYTHON = {"trixie": "3.13", "bookworm": "3.11"}
+RELEASES = tuple(PYTHON)
+
+# On every host. A change here rebuilds the base images.
+INSTALLED = (
+    "dbus",
+    "iproute2",
+    "libpam-systemd",
+    "openssh-server",
+    "procps",
+    "python3",
+    "python3-apt",
+    "sudo",
+    "systemd",
+    "systemd-sysv",
+)
+
+# In the hosts' apt repository, with dependencies but not recommendations. A change rebuilds only that.
+INSTALLABLE = (
+    "acl",
+    "apparmor",
+    "apparmor-profiles",
+    "bubblewrap",
+    "ca-certificates",
+    "catatonit",
+    "crun",
+    "curl",
+    "dbus-user-session",
+    "docker.io",
+    "e2fsprogs",
+    "fuse-overlayfs",
+    "fuse3",
+    "git",
+    "libatomic1",
+    "nftables",
+    "passt",
+    "podman",
+    "python3-venv",
+    "rootlesskit",
+    "slirp4netns",
+    "squashfs-tools",
+    "squid",
+    "uidmap",
+)
+INSTALLABLE_ONLY_ON = {"trixie": ("docker-buildx", "docker-cli"), "bookworm": ()}
+
+# In the hosts' wheelhouse. The gateway's API server needs aiohttp; this is the pin in Hermes's extras.
+HERMES = ("hermes-agent==0.19.0", "aiohttp==3.14.1")
+WHEELS = (*HERMES, "pip", "setuptools", "wheel")
+
+# In the sandbox image, on top of Debian's essential packages (bash, coreutils and so on).
+SANDBOX = ("procps", "python3")
+
+
+def installable(release: str) -> tuple[str, ...]:
+    return INSTALLABLE + INSTALLABLE_ONLY_ON[release]
