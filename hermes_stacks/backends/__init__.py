@@ -1,0 +1,1 @@
+"""One module per backend, turning a stack into a plan: plain data, made without I/O."""

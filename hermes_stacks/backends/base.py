@@ -1,0 +1,139 @@
+"""What a backend is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, Literal
+
+from hermes_stacks.errors import Problem
+from hermes_stacks.hermes.versions import NEWEST, Hermes
+from hermes_stacks.spec.layout import LOGIN_HOME, Layout, layout_of
+from hermes_stacks.spec.sandbox import Mount
+from hermes_stacks.spec.stack import Stack
+from hermes_stacks.spec.variables import SecretRef
+from hermes_stacks.trees import Tree
+
+# The settings that mean the same everywhere, and how to tell that a stack asks for one.
+SETTINGS: dict[str, Callable[[Stack], object]] = {
+    "image": lambda stack: stack.image,
+    "workspace.path": lambda stack: stack.workspace.path,
+    "workspace.writable": lambda stack: not stack.workspace.writable,
+    "limits.cpus": lambda stack: stack.limits.cpus,
+    "limits.memory": lambda stack: stack.limits.memory,
+    "limits.processes": lambda stack: stack.limits.processes,
+    "limits.disk": lambda stack: stack.limits.disk,
+    "network": lambda stack: stack.network == "none",
+    "mounts": lambda stack: stack.mounts,
+    "env": lambda stack: stack.env,
+    "persistent": lambda stack: stack.persistent is not None and not stack.persistent,
+}
+
+Guarantee = Literal[
+    "isolated",  # commands cannot read the Hermes home
+    "isolated-tools",  # nor can the file tools
+    "own-processes",
+    "private-tmp",
+    "no-new-privileges",
+    "only-listed-variables",
+    "host-workspace",  # the workspace is a folder of the Hermes host
+]
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Context:
+    name: str
+    stack: Stack
+    digests: Mapping[str, str] = field(default_factory=dict)
+    """Of the stack's local sources, by their key."""
+    login_home: str = LOGIN_HOME
+    host_version: str | None = None
+    """Of the host's own Hermes, once it has been asked."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.name, self.stack, self.login_home)
+
+    @property
+    def hermes(self) -> Hermes:
+        return Hermes(self.stack.install.release if self.stack.install else self.host_version or NEWEST)
+
+    @property
+    def mounts(self) -> list[Mount]:
+        return [m.model_copy(update={"source": self.layout.expand(m.source)}) for m in self.stack.mounts]
+
+    @property
+    def plain_variables(self) -> dict[str, str]:
+        return {name: value for name, value in self.stack.env.items() if isinstance(value, str)}
+
+    @property
+    def secret_variables(self) -> dict[str, str]:
+        """The secret behind each variable that commands are given."""
+        return {name: value.secret for name, value in self.stack.env.items() if isinstance(value, SecretRef)}
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    variables: Tree = field(default_factory=dict)
+    """Without the role's name in front."""
+    uploads: tuple[str, ...] = ()
+    """The variables that are paths relative to the project."""
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """A backend's part of the plan."""
+
+    workdir: str
+    """The workspace as commands see it."""
+    write_roots: list[str]
+    guarantees: frozenset[Guarantee] = frozenset()
+    exposures: list[str] = field(default_factory=list)
+    """What this sandbox does not protect, in plain sentences."""
+    roles: list[Role] = field(default_factory=list)
+    config: Tree = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    secret_env: dict[str, str] = field(default_factory=dict)
+    """More lines for .env: the secret that fills each."""
+    policy_files: dict[str, Tree] = field(default_factory=dict)
+    """By name: {"script": MODULE} from backends/scripts, or {"data": JSON}."""
+    programs: tuple[str, ...] = ()
+    """What the host must have, so that sudo is asked for only if one is missing."""
+    plugin: str | None = None
+    extras: tuple[str, ...] = ()
+    """Of the hermes-agent package."""
+    reset: list[str] = field(default_factory=list)
+    """Removes the stack's live sandboxes, so that a changed setting reaches them."""
+    discard: list[str] = field(default_factory=list)
+    """Given a task id, removes what Hermes leaves of that task's sandbox."""
+    without_hermes: list[str] = field(default_factory=list)
+    """Runs the rest of its arguments in a like sandbox, on a host that has no Hermes yet."""
+
+
+class Backend(ABC):
+    name: ClassVar[str]
+    refuses: ClassVar[Mapping[str, Refusal]] = {}
+    """Of SETTINGS, those that this backend cannot enforce."""
+
+    def problems(self, context: Context) -> Iterable[Problem]:
+        """What else this backend cannot do."""
+        return ()
+
+    @abstractmethod
+    def sandbox(self, context: Context) -> Sandbox: ...
+
+    def refusals(self, stack: Stack) -> Iterator[Problem]:
+        for key, refusal in self.refuses.items():
+            if SETTINGS[key](stack):
+                yield Problem(key, f"{self.name} cannot enforce this: {refusal.reason}", refusal.fix)
+
+
+def refuse_all(keys: str, reason: str, fix: str) -> dict[str, Refusal]:
+    return dict.fromkeys(keys.split(), Refusal(reason, fix))

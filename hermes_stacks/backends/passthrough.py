@@ -1,0 +1,36 @@
+"""`env` for the backends whose commands get their variables from Hermes's own environment."""
+
+import re
+from collections.abc import Iterator
+
+from hermes_stacks.backends.base import Context
+from hermes_stacks.errors import Problem
+from hermes_stacks.hermes.env_values import why_unwritable
+from hermes_stacks.spec.variables import steers_hermes
+
+# The common part of Hermes's blocklist. The proof catches any other name that does not arrive.
+_WITHHELD = re.compile(
+    r"(OPENAI|OPENROUTER|ANTHROPIC|GEMINI|TELEGRAM|DISCORD|SLACK|GATEWAY|API_SERVER|MODAL_TOKEN)_.*"
+    r"|GH_TOKEN|GITHUB_TOKEN|HF_TOKEN|GOOGLE_API_KEY|DAYTONA_API_KEY|SUDO_PASSWORD"
+)
+
+
+def passthrough_problems(context: Context) -> Iterator[Problem]:
+    rename = "choose another name, or use the docker backend"
+    for name in context.stack.env:
+        key = f"env.{name}"
+        if steers_hermes(name):
+            yield Problem(key, "would also change Hermes's own process on this backend", rename)
+        elif _WITHHELD.fullmatch(name):
+            yield Problem(key, "is a name that Hermes withholds from commands on this backend", rename)
+        elif name in context.stack.secrets and context.secret_variables.get(name) != name:
+            yield Problem(key, "is also the name of a secret, and both go to .env", rename)
+        elif reason := why_unwritable(name, context.plain_variables.get(name, "")):
+            yield Problem(key, reason, "change the value, or use the docker backend")
+
+
+def unlisted_secrets_exposure(context: Context) -> list[str]:
+    names = [name for name in context.stack.secrets if not (_WITHHELD.fullmatch(name) or name in context.stack.env)]
+    if not names:
+        return []
+    return [f"Commands inherit the secrets that Hermes does not know as its own, perhaps {', '.join(names)}."]

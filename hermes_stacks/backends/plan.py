@@ -1,0 +1,144 @@
+"""Joins a backend's sandbox with what every stack has."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hermes_stacks.backends.base import Context, Role, Sandbox
+from hermes_stacks.backends.exposures import exposures
+from hermes_stacks.backends.install import install_problems, installation
+from hermes_stacks.backends.registry import BACKENDS
+from hermes_stacks.backends.rules import common_problems
+from hermes_stacks.errors import Problem
+from hermes_stacks.hermes.config import PROVIDER_EXTRAS, common_config, with_secret_references
+from hermes_stacks.spec.layout import Layout
+from hermes_stacks.spec.stack import Stack
+from hermes_stacks.spec.variables import steers_hermes
+from hermes_stacks.trees import Tree, leaves, merge
+
+# Every other terminal key decides where or with what commands run.
+_FREE_TERMINAL_KEYS = ("lifetime_seconds", "daemon_term_grace_seconds", "font_family", "sync_back_max_bytes")
+_ALWAYS_MANAGED = (
+    ("_config_version",),
+    ("plugins", "disabled"),
+    ("plugins", "isolation"),
+    ("gateway", "allow_all_users"),
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    context: Context
+    sandbox: Sandbox
+    hermes_command: str
+    roles: list[Role]
+    config: Tree
+    env: dict[str, str]
+    secret_env: dict[str, str]
+    policy_files: dict[str, Tree]
+    exposures: list[str]
+
+    @property
+    def name(self) -> str:
+        return self.context.name
+
+    @property
+    def stack(self) -> Stack:
+        return self.context.stack
+
+    @property
+    def layout(self) -> Layout:
+        return self.context.layout
+
+    @property
+    def write_roots(self) -> list[str]:
+        return self.env["HERMES_WRITE_SAFE_ROOT"].split(":")
+
+
+def _managed_config(context: Context, sandbox: Sandbox) -> Tree:
+    plugins = {"plugins": {"enabled": [sandbox.plugin]}} if sandbox.plugin else {}
+    return merge(merge(common_config(context.stack, context.hermes), sandbox.config), plugins)
+
+
+def _settings_problems(context: Context) -> Iterator[Problem]:
+    sandbox = BACKENDS[context.stack.backend].sandbox(context)
+    managed = [path for path, _ in leaves(_managed_config(context, sandbox))] + list(_ALWAYS_MANAGED)
+    for path, _ in leaves(context.stack.settings):
+        if (
+            any(path[: len(ours)] == ours[: len(path)] for ours in managed)
+            or (path[0] == "terminal" and path[1] not in _FREE_TERMINAL_KEYS)
+            or steers_hermes(path[0])  # the gateway exports top-level values as variables
+        ):
+            key = ".".join(("settings", *path))
+            yield Problem(key, "is managed by hermes-stacks", "remove it, and use the stack's own keys")
+
+
+def problems(context: Context) -> list[Problem]:
+    backend = BACKENDS[context.stack.backend]
+    return [
+        *common_problems(context),
+        *install_problems(context),
+        *backend.refusals(context.stack),
+        *backend.problems(context),
+        *_settings_problems(context),
+    ]
+
+
+def _account_role(layout: Layout) -> Role:
+    return Role(
+        "hermes_account",
+        {
+            "name": layout.account,
+            "data": layout.data,
+            "policy": layout.policy,
+            "hermes_home": layout.home,
+            "workspace": layout.workspace,
+        },
+    )
+
+
+def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
+    layout = context.layout
+    environment = {"HERMES_HOME": layout.home, "TMPDIR": layout.tmp}
+    if layout.account:
+        environment |= {"HOME": layout.account_home, "USER": layout.account, "LOGNAME": layout.account}
+        environment |= {"LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    return {
+        "account": layout.account or "",
+        "environment": environment,
+        "path": [f"{layout.account_home}/.local/bin"] if not layout.account else [],
+        "hermes": hermes_command,
+        # The local backend's CLI works in the folder that it starts in.
+        "directory": layout.workspace if "isolated" not in sandbox.guarantees else layout.home,
+        "reset": sandbox.reset,
+    }
+
+
+def make_plan(context: Context) -> Plan:
+    """For a context without problems."""
+    stack, layout = context.stack, context.layout
+    sandbox = BACKENDS[stack.backend].sandbox(context)
+    model_extra = PROVIDER_EXTRAS.get(stack.model.provider) if stack.model else None
+    hermes = installation(context, [*sandbox.extras, *filter(None, [model_extra])])
+    config = merge(stack.settings, _managed_config(context, sandbox))
+    write_roots = sandbox.write_roots if stack.approvals.write_roots is None else stack.approvals.write_roots
+    return Plan(
+        context=context,
+        sandbox=sandbox,
+        hermes_command=hermes.command,
+        roles=[*([_account_role(layout)] if layout.account else []), *sandbox.roles, *hermes.roles],
+        config=with_secret_references(config) | {"_config_version": context.hermes.config_version},
+        env={
+            **sandbox.env,
+            # Hermes 0.19 runs on the host when config.yaml does not parse, unless this is set.
+            "TERMINAL_ENV": stack.backend,
+            # An empty list would mean "anywhere".
+            "HERMES_WRITE_SAFE_ROOT": ":".join(write_roots) or "/dev/null",
+        },
+        secret_env={name: name for name in stack.secrets} | sandbox.secret_env,
+        policy_files={
+            "enter": {"script": "enter"},
+            "enter.json": {"data": _entry(context, sandbox, hermes.command)},
+            **sandbox.policy_files,
+        },
+        exposures=list(exposures(context, sandbox)),
+    )

@@ -1,0 +1,104 @@
+"""What no backend accepts."""
+
+import re
+from collections.abc import Iterator
+
+from hermes_stacks.backends.base import Context
+from hermes_stacks.backends.registry import BACKENDS
+from hermes_stacks.errors import Problem
+from hermes_stacks.hermes.config import PROVIDER_KEYS
+from hermes_stacks.spec.stack import NAME_PATTERN
+from hermes_stacks.spec.text import is_within, overlap
+from hermes_stacks.spec.variables import SecretRef
+from hermes_stacks.trees import leaves, map_scalars
+
+# Sockets of engines and buses live under /run.
+_SYSTEM_FOLDERS = ("/run", "/var/run", "/proc", "/sys", "/dev", "/boot", "/var/lib/docker", "/var/lib/containers")
+_READ_ONLY_FOLDERS = ("/etc", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/var/spool")
+_OUR_FOLDERS = ("/etc/hermes-stacks", "/var/lib/hermes-stacks", "/opt/hermes-stacks")
+_PRIVATE_IN_HOME = (".hermes", ".ssh", ".docker", ".config/hermes-stacks", ".local/share/hermes-stacks")
+
+
+def _why_not_shown(path: str, context: Context, *, writable: bool) -> str | None:
+    layout = context.layout
+    if overlap(path, layout.home):
+        return "the Hermes home, with its secrets"
+    if path.endswith(".sock") or any(overlap(path, folder) for folder in _SYSTEM_FOLDERS):
+        return "the host's devices, processes or sockets, the engine's among them"
+    if is_within(path, layout.workspace) and is_within(path, layout.data):
+        return None
+    private = [f"{layout.account_home}/{entry}" for entry in _PRIVATE_IN_HOME]
+    if any(overlap(path, folder) for folder in (*_OUR_FOLDERS, *private, layout.policy)):
+        return "credentials or the files that hold a sandbox together"
+    if writable and any(overlap(path, folder) for folder in _READ_ONLY_FOLDERS):
+        return "the host's programs or configuration, writable"
+    return None
+
+
+def _path_problems(context: Context) -> Iterator[Problem]:
+    stack, layout = context.stack, context.layout
+    shown = {"workspace.path": (layout.workspace, stack.workspace.writable)}
+    shown |= {f"mounts[{i}].source": (m.source, m.writable) for i, m in enumerate(context.mounts)}
+    for key, (path, writable) in shown.items():
+        if reason := _why_not_shown(path, context, writable=writable):
+            yield Problem(key, f"`{path}` would give the agent {reason}", "choose a folder of its own")
+    written = {"home": stack.home, "workspace.path": stack.workspace.path}
+    written |= {f"mounts[{index}].source": mount.source for index, mount in enumerate(stack.mounts)}
+    written |= {"install.existing": stack.install and stack.install.existing}
+    for key, path in written.items():
+        if stack.dedicated and path and path.startswith("~"):
+            yield Problem(key, "`~` is ambiguous with a dedicated account", "write an absolute path")
+    targets = [mount.target for mount in stack.mounts]
+    for index, target in enumerate(targets):
+        if target in targets[:index] or any(overlap(target, path) for path in ("/proc", "/sys", "/dev")):
+            yield Problem(f"mounts[{index}].target", f"`{target}` is already in use", "choose another")
+
+
+def _account_problems(context: Context) -> Iterator[Problem]:
+    stack = context.stack
+    if not re.fullmatch(NAME_PATTERN, context.name):
+        yield Problem(
+            "", f"`{context.name}` cannot name a stack", "use up to 64 lower-case letters, digits, - and _"
+        )
+    if stack.dedicated and not stack.host.sudo:
+        yield Problem("account.mode", "a dedicated account needs root", "use `current`, or allow sudo")
+    if stack.account.name and not stack.dedicated:
+        yield Problem("account.name", "names a dedicated account", "remove it, or add `mode: dedicated`")
+    if context.layout.account and context.layout.account in ("root", stack.host.user):
+        yield Problem("account.name", "is an administrator's account", "name a new account")
+    for other in BACKENDS.keys() & stack.model_fields_set - {stack.backend}:
+        yield Problem(other, f"has no effect on the {stack.backend} backend", "remove it, or set it to null")
+
+
+def _model_problems(context: Context) -> Iterator[Problem]:
+    if not (model := context.stack.model):
+        return
+    if model.provider == "openai":
+        yield Problem("model.provider", "Hermes does not know `openai`", "write `openai-api`")
+    if model.provider == "custom" and not model.base_url:
+        yield Problem("model.base_url", "is required for a custom provider", "add the endpoint's URL")
+
+
+def _missing_secrets(context: Context) -> Iterator[Problem]:
+    stack = context.stack
+    needed = [(f"env.{variable}", secret) for variable, secret in context.secret_variables.items()]
+    if stack.model and stack.model.api_key:
+        needed.append(("model.api_key", stack.model.api_key.secret))
+    elif stack.model and stack.model.provider in PROVIDER_KEYS:
+        needed.append(("model.provider", PROVIDER_KEYS[stack.model.provider]))
+    for path, value in leaves(stack.settings, ("settings",)):
+        scalars: list[object] = []
+        map_scalars(value, scalars.append)
+        needed += [(".".join(path), item.secret) for item in scalars if isinstance(item, SecretRef)]
+    for key, name in needed:
+        yield from missing_secret(context, key, name)
+
+
+def missing_secret(context: Context, key: str, name: str) -> Iterator[Problem]:
+    if name not in context.stack.secrets:
+        yield Problem(key, f"needs the secret {name}", f"hermes-stacks secret set {context.name} {name}")
+
+
+def common_problems(context: Context) -> Iterator[Problem]:
+    for rule in (_account_problems, _path_problems, _model_problems, _missing_secrets):
+        yield from rule(context)

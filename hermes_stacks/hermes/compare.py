@@ -1,0 +1,74 @@
+"""Compares the two files on a host with what a stack wants, by meaning and never showing a secret."""
+
+import io
+import json
+from collections.abc import Collection, Mapping
+
+import yaml
+from dotenv import dotenv_values
+
+from hermes_stacks.spec.variables import steers_hermes
+from hermes_stacks.trees import MISSING, Tree, leaves, lookup
+
+Drift = dict[str, str]
+
+
+def parse_config(text: str) -> Tree | None:
+    try:
+        parsed = yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError):
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def parse_env(text: str) -> dict[str, str]:
+    values = dotenv_values(stream=io.StringIO(text), interpolate=False)
+    return {name: value or "" for name, value in values.items()}
+
+
+def _difference(found: object, wanted: object) -> str:
+    if found is MISSING:
+        return "is missing"
+    # Text that someone put there by hand may be a credential; short words such as `local` are not.
+    shown = json.dumps(found, default=str)
+    return f"is {shown if len(shown) <= 14 else 'changed'}, should be {json.dumps(wanted)}"
+
+
+def config_drift(text: str, wanted: Tree) -> Drift:
+    """Keys that Hermes adds by itself are not drift."""
+    found = parse_config(text)
+    if found is None:
+        return {"config.yaml": "is empty or does not parse"}
+    return {
+        f"config.yaml {'.'.join(path)}": _difference(lookup(found, path), value)
+        for path, value in leaves(wanted)
+        if lookup(found, path) != value and path != ("_config_version",)
+    }
+
+
+def foreign_variables(found: Mapping[str, str], ours: Collection[str], *, dedicated: bool) -> dict[str, str]:
+    """What you added to your own profile, with `hermes setup` for instance. It is left alone."""
+    if dedicated:
+        return {}
+    return {name: value for name, value in found.items() if name not in ours and not steers_hermes(name)}
+
+
+def env_drift(
+    text: str, plain: Mapping[str, str], secret: Mapping[str, str | None], *, dedicated: bool
+) -> Drift:
+    """A secret given as None only has to be there."""
+    found = parse_env(text)
+    drift = {
+        name: _difference(found.get(name, MISSING), value)
+        for name, value in plain.items()
+        if found.get(name) != value
+    }
+    for name, value in secret.items():
+        if not found.get(name):
+            drift[name] = "is missing"
+        elif value is not None and found[name] != value:
+            drift[name] = "is not the stack's secret"
+    ours = {*plain, *secret}
+    for name in found.keys() - ours - foreign_variables(found, ours, dedicated=dedicated).keys():
+        drift[name] = "is not in the stack"
+    return {f".env {name}": what for name, what in sorted(drift.items())}

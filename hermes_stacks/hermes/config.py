@@ -1,0 +1,50 @@
+"""The keys of config.yaml that are the same on every backend."""
+
+from hermes_stacks.hermes.versions import Feature, Hermes
+from hermes_stacks.spec.stack import Stack
+from hermes_stacks.spec.variables import SecretRef
+from hermes_stacks.trees import Tree, map_scalars, merge
+
+PROVIDER_KEYS = {
+    "openrouter": "OPENROUTER_API_KEY",
+    "anthropic": "ANTHROPIC_API_KEY",
+    "openai-api": "OPENAI_API_KEY",
+}
+PROVIDER_EXTRAS = {"anthropic": "anthropic"}
+
+
+def common_config(stack: Stack, hermes: Hermes) -> Tree:
+    approvals, model = stack.approvals, stack.model
+    config: Tree = {
+        "terminal": {"backend": stack.backend, "timeout": stack.timeout},
+        "model": model
+        and {
+            "provider": model.provider,
+            "default": model.name,
+            "base_url": model.base_url,
+            "api_key": model.api_key,
+        },
+        "approvals": {
+            "mode": approvals.mode,
+            "cron_mode": approvals.cron,
+            "timeout": approvals.timeout,
+            "deny": approvals.deny,
+        },
+        "skills": {"write_approval": approvals.skill_writes},
+        "tool_loop_guardrails": {"warnings_enabled": True, "hard_stop_enabled": True},
+    }
+    newer: dict[Feature, Tree] = {
+        "degraded_mode": {"terminal": {"degraded_mode": "fail"}},
+        "unattended_approvals": {"approvals": {"single_query_mode": "deny", "unattended_mode": "deny"}},
+        "desktop_placement": {"bot_desktop": {"placement": "terminal"}},
+        "non_interactive_hard_stop": {"tool_loop_guardrails": {"non_interactive_hard_stop_enabled": True}},
+    }
+    for feature, keys in newer.items():
+        if hermes.has(feature):
+            config = merge(config, keys)
+    return merge({}, config)
+
+
+def with_secret_references(config: Tree) -> Tree:
+    """Hermes fills `${NAME}` from .env, so config.yaml itself holds no secret."""
+    return dict(map_scalars(config, lambda v: f"${{{v.secret}}}" if isinstance(v, SecretRef) else v))

@@ -1,0 +1,34 @@
+"""Which values survive both of Hermes's .env parsers."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from hermes_stacks.errors import Problem
+from hermes_stacks.spec.text import has_control_characters
+
+_PLACEHOLDERS = {"dummy", "changeme", "example", "none", "***"}
+_CREDENTIAL_ENDINGS = ("_KEY", "_TOKEN", "_SECRET")
+
+
+def why_unwritable(name: str, value: str) -> str | None:
+    """Never quotes the value: it may be a secret."""
+    if has_control_characters(value):
+        return "contains a line break or a control character, where Hermes would cut it"
+    if "${" in value:
+        return "contains `${`, which Hermes would expand"
+    if value.endswith("\\"):
+        return "ends in a backslash, which would make Hermes lose it and the next line"
+    # Hermes looks for its own names, all of which have an underscore. Base64 padding does not count.
+    if re.search(r"[A-Z]{2}_[A-Z_]*(?:KEY|TOKEN|SECRET|URL|ID|USERS)=|[A-Z]{2}_[A-Z_]+=[^=]", value):
+        return "contains what looks like another NAME=, where Hermes would split the line"
+    if name.endswith(_CREDENTIAL_ENDINGS) and not value.isascii():
+        return "has characters outside ASCII, which Hermes strips from credentials"
+    if name.endswith("_API_KEY") and value.strip().lower() in _PLACEHOLDERS:
+        return "is a placeholder, which Hermes treats as no key at all"
+    return None
+
+
+def secret_problems(secrets: Mapping[str, str]) -> Iterator[Problem]:
+    for name, value in secrets.items():
+        if reason := why_unwritable(name, value) if value else "is empty":
+            yield Problem(f"secrets.{name}", reason, f"set another value: hermes-stacks secret set STACK {name}")

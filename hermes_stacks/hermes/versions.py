@@ -1,0 +1,61 @@
+"""The one table of what each Hermes version supports. Only 0.19.0 has been run; see docs/hermes.md."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+NEWEST = "0.23.2"
+NEWEST_ON_PYPI = "0.19.0"
+KNOWN_SERIES = ((0, 19), (0, 21), (0, 22), (0, 23))
+
+Feature = Literal[
+    "degraded_mode",
+    "unattended_approvals",
+    "desktop_placement",
+    "non_interactive_hard_stop",
+    "deny_rules_in_containers",
+    "ssh_send_env",
+    "bubblewrap",
+    "vercel_sandbox",
+    "singularity_plugin",
+]
+# The first version known to have each feature; an earlier one may have it too.
+SINCE: dict[Feature, str] = {
+    "degraded_mode": "0.22.0",
+    "unattended_approvals": "0.22.0",
+    "desktop_placement": "0.22.0",
+    "non_interactive_hard_stop": "0.22.0",
+    "deny_rules_in_containers": "0.22.0",
+    "ssh_send_env": "0.22.0",
+    "bubblewrap": "0.22.6",
+    "vercel_sandbox": "0.21.0",
+    "singularity_plugin": "0.22.6",
+}
+# A stamp lower than the release's own only makes Hermes offer a migration.
+_CONFIG_VERSIONS = {"0.19.0": 33, "0.22.2": 50, "0.23.0": 52}
+_CANNOT_START = {"0.21.3": ("daytona", "vercel_sandbox", "singularity")}
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
+@dataclass(frozen=True)
+class Hermes:
+    version: str
+
+    @property
+    def is_known(self) -> bool:
+        return _numbers(self.version)[:2] in KNOWN_SERIES
+
+    def at_least(self, version: str) -> bool:
+        return _numbers(self.version) >= _numbers(version)
+
+    def has(self, feature: Feature) -> bool:
+        return self.at_least(SINCE[feature])
+
+    def cannot_start(self, backend: str) -> bool:
+        return backend in _CANNOT_START.get(self.version, ())
+
+    @property
+    def config_version(self) -> int:
+        return max((stamp for since, stamp in _CONFIG_VERSIONS.items() if self.at_least(since)), default=33)

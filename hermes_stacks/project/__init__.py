@@ -1,0 +1,1 @@
+"""A project on disk: its stack files, presets, keys and Pulumi engine."""

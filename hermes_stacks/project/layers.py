@@ -1,0 +1,89 @@
+"""A stack file and its presets, merged, remembering which file said what."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hermes_stacks.errors import InvalidStack, Problem
+from hermes_stacks.project.yaml_file import read_yaml
+from hermes_stacks.spec.base import suggest
+from hermes_stacks.spec.stack import Stack
+from hermes_stacks.trees import MISSING, KeyPath, Tree, lookup, merge
+
+_PREFIX = "hermes:"
+_PULUMI_KEYS = ("config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment")
+DENY = ("approvals", "deny")
+
+
+@dataclass(frozen=True)
+class Layer:
+    file: str
+    values: Tree
+
+
+def _read(path: Path, root: Path, problems: list[Problem]) -> Layer:
+    file = str(path.relative_to(root) if path.is_relative_to(root) else path)
+    document = read_yaml(path, file)
+    for key in document.keys() - _PULUMI_KEYS:
+        problems.append(Problem("", f"`{key}` is outside `config:`", "indent it under `config:`", file))
+    config = document.get("config") or {}
+    if not isinstance(config, dict):
+        raise InvalidStack([Problem("", "`config` must be a map", "write `hermes:backend: docker` under it", file)])
+    for key in config:
+        # Other namespaces belong to the user's own program and providers.
+        if key in Stack.model_fields or re.match(r"(?i)(?!(?-i:hermes:))herme?s?[:.]|hermes$", key):
+            name = re.split("[:.]", key)[-1] if key != "hermes" else "KEY"
+            problems.append(Problem("", f"`{key}` is not read", f"write `hermes:{name}`", file))
+    return Layer(file, {key.removeprefix(_PREFIX): v for key, v in config.items() if key.startswith(_PREFIX)})
+
+
+def read_layers(path: Path, root: Path, presets: Path) -> tuple[list[Layer], list[Problem]]:
+    """Presets first, each once, and the stack last."""
+    layers: dict[Path, Layer] = {}
+    problems: list[Problem] = []
+
+    def visit(file: Path, trail: list[str]) -> None:
+        layer = _read(file, root, problems)
+
+        def refuse(key: str, message: str, fix: str) -> None:
+            problems.append(Problem(key, message, fix, layer.file))
+
+        if trail and layer.values.pop("secrets", None):
+            refuse("secrets", "a preset holds no secret", "set it on each stack, which has its own key")
+        extends = layer.values.pop("extends", None) or []
+        for name in map(str, extends if isinstance(extends, list) else [extends]):
+            preset = presets / f"{name}.yaml"
+            if name in trail:
+                refuse("extends", f"presets form a cycle: {' > '.join([*trail, name])}", "remove one link")
+            elif "/" in name or not preset.is_file():
+                known = sorted(item.stem for item in presets.glob("*.yaml"))
+                refuse("extends", f"there is no preset `{name}`", suggest(name, known) if known else "add it")
+            elif preset not in layers:
+                visit(preset, [*trail, name])
+        layers[file] = layer
+
+    visit(path, [])
+    return list(layers.values()), problems
+
+
+def merged(layers: list[Layer]) -> Tree:
+    values: Tree = {}
+    for layer in layers:
+        earlier, later = lookup(values, DENY), lookup(layer.values, DENY)
+        values = merge(values, layer.values)
+        if isinstance(earlier, list) and isinstance(later, list):
+            values["approvals"]["deny"] = earlier + [rule for rule in later if rule not in earlier]
+    return values
+
+
+def origins(layers: list[Layer], path: KeyPath) -> list[str]:
+    """The files that set this key, the one that wins last."""
+    return [layer.file for layer in layers if lookup(layer.values, path) not in (MISSING, None)]
+
+
+def with_files(problems: list[Problem], layers: list[Layer]) -> Iterator[Problem]:
+    for problem in problems:
+        path = tuple(problem.key.split("[")[0].split("."))
+        setters = (origins(layers, path[:length]) for length in range(len(path), 0, -1))
+        yield replace(problem, file=problem.file or next(filter(None, setters), [layers[-1].file])[-1])

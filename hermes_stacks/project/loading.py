@@ -1,0 +1,66 @@
+"""From a stack's values to a context without problems, or to all of its problems at once."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hermes_stacks.assets import content_digest
+from hermes_stacks.backends.base import Context
+from hermes_stacks.backends.plan import problems as plan_problems
+from hermes_stacks.errors import InvalidStack, Problem
+from hermes_stacks.project.layers import Layer, merged, read_layers, with_files
+from hermes_stacks.spec.stack import Stack
+from hermes_stacks.spec.validation import validate
+from hermes_stacks.trees import Tree
+
+
+@dataclass(frozen=True)
+class StackFile:
+    context: Context
+    values: Tree
+    layers: list[Layer]
+
+
+def _digests(stack: Stack, root: Path) -> tuple[dict[str, str], list[Problem]]:
+    digests, problems = {}, []
+    for key, written in stack.local_sources.items():
+        path = root / Path(written).expanduser()
+        needed = path / "Dockerfile" if key == "image.build" else path
+        try:
+            needed.open("rb").close()
+            digests[key] = content_digest(path)
+        except OSError as error:
+            reason = f"{error.filename} cannot be read: {error.strerror}"
+            problems.append(Problem(key, reason, "give a path on this machine, relative to the project"))
+    return digests, problems
+
+
+def _section(problem: Problem) -> str:
+    return re.split(r"[.\[]", problem.key)[0]
+
+
+def context_of(name: str, values: Mapping[str, object], root: Path) -> Context:
+    stack, problems = validate(values)
+    if stack:
+        digests, unreadable = _digests(stack, root)
+        context = Context(name, stack, digests)
+        broken = set(map(_section, problems))
+        # A rule that speaks of a broken key would speak of its default.
+        if not broken & {"host", "account", "install", "secrets"}:
+            problems += [problem for problem in plan_problems(context) if _section(problem) not in broken]
+        if not (problems := problems + unreadable):
+            return context
+    raise InvalidStack(problems)
+
+
+def load_stack(name: str, path: Path, root: Path) -> StackFile:
+    layers, problems = read_layers(path, root, path.parent / "presets")
+    values = merged(layers)
+    try:
+        context = context_of(name, values, root)
+        if not problems:
+            return StackFile(context, values, layers)
+    except InvalidStack as error:
+        problems += error.problems
+    raise InvalidStack(with_files(problems, layers))

@@ -1,0 +1,56 @@
+"""A Pulumi project and its stack files."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Self
+
+from hermes_stacks.errors import UsageError
+from hermes_stacks.project.loading import StackFile, load_stack
+from hermes_stacks.project.yaml_file import read_yaml
+from hermes_stacks.spec.base import suggest
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    name: str
+    stacks: Path
+
+    @classmethod
+    def find(cls, start: Path | None = None) -> Self:
+        start = start or Path.cwd()
+        for folder in (start, *start.parents):
+            if (file := folder / "Pulumi.yaml").is_file():
+                settings = read_yaml(file, str(file))
+                return cls(folder, str(settings.get("name")), folder / settings.get("stackConfigDir", "."))
+        raise UsageError("There is no Pulumi.yaml here or above. Make a project with `hermes-stacks init`.")
+
+    def stack_path(self, name: str) -> Path:
+        return self.stacks / f"Pulumi.{name}.yaml"
+
+    def stack_names(self) -> list[str]:
+        return sorted(path.stem.removeprefix("Pulumi.") for path in self.stacks.glob("Pulumi.*.yaml"))
+
+    def require(self, name: str) -> str:
+        if "/" in name or not self.stack_path(name).is_file():
+            known = self.stack_names()
+            hint = suggest(name, known) if known else f"add it with `hermes-stacks new {name}`"
+            raise UsageError(f"There is no stack `{name}`: {hint}")
+        return name
+
+    def select(self, patterns: list[str], everything: bool) -> list[str]:
+        known = self.stack_names()
+        if not known:
+            raise UsageError("There is no stack yet. Add one with `hermes-stacks new NAME`.")
+        if everything and patterns:
+            raise UsageError("Name stacks or pass --all, not both.")
+        if everything or (not patterns and known == ["dev"]):
+            return known
+        if not patterns:
+            raise UsageError(f"Name a stack ({', '.join(known[:10])}), or pass --all.")
+        matches = ([n for n in known if fnmatchcase(n, p)] or [self.require(p)] for p in patterns)
+        return list(dict.fromkeys(name for names in matches for name in names))
+
+    def load(self, name: str) -> StackFile:
+        return load_stack(name, self.stack_path(self.require(name)), self.root)

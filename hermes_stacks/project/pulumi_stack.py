@@ -1,0 +1,109 @@
+"""One stack as the Pulumi command line sees it. Automation API needs four launches for what takes one."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hermes_stacks.errors import StackError, UsageError
+from hermes_stacks.project.engine import find_engine
+from hermes_stacks.project.project import Project
+from hermes_stacks.project.yaml_file import read_yaml
+
+_PASSPHRASE_VARIABLES = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE")
+
+
+def _private_folder(path: Path) -> Path:
+    path.mkdir(mode=0o700, exist_ok=True)
+    (path / ".gitignore").write_text("*\n")
+    return path
+
+
+@dataclass(frozen=True)
+class PulumiStack:
+    project: Project
+    name: str
+
+    @property
+    def key_file(self) -> Path:
+        return self.project.root / ".keys" / f"{self.name}.key"
+
+    @cached_property
+    def _file(self) -> dict[str, Any]:
+        path = self.project.stack_path(self.name)
+        return read_yaml(path, str(path.relative_to(self.project.root)))
+
+    def key_variables(self) -> dict[str, str]:
+        """Makes the stack's own key, unless the user has chosen how to encrypt."""
+        chosen = any(name in os.environ for name in _PASSPHRASE_VARIABLES)
+        if chosen or self._file.get("secretsprovider", "passphrase") != "passphrase":
+            return {}
+        if not self.key_file.exists():
+            if "encryptionsalt" in self._file:
+                raise UsageError(
+                    f"{self.name} was encrypted with a key that is not here. Copy it to {self.key_file}, "
+                    "or set PULUMI_CONFIG_PASSPHRASE."
+                )
+            _private_folder(self.key_file.parent)
+            self.key_file.touch(mode=0o600, exist_ok=False)
+            self.key_file.write_text(secrets.token_urlsafe(32) + "\n")
+        return {"PULUMI_CONFIG_PASSPHRASE_FILE": str(self.key_file)}
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """What plain `pulumi` needs beyond the user's own environment."""
+        root = self.project.root
+        variables = {"PULUMI_PYTHON_CMD": sys.executable, "PULUMI_SKIP_UPDATE_CHECK": "true"}
+        variables |= self.key_variables()
+        if "PULUMI_BACKEND_URL" not in os.environ and "backend" not in read_yaml(root / "Pulumi.yaml", ""):
+            variables["PULUMI_BACKEND_URL"] = f"file://{_private_folder(root / '.state')}"
+        if not shutil.which("pulumi"):
+            variables["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), str(find_engine(root).parent)])
+        return variables
+
+    def start(self, *arguments: str, **popen: Any) -> subprocess.Popen[str]:
+        command = ["pulumi", "--stack", self.name, *arguments]
+        if arguments[0] in ("config", "stack"):  # these take --stack only after their name
+            command = ["pulumi", *arguments[:2], "--stack", self.name, *arguments[2:]]
+        return subprocess.Popen(
+            command, cwd=self.project.root, env=os.environ | self.variables, text=True, **popen
+        )
+
+    def attempt(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        pipe = subprocess.PIPE
+        process = self.start(*arguments, stdin=pipe, stdout=pipe, stderr=pipe)
+        output = process.communicate(stdin)
+        return subprocess.CompletedProcess(arguments, process.returncode, *output)
+
+    def run(self, *arguments: str, stdin: str = "") -> str:
+        result = self.attempt(*arguments, "--non-interactive", stdin=stdin)
+        if result.returncode:
+            raise StackError(self.explain(result.stderr.strip()))
+        return result.stdout
+
+    def explain(self, failure: str) -> str:
+        """Adds the way out to those of the engine's errors that lack one."""
+        if "currently locked" in failure:
+            return f"{failure}\nIf that run has ended, recover with: hermes-stacks recover {self.name}"
+        if "incorrect passphrase" in failure:
+            source = self.variables.get("PULUMI_CONFIG_PASSPHRASE_FILE", "PULUMI_CONFIG_PASSPHRASE")
+            return f"The passphrase from {source} is not the one that {self.name} was encrypted with."
+        return failure
+
+    def create_if_missing(self) -> None:
+        self.run("stack", "select", "--create")
+
+    def secrets(self) -> dict[str, str]:
+        return dict(json.loads(json.loads(self.run("config", "get", "hermes:secrets", "--json"))["value"]))
+
+    def set_secret(self, name: str, value: str) -> None:
+        self.run("config", "set", "--secret", "--path", f"hermes:secrets.{name}", stdin=value)
+
+    def outputs(self) -> dict[str, Any]:
+        return dict(json.loads(self.run("stack", "output", "--json")))

@@ -1,0 +1,101 @@
+"""Reads a stack file or preset so that values stay as they were typed.
+
+The engine's own reading turns `0.20` into 0.2 and `022` into 18, so only secrets are taken from it.
+"""
+
+import re
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+
+from hermes_stacks.errors import InvalidStack, Problem
+from hermes_stacks.spec.text import AmbiguousWord
+
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 50_000  # after aliases are expanded
+_CONSTANTS = {"": None, "~": None, "null": None, "Null": None, "NULL": None, "true": True, "false": False}
+
+
+def _plain(text: str) -> Any:
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    if text.lower() in ("true", "false", "yes", "no", "on", "off"):
+        return AmbiguousWord(text)
+    # Pulumi carries numbers as floats, so a longer one, such as a chat id, stays text.
+    if re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text):
+        return int(text)
+    if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and repr(float(text)) == text:
+        return float(text)
+    return text
+
+
+class _Reader:
+    def __init__(self, shown_as: str) -> None:
+        self.shown_as = shown_as
+        self.values = 0
+
+    def fail(self, message: str, fix: str, line: int | None = None) -> NoReturn:
+        file = self.shown_as if line is None else f"{self.shown_as}:{line + 1}"
+        raise InvalidStack([Problem("", message, fix, file)]) from None
+
+    def refuse_deep_nesting(self, text: str) -> None:
+        depth = 0
+        for event in yaml.parse(text, Loader=yaml.CBaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                self.fail(f"nests more than {MAX_DEPTH} levels deep", "flatten it")
+
+    def build(self, node: yaml.Node, depth: int = 0) -> Any:
+        self.values += 1
+        if self.values > MAX_VALUES or depth > MAX_DEPTH:
+            self.fail(
+                f"holds more than {MAX_VALUES} values or {MAX_DEPTH} levels, with its aliases expanded",
+                "use presets for what repeats",
+            )
+        if isinstance(node, yaml.ScalarNode):
+            if not node.tag.endswith(":str"):
+                self.fail(f"has the tag {node.tag}", "put the value in quotes", node.start_mark.line)
+            return node.value if node.style else _plain(node.value)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, depth + 1) for item in node.value]
+        inherited: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value_node in node.value:
+            line = key.start_mark.line
+            if not isinstance(key, yaml.ScalarNode):
+                self.fail("has a map where a key belongs", "put a value with {{ }} in quotes", line)
+            if key.value in own:
+                self.fail(f"has `{key.value}` twice", "keep one of them", line)
+            value = self.build(value_node, depth + 1)
+            bases = value if isinstance(value, list) else [value]
+            if key.value == "<<" and all(isinstance(base, dict) for base in bases):
+                inherited = {name: item for base in reversed(bases) for name, item in base.items()}
+            else:
+                own[key.value] = value
+        return inherited | own
+
+
+def read_yaml(path: Path, shown_as: str) -> dict[str, Any]:
+    reader = _Reader(shown_as)
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            reader.fail("is larger than 1 MiB", "check that it is the right file")
+        text = path.read_text("utf-8-sig")
+        reader.refuse_deep_nesting(text)
+        root = yaml.compose(text, Loader=yaml.CBaseLoader)
+    except OSError as error:
+        reader.fail(f"cannot be read: {error.strerror}", "check its name and permissions")
+    except (UnicodeDecodeError, yaml.reader.ReaderError):
+        reader.fail("is not UTF-8 text", "save it as UTF-8")
+    except yaml.MarkedYAMLError as error:
+        reader.fail(
+            f"is not valid YAML: {error.problem}",
+            "indent with spaces, and put a value with * : # { or [ in quotes",
+            error.problem_mark.line if error.problem_mark else None,
+        )
+    document = root and reader.build(root)
+    if document is not None and not isinstance(document, dict):
+        reader.fail("must be a map of keys", "start it with `config:`")
+    return document or {}

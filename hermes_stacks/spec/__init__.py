@@ -1,0 +1,1 @@
+"""What a stack may say. No I/O."""

@@ -1,0 +1,40 @@
+"""What every part of the stack model shares."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
+    )
+
+
+class Invalid(ValueError):
+    """Raised by validators, so that every error carries its fix."""
+
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__(message)
+        self.fix = fix
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    names = list(known)
+    close = get_close_matches(word.lower(), names, n=1)
+    return f"did you mean `{close[0]}`?" if close else f"use one of: {', '.join(names)}"
+
+
+def one_of(*choices: str, aliases: Mapping[str, str] | None = None) -> BeforeValidator:
+    """Accepts a choice in any case, or under another name that people use for it."""
+
+    def choose(value: Any) -> str:
+        word = str(value).strip().lower()
+        word = (aliases or {}).get(word, word)
+        if word not in choices:
+            raise Invalid(f"`{value}` is not a known value", suggest(word, choices))
+        return word
+
+    return BeforeValidator(choose)

@@ -1,0 +1,1 @@
+"""One block per backend, for what only that backend has."""

@@ -1,0 +1,61 @@
+"""Where a stack's things are on its host. Released stacks depend on these paths."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hermes_stacks.spec.stack import Stack
+from hermes_stacks.trees import map_scalars
+
+# Stands for the login's home until the host is asked. Users' text cannot contain it, and Hermes
+# expands it, so files that were rendered offline work as they are.
+LOGIN_HOME = "${HOME}"
+
+
+def with_home(value: Any, home: str) -> Any:
+    return map_scalars(value, lambda item: item.replace(LOGIN_HOME, home) if isinstance(item, str) else item)
+
+
+@dataclass(frozen=True)
+class Layout:
+    account: str | None
+    """None for the login's own account."""
+    account_home: str
+    policy: str
+    """What the agent must not change: the claim, launchers and the stamp of the last proof."""
+    data: str
+    software: str
+    home: str
+    workspace: str
+    tmp: str
+
+    def expand(self, path: str) -> str:
+        return self.account_home + path[1:] if path.startswith("~") else path
+
+
+def layout_of(name: str, stack: Stack, login_home: str = LOGIN_HOME) -> Layout:
+    if stack.dedicated:
+        data = f"/var/lib/hermes-stacks/{name}"
+        return Layout(
+            account=stack.account.name or f"hermes-{name}"[:32],
+            account_home=f"{data}/account",
+            policy=f"/etc/hermes-stacks/{name}",
+            data=data,
+            software="/opt/hermes-stacks",
+            home=stack.home or f"{data}/hermes",
+            workspace=stack.workspace.path or f"{data}/workspace",
+            tmp=f"{data}/tmp",
+        )
+
+    def mine(path: str) -> str:
+        return login_home + path[1:] if path.startswith("~") else path
+
+    return Layout(
+        account=None,
+        account_home=login_home,
+        policy=mine(f"~/.config/hermes-stacks/{name}"),
+        data=mine(f"~/.local/state/hermes-stacks/{name}"),
+        software=mine("~/.local/share/hermes-stacks"),
+        home=mine(stack.home or f"~/.hermes/profiles/{name}"),
+        workspace=mine(stack.workspace.path or f"~/hermes-workspaces/{name}"),
+        tmp=mine(f"~/.local/state/hermes-stacks/{name}/tmp"),
+    )

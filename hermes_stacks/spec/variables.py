@@ -1,0 +1,54 @@
+"""Environment variables and secrets."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, PlainValidator
+
+from hermes_stacks.spec.base import Invalid, Section
+from hermes_stacks.spec.text import Text, as_text, matching
+
+# These steer Hermes's own process, which loads everything in .env.
+_STEERING = re.compile(
+    r"_?(TERMINAL|HERMES|LD|DYLD|XDG|APPTAINER|SINGULARITY)_.*|PYTHON.*|.*_ALLOW_ALL_USERS"
+    r"|PATH|HOME|TMPDIR|BASH_ENV|DOCKER_HOST|DOCKER_CONTEXT|CONTAINER_HOST"
+)
+
+
+def steers_hermes(name: str) -> bool:
+    return bool(_STEERING.fullmatch(name))
+
+
+def _secret_name(name: str) -> str:
+    if steers_hermes(name):
+        raise Invalid(f"`{name}` would change how or where Hermes runs commands", "choose another name")
+    return name
+
+
+VariableName = Annotated[Text, matching(r"_?[A-Za-z][A-Za-z0-9_]*", "a variable name", "GIT_TOKEN")]
+SecretName = Annotated[VariableName, AfterValidator(_secret_name)]
+
+
+class SecretRef(Section):
+    secret: SecretName
+    """The name of an entry of `secrets`."""
+
+
+def _encrypted(value: Any) -> Any:
+    if not (isinstance(value, dict) and set(value) == {"secure"}):
+        raise Invalid(
+            "is not encrypted", "delete it here and set it with `hermes-stacks secret set STACK NAME`"
+        )
+    return value
+
+
+def _text_or_secret(value: Any) -> str | SecretRef:
+    if isinstance(value, dict) and set(value) != {"secret"}:
+        raise Invalid("must be text or a reference to a secret", "write `value` or {secret: NAME}")
+    return SecretRef.model_validate(value) if isinstance(value, dict) else as_text(value)
+
+
+Encrypted = Annotated[dict[str, str], BeforeValidator(_encrypted)]
+VariableValue = Annotated[
+    str | SecretRef, PlainValidator(_text_or_secret, json_schema_input_type=str | float | bool | SecretRef)
+]
