@@ -1,0 +1,50 @@
+"""Clients for the providers behind Hermes's cloud backends. `interface.py` says what they promise."""
+
+from collections.abc import Mapping
+
+from .base import BaseClient
+from .daytona import DaytonaClient
+from .errors import CloudError, NotOursError, RefusedError, SetupError, ThrottledError, UnreachableError
+from .interface import Access, CloudClient, Evidence, Leftover, Removal, Throwaway
+from .modal import ModalClient
+from .retries import Options
+from .vercel import VercelClient
+
+__all__ = [
+    "Access",
+    "CloudClient",
+    "CloudError",
+    "Evidence",
+    "Leftover",
+    "NotOursError",
+    "Options",
+    "RefusedError",
+    "Removal",
+    "SetupError",
+    "ThrottledError",
+    "Throwaway",
+    "UnreachableError",
+    "client_for",
+]
+
+_CLIENTS: dict[str, type[BaseClient]] = {
+    client.backend: client for client in (ModalClient, DaytonaClient, VercelClient)
+}
+
+
+def client_for(backend: str, credentials: Mapping[str, str], options: Options | None = None) -> CloudClient:
+    """Make a client without contacting anyone.
+
+    `credentials` is keyed like Hermes's `.env`. Pass the whole of it, so that what is proven is what
+    Hermes will use. These names are read:
+
+    modal           MODAL_TOKEN_ID, MODAL_TOKEN_SECRET; optionally MODAL_ENVIRONMENT, MODAL_SERVER_URL
+    daytona         DAYTONA_API_KEY; optionally DAYTONA_TARGET, DAYTONA_API_URL
+    vercel_sandbox  VERCEL_TOKEN, VERCEL_PROJECT_ID, VERCEL_TEAM_ID
+
+    This process's environment supplies no credential, but it may move an endpoint, and then it wins:
+    MODAL_SERVER_URL, DAYTONA_API_URL, HERMES_STACKS_VERCEL_API_URL.
+    """
+    if backend not in _CLIENTS:
+        raise SetupError(f"{backend} is not a cloud backend; use one of {', '.join(sorted(_CLIENTS))}.")
+    return _CLIENTS[backend](credentials, options or Options())
