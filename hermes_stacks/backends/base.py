@@ -85,6 +85,8 @@ class Role:
     """Without the role's name in front."""
     uploads: tuple[str, ...] = ()
     """The variables that are paths relative to the project."""
+    needs_root_unless: tuple[str, ...] = ("true",)
+    """With your own account, root is used only if this command fails."""
 
 
 @dataclass(frozen=True)
@@ -104,8 +106,6 @@ class Sandbox:
     """More lines for .env: the secret that fills each."""
     policy_files: dict[str, Tree] = field(default_factory=dict)
     """By name: {"script": MODULE} from backends/scripts, or {"data": JSON}."""
-    programs: tuple[str, ...] = ()
-    """What the host must have, so that sudo is asked for only if one is missing."""
     plugin: str | None = None
     extras: tuple[str, ...] = ()
     """Of the hermes-agent package."""

@@ -1,6 +1,5 @@
 """Each command in its own bwrap sandbox, through Hermes's bubblewrap plugin."""
 
-import posixpath
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, refuse_all
@@ -8,10 +7,10 @@ from hermes_stacks.backends.passthrough import passthrough_problems, unlisted_se
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.versions import SINCE
 from hermes_stacks.spec.stack import Stack
-from hermes_stacks.spec.text import is_within
 
 # The plugin's profile for each (network, writable workspace).
 _PROFILES = {("open", True): "network", ("none", True): "workspace", ("none", False): "restricted"}
+_PROBE = ("prlimit", "bwrap", "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "true")
 
 
 def _profile(stack: Stack) -> str | None:
@@ -62,15 +61,6 @@ class BubblewrapBackend(Backend):
                 "the plugin has no profile with a read-only workspace and a network",
                 "add `network: none`, or make the workspace writable",
             )
-        workspace = context.layout.workspace
-        for index, mount in enumerate(context.mounts):
-            pinned = mount.source == mount.target and posixpath.dirname(mount.source) == workspace
-            if is_within(mount.source, workspace) and not pinned:
-                yield Problem(
-                    f"mounts[{index}].source",
-                    "is inside the workspace, where a command could swap it",
-                    "move it out, or mount a direct child of the workspace at its own path",
-                )
 
     def sandbox(self, context: Context) -> Sandbox:
         stack, workspace, block = context.stack, context.layout.workspace, context.stack.bubblewrap
@@ -95,8 +85,7 @@ class BubblewrapBackend(Backend):
                 "Depending on the plugin's version, Hermes's file tools run on the host, outside bwrap.",
                 *unlisted_secrets_exposure(context),
             ],
-            roles=[Role("hermes_bubblewrap", {"account": context.layout.account})],
-            programs=("bwrap", "prlimit"),
+            roles=[Role("hermes_bubblewrap", {"account": context.layout.account}, needs_root_unless=_PROBE)],
             plugin=self.name,
             config={
                 "terminal": {"cwd": workspace, "env_passthrough": sorted(stack.env)},

@@ -76,7 +76,8 @@ def _roles(context: Context) -> list[Role]:
     who = {"account": layout.account, "rootless": daemon == "rootless"}
     roles = []
     if daemon == "system":
-        roles.append(Role("hermes_docker_system", {"account": layout.account, "config": stack.docker.daemon_config}))
+        variables = {"account": layout.account, "config": stack.docker.daemon_config}
+        roles.append(Role("hermes_docker_system", variables, needs_root_unless=("false",)))
     if daemon == "rootless":
         variables = {"account": layout.account, "data": layout.data, "config": stack.docker.daemon_config}
         roles.append(Role("hermes_docker_rootless", variables))
@@ -146,7 +147,6 @@ class DockerBackend(Backend):
             ),
             exposures=exposures,
             roles=_roles(context),
-            programs=("dockerd",) if daemon_of(stack) == "system" else (),
             config={
                 "terminal": {
                     "cwd": WORKDIR,

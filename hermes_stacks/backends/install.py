@@ -23,7 +23,8 @@ def installation(context: Context, extras: Iterable[str]) -> Installation:
     extras = sorted(set(extras))
     prefix = f"{layout.software}/hermes/{'+'.join([install.release, *extras])}"
     variables = {"version": install.release, "extras": extras, "prefix": prefix, "shared": bool(layout.account)}
-    return Installation(f"{prefix}/bin/hermes", [Role("hermes_pypi", variables)])
+    role = Role("hermes_pypi", variables, needs_root_unless=("python3", "-c", "import ensurepip"))
+    return Installation(f"{prefix}/bin/hermes", [role])
 
 
 def install_problems(context: Context) -> Iterator[Problem]:

@@ -42,6 +42,10 @@ def _path_problems(context: Context) -> Iterator[Problem]:
     for key, (path, writable) in shown.items():
         if reason := _why_not_shown(path, context, writable=writable):
             yield Problem(key, f"`{path}` would give the agent {reason}", "choose a folder of its own")
+        elif any(other != path and is_within(path, other) for other, writable in shown.values() if writable):
+            yield Problem(
+                key, "is inside a writable folder, where a command could swap it for a link", "move it out"
+            )
     written = {"home": stack.home, "workspace.path": stack.workspace.path}
     written |= {f"mounts[{index}].source": mount.source for index, mount in enumerate(stack.mounts)}
     written |= {"install.existing": stack.install and stack.install.existing}

@@ -1,0 +1,1 @@
+"""Reaching hosts: one connection each, the operations that run there, and Ansible."""

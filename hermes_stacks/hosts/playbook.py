@@ -1,0 +1,112 @@
+"""Runs roles on a host. ansible-runner forks, which gRPC does not survive, so it gets a process of its own."""
+
+import getpass
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hermes_stacks.errors import StackError
+from hermes_stacks.hosts.environment import child_environment
+from hermes_stacks.hosts.openssh import STRICT, route_to, trusted_keys
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.spec.host import Host
+from hermes_stacks.trees import Tree, map_scalars
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Step:
+    role: str
+    variables: Tree
+    remove: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    owned: list[Tree]
+    """What the roles reported as theirs, for `remote.snapshot`."""
+    changed: list[str]
+    """The names of the tasks that changed something, or would have."""
+
+
+def _unsafe(value: Any) -> Any:
+    """Without this marker Ansible would evaluate `{{ }}` in users' text."""
+    return map_scalars(value, lambda item: {"__ansible_unsafe": item} if isinstance(item, str) else item)
+
+
+def _connection(host: Host) -> tuple[Tree, str]:
+    """Inventory variables, and the known_hosts file that they rely on."""
+    if host.is_local:
+        return {"ansible_connection": "local"}, ""
+    route = route_to(host)
+    variables: Tree = {"ansible_host": host.address, "ansible_user": route.user, "ansible_port": route.port}
+    if host.key_file:
+        variables["ansible_ssh_private_key_file"] = str(Path(host.key_file).expanduser().resolve())
+    return variables, "".join(f"stack-host {key}\n" for key in trusted_keys(host, route))
+
+
+def _request(site: Site, steps: Sequence[Step], python: str, *, root: bool, via_sudo: bool) -> Tree:
+    inventory, known_hosts = _connection(site.host)
+    variables = {"hermes_stacks_root": root, "hermes_stacks_owner": site.owner, "stack_steps": [step.variables for step in steps]}
+    tasks = []
+    for index, step in enumerate(steps):
+        tasks.append(
+            {
+                "ansible.builtin.include_role": {"name": step.role, "tasks_from": "remove" if step.remove else "main"},
+                "vars": {f"{step.role}_{key}": f"{{{{ stack_steps[{index}]['{key}'] }}}}" for key in step.variables},
+            }
+        )
+    play = {"hosts": "all", "gather_subset": ["!all", "!min", "distribution", "pkg_mgr"], "tasks": tasks}
+    if site.account:
+        play["become"] = True
+    elif via_sudo:  # Ansible runs as root; what is yours is still made as you
+        play |= {"become": True, "become_user": getpass.getuser()}
+    return {
+        "play": play,
+        "variables": _unsafe(variables),
+        "inventory": inventory | {"ansible_python_interpreter": python},
+        "known_hosts": known_hosts,
+        "ssh_options": list(STRICT),
+    }
+
+
+def run_steps(
+    site: Site, steps: Sequence[Step], python: str, progress: Progress, *, root: bool, check: bool = False
+) -> Outcome:
+    # Ansible leaves the terminal, and with it sudo's ticket, so here it is started as root.
+    via_sudo = root and site.host.is_local and os.getuid() != 0
+    command = [sys.executable, "-B", "-m", "hermes_stacks.hosts.runner"]
+    child = subprocess.Popen(
+        ["sudo", "-n", "-H", "--", *command] if via_sudo else command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=child_environment(),
+        text=True,
+        process_group=0,  # one Ctrl-C lets the playbook finish, as Pulumi promises
+    )
+    assert child.stdin
+    assert child.stdout
+    request = _request(site, steps, python, root=root, via_sudo=via_sudo) | {"check": check}
+    changed, failure, end = [], "Ansible ended without a result", {}
+    with child:  # the child cancels when its stdin closes, which also happens if we are killed
+        child.stdin.write(json.dumps(request) + "\n")
+        child.stdin.flush()
+        for line in child.stdout:
+            event = json.loads(line) if line.startswith('{"') else {"failure": line.strip() or failure}
+            if "task" in event:
+                progress(event["task"])
+            if "notice" in event:
+                print(event["notice"], file=sys.stderr)
+            changed += [event["changed"]] if "changed" in event else []
+            failure = event.get("failure", failure)
+            end = event if "status" in event else end
+    if end.get("status") != "successful":
+        raise StackError(f"On {site.host}: {failure}")
+    return Outcome(end["owned"], changed)

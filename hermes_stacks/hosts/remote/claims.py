@@ -1,0 +1,135 @@
+"""Which stack owns what on a host. A claim outlives `destroy`, as the workspace and the account do."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import pwd
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from . import files
+from .machine import Refused, why_unsupported
+
+RECORD = "claim.json"
+HOME_MARKER = ".hermes-stacks-owner"
+_FORMAT = 1
+
+
+def _overlap(first: str, second: str) -> bool:
+    one, other = Path(first).resolve(), Path(second).resolve()
+    return one.is_relative_to(other) or other.is_relative_to(one)
+
+
+@contextlib.contextmanager
+def _locked(policy: str, name: str, announce: bool = False) -> Iterator[None]:
+    Path(policy).parent.mkdir(parents=True, exist_ok=True)
+    with open(os.open(Path(policy).parent / name, os.O_CREAT | os.O_RDWR, 0o600)) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if announce:
+                print("waiting", flush=True)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def hold_lock(policy: str) -> None:
+    with _locked(policy, ".playbook.lock", announce=True):
+        print("locked", flush=True)
+        sys.stdin.read()
+
+
+def _refuse_collisions(policy: Path, wanted: dict[str, Any]) -> None:
+    for record in policy.parent.glob(f"*/{RECORD}"):
+        other = files.read_json(record)
+        if record.parent == policy:
+            if other["owner"] != wanted["owner"]:
+                raise Refused(f"this stack name is taken by {other['owner']}. Name yours differently.")
+            if other["account"] != wanted["account"]:
+                raise Refused(f"this stack's files belong to {other['account']}. Keep that `account.name`.")
+            continue
+        taken = [f"the account {wanted['account']}"] if wanted["account"] and wanted["account"] == other["account"] else []
+        for kind, path in {**wanted["paths"], **wanted["mounts"]}.items():
+            # Your own stacks may share a workspace; clients may not.
+            theirs = [p for k, p in other["paths"].items() if wanted["account"] or "home" in (k, kind)]
+            taken += [path for their_path in theirs if _overlap(path, their_path)]
+        if other["active"]:
+            taken += [f"port {port}" for port in wanted["ports"] if port in other["ports"]]
+        if taken:
+            raise Refused(f"{taken[0]} collides with the stack {other['owner']}. Choose another.")
+
+
+def _refuse_foreign_account(account: str, owner: str) -> None:
+    with contextlib.suppress(KeyError):
+        if pwd.getpwnam(account).pw_gecos != f"hermes-stacks {owner}":
+            raise Refused(f"the account {account} exists and is not this stack's. Name a new account.")
+
+
+def _refuse_foreign_home(home: Path, owner: str) -> None:
+    marked = (files.read_text(home / HOME_MARKER) or "").strip()
+    if marked != owner and home.exists() and (not home.is_dir() or any(home.iterdir())):
+        whose = f"belongs to the stack {marked}" if marked else "has files that hermes-stacks did not write"
+        raise Refused(f"{home} {whose}, so it was left alone. Set `home` to a new folder.")
+
+
+def _refuse_unsafe_paths(policy: str, wanted: dict[str, Any]) -> None:
+    for key, path in wanted["mounts"].items():
+        if not os.path.exists(path):
+            raise Refused(f"{path} ({key}) does not exist. Create it, or remove the mount.")
+    shown = {**wanted["paths"], **wanted["mounts"]}
+    hidden = [*filter(None, [shown.pop("home", None)]), policy, "/run", "/proc", "/sys", "/dev"]
+    for path in shown.values():
+        if Path(path).is_socket() or any(_overlap(path, other) for other in hidden):
+            raise Refused(f"{path} leads to {Path(path).resolve()}, which would undo the sandbox.")
+    for path in wanted["paths"].values() if wanted["account"] else ():
+        files.require_safe_parents(path, wanted["account"])
+        if os.path.islink(path):
+            raise Refused(f"{path} is a link. Write the path that it leads to.")
+
+
+def claim(policy: str, wanted: dict[str, Any], own_folders: list[str]) -> None:
+    """Changes nothing unless all of it can be had."""
+    account, owner, home = wanted["account"], wanted["owner"], wanted["paths"].get("home")
+    if account and (reason := why_unsupported()):
+        raise Refused(reason)
+    if account:
+        _refuse_foreign_account(account, owner)
+    _refuse_unsafe_paths(policy, wanted)
+    if home:
+        _refuse_foreign_home(Path(home), owner)
+    with _locked(policy, ".claims.lock"):
+        _refuse_collisions(Path(policy), wanted)
+        for folder in filter(None, (policy, home, *own_folders)):
+            Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+        files.write_json(Path(policy) / RECORD, {"format": _FORMAT, "active": True, **wanted})
+    if home:
+        files.write_together({Path(home) / HOME_MARKER: (owner + "\n", 0o644)})
+
+
+def record_of(policy: str, owner: str) -> dict[str, Any] | None:
+    record = files.read_json(Path(policy) / RECORD)
+    return record if record and record["owner"] == owner else None
+
+
+def missing(policy: str, owner: str, folders: list[str]) -> list[str]:
+    record = record_of(policy, owner)
+    absent = [folder for folder in folders if not os.path.lexists(folder)]
+    return absent if record and record["active"] else [f"{policy}/{RECORD}", *absent]
+
+
+def release(policy: str, owner: str) -> None:
+    if record := record_of(policy, owner):
+        files.write_json(Path(policy) / RECORD, {**record, "active": False})
+
+
+def applied_roles(policy: str) -> list[dict[str, Any]]:
+    return files.read_json(Path(policy) / "roles.json") or []
+
+
+def record_roles(policy: str, roles: list[dict[str, Any]]) -> None:
+    """Kept on the host, so that removal also works after a failed run or a lost state."""
+    files.write_json(Path(policy) / "roles.json", roles)

@@ -1,0 +1,131 @@
+"""The ansible-runner process: one request on stdin, events as JSON lines on stdout."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import ansible_runner
+from ansible.release import __version__ as ansible_version
+
+from hermes_stacks.assets import ROLES
+
+# Mitogen patches Ansible's internals, and itself refuses only versions that are too old.
+_MITOGEN_SUPPORTS = ((2, 10), (2, 19))
+_PREFIX = "hermes-stacks-run-"
+
+
+def _emit(**event: Any) -> None:
+    with suppress(BrokenPipeError):
+        os.write(1, json.dumps(event).encode() + b"\n")
+
+
+def strategy_settings(version: str) -> dict[str, str]:
+    series = tuple(map(int, version.split(".")[:2]))
+    mitogen = find_spec("ansible_mitogen")
+    if not (mitogen and mitogen.origin and _MITOGEN_SUPPORTS[0] <= series <= _MITOGEN_SUPPORTS[1]):
+        _emit(notice=f"Mitogen is not known to support Ansible {version}; using stock Ansible, which is slower.")
+        return {}
+    plugins = Path(mitogen.origin).parent / "plugins" / "strategy"
+    return {"ANSIBLE_STRATEGY_PLUGINS": str(plugins), "ANSIBLE_STRATEGY": "mitogen_linear"}
+
+
+def _sweep_killed_runs() -> None:
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}[0-9]*-*"):
+        try:
+            os.kill(int(folder.name.removeprefix(_PREFIX).partition("-")[0]), 0)
+        except ProcessLookupError:
+            shutil.rmtree(folder, ignore_errors=True)
+        except PermissionError:
+            continue
+
+
+def _reason(result: dict[str, Any]) -> str:
+    result = next((item for item in result.get("results", []) if item.get("failed")), result)
+    detail = "\n".join(str(result.get("stderr") or "").strip().splitlines()[-6:])
+    message = str(result.get("msg") or "").removeprefix("Task failed: ").strip()
+    return detail if detail and "non-zero return code" in message.lower() else message or detail
+
+
+class _Events:
+    def __init__(self) -> None:
+        self.owned: list[Any] = []
+
+    def __call__(self, event: dict[str, Any]) -> bool:
+        kind, data = event["event"], event.get("event_data", {})
+        task = str(data.get("task", "")).rpartition(" : ")[2]
+        if kind == "playbook_on_task_start" and not data["task_action"].endswith(("_role", "_spec", "_tasks")):
+            _emit(task=task)
+        elif kind == "runner_on_ok" and data["res"].get("changed"):
+            _emit(changed=task)
+        elif kind == "runner_on_failed" and not data.get("ignore_errors"):
+            refusal = data["task_action"].endswith(("assert", "fail"))
+            _emit(failure=_reason(data["res"]) if refusal else f'"{task}" failed: {_reason(data["res"])}')
+        elif kind == "runner_on_unreachable":
+            _emit(failure=f"the connection was lost; run the command again. {_reason(data['res'])}")
+        elif kind in ("error", "verbose") and "ERROR" in event["stdout"]:
+            _emit(failure=event["stdout"].strip())
+        elif kind == "playbook_on_stats":
+            self.owned = data.get("artifact_data", {}).get("hermes_owned", [])
+        return False  # nothing is kept on disk
+
+
+def _run(request: dict[str, Any], folder: Path, cancelled: threading.Event) -> None:
+    inventory = {"all": {"hosts": {"stack-host": request["inventory"]}}}
+    for name, content in {"play.json": [request["play"]], "hosts.json": inventory, "vars.json": request["variables"]}.items():
+        (folder / name).write_text(json.dumps(content))
+    (folder / "known_hosts").write_text(request["known_hosts"])
+    (folder / "ansible.cfg").touch()  # in place of the user's own
+    ssh = [*request["ssh_options"], "-o", f"UserKnownHostsFile={folder}/known_hosts", "-o", "HostKeyAlias=stack-host"]
+    ssh += ["-o", "ServerAliveInterval=10", "-o", "ServerAliveCountMax=4"]
+    events = _Events()
+    result = ansible_runner.run(
+        private_data_dir=str(folder),
+        playbook=str(folder / "play.json"),
+        inventory=str(folder / "hosts.json"),
+        cmdline=shlex.join(["-e", f"@{folder}/vars.json", *(["--check"] if request["check"] else [])]),
+        envvars={
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+            "ANSIBLE_CONFIG": str(folder / "ansible.cfg"),
+            "ANSIBLE_HOME": str(folder / "home"),
+            "ANSIBLE_ROLES_PATH": str(ROLES),
+            "ANSIBLE_PIPELINING": "true",
+            "ANSIBLE_NOCOLOR": "true",
+            "ANSIBLE_HOST_KEY_CHECKING": "true",
+            "ANSIBLE_SSH_COMMON_ARGS": shlex.join(ssh),
+            "ANSIBLE_SSH_CONTROL_PATH_DIR": str(folder),
+            "ANSIBLE_TIMEOUT": "30",
+            **strategy_settings(ansible_version),
+        },
+        settings={"pexpect_timeout": 0.2},
+        event_handler=events,
+        cancel_callback=cancelled.is_set,
+        quiet=True,
+    )
+    _emit(status=result.status, owned=events.owned)
+
+
+def main() -> None:
+    request = json.loads(sys.stdin.readline())
+    cancelled = threading.Event()
+
+    def cancel_when_the_parent_ends() -> None:
+        os.read(0, 1)
+        cancelled.set()
+
+    threading.Thread(target=cancel_when_the_parent_ends, daemon=True).start()
+    _sweep_killed_runs()
+    with tempfile.TemporaryDirectory(prefix=f"{_PREFIX}{os.getpid()}-") as folder:
+        _run(request, Path(folder), cancelled)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""A stack's place on one host, and how to act there as the right user."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
+
+from hermes_stacks.errors import StackError
+from hermes_stacks.hosts import connection
+from hermes_stacks.hosts.remote import claims
+from hermes_stacks.spec.host import Host
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_AS_ROOT = ("sh", "-c", 'if [ "$(id -u)" = 0 ]; then exec "$@"; else exec sudo -n -- "$@"; fi', "sh")
+# The system's Python, not one from a virtual environment that happens to be active.
+_PYTHON = ("sh", "-c", 'p=/usr/bin/python3; [ -x $p ] || p=python3; exec $p -I -S -c "$1"', "sh")
+_BOOT = "import sys,json;r=json.loads(sys.stdin.buffer.readline());exec(r['sources']['__main__'],{'request':r})"
+
+
+@cache
+def _remote_sources() -> dict[str, str]:
+    return {path.stem: path.read_text() for path in (Path(__file__).parent / "remote").glob("*.py")}
+
+
+@dataclass(frozen=True)
+class Site:
+    host: Host
+    account: str | None
+    """None for the login's own."""
+    policy: str
+    owner: str
+    """`project/stack`."""
+    machine: str | None = None
+    """Once known, no operation runs on another machine at the same address."""
+
+    def as_admin(self, command: Sequence[str]) -> list[str]:
+        """Root with a dedicated account; otherwise there is nobody but the login."""
+        return [*_AS_ROOT, *command] if self.account else list(command)
+
+    def as_account(self, command: Sequence[str]) -> list[str]:
+        # A session of its own keeps the account away from the administrator's terminal.
+        become = ["setsid", "-w", "runuser", "-u", self.account, "--"] if self.account else []
+        return self.as_admin([*become, *command])
+
+    def entered(self, command: Sequence[str]) -> list[str]:
+        """As the account, with the environment that Hermes gets."""
+        return self.as_account([f"{self.policy}/enter", *command])
+
+    def _request(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> bytes:
+        request = {
+            "sources": _remote_sources(),
+            "module": function.__module__.rpartition(".")[2],
+            "function": function.__name__,
+            "args": args,
+            "kwargs": kwargs,
+            "machine": self.machine,
+        }
+        return json.dumps(request).encode() + b"\n"
+
+    def _answer(self, result: connection.Result) -> Any:
+        # A login script may print before our line does.
+        if result.status or not (line := result.stdout.strip().rpartition("\n")[2]):
+            raise StackError(self._explain(result.stderr.strip()))
+        answer = json.loads(line)
+        if "error" in answer:
+            raise StackError(f"On {self.host}: {answer['error']}")
+        return answer["result"]
+
+    def _explain(self, stderr: str) -> str:
+        if "sudo" in stderr:
+            fix = "Run `sudo -v` first" if self.host.is_local else "Allow the login sudo without a password"
+            return f"A dedicated account needs root on {self.host} ({stderr}). {fix}, or set `host.sudo: false`."
+        if "python3" in stderr and "not found" in stderr:
+            return f"{self.host} has no python3. Install it there."
+        return f"A command failed on {self.host}: {stderr.splitlines()[-1] if stderr else 'it gave no reason'}"
+
+    def call(self, function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+        """Runs a function of `hosts.remote` on the host, in one command. Arguments travel on stdin."""
+        request = self._request(function, args, kwargs)
+        return cast(R, self._answer(connection.run(self.host, self.as_admin([*_PYTHON, _BOOT]), request)))
+
+    @contextmanager
+    def host_lock(self, on_wait: Callable[[], None]) -> Iterator[None]:
+        """Held by a process on the host, so it ends with our connection however we end."""
+        process = connection.spawn(self.host, self.as_admin([*_PYTHON, _BOOT]))
+        try:
+            process.stdin.write(self._request(claims.hold_lock, [self.policy], {}))
+            process.stdin.flush()
+            while (line := process.stdout.readline().strip()) != b"locked":
+                if line == b"waiting":
+                    on_wait()
+                elif not line or line.startswith(b"{"):
+                    raise StackError(f"Cannot take the lock on {self.host}: {line.decode()}")
+            yield
+        finally:
+            connection.finish(process)

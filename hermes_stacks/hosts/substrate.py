@@ -1,0 +1,40 @@
+"""Brings a host to a list of roles, taking away the roles that it no longer needs."""
+
+from pathlib import Path
+
+from hermes_stacks.hosts.playbook import Outcome, Progress, Step, run_steps
+from hermes_stacks.hosts.remote import claims, machine, running
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.trees import Tree
+
+
+def _step(role: Tree) -> Step:
+    uploads = {key: str(Path(role["variables"][key]).expanduser().resolve()) for key in role["uploads"]}
+    return Step(role["name"], role["variables"] | uploads)
+
+
+def _uses_root(site: Site, roles: list[Tree]) -> bool:
+    probes = [role["needs_root_unless"] for role in roles]
+    return bool(site.account) or (site.host.sudo and site.call(machine.gets_root, probes))
+
+
+def converge(site: Site, roles: list[Tree], python: str, progress: Progress) -> list[Tree]:
+    """Returns what the roles own. With no roles, this is the removal."""
+    with site.host_lock(on_wait=lambda: progress("Waiting for another stack's playbook on this host")):
+        site.call(running.withdraw, site.policy, site.account, reset="attempt")
+        wanted = {role["name"] for role in roles}
+        dropped = [role for role in site.call(claims.applied_roles, site.policy) if role["name"] not in wanted]
+        steps = [Step(role["name"], role["variables"], remove=True) for role in reversed(dropped)]
+        steps += map(_step, roles)
+        if not steps:
+            return []
+        site.call(claims.record_roles, site.policy, roles + dropped)
+        outcome = run_steps(site, steps, python, progress, root=_uses_root(site, roles))
+        site.call(claims.record_roles, site.policy, roles)
+        return outcome.owned
+
+
+def rehearse(site: Site, roles: list[Tree], python: str) -> Outcome:
+    """Ansible's check mode."""
+    steps = list(map(_step, roles))
+    return run_steps(site, steps, python, lambda _: None, root=_uses_root(site, roles), check=True)

@@ -1,0 +1,67 @@
+"""The stack's claim on a host. It is made first and deleted last, so `destroy` also cleans up after a
+first `up` that failed halfway, for which Pulumi would delete nothing."""
+
+from dataclasses import replace
+
+from hermes_stacks.errors import StackError
+from hermes_stacks.hosts import substrate
+from hermes_stacks.hosts.remote import claims, hermes, home, machine
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.resources.engine_link import show_progress, warn
+from hermes_stacks.resources.provider import Drift, Provider, site_of
+from hermes_stacks.spec.layout import with_home
+from hermes_stacks.trees import Tree
+
+
+def _hermes_version(site: Site, state: Tree) -> str:
+    """Of a Hermes that we did not install; empty if there is none."""
+    command = state.get("hermes_command")
+    return site.call(hermes.locate, command, site.account).get("version", "") if command else ""
+
+
+def _refuse_stranding(inputs: Tree, before: Tree) -> None:
+    for key, old, new in [
+        ("account", before["site"].get("account"), inputs["site"].get("account")),
+        ("home", before["paths"].get("home"), inputs["paths"].get("home")),
+    ]:
+        if old != new:
+            raise StackError(
+                f"`{key}` changed from {old or 'your own'} to {new or 'your own'}, which would leave secrets "
+                "and memory behind. Put it back, or `destroy` the stack first."
+            )
+    if (old := before["paths"].get("workspace")) != inputs["paths"].get("workspace"):
+        warn(inputs["urn"], f"The workspace has moved. Its files stay in {old}.")
+
+
+class ClaimProvider(Provider):
+    outputs = ("machine", "hermes_version")
+
+    def apply(self, inputs: Tree, before: Tree | None) -> Tree:
+        show_progress(inputs["urn"], "Connecting")
+        facts = replace(site_of(inputs), machine=before["machine"]["id"] if before else None).call(machine.facts)
+        inputs = with_home(inputs, facts["home"])
+        if before:
+            _refuse_stranding(inputs, before)
+        site = site_of(inputs)
+        wanted = {key: inputs[key] for key in ("paths", "mounts", "ports")}
+        site.call(claims.claim, site.policy, wanted | {"owner": site.owner, "account": site.account}, inputs["own_folders"])
+        return {"machine": facts, "hermes_version": _hermes_version(site, inputs)}
+
+    def observe(self, state: Tree) -> Drift:
+        site = site_of(state)
+        needed = [*state["own_folders"], *state["mounts"].values()]
+        if "home" in state["paths"]:
+            needed.append(f"{state['paths']['home']}/{claims.HOME_MARKER}")
+        drift = dict.fromkeys(site.call(claims.missing, site.policy, site.owner, needed), "is missing")
+        if (version := _hermes_version(site, state)) != state["hermes_version"]:
+            drift["Hermes"] = f"was {state['hermes_version'] or 'absent'}, is {version or 'absent'}"
+        return drift
+
+    def remove(self, state: Tree) -> None:
+        site = site_of(state)
+        if not site.call(claims.record_of, site.policy, site.owner):
+            warn(state["urn"], f"{site.host} has no record of this stack, so nothing was removed there.")
+            return
+        site.call(home.remove, site.policy, site.owner)
+        substrate.converge(site, [], state["machine"]["python"], lambda task: show_progress(state["urn"], task))
+        site.call(claims.release, site.policy, site.owner)

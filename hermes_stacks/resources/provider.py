@@ -1,0 +1,83 @@
+"""What all providers share: apply, observe and remove, on inputs that are plain data."""
+
+import sys
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from pulumi import dynamic
+
+from hermes_stacks.errors import StackError
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.spec.host import Host
+from hermes_stacks.spec.layout import with_home
+from hermes_stacks.trees import Tree, map_scalars
+
+Drift = dict[str, str]
+
+
+def whole_numbers(value: Any) -> Any:
+    """The engine hands every number over as a float."""
+    return map_scalars(value, lambda item: int(item) if isinstance(item, float) and item.is_integer() else item)
+
+
+def _usable(state: Tree) -> Tree:
+    state = whole_numbers(state)
+    return dict(with_home(state, state["machine"]["home"])) if "machine" in state else state
+
+
+def site_of(state: Tree) -> Site:
+    site = state["site"]
+    machine = state.get("machine", {}).get("id")
+    return Site(Host.model_validate(site["host"]), site.get("account"), site["policy"], site["owner"], machine)
+
+
+def new_revision() -> str:
+    """An output that changes with every create and update, so that dependents follow."""
+    return uuid.uuid4().hex[:12]
+
+
+@contextmanager
+def _message_only(hint: str = "") -> Iterator[None]:
+    try:
+        yield
+    except StackError as error:
+        sys.tracebacklimit = 0  # the SDK prints whatever a provider raises with its traceback
+        raise Exception(f"{error}{hint}") from None
+
+
+class Provider(dynamic.ResourceProvider, ABC):
+    serialize_as_secret_always = False  # a provider has no fields
+    outputs: ClassVar[tuple[str, ...]] = ("revision",)
+
+    @abstractmethod
+    def apply(self, inputs: Tree, before: Tree | None) -> Tree:
+        """Returns the outputs."""
+
+    @abstractmethod
+    def observe(self, state: Tree) -> Drift:
+        """What differs on the host, by name. Never a secret's value."""
+
+    def remove(self, state: Tree) -> None:
+        return None
+
+    def create(self, props: Tree) -> dynamic.CreateResult:
+        with _message_only():
+            return dynamic.CreateResult(new_revision(), props | self.apply(_usable(props), None))
+
+    def update(self, _id: str, _olds: Tree, _news: Tree) -> dynamic.UpdateResult:
+        with _message_only():
+            return dynamic.UpdateResult(_news | self.apply(_usable(_news), _usable(_olds)))
+
+    def read(self, id_: str, props: Tree) -> dynamic.ReadResult:
+        """Drift becomes an input that the program does not have, which a preview shows and `up` removes."""
+        with _message_only("\nIf the stack file now has a new address or key, run once with --refresh=false."):
+            drift = self.observe(_usable(props))
+        inputs = {key: value for key, value in props.items() if key not in self.outputs}
+        return dynamic.ReadResult(id_, props, inputs=inputs | ({"drift": drift} if drift else {}))
+
+    def delete(self, _id: str, _props: Tree) -> None:
+        with _message_only():
+            self.remove(_usable(_props))
