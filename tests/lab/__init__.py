@@ -7,6 +7,7 @@ from tests.lab.machine import unavailable
 from tests.lab.network import CONTROLLER_ADDRESS
 from tests.lab.sandbox import SANDBOX_IMAGE, sandbox_archive
 from tests.lab.shell import CommandError, LabError
+from tests.lab.vm import start_vm
 
 __all__ = [
     "CONTROLLER_ADDRESS",
@@ -17,5 +18,6 @@ __all__ = [
     "prepare",
     "sandbox_archive",
     "start_host",
+    "start_vm",
     "unavailable",
 ]

@@ -1,9 +1,11 @@
 """Everything that needs the network, done before a lab closes."""
 
 import os
+import platform
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.lab import vm_image
 from tests.lab.apptainer import apptainer_prefix
 from tests.lab.debian import base_image, repository
 from tests.lab.machine import install_tools, unavailable
@@ -13,21 +15,27 @@ from tests.lab.shell import LabError
 from tests.lab.wheels import wheelhouse
 
 
-def prepare(releases: Iterable[str] = (DEFAULT_RELEASE,), *, apptainer: bool = False) -> None:
+def prepare(
+    releases: Iterable[str] = (DEFAULT_RELEASE,), *, apptainer: bool = False, vm: bool = False
+) -> None:
     """Install the missing tools and build the missing images."""
     if reason := unavailable():
         raise LabError(reason)
-    releases = tuple(releases)
+    if vm and platform.machine() != "x86_64":
+        raise LabError("the virtual machine needs an x86-64 machine")
+    releases = {*releases, vm_image.RELEASE} if vm else set(releases)
     # Every user on a host must be able to read what is built.
     umask = os.umask(0o022)
     try:
         with ThreadPoolExecutor(max_workers=16) as pool:
-            # These need none of the tools, so they go first.
+            # This needs none of the tools, so it goes first.
             jobs = [pool.submit(apptainer_prefix)] if apptainer else []
-            install_tools()
+            install_tools(vm=vm)
             jobs.append(pool.submit(sandbox_archive))
             for part in (base_image, repository, wheelhouse):
                 jobs += [pool.submit(part, release) for release in releases]
+            if vm:
+                jobs.append(pool.submit(vm_image.vm_image))
             for job in jobs:
                 job.result()
     finally:

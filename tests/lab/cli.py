@@ -10,6 +10,7 @@ from tests.lab.container import start_host
 from tests.lab.packages import DEFAULT_RELEASE, RELEASES
 from tests.lab.session import run_in_lab
 from tests.lab.shell import CommandError, LabError
+from tests.lab.vm import start_vm
 
 
 def parse() -> argparse.Namespace:
@@ -21,11 +22,14 @@ def parse() -> argparse.Namespace:
     add("--hosts", type=int, default=1, metavar="N", help="start lab1 to labN (default: 1; 0 is allowed)")
     add("--release", choices=RELEASES, default=DEFAULT_RELEASE, help="their release (default: %(default)s)")
     add("--apptainer", action="store_true", help="build Apptainer, and give it to these hosts")
+    add("--vm", action="store_true", help="build the QEMU image, and make these hosts virtual machines")
     add("--all-releases", action="store_true", help="build every release, for hosts that tests start")
     add("command", nargs="*", metavar="-- COMMAND", help="what to run (default: a shell)")
     options = parser.parse_args()
     if options.hosts < 0:
         parser.error("--hosts cannot be negative")
+    if options.vm and options.hosts and (options.apptainer or options.release != DEFAULT_RELEASE):
+        parser.error("a virtual machine takes neither --apptainer nor --release")
     return options
 
 
@@ -36,13 +40,15 @@ def main() -> int:
 
     def start_hosts() -> None:
         for _ in range(options.hosts):
-            host = hosts.enter_context(start_host(options.release, apptainer=options.apptainer))
+            starting = start_vm() if options.vm else start_host(options.release, apptainer=options.apptainer)
+            host = hosts.enter_context(starting)
             print(f"lab: `ssh {host.name}` reaches {host.address}", file=sys.stderr)
 
     try:
         if "HERMES_LAB" in os.environ:
             raise LabError("this is already a lab")
-        prepare(RELEASES if options.all_releases else [options.release], apptainer=options.apptainer)
+        releases = RELEASES if options.all_releases else [options.release]
+        prepare(releases, apptainer=options.apptainer, vm=options.vm)
         return run_in_lab(start_hosts, options.command or [os.environ.get("SHELL", "/bin/sh")])
     except (LabError, CommandError) as error:
         print(f"lab: {error}", file=sys.stderr)

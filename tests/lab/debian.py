@@ -60,7 +60,7 @@ def download(release: str, wanted: Iterable[str], target: Path) -> None:
 def repository(release: str) -> Path:
     """A flat apt repository of everything that a host may install."""
     # With the installed packages too, since a newer library can force an older base image to upgrade.
-    wanted = packages.INSTALLED + packages.installable(release)
+    wanted = packages.INSTALLED + packages.installable(release) + packages.VM
 
     def build(target: Path) -> None:
         download(release, wanted, target)

@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.lab import network, state
 from tests.lab.shell import run
 
+ADMIN_IDS = "1000:1000"
 SSH_CONFIG = """\
 Host {name}
     HostName {address}
@@ -48,7 +49,7 @@ class Identity:
             (root / path).write_text(f"{content}\n")
             (root / path).chmod(0o644)
         shutil.copy(self.directory / "host_key", root / "etc/ssh/ssh_host_ed25519_key")
-        run("chown", "-R", f"--reference={root}/home/admin", root / "home/admin/.ssh")
+        run("chown", "-R", ADMIN_IDS, root / "home/admin/.ssh")
 
 
 @contextmanager

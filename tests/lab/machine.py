@@ -21,6 +21,11 @@ TOOLS = {
     "openssh-client": "/usr/bin/ssh",
     "systemd-container": "/usr/bin/systemd-nspawn",
 }
+VM_TOOLS = {
+    "e2fsprogs": "/sbin/mkfs.ext4",
+    "qemu-system-x86": "/usr/bin/qemu-system-x86_64",
+    "qemu-utils": "/usr/bin/qemu-img",
+}
 
 
 def unavailable() -> str | None:
@@ -41,8 +46,9 @@ def unavailable() -> str | None:
     return None
 
 
-def install_tools() -> None:
-    missing = [package for package, file in TOOLS.items() if not Path(file).exists()]
+def install_tools(*, vm: bool) -> None:
+    tools = TOOLS | VM_TOOLS if vm else TOOLS
+    missing = [package for package, file in tools.items() if not Path(file).exists()]
     if not has_pip() and not Path("/usr/lib/python3/dist-packages/pip").exists():
         missing.append("python3-pip")
     if missing:

@@ -1,5 +1,7 @@
 """The lab's closed network: one bridge, and no route to anywhere else."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ipaddress import IPv4Network
 
 from tests.lab.shell import run
@@ -20,3 +22,14 @@ def create() -> None:
     run("ip", "link", "add", BRIDGE, "address", "02:00:00:00:00:01", "type", "bridge")
     run("ip", "address", "add", f"{CONTROLLER_ADDRESS}/{SUBNET.prefixlen}", "dev", BRIDGE)
     run("ip", "link", "set", BRIDGE, "up")
+
+
+@contextmanager
+def tap(name: str) -> Iterator[None]:
+    """A port on the bridge for a virtual machine."""
+    run("ip", "tuntap", "add", name, "mode", "tap")
+    try:
+        run("ip", "link", "set", name, "master", BRIDGE, "up")
+        yield
+    finally:
+        run("ip", "link", "delete", name)

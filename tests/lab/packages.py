@@ -16,6 +16,7 @@ INSTALLED = (
     "sudo",
     "systemd",
     "systemd-sysv",
+    "tzdata",
 )
 
 # In the hosts' apt repository, with dependencies but not recommendations. A change rebuilds only that.
@@ -46,6 +47,9 @@ INSTALLABLE = (
     "uidmap",
 )
 INSTALLABLE_ONLY_ON = {"trixie": ("docker-buildx", "docker-cli"), "bookworm": ()}
+
+# The virtual machine has all of the above installed, and these too.
+VM = ("kmod", "udev")
 
 # In the hosts' wheelhouse. The gateway's API server needs aiohttp; this is the pin in Hermes's extras.
 HERMES = ("hermes-agent==0.19.0", "aiohttp==3.14.1")

@@ -2,7 +2,7 @@
 # Runs once, inside a new base image.
 set -eu
 
-useradd --create-home --shell /bin/bash --password '*' admin
+useradd --uid 1000 --create-home --shell /bin/bash --password '*' admin
 echo 'admin ALL=(ALL:ALL) NOPASSWD: ALL' > /etc/sudoers.d/admin
 chmod 440 /etc/sudoers.d/admin
 
