@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.lab import vm_image
 from tests.lab.apptainer import apptainer_prefix
-from tests.lab.debian import base_image, repository
+from tests.lab.debian import base_image, prepared_image, repository
 from tests.lab.machine import install_tools, unavailable
 from tests.lab.packages import DEFAULT_RELEASE
 from tests.lab.sandbox import sandbox_archive
@@ -34,6 +34,7 @@ def prepare(
             jobs.append(pool.submit(sandbox_archive))
             for part in (base_image, repository, wheelhouse):
                 jobs += [pool.submit(part, release) for release in releases]
+            jobs.append(pool.submit(prepared_image, DEFAULT_RELEASE))
             if vm:
                 jobs.append(pool.submit(vm_image.vm_image))
             for job in jobs:

@@ -21,6 +21,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--hosts", type=int, default=1, metavar="N", help="start lab1 to labN (default: 1; 0 is allowed)")
     add("--release", choices=RELEASES, default=DEFAULT_RELEASE, help="their release (default: %(default)s)")
+    add("--prepared", action="store_true", help="give these hosts every package and Hermes beforehand")
     add("--apptainer", action="store_true", help="build Apptainer, and give it to these hosts")
     add("--vm", action="store_true", help="build the QEMU image, and make these hosts virtual machines")
     add("--all-releases", action="store_true", help="build every release, for hosts that tests start")
@@ -40,7 +41,11 @@ def main() -> int:
 
     def start_hosts() -> None:
         for _ in range(options.hosts):
-            starting = start_vm() if options.vm else start_host(options.release, apptainer=options.apptainer)
+            starting = (
+                start_vm()
+                if options.vm
+                else start_host(options.release, prepared=options.prepared, apptainer=options.apptainer)
+            )
             host = hosts.enter_context(starting)
             print(f"lab: `ssh {host.name}` reaches {host.address}", file=sys.stderr)
 

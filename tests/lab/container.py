@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.lab import network, state
 from tests.lab.apptainer import PREFIX, apptainer_prefix
-from tests.lab.debian import base_image, repository
+from tests.lab.debian import base_image, prepared_image, repository
 from tests.lab.host import Host
 from tests.lab.identity import new_identity
 from tests.lab.packages import DEFAULT_RELEASE, RELEASES
@@ -15,12 +15,17 @@ from tests.lab.wheels import wheelhouse
 
 
 @contextmanager
-def start_host(release: str = DEFAULT_RELEASE, *, apptainer: bool = False) -> Iterator[Host]:
-    """Boot a new Debian host, with Apptainer in /opt/apptainer if asked, and delete it afterwards."""
+def start_host(
+    release: str = DEFAULT_RELEASE, *, prepared: bool = False, apptainer: bool = False
+) -> Iterator[Host]:
+    """Boot a new Debian host, and delete it afterwards.
+
+    A `prepared` one has every package and Hermes; `apptainer` adds /opt/apptainer.
+    """
     if release not in RELEASES:
         raise LabError(f"unknown release {release!r}: choose from {', '.join(RELEASES)}")
     with new_identity() as identity:
-        image = base_image(release)
+        image = prepared_image(release) if prepared else base_image(release)
         shared = {"/mnt/lab/apt": repository(release), "/mnt/lab/wheels": wheelhouse(release)}
         if apptainer:
             shared[PREFIX] = apptainer_prefix()

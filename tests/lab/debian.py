@@ -8,6 +8,7 @@ from pathlib import Path
 from tests.lab import packages
 from tests.lab.cache import cached
 from tests.lab.shell import FILES, run
+from tests.lab.wheels import wheelhouse
 
 # These stay in the image, so that installing on a host is quick too.
 FAST_DPKG = (
@@ -69,3 +70,28 @@ def repository(release: str) -> Path:
         (target / "Release").write_text(run("apt-ftparchive", "release", ".", cwd=target))
 
     return cached(f"apt-{release}", wanted, build, option=f"--release {release}")
+
+
+def prepared_image(release: str) -> Path:
+    """The base image with every package installed and Hermes at HERMES_VENV, for tests that are not about
+    installing."""
+    base, debs, wheels = base_image(release), repository(release), wheelhouse(release)
+    script = (FILES / "prepare-image.sh").read_text()
+    mounted = 'mount --bind "$1" "$0/mnt/lab/apt" && mount --bind "$2" "$0/mnt/lab/wheels"'
+    mounted += ' && exec chroot "$0" sh -c "$3"'
+
+    def build(target: Path) -> None:
+        run("cp", "--archive", "--no-target-directory", base, target)
+        run(
+            *("unshare", "--mount", "--net", "--pid", "--fork", "--kill-child"),
+            *("sh", "-c", mounted, target, debs, wheels, script),
+            env={
+                "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+                "PACKAGES": " ".join(packages.installable(release) + packages.VM),
+                "HERMES": " ".join(packages.HERMES),
+                "HERMES_VENV": packages.HERMES_VENV,
+            },
+        )
+
+    recipe = (base.name, debs.name, wheels.name, script, packages.HERMES_VENV)
+    return cached(f"prepared-{release}", recipe, build, option=f"--release {release}")

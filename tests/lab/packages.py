@@ -48,11 +48,12 @@ INSTALLABLE = (
 )
 INSTALLABLE_ONLY_ON = {"trixie": ("docker-buildx", "docker-cli"), "bookworm": ()}
 
-# The virtual machine has all of the above installed, and these too.
+# Prepared hosts and the virtual machine have all of the above installed, and these too.
 VM = ("kmod", "udev")
 
 # In the hosts' wheelhouse. The gateway's API server needs aiohttp; this is the pin in Hermes's extras.
 HERMES = ("hermes-agent==0.19.0", "aiohttp==3.14.1")
+HERMES_VENV = "/usr/local/lib/lab-hermes"  # in /usr, which hosts share without copying it
 WHEELS = (*HERMES, "pip", "setuptools", "wheel")
 
 # In the sandbox image, on top of Debian's essential packages (bash, coreutils and so on).

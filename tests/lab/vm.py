@@ -1,7 +1,6 @@
 """Slow hosts: QEMU machines with a kernel of their own, AppArmor and cgroup v2."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from tests.lab import network, state
 from tests.lab.host import Host
 from tests.lab.identity import Identity, new_identity
 from tests.lab.shell import run
-from tests.lab.vm_image import HERMES_VENV, vm_image
+from tests.lab.vm_image import vm_image
 
 KERNEL_ARGUMENTS = (
     "root=/dev/nvme0n1 rw rootwait devtmpfs.mount=1 init=/usr/local/sbin/lab-init net.ifnames=0 "
@@ -21,8 +20,8 @@ KERNEL_ARGUMENTS = (
 
 
 @contextmanager
-def start_vm(*, hermes_at: str | None = None) -> Iterator[Host]:
-    """Boot a new Debian 13 guest, with a ready Hermes venv at `hermes_at` if given, and delete it after."""
+def start_vm() -> Iterator[Host]:
+    """Boot a new Debian 13 guest, with all that a prepared host has, and delete it afterwards."""
     with new_identity() as identity, network.tap(identity.name):
         image = vm_image()
         disk = identity.directory / "disk"
@@ -31,8 +30,6 @@ def start_vm(*, hermes_at: str | None = None) -> Iterator[Host]:
             run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", image / "disk.raw", disk / "root")
             _pack(identity, disk / "identity.tar")
             with Host(identity, _qemu(identity, image, disk), boot_seconds=600).running() as host:
-                if hermes_at:
-                    _move_hermes(host, hermes_at)
                 yield host
         finally:
             state.remove_files(disk)
@@ -66,12 +63,3 @@ def _has_kvm() -> bool:
     # /dev/kvm alone is not enough: without the processor's support it may be PVM, which needs its own guests.
     flags = set(Path("/proc/cpuinfo").read_text().split())
     return os.access("/dev/kvm", os.W_OK) and bool(flags & {"vmx", "svm"})
-
-
-def _move_hermes(host: Host, path: str) -> None:
-    # Only the scripts in bin/ know where a venv is, and a move keeps its bytecode valid.
-    target, rewrite = shlex.quote(path), shlex.quote(f"s|{HERMES_VENV}|{path}|g")
-    host.run(
-        f'mkdir -p "$(dirname {target})" && mv -T {HERMES_VENV} {target}'
-        f" && find {target}/bin {target}/pyvenv.cfg -maxdepth 1 -type f -exec sed -i {rewrite} {{}} +"
-    )

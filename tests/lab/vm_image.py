@@ -3,23 +3,21 @@
 import shutil
 from pathlib import Path
 
-from tests.lab import packages
 from tests.lab.cache import cached
-from tests.lab.debian import base_image, download, repository
+from tests.lab.debian import download, prepared_image, repository
 from tests.lab.shell import FILES, run
 from tests.lab.wheels import wheelhouse
 
 RELEASE = "trixie"
 # This kernel has NVMe and ext4 built in, so it boots without an initramfs.
 KERNEL = "linux-image-cloud-amd64"
-HERMES_VENV = "/mnt/lab/hermes"
 DISK_SIZE = "16G"
 
 
 def vm_image() -> Path:
     """A directory with `vmlinuz` and `disk.raw`. Emulation is slow, so everything is installed already."""
-    base, debs, wheels = base_image(RELEASE), repository(RELEASE), wheelhouse(RELEASE)
-    customize, init = FILES / "customize-vm.sh", FILES / "vm-init.sh"
+    base, debs, wheels = prepared_image(RELEASE), repository(RELEASE), wheelhouse(RELEASE)
+    init = FILES / "vm-init.sh"
 
     def build(target: Path) -> None:
         root = target / "root"
@@ -27,21 +25,14 @@ def vm_image() -> Path:
             run("cp", "--archive", "--no-target-directory", source, copy)
         _unpack_kernel(root, target)
         run("install", init, root / "usr/local/sbin/lab-init")
-        run(
-            *("unshare", "--mount", "--net", "--pid", "--fork", "--kill-child", "chroot", root),
-            *("sh", "-c", customize.read_text()),
-            env={
-                "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
-                "PACKAGES": " ".join(packages.installable(RELEASE) + packages.VM),
-                "HERMES": " ".join(packages.HERMES),
-                "HERMES_VENV": HERMES_VENV,
-            },
-        )
+        (kernel,) = (root / "usr/lib/modules").iterdir()
+        run("chroot", root, "/usr/sbin/depmod", kernel.name)
+        # Or the first boot would redo, slowly, what the packages have done.
+        run("chroot", root, "/usr/lib/systemd/systemd-update-done")
         run("mkfs.ext4", "-q", "-E", "assume_storage_prezeroed=1", "-d", root, target / "disk.raw", DISK_SIZE)
         shutil.rmtree(root)
 
-    scripts = (customize.read_text(), init.read_text())
-    recipe = (base.name, debs.name, wheels.name, KERNEL, HERMES_VENV, DISK_SIZE, packages.VM, scripts)
+    recipe = (base.name, KERNEL, DISK_SIZE, init.read_text())
     return cached("vm", recipe, build, option="--vm")
 
 

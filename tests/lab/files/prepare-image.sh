@@ -14,10 +14,6 @@ DEBIAN_FRONTEND=noninteractive apt-get install --yes $PACKAGES
 enabled | comm -13 /tmp/enabled - | grep -v '/apparmor.service$' | xargs rm
 rm /usr/sbin/policy-rc.d /tmp/enabled
 
-depmod "$(ls /usr/lib/modules)"
-# Or the first boot would redo, slowly, what the packages have just done.
-/usr/lib/systemd/systemd-update-done
-
 python3 -m venv "$HERMES_VENV"
 # shellcheck disable=SC2086
 "$HERMES_VENV/bin/pip" install --quiet --compile $HERMES
