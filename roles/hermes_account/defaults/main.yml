@@ -1,0 +1,4 @@
+hermes_account_workspace: ""
+hermes_account_hermes_home: ""
+hermes_account_shell: /usr/sbin/nologin
+hermes_account_groups: []

@@ -1,0 +1,9 @@
+__hermes_account_all_folders:
+  - {path: "{{ hermes_account_data }}", owner: root, mode: "0750"}
+  - {path: "{{ hermes_account_policy }}", owner: root, mode: "0750"}
+  - {path: "{{ hermes_account_data }}/account", owner: "{{ hermes_account_name }}", mode: "0700"}
+  - {path: "{{ hermes_account_data }}/tmp", owner: "{{ hermes_account_name }}", mode: "0700"}
+  - {path: "{{ hermes_account_workspace }}", owner: "{{ hermes_account_name }}", mode: "0750"}
+  # Sticky: Hermes adds its own files, and cannot replace or rename root's.
+  - {path: "{{ hermes_account_hermes_home }}", owner: root, mode: "1770"}
+__hermes_account_folders: "{{ __hermes_account_all_folders | selectattr('path') }}"

@@ -1,0 +1,2 @@
+hermes_bubblewrap_account: ""
+hermes_bubblewrap_userns: program

@@ -1,0 +1,1 @@
+hermes_docker_start: true

@@ -1,0 +1,3 @@
+hermes_docker_rootless_config: {}
+hermes_docker_rootless_variables: {}
+hermes_docker_rootless_userns: program

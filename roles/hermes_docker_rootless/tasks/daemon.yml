@@ -1,0 +1,42 @@
+- name: Create the daemon's folders
+  ansible.builtin.file:
+    path: "{{ item.path }}"
+    state: directory
+    follow: false
+    owner: "{{ item.owner }}"
+    mode: "{{ item.mode }}"
+  loop:
+    - {path: "{{ hermes_docker_rootless_engine }}", owner: "{{ hermes_docker_rootless_account }}", mode: "0710"}
+    - {path: "{{ __hermes_docker_rootless_link | dirname }}", owner: root, mode: "0755"}
+
+- name: Write the daemon's configuration
+  ansible.builtin.copy:
+    content: "{{ __hermes_docker_rootless_defaults | combine(hermes_docker_rootless_config) | to_nice_json }}\n"
+    dest: "{{ __hermes_docker_rootless_config_file }}"
+    group: "{{ hermes_docker_rootless_account }}"
+    mode: "0640"
+    validate: dockerd --validate --config-file %s
+  register: __hermes_docker_rootless_configured
+
+- name: Write the daemon's unit
+  ansible.builtin.template:
+    src: docker.service.j2
+    dest: "{{ __hermes_docker_rootless_unit_file }}"
+    mode: "0644"
+  register: __hermes_docker_rootless_written
+
+- name: Start the daemon with the session
+  ansible.builtin.file:
+    src: "{{ __hermes_docker_rootless_unit_file }}"
+    dest: "{{ __hermes_docker_rootless_link }}"
+    state: link
+
+- name: Start the daemon
+  ansible.builtin.command:
+    argv: "{{ __hermes_docker_rootless_systemctl + item }}"
+  vars:
+    __hermes_docker_rootless_changed: "{{ __hermes_docker_rootless_configured is changed or __hermes_docker_rootless_written is changed }}"
+  loop:
+    - [daemon-reload]
+    - ["{{ 'restart' if __hermes_docker_rootless_changed else 'start' }}", "{{ __hermes_docker_rootless_unit }}"]
+  changed_when: __hermes_docker_rootless_changed

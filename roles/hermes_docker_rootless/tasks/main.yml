@@ -1,0 +1,33 @@
+- name: Provide Docker
+  ansible.builtin.include_role:
+    name: hermes_docker
+  vars:
+    hermes_docker_start: false
+
+- name: Provide the rootless tools
+  ansible.builtin.include_role:
+    name: hermes_packages
+  vars:
+    hermes_packages_needs: "{{ __hermes_docker_rootless_needs }}"
+
+- name: Permit user namespaces
+  ansible.builtin.include_role:
+    name: hermes_userns
+  vars:
+    hermes_userns_account: "{{ hermes_docker_rootless_account }}"
+    hermes_userns_permit: "{{ hermes_docker_rootless_userns }}"
+    hermes_userns_program: rootlesskit
+    hermes_userns_probe: [rootlesskit, "true"]
+
+- name: Run the daemon
+  ansible.builtin.import_tasks: daemon.yml
+
+- name: Note the daemon
+  ansible.builtin.set_stats:
+    data:
+      hermes_owned:
+        - path: "{{ __hermes_docker_rootless_config_file }}"
+        - path: "{{ __hermes_docker_rootless_unit_file }}"
+        - path: "{{ __hermes_docker_rootless_link }}"
+        - name: "unit {{ __hermes_docker_rootless_unit }}"
+          argv: "{{ __hermes_docker_rootless_systemctl + ['is-active', __hermes_docker_rootless_unit] }}"

@@ -1,0 +1,1 @@
+hermes_docker_system_config: {}

@@ -1,0 +1,24 @@
+- name: Set up the system daemon
+  become: true
+  become_user: root
+  block:
+    - name: Provide Docker
+      ansible.builtin.include_role:
+        name: hermes_docker
+
+    - name: Configure the daemon
+      ansible.builtin.include_tasks: configure.yml
+      when: hermes_docker_system_config | length > 0
+
+    - name: Start the daemon
+      ansible.builtin.systemd_service:
+        name: docker.service
+        state: started
+        enabled: true
+
+- name: Note the daemon
+  ansible.builtin.set_stats:
+    data:
+      hermes_owned:
+        - name: unit docker.service
+          argv: [systemctl, show, --property=ActiveState, --property=UnitFileState, docker.service]

@@ -1,0 +1,2 @@
+hermes_gateway_readable: []
+hermes_gateway_hardening: {}

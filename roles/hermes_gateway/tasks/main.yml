@@ -1,0 +1,24 @@
+- name: Read the account's number
+  ansible.builtin.getent:
+    database: passwd
+    key: "{{ hermes_gateway_account }}"
+
+- name: Write the gateway's unit
+  ansible.builtin.template:
+    src: gateway.service.j2
+    dest: "{{ __hermes_gateway_file }}"
+    mode: "0644"
+  register: __hermes_gateway_written
+
+- name: Start the gateway at boot
+  ansible.builtin.systemd_service:
+    name: "{{ __hermes_gateway_unit }}"
+    enabled: true
+    daemon_reload: "{{ __hermes_gateway_written is changed }}"
+
+- name: Note the unit
+  ansible.builtin.set_stats:
+    data:
+      hermes_owned:
+        - path: "{{ __hermes_gateway_file }}"
+        - {name: "unit {{ __hermes_gateway_unit }}", argv: [systemctl, is-enabled, "{{ __hermes_gateway_unit }}"]}

@@ -1,0 +1,35 @@
+argument_specs:
+  main:
+    short_description: The sandbox's image, pulled, loaded or built ahead of time, on an engine that enforces limits
+    options:
+      hermes_image_name:
+        description: The reference to pull, or the name that a loaded or built image gets.
+        required: true
+      hermes_image_engine:
+        description: The engine's command.
+        type: list
+        elements: str
+        default: [docker]
+      hermes_image_account:
+        description: Who uses the engine. Empty for the login.
+        default: ""
+      hermes_image_rootless:
+        description: Whether the account has an engine of its own.
+        type: bool
+        default: false
+      hermes_image_limits:
+        description: The limits that the engine must be able to enforce.
+        type: list
+        elements: str
+        choices: [cpus, memory, processes]
+        default: []
+      hermes_image_variables:
+        description: The engine's environment, for a proxy.
+        type: dict
+        default: {}
+      hermes_image_archive:
+        description: A file from C(docker save), on the controller.
+        default: ""
+      hermes_image_build:
+        description: A folder with a Dockerfile, on the controller.
+        default: ""

@@ -1,0 +1,46 @@
+- name: Make room for the upload
+  ansible.builtin.tempfile:
+    state: directory
+    path: /var/tmp
+    prefix: hermes-stacks-image-
+  register: __hermes_image_upload
+  check_mode: false
+  changed_when: false
+
+# The engine reads its standard input, so the upload stays closed to the account.
+- name: Upload and use the image's source
+  block:
+    - name: Upload the image's source
+      ansible.builtin.copy:
+        src: "{{ hermes_image_archive or hermes_image_build ~ '/' }}"
+        dest: "{{ __hermes_image_upload.path }}/source"
+        mode: preserve
+
+    - name: Load the image
+      ansible.builtin.shell:
+        cmd: |
+          set -eo pipefail
+          loaded=$({{ __hermes_image_command | map('quote') | join(' ') }} load --quiet < <(cat source))
+          name=$(sed -n 's/^Loaded image[^:]*: //p' <<< "$loaded" | head -n 1)
+          {{ __hermes_image_command | map('quote') | join(' ') }} tag "$name" {{ hermes_image_name | quote }}
+        chdir: "{{ __hermes_image_upload.path }}"
+        executable: /bin/bash
+      changed_when: true
+      when: hermes_image_archive != ''
+
+    - name: Build the image
+      ansible.builtin.shell:
+        cmd: |
+          set -o pipefail
+          tar -c -C source . | {{ __hermes_image_command | map('quote') | join(' ') }} build --quiet --tag {{ hermes_image_name | quote }} -
+        chdir: "{{ __hermes_image_upload.path }}"
+        executable: /bin/bash
+      changed_when: true
+      when: hermes_image_build != ''
+  always:
+    - name: Remove the upload
+      ansible.builtin.file:
+        path: "{{ __hermes_image_upload.path }}"
+        state: absent
+      check_mode: false
+      changed_when: false

@@ -1,0 +1,19 @@
+__hermes_image_own_engine:
+  - sh
+  - -c
+  - export XDG_RUNTIME_DIR="/run/user/$(id -u)"; cd /; DOCKER_HOST="unix://$XDG_RUNTIME_DIR/docker.sock" exec "$@"
+  - sh
+__hermes_image_command: >-
+  {{ (['runuser', '-u', hermes_image_account, '--'] if hermes_image_account else [])
+     + (__hermes_image_own_engine if hermes_image_rootless else [])
+     + ['env'] + hermes_image_variables.items() | map('join', '=') | list + hermes_image_engine }}
+__hermes_image_inspect: [image, inspect, --format, !unsafe "{{.Id}}", "{{ hermes_image_name }}"]
+__hermes_image_info: "{{ __hermes_image_answer.stdout | from_json }}"
+__hermes_image_controllers: "{{ __hermes_image_info.host.cgroupControllers | default([], true) }}"
+__hermes_image_has_cgroups: "{{ __hermes_image_info.CgroupDriver | default('none') != 'none' }}"
+# Docker's answer, then Podman's.
+__hermes_image_enforces:
+  cpus: "{{ (__hermes_image_has_cgroups and __hermes_image_info.CpuCfsQuota) or 'cpu' in __hermes_image_controllers }}"
+  memory: "{{ (__hermes_image_has_cgroups and __hermes_image_info.MemoryLimit) or 'memory' in __hermes_image_controllers }}"
+  processes: "{{ (__hermes_image_has_cgroups and __hermes_image_info.PidsLimit) or 'pids' in __hermes_image_controllers }}"
+__hermes_image_ignored: "{{ hermes_image_limits | difference(__hermes_image_enforces | dict2items | selectattr('value') | map(attribute='key')) | sort }}"

@@ -1,0 +1,1 @@
+hermes_packages_unwanted_units: []

@@ -1,0 +1,3 @@
+hermes_podman_account: ""
+hermes_podman_engine: ""
+hermes_podman_userns: program

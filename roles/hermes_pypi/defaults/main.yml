@@ -1,0 +1,1 @@
+hermes_pypi_extras: []

@@ -1,0 +1,15 @@
+argument_specs:
+  main:
+    short_description: One release of Hermes from PyPI, in a virtual environment that stacks share
+    options:
+      hermes_pypi_version:
+        description: The release.
+        required: true
+      hermes_pypi_prefix:
+        description: The virtual environment. It stays on removal, since other stacks may use it.
+        required: true
+      hermes_pypi_extras:
+        description: Extras of the hermes-agent package.
+        type: list
+        elements: str
+        default: []

@@ -1,0 +1,2 @@
+hermes_userns_account: ""
+hermes_userns_permit: program
