@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.versions import NEWEST, Hermes
+from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import LOGIN_HOME, Layout, layout_of
 from hermes_stacks.spec.sandbox import Mount
 from hermes_stacks.spec.stack import Stack
@@ -55,6 +56,14 @@ class Context:
     login_home: str = LOGIN_HOME
     host_version: str | None = None
     """Of the host's own Hermes, once it has been asked."""
+    pushed_image: str | None = None
+    """By digest, once `image.push` has been built."""
+
+    @property
+    def image_reference(self) -> str | None:
+        """What an engine or a provider pulls, if the image is not uploaded."""
+        image = self.stack.image
+        return self.pushed_image or (image.reference or image.push if image else None)
 
     @cached_property
     def layout(self) -> Layout:
@@ -87,6 +96,17 @@ class Role:
     """The variables that are paths relative to the project."""
     needs_root_unless: tuple[str, ...] = ("true",)
     """With your own account, root is used only if this command fails."""
+    from_peer: tuple[str, ...] = ()
+    """More variables, which the stack's other host supplies."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """A second host, where the commands run."""
+
+    host: Host
+    layout: Layout
+    roles: list[Role]
 
 
 @dataclass(frozen=True)
@@ -106,13 +126,33 @@ class Sandbox:
     """More lines for .env: the secret that fills each."""
     policy_files: dict[str, Tree] = field(default_factory=dict)
     """By name: {"script": MODULE} from backends/scripts, or {"data": JSON}."""
+    skips_approvals: bool = False
+    """Hermes trusts some containers, and then asks nobody."""
+    on_path: bool = False
+    """Whether the policy folder leads Hermes's PATH, so that its scripts stand in for programs."""
     plugin: str | None = None
+    target: Target | None = None
+    cloud_secrets: tuple[str, ...] = ()
+    """The secrets that make up a provider's credential."""
+    account_groups: tuple[str, ...] = ()
+    session: bool = False
+    """Whether a dedicated account needs a lingering user manager."""
+    engine: bool = False
+    """Whether the account keeps images and containers in the layout's `engine`."""
+    connects_to: tuple[tuple[str, int], ...] = ()
+    """Hosts and ports that Hermes must reach without a proxy."""
+    pulls: tuple[str, ...] = ()
+    """Image references that the account itself pulls."""
+    unit_cannot_have: tuple[str, ...] = ()
+    """Hardening directives that would break this sandbox in the gateway's unit."""
     extras: tuple[str, ...] = ()
     """Of the hermes-agent package."""
     reset: list[str] = field(default_factory=list)
     """Removes the stack's live sandboxes, so that a changed setting reaches them."""
     discard: list[str] = field(default_factory=list)
     """Given a task id, removes what Hermes leaves of that task's sandbox."""
+    throwaway_variables: dict[str, str] = field(default_factory=dict)
+    """For Hermes, when it makes a sandbox for a proof."""
     without_hermes: list[str] = field(default_factory=list)
     """Runs the rest of its arguments in a like sandbox, on a host that has no Hermes yet."""
 

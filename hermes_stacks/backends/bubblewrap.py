@@ -66,7 +66,9 @@ class BubblewrapBackend(Backend):
         stack, workspace, block = context.stack, context.layout.workspace, context.stack.bubblewrap
         settings = {
             "profile": _profile(stack),
-            "binds": [{"src": m.source, "dest": m.target, "readonly": not m.writable} for m in context.mounts],
+            "binds": [
+                {"src": m.source, "dest": m.target, "readonly": not m.writable} for m in context.mounts
+            ],
             "home_allow": block.home_allow,
             "memory_mb": block.address_space,
             "cpu_seconds": block.cpu_time,
@@ -85,8 +87,20 @@ class BubblewrapBackend(Backend):
                 "Depending on the plugin's version, Hermes's file tools run on the host, outside bwrap.",
                 *unlisted_secrets_exposure(context),
             ],
-            roles=[Role("hermes_bubblewrap", {"account": context.layout.account}, needs_root_unless=_PROBE)],
+            roles=[
+                Role(
+                    "hermes_bubblewrap",
+                    {"account": context.layout.account, "userns": stack.user_namespaces},
+                    needs_root_unless=_PROBE,
+                )
+            ],
             plugin=self.name,
+            unit_cannot_have=(
+                "RestrictNamespaces",
+                "ProtectKernelTunables",
+                "ProtectKernelLogs",
+                "ProtectHostname",
+            ),
             config={
                 "terminal": {"cwd": workspace, "env_passthrough": sorted(stack.env)},
                 "plugins": {"entries": {self.name: {"settings": settings}}},
@@ -95,3 +109,6 @@ class BubblewrapBackend(Backend):
             secret_env=context.secret_variables,
             without_hermes=_own_bwrap(context),
         )
+
+
+BACKEND = BubblewrapBackend()

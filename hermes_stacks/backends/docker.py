@@ -3,21 +3,37 @@
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, refuse_all
+from hermes_stacks.backends.confinement import proxy_variables
+from hermes_stacks.backends.images import DEFAULT_IMAGE, fully_qualified
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.blocks.docker import CAPABILITIES
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.trees import Tree
 
-DEFAULT_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"  # Hermes 0.19's own
 WORKDIR = "/workspace"
 _DEFAULT_LIMITS = {"cpus": 1.0, "memory": 2048, "processes": 512}
 _DEFAULT_TMPFS = {"/tmp": 512, "/var/tmp": 256, "/run": 64}
+# Podman runs inside the gateway's unit, and its setuid helpers and namespaces outlive it.
+_PODMAN_CANNOT_HAVE = ("*",)
 _NO_EXEC = ("/var/tmp", "/run")
 
 
 def daemon_of(stack: Stack) -> str:
     return stack.docker.daemon or ("rootless" if stack.dedicated else "existing")
+
+
+def engine_of(context: Context) -> list[str]:
+    if context.stack.docker.runtime == "docker":
+        return ["docker"]
+    return ["podman", *(["--root", context.layout.engine] if daemon_of(context.stack) == "rootless" else [])]
+
+
+def _uploaded(context: Context) -> dict[str, str]:
+    image = context.stack.image
+    return (
+        image.model_dump(include={"archive", "build"}, exclude_none=True) if image and not image.push else {}
+    )
 
 
 def limits_of(stack: Stack) -> Tree:
@@ -35,9 +51,11 @@ def capabilities_of(stack: Stack) -> list[str]:
 
 
 def image_of(context: Context) -> str:
-    if digest := context.digests.get("image.archive") or context.digests.get("image.build"):
-        return f"localhost/hermes-stacks/sandbox:{digest}"
-    return (context.stack.image and context.stack.image.reference) or DEFAULT_IMAGE
+    for kind in _uploaded(context):
+        return f"localhost/hermes-stacks/sandbox:{context.digests.get(f'image.{kind}')}"
+    reference = context.image_reference or DEFAULT_IMAGE
+    # Podman would ask which registry is meant.
+    return fully_qualified(reference) if context.stack.docker.runtime == "podman" else reference
 
 
 def volumes_of(context: Context) -> list[str]:
@@ -54,8 +72,11 @@ def _guard_policy(context: Context) -> Tree:
     flags += [f"--{kind}={limits['memory']}m" for kind in ("memory", "memory-swap") if limits["memory"]]
     flags += [f"--pids-limit={limits['processes']}"] if limits["processes"] else []
     flags += ["--network=none"] if stack.network == "none" else []
+    if stack.docker.runtime == "podman":
+        flags += ["--http-proxy=false", "--security-opt=label=disable"]  # SELinux would deny it the workspace
+        flags += ["--network=slirp4netns"] if stack.network == "open" else []
     return {
-        "engine": "docker",
+        "engine": engine_of(context),
         "rootless": daemon_of(stack) == "rootless",
         "home": context.layout.home,
         "flags": flags + stack.docker.extra_args,
@@ -64,28 +85,38 @@ def _guard_policy(context: Context) -> Tree:
             for path, size in tmpfs_of(stack).items()
         },
         "volumes": volumes_of(context),
-        "variables": context.plain_variables,
+        "variables": proxy_variables(stack) | context.plain_variables,
         "secret_variables": context.secret_variables,
         "image": image_of(context),
     }
 
 
-def _roles(context: Context) -> list[Role]:
+def _engine_roles(context: Context) -> list[Role]:
     stack, layout, daemon = context.stack, context.layout, daemon_of(context.stack)
-    limits = limits_of(stack)
-    who = {"account": layout.account, "rootless": daemon == "rootless"}
-    roles = []
+    own = {"account": layout.account, "userns": stack.user_namespaces}
+    own |= {"engine": layout.engine} if daemon == "rootless" else {}
+    if stack.docker.runtime == "podman":
+        return [Role("hermes_podman", own, needs_root_unless=("podman", "unshare", "true"))]
+    config = {"config": stack.docker.daemon_config}
     if daemon == "system":
-        variables = {"account": layout.account, "config": stack.docker.daemon_config}
-        roles.append(Role("hermes_docker_system", variables, needs_root_unless=("false",)))
+        return [Role("hermes_docker_system", config, needs_root_unless=("false",))]
     if daemon == "rootless":
-        variables = {"account": layout.account, "data": layout.data, "config": stack.docker.daemon_config}
-        roles.append(Role("hermes_docker_rootless", variables))
-    source = {key.removeprefix("image."): path for key, path in stack.local_sources.items()}
-    # Not the amounts: changing one must not run Ansible.
-    needs = [name for name, amount in limits.items() if amount]
-    variables = {"name": image_of(context), "limits": needs, **who, **source}
-    return [*roles, Role("hermes_docker_image", variables, uploads=tuple(source))]
+        return [Role("hermes_docker_rootless", own | config | {"variables": proxy_variables(stack)})]
+    return []
+
+
+def _image_role(context: Context) -> Role:
+    stack, uploaded = context.stack, _uploaded(context)
+    variables = {
+        "name": image_of(context),
+        "engine": engine_of(context),
+        "account": context.layout.account,
+        "rootless": daemon_of(stack) == "rootless",
+        "variables": proxy_variables(stack),
+        # Not the amounts: changing one must not run Ansible.
+        "limits": [name for name, amount in limits_of(stack).items() if amount],
+    }
+    return Role("hermes_image", variables | uploaded, uploads=tuple(uploaded))
 
 
 class DockerBackend(Backend):
@@ -106,14 +137,33 @@ class DockerBackend(Backend):
             )
         if daemon == "system" and not stack.host.sudo:
             yield Problem("docker.daemon", "`system` needs root", "use `existing`, or allow sudo")
-        if daemon == "existing" and stack.docker.daemon_config:
-            yield Problem("docker.daemon_config", "an existing daemon is not ours to configure", "remove it")
+        podman = stack.docker.runtime == "podman"
+        if daemon == "system" and podman:
+            yield Problem("docker.daemon", "Podman is always rootless here", "remove it")
+        if (daemon == "existing" or podman) and stack.docker.daemon_config:
+            yield Problem("docker.daemon_config", "there is no daemon of ours to configure", "remove it")
+        shared = stack.dedicated and daemon != "rootless" and not podman
+        account = stack.account
+        confined: Tree = {
+            "gateway": stack.gateway,
+            "account.egress": account.egress,
+            "account.isolated": account.isolated,
+        }
+        confined |= {"account.limits": account.limits.model_dump(exclude_none=True)}
+        for key in (key for key, asked in confined.items() if asked and shared):
+            yield Problem(
+                key,
+                "means nothing for an account that can use root's Docker",
+                "set `docker.daemon: rootless`",
+            )
         if 0 < (stack.limits.memory or 0) < 32:
             yield Problem("limits.memory", "is too little for a shell to start", "give at least 32MiB")
         taken = [WORKDIR, "/root", "/home", *tmpfs_of(stack)]
         for index, mount in enumerate(stack.mounts):
             if any(is_within(path, mount.target) for path in taken):
-                yield Problem(f"mounts[{index}].target", "would hide a folder of the sandbox", "choose another")
+                yield Problem(
+                    f"mounts[{index}].target", "would hide a folder of the sandbox", "choose another"
+                )
         for path in stack.docker.tmpfs:
             if overlap(path, WORKDIR) or path == "/root":
                 yield Problem(f"docker.tmpfs.{path}", "would hide the agent's files", "choose another folder")
@@ -123,8 +173,9 @@ class DockerBackend(Backend):
         guard = f"{context.layout.policy}/docker"
         persistent = stack.persistent is not False
         writable = [WORKDIR] if stack.workspace.writable else []
+        rootless, podman = daemon_of(stack) == "rootless", stack.docker.runtime == "podman"
         exposures = []
-        if daemon_of(stack) != "rootless":
+        if not (rootless or podman):
             exposures.append(
                 "The account can use a Docker daemon that is not its own; where that runs as root, so can "
                 "anything that Hermes runs outside the sandbox."
@@ -146,7 +197,12 @@ class DockerBackend(Backend):
                 }
             ),
             exposures=exposures,
-            roles=_roles(context),
+            roles=[*_engine_roles(context), _image_role(context)],
+            account_groups=("docker",) if stack.dedicated and not (rootless or podman) else (),
+            session=rootless or podman,
+            engine=rootless,
+            pulls=() if _uploaded(context) else (image_of(context),),
+            unit_cannot_have=_PODMAN_CANNOT_HAVE if podman else (),
             config={
                 "terminal": {
                     "cwd": WORKDIR,
@@ -167,8 +223,14 @@ class DockerBackend(Backend):
                 }
             },
             env={"HERMES_DOCKER_BINARY": guard},
-            policy_files={"docker": {"script": "docker_guard"}, "docker.json": {"data": _guard_policy(context)}},
+            policy_files={
+                "docker": {"script": "docker_guard"},
+                "docker.json": {"data": _guard_policy(context)},
+            },
             reset=[guard, "remove-sandboxes"],
             discard=[guard, "discard-task"],
-            without_hermes=[guard, "run", "--rm", "-w", WORKDIR, image_of(context)],
+            without_hermes=[guard, "run", "--rm", "-i", "-w", WORKDIR, image_of(context)],
         )
+
+
+BACKEND = DockerBackend()

@@ -8,12 +8,25 @@ from hermes_stacks.backends.base import Context, Sandbox
 def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
     stack = context.stack
     yield from sandbox.exposures
-    if stack.network == "open":
+    if stack.network == "open" and stack.account.egress:
+        yield "Commands can send what they read to every host on the allowlist."
+    elif stack.network == "open":
         yield "The network is open: commands can send what they read to whatever they can reach."
     if secrets := sorted(context.secret_variables):
         yield f"Commands are given these secrets: {', '.join(secrets)}."
     if stack.approvals.mode == "off":
         yield "Approvals are off: dangerous commands run without asking."
+    elif sandbox.skips_approvals:
+        yield "Hermes asks for no approval on this backend, whatever the command."
+    if (
+        stack.approvals.deny
+        and sandbox.skips_approvals
+        and not context.hermes.has("deny_rules_in_containers")
+    ):
+        yield f"Hermes {context.hermes.version} ignores the deny rules on this backend."
+    for name, platform in stack.gateway.platforms.items() if stack.gateway else ():
+        if platform.public:
+            yield f"Anyone on {name} can talk to the agent."
     if stack.approvals.cron == "approve":
         yield "Scheduled jobs run dangerous commands without asking."
     if not stack.dedicated:

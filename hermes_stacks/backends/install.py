@@ -14,7 +14,7 @@ class Installation:
     roles: list[Role]
 
 
-def installation(context: Context, extras: Iterable[str]) -> Installation:
+def installation(context: Context, extras: Iterable[str], plugin: str | None) -> Installation:
     install, layout = context.stack.install, context.layout
     if not install:
         return Installation("hermes", [])
@@ -22,7 +22,7 @@ def installation(context: Context, extras: Iterable[str]) -> Installation:
         return Installation(layout.expand(install.existing), [])
     extras = sorted(set(extras))
     prefix = f"{layout.software}/hermes/{'+'.join([install.release, *extras])}"
-    variables = {"version": install.release, "extras": extras, "prefix": prefix, "shared": bool(layout.account)}
+    variables = {"version": install.release, "extras": extras, "prefix": prefix}
     role = Role("hermes_pypi", variables, needs_root_unless=("python3", "-c", "import ensurepip"))
     return Installation(f"{prefix}/bin/hermes", [role])
 
@@ -39,4 +39,6 @@ def install_problems(context: Context) -> Iterator[Problem]:
             f"pin a release of {known}",
         )
     elif hermes.cannot_start(stack.backend):
-        yield Problem("install", f"Hermes {hermes.version} cannot start {stack.backend}", "pin another version")
+        yield Problem(
+            "install", f"Hermes {hermes.version} cannot start {stack.backend}", "pin another version"
+        )

@@ -33,3 +33,6 @@ class LocalBackend(Backend):
             env=context.plain_variables,
             secret_env=context.secret_variables,
         )
+
+
+BACKEND = LocalBackend()

@@ -30,7 +30,9 @@ def passthrough_problems(context: Context) -> Iterator[Problem]:
 
 
 def unlisted_secrets_exposure(context: Context) -> list[str]:
-    names = [name for name in context.stack.secrets if not (_WITHHELD.fullmatch(name) or name in context.stack.env)]
+    names = [
+        name for name in context.stack.secrets if not (_WITHHELD.fullmatch(name) or name in context.stack.env)
+    ]
     if not names:
         return []
     return [f"Commands inherit the secrets that Hermes does not know as its own, perhaps {', '.join(names)}."]

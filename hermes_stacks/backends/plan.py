@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hermes_stacks.backends import gateway
+from hermes_stacks.backends.account import account_roles
 from hermes_stacks.backends.base import Context, Role, Sandbox
+from hermes_stacks.backends.confinement import allowed_hosts, confinement_problems, proxy_variables
 from hermes_stacks.backends.exposures import exposures
 from hermes_stacks.backends.install import install_problems, installation
-from hermes_stacks.backends.registry import BACKENDS
+from hermes_stacks.backends.registry import backend_named
 from hermes_stacks.backends.rules import common_problems
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.config import PROVIDER_EXTRAS, common_config, with_secret_references
@@ -15,6 +18,7 @@ from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.variables import steers_hermes
 from hermes_stacks.trees import Tree, leaves, merge
 
+REGISTRY_LOGIN = ("REGISTRY_USERNAME", "REGISTRY_PASSWORD")  # used on this machine alone
 # Every other terminal key decides where or with what commands run.
 _FREE_TERMINAL_KEYS = ("lifetime_seconds", "daemon_term_grace_seconds", "font_family", "sync_back_max_bytes")
 _ALWAYS_MANAGED = (
@@ -36,6 +40,8 @@ class Plan:
     secret_env: dict[str, str]
     policy_files: dict[str, Tree]
     exposures: list[str]
+    allowed_hosts: list[str] | None
+    """None where the account's network is open."""
 
     @property
     def name(self) -> str:
@@ -50,6 +56,13 @@ class Plan:
         return self.context.layout
 
     @property
+    def workspace(self) -> str:
+        """On the machine that runs the commands."""
+        if self.sandbox.target:
+            return self.sandbox.target.layout.workspace
+        return self.layout.workspace if "host-workspace" in self.sandbox.guarantees else self.sandbox.workdir
+
+    @property
     def write_roots(self) -> list[str]:
         return self.env["HERMES_WRITE_SAFE_ROOT"].split(":")
 
@@ -60,12 +73,12 @@ def _managed_config(context: Context, sandbox: Sandbox) -> Tree:
 
 
 def _settings_problems(context: Context) -> Iterator[Problem]:
-    sandbox = BACKENDS[context.stack.backend].sandbox(context)
+    sandbox = backend_named(context.stack.backend).sandbox(context)
     managed = [path for path, _ in leaves(_managed_config(context, sandbox))] + list(_ALWAYS_MANAGED)
     for path, _ in leaves(context.stack.settings):
         if (
             any(path[: len(ours)] == ours[: len(path)] for ours in managed)
-            or (path[0] == "terminal" and path[1] not in _FREE_TERMINAL_KEYS)
+            or (path[0] == "terminal" and path[-1] not in _FREE_TERMINAL_KEYS)
             or steers_hermes(path[0])  # the gateway exports top-level values as variables
         ):
             key = ".".join(("settings", *path))
@@ -73,27 +86,16 @@ def _settings_problems(context: Context) -> Iterator[Problem]:
 
 
 def problems(context: Context) -> list[Problem]:
-    backend = BACKENDS[context.stack.backend]
+    backend = backend_named(context.stack.backend)
     return [
         *common_problems(context),
         *install_problems(context),
+        *confinement_problems(context),
+        *gateway.problems(context),
         *backend.refusals(context.stack),
         *backend.problems(context),
         *_settings_problems(context),
     ]
-
-
-def _account_role(layout: Layout) -> Role:
-    return Role(
-        "hermes_account",
-        {
-            "name": layout.account,
-            "data": layout.data,
-            "policy": layout.policy,
-            "hermes_home": layout.home,
-            "workspace": layout.workspace,
-        },
-    )
 
 
 def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
@@ -102,10 +104,11 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
     if layout.account:
         environment |= {"HOME": layout.account_home, "USER": layout.account, "LOGNAME": layout.account}
         environment |= {"LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    own_programs = [] if layout.account else [f"{layout.account_home}/.local/bin"]
     return {
         "account": layout.account or "",
-        "environment": environment,
-        "path": [f"{layout.account_home}/.local/bin"] if not layout.account else [],
+        "environment": environment | proxy_variables(context.stack),
+        "path": [*([layout.policy] if sandbox.on_path else []), *own_programs],
         "hermes": hermes_command,
         # The local backend's CLI works in the folder that it starts in.
         "directory": layout.workspace if "isolated" not in sandbox.guarantees else layout.home,
@@ -115,30 +118,41 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
 
 def make_plan(context: Context) -> Plan:
     """For a context without problems."""
-    stack, layout = context.stack, context.layout
-    sandbox = BACKENDS[stack.backend].sandbox(context)
+    stack = context.stack
+    sandbox = backend_named(stack.backend).sandbox(context)
     model_extra = PROVIDER_EXTRAS.get(stack.model.provider) if stack.model else None
-    hermes = installation(context, [*sandbox.extras, *filter(None, [model_extra])])
+    hermes = installation(
+        context, [*sandbox.extras, *gateway.extras(stack), *filter(None, [model_extra])], sandbox.plugin
+    )
     config = merge(stack.settings, _managed_config(context, sandbox))
     write_roots = sandbox.write_roots if stack.approvals.write_roots is None else stack.approvals.write_roots
     return Plan(
         context=context,
         sandbox=sandbox,
         hermes_command=hermes.command,
-        roles=[*([_account_role(layout)] if layout.account else []), *sandbox.roles, *hermes.roles],
+        roles=[
+            *account_roles(context, sandbox),
+            *sandbox.roles,
+            *hermes.roles,
+            *gateway.roles(context, sandbox),
+        ],
         config=with_secret_references(config) | {"_config_version": context.hermes.config_version},
         env={
+            **proxy_variables(stack),
+            **gateway.variables(stack),
             **sandbox.env,
             # Hermes 0.19 runs on the host when config.yaml does not parse, unless this is set.
             "TERMINAL_ENV": stack.backend,
             # An empty list would mean "anywhere".
             "HERMES_WRITE_SAFE_ROOT": ":".join(write_roots) or "/dev/null",
         },
-        secret_env={name: name for name in stack.secrets} | sandbox.secret_env,
+        secret_env={name: name for name in stack.secrets if name not in REGISTRY_LOGIN} | sandbox.secret_env,
         policy_files={
             "enter": {"script": "enter"},
             "enter.json": {"data": _entry(context, sandbox, hermes.command)},
+            **({"image.json": {"data": {"reference": context.pushed_image}}} if context.pushed_image else {}),
             **sandbox.policy_files,
         },
+        allowed_hosts=allowed_hosts(context, sandbox),
         exposures=list(exposures(context, sandbox)),
     )

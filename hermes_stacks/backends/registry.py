@@ -1,8 +1,10 @@
-from hermes_stacks.backends.base import Backend
-from hermes_stacks.backends.bubblewrap import BubblewrapBackend
-from hermes_stacks.backends.docker import DockerBackend
-from hermes_stacks.backends.local import LocalBackend
+"""A backend is the module of its name."""
 
-BACKENDS: dict[str, Backend] = {
-    backend.name: backend for backend in (LocalBackend(), BubblewrapBackend(), DockerBackend())
-}
+from importlib import import_module
+
+from hermes_stacks.backends.base import Backend
+
+
+def backend_named(name: str) -> Backend:
+    backend: Backend = import_module(f"hermes_stacks.backends.{name}").BACKEND
+    return backend

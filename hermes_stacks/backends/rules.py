@@ -4,16 +4,24 @@ import re
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.backends.registry import BACKENDS
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.config import PROVIDER_KEYS
-from hermes_stacks.spec.stack import NAME_PATTERN
+from hermes_stacks.spec.stack import BACKEND_NAMES, NAME_PATTERN
 from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.spec.variables import SecretRef
 from hermes_stacks.trees import leaves, map_scalars
 
 # Sockets of engines and buses live under /run.
-_SYSTEM_FOLDERS = ("/run", "/var/run", "/proc", "/sys", "/dev", "/boot", "/var/lib/docker", "/var/lib/containers")
+_SYSTEM_FOLDERS = (
+    "/run",
+    "/var/run",
+    "/proc",
+    "/sys",
+    "/dev",
+    "/boot",
+    "/var/lib/docker",
+    "/var/lib/containers",
+)
 _READ_ONLY_FOLDERS = ("/etc", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/var/spool")
 _OUR_FOLDERS = ("/etc/hermes-stacks", "/var/lib/hermes-stacks", "/opt/hermes-stacks")
 _PRIVATE_IN_HOME = (".hermes", ".ssh", ".docker", ".config/hermes-stacks", ".local/share/hermes-stacks")
@@ -25,7 +33,7 @@ def _why_not_shown(path: str, context: Context, *, writable: bool) -> str | None
         return "the Hermes home, with its secrets"
     if path.endswith(".sock") or any(overlap(path, folder) for folder in _SYSTEM_FOLDERS):
         return "the host's devices, processes or sockets, the engine's among them"
-    if is_within(path, layout.workspace) and is_within(path, layout.data):
+    if path == layout.workspace and is_within(path, f"{layout.data}/workspace"):
         return None
     private = [f"{layout.account_home}/{entry}" for entry in _PRIVATE_IN_HOME]
     if any(overlap(path, folder) for folder in (*_OUR_FOLDERS, *private, layout.policy)):
@@ -48,9 +56,9 @@ def _path_problems(context: Context) -> Iterator[Problem]:
             )
     written = {"home": stack.home, "workspace.path": stack.workspace.path}
     written |= {f"mounts[{index}].source": mount.source for index, mount in enumerate(stack.mounts)}
-    written |= {"install.existing": stack.install and stack.install.existing}
-    for key, path in written.items():
-        if stack.dedicated and path and path.startswith("~"):
+    written |= {"install.existing": stack.install.existing if stack.install else None}
+    for key, typed in written.items():
+        if stack.dedicated and typed and typed.startswith("~"):
             yield Problem(key, "`~` is ambiguous with a dedicated account", "write an absolute path")
     targets = [mount.target for mount in stack.mounts]
     for index, target in enumerate(targets):
@@ -70,7 +78,7 @@ def _account_problems(context: Context) -> Iterator[Problem]:
         yield Problem("account.name", "names a dedicated account", "remove it, or add `mode: dedicated`")
     if context.layout.account and context.layout.account in ("root", stack.host.user):
         yield Problem("account.name", "is an administrator's account", "name a new account")
-    for other in BACKENDS.keys() & stack.model_fields_set - {stack.backend}:
+    for other in sorted(stack.model_fields_set.intersection(BACKEND_NAMES) - {stack.backend}):
         yield Problem(other, f"has no effect on the {stack.backend} backend", "remove it, or set it to null")
 
 

@@ -17,6 +17,7 @@ class BaseClient(ABC):
     backend: ClassVar[str]
     evidence_files: ClassVar[tuple[str, ...]] = ()
     blind_spot: ClassVar[str | None] = None
+    one_sandbox_per: ClassVar[str | None] = None
 
     def __init__(self, credentials: Mapping[str, str], options: Options) -> None:
         self._options = options

@@ -53,6 +53,7 @@ class _Page(Answer):
 
 class DaytonaClient(BaseClient):
     backend = "daytona"
+    one_sandbox_per = "Daytona organization"
 
     def __init__(self, credentials: Mapping[str, str], options: Options) -> None:
         super().__init__(credentials, options)

@@ -4,8 +4,10 @@ A message is one line that names the fix. It never quotes a credential, a provid
 library's exception: those can echo a token, whole, cut or encoded, and no filter finds every form.
 """
 
+from hermes_stacks.errors import StackError
 
-class CloudError(Exception):
+
+class CloudError(StackError):
     """The base of every failure here, and itself an answer that we do not understand."""
 
 

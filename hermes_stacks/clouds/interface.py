@@ -93,6 +93,8 @@ class CloudClient(Protocol):
     """The files of the Hermes home that `leftovers` wants to see."""
     blind_spot: ClassVar[str | None]
     """A sentence about what may be billed although `leftovers` cannot list it."""
+    one_sandbox_per: ClassVar[str | None]
+    """The kind of scope in which every Hermes would resume the same sandbox."""
 
     def validate(self) -> Access:
         """Prove the credential with read-only calls."""

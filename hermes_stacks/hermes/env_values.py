@@ -31,4 +31,6 @@ def why_unwritable(name: str, value: str) -> str | None:
 def secret_problems(secrets: Mapping[str, str]) -> Iterator[Problem]:
     for name, value in secrets.items():
         if reason := why_unwritable(name, value) if value else "is empty":
-            yield Problem(f"secrets.{name}", reason, f"set another value: hermes-stacks secret set STACK {name}")
+            yield Problem(
+                f"secrets.{name}", reason, f"set another value: hermes-stacks secret set STACK {name}"
+            )

@@ -34,7 +34,9 @@ class _LocalTransport:
     def spawn(self, command: Sequence[str]) -> Process:
         pipe = subprocess.PIPE
         # `env` reports a missing program as a shell on a remote host would.
-        process = subprocess.Popen(["env", *command], stdin=pipe, stdout=pipe, stderr=pipe, env=child_environment())
+        process = subprocess.Popen(
+            ["env", *command], stdin=pipe, stdout=pipe, stderr=pipe, env=child_environment()
+        )
         return cast(Process, process)
 
 

@@ -50,7 +50,11 @@ class HomeFiles:
 
     @property
     def paths(self) -> list[str]:
-        return [self.config_path, self.env_path, *(f"{self.site.policy}/{name}" for name in sorted(self.policy_files))]
+        return [
+            self.config_path,
+            self.env_path,
+            *(f"{self.site.policy}/{name}" for name in sorted(self.policy_files)),
+        ]
 
     def _mode(self, *, executable: bool = False) -> int:
         return (0o750 if executable else 0o640) & (0o777 if self.site.account else 0o700)
@@ -83,7 +87,9 @@ class HomeFiles:
         return drift
 
     def ownership_drift(self, found: _Found) -> compare.Drift:
-        modes = dict.fromkeys(self.paths, self._mode()) | {path: mode for path, (_, mode) in self._policy().items()}
+        modes = dict.fromkeys(self.paths, self._mode()) | {
+            path: mode for path, (_, mode) in self._policy().items()
+        }
         owner = f"root:{self.site.account} " if self.site.account else ""
         # In your own profile, Hermes saves config.yaml with a mode of its choice.
         checked = [path for path in found if self.site.account or path != self.config_path]
@@ -96,7 +102,9 @@ class HomeFiles:
     def write(self, before: "HomeFiles | None") -> None:
         """Keeps the keys that Hermes or the user added, and drops those that the stack no longer has."""
         found = self.read()
-        old_config, old_env = (found.get(path, {}).get("text", "") for path in (self.config_path, self.env_path))
+        old_config, old_env = (
+            found.get(path, {}).get("text", "") for path in (self.config_path, self.env_path)
+        )
         kept = _without(compare.parse_config(old_config) or {}, before.config if before else {})
         old_terminal = (compare.parse_config(old_config) or {}).get("terminal")
         config = merge(_prune(merge(kept, {"terminal": None})), self.config)
@@ -119,7 +127,11 @@ class HomeFiles:
             self.env_path: (render_env(self.name, values), self._mode()),
             self.config_path: (render_config(self.name, config), self._mode()),
         }
-        obsolete = [path for path in (before.paths if before else ()) if path.startswith(site.policy) and path not in wanted]
+        obsolete = [
+            path
+            for path in (before.paths if before else ())
+            if path.startswith(site.policy) and path not in wanted
+        ]
         site.call(remote_home.write, self.home, site.owner, site.account, wanted, obsolete)
         if sandbox_changed:
             site.call(running.withdraw, site.policy, site.account, reset="required")

@@ -60,7 +60,9 @@ def route_to(host: Host) -> Route:
         user=user,
         port=int(port),
         identity_files=existing([host.key_file] if host.key_file else settings.get("identityfile", [])),
-        known_hosts_files=existing(" ".join(settings["userknownhostsfile"] + settings["globalknownhostsfile"]).split()),
+        known_hosts_files=existing(
+            " ".join(settings["userknownhostsfile"] + settings["globalknownhostsfile"]).split()
+        ),
         known_as=settings.get("hostkeyalias", [hostname if port == "22" else f"[{hostname}]:{port}"])[0],
         proxy_command=_proxy_command(settings, hostname, port, user),
     )

@@ -1,4 +1,4 @@
-"""Runs roles on a host. ansible-runner forks, which gRPC does not survive, so it gets a process of its own."""
+"""Runs roles on a host. ansible-runner forks, which gRPC does not survive, so it gets its own process."""
 
 import getpass
 import json
@@ -31,6 +31,8 @@ class Step:
 class Outcome:
     owned: list[Tree]
     """What the roles reported as theirs, for `remote.snapshot`."""
+    shared: Tree
+    """What they found out for the stack's other host."""
     changed: list[str]
     """The names of the tasks that changed something, or would have."""
 
@@ -53,16 +55,29 @@ def _connection(host: Host) -> tuple[Tree, str]:
 
 def _request(site: Site, steps: Sequence[Step], python: str, *, root: bool, via_sudo: bool) -> Tree:
     inventory, known_hosts = _connection(site.host)
-    variables = {"hermes_stacks_root": root, "hermes_stacks_owner": site.owner, "stack_steps": [step.variables for step in steps]}
+    variables = {
+        "hermes_stacks_root": root,
+        "hermes_stacks_owner": site.owner,
+        "stack_steps": [step.variables for step in steps],
+    }
     tasks = []
     for index, step in enumerate(steps):
         tasks.append(
             {
-                "ansible.builtin.include_role": {"name": step.role, "tasks_from": "remove" if step.remove else "main"},
-                "vars": {f"{step.role}_{key}": f"{{{{ stack_steps[{index}]['{key}'] }}}}" for key in step.variables},
+                "ansible.builtin.include_role": {
+                    "name": step.role,
+                    "tasks_from": "remove" if step.remove else "main",
+                },
+                "vars": {
+                    f"{step.role}_{key}": f"{{{{ stack_steps[{index}]['{key}'] }}}}" for key in step.variables
+                },
             }
         )
-    play = {"hosts": "all", "gather_subset": ["!all", "!min", "distribution", "pkg_mgr"], "tasks": tasks}
+    play: Tree = {
+        "hosts": "all",
+        "gather_subset": ["!all", "!min", "distribution", "pkg_mgr"],
+        "tasks": tasks,
+    }
     if site.account:
         play["become"] = True
     elif via_sudo:  # Ansible runs as root; what is yours is still made as you
@@ -94,7 +109,8 @@ def run_steps(
     assert child.stdin
     assert child.stdout
     request = _request(site, steps, python, root=root, via_sudo=via_sudo) | {"check": check}
-    changed, failure, end = [], "Ansible ended without a result", {}
+    changed, failure = [], "Ansible ended without a result"
+    end: Tree = {}
     with child:  # the child cancels when its stdin closes, which also happens if we are killed
         child.stdin.write(json.dumps(request) + "\n")
         child.stdin.flush()
@@ -109,4 +125,4 @@ def run_steps(
             end = event if "status" in event else end
     if end.get("status") != "successful":
         raise StackError(f"On {site.host}: {failure}")
-    return Outcome(end["owned"], changed)
+    return Outcome(end["stats"].get("hermes_owned", []), end["stats"].get("hermes_shared", {}), changed)

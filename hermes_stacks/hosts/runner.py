@@ -31,7 +31,9 @@ def strategy_settings(version: str) -> dict[str, str]:
     series = tuple(map(int, version.split(".")[:2]))
     mitogen = find_spec("ansible_mitogen")
     if not (mitogen and mitogen.origin and _MITOGEN_SUPPORTS[0] <= series <= _MITOGEN_SUPPORTS[1]):
-        _emit(notice=f"Mitogen is not known to support Ansible {version}; using stock Ansible, which is slower.")
+        _emit(
+            notice=f"Mitogen is not known to support Ansible {version}; using stock Ansible, which is slower."
+        )
         return {}
     plugins = Path(mitogen.origin).parent / "plugins" / "strategy"
     return {"ANSIBLE_STRATEGY_PLUGINS": str(plugins), "ANSIBLE_STRATEGY": "mitogen_linear"}
@@ -56,15 +58,22 @@ def _reason(result: dict[str, Any]) -> str:
 
 class _Events:
     def __init__(self) -> None:
-        self.owned: list[Any] = []
+        self.stats: dict[str, Any] = {}
+        self._announcement = threading.Timer(0, _emit)
 
     def __call__(self, event: dict[str, Any]) -> bool:
         kind, data = event["event"], event.get("event_data", {})
         task = str(data.get("task", "")).rpartition(" : ")[2]
-        if kind == "playbook_on_task_start" and not data["task_action"].endswith(("_role", "_spec", "_tasks")):
-            _emit(task=task)
+        if kind == "playbook_on_task_start":
+            # A task starts before its condition is read, so one that is over at once is not announced.
+            self._announcement.cancel()
+            self._announcement = threading.Timer(0.4, _emit, kwargs={"task": task})
+            self._announcement.daemon = True
+            self._announcement.start()
+        elif kind == "runner_on_skipped":
+            self._announcement.cancel()
         elif kind == "runner_on_ok" and data["res"].get("changed"):
-            _emit(changed=task)
+            _emit(task=task, changed=task)
         elif kind == "runner_on_failed" and not data.get("ignore_errors"):
             refusal = data["task_action"].endswith(("assert", "fail"))
             _emit(failure=_reason(data["res"]) if refusal else f'"{task}" failed: {_reason(data["res"])}')
@@ -73,17 +82,27 @@ class _Events:
         elif kind in ("error", "verbose") and "ERROR" in event["stdout"]:
             _emit(failure=event["stdout"].strip())
         elif kind == "playbook_on_stats":
-            self.owned = data.get("artifact_data", {}).get("hermes_owned", [])
+            self.stats = data.get("artifact_data", {})
         return False  # nothing is kept on disk
 
 
 def _run(request: dict[str, Any], folder: Path, cancelled: threading.Event) -> None:
     inventory = {"all": {"hosts": {"stack-host": request["inventory"]}}}
-    for name, content in {"play.json": [request["play"]], "hosts.json": inventory, "vars.json": request["variables"]}.items():
+    for name, content in {
+        "play.json": [request["play"]],
+        "hosts.json": inventory,
+        "vars.json": request["variables"],
+    }.items():
         (folder / name).write_text(json.dumps(content))
     (folder / "known_hosts").write_text(request["known_hosts"])
     (folder / "ansible.cfg").touch()  # in place of the user's own
-    ssh = [*request["ssh_options"], "-o", f"UserKnownHostsFile={folder}/known_hosts", "-o", "HostKeyAlias=stack-host"]
+    ssh = [
+        *request["ssh_options"],
+        "-o",
+        f"UserKnownHostsFile={folder}/known_hosts",
+        "-o",
+        "HostKeyAlias=stack-host",
+    ]
     ssh += ["-o", "ServerAliveInterval=10", "-o", "ServerAliveCountMax=4"]
     events = _Events()
     result = ansible_runner.run(
@@ -110,7 +129,7 @@ def _run(request: dict[str, Any], folder: Path, cancelled: threading.Event) -> N
         cancel_callback=cancelled.is_set,
         quiet=True,
     )
-    _emit(status=result.status, owned=events.owned)
+    _emit(status=result.status, stats=events.stats)
 
 
 def main() -> None:

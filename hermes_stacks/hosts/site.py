@@ -3,15 +3,16 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, Self, TypeVar, cast
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
-from hermes_stacks.hosts.remote import claims
+from hermes_stacks.hosts.remote import claims, machine
 from hermes_stacks.spec.host import Host
+from hermes_stacks.spec.layout import Layout, with_home
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -19,7 +20,9 @@ R = TypeVar("R")
 _AS_ROOT = ("sh", "-c", 'if [ "$(id -u)" = 0 ]; then exec "$@"; else exec sudo -n -- "$@"; fi', "sh")
 # The system's Python, not one from a virtual environment that happens to be active.
 _PYTHON = ("sh", "-c", 'p=/usr/bin/python3; [ -x $p ] || p=python3; exec $p -I -S -c "$1"', "sh")
-_BOOT = "import sys,json;r=json.loads(sys.stdin.buffer.readline());exec(r['sources']['__main__'],{'request':r})"
+_BOOT = (
+    "import sys,json;r=json.loads(sys.stdin.buffer.readline());exec(r['sources']['__main__'],{'request':r})"
+)
 
 
 @cache
@@ -37,6 +40,15 @@ class Site:
     """`project/stack`."""
     machine: str | None = None
     """Once known, no operation runs on another machine at the same address."""
+
+    @classmethod
+    def of(cls, host: Host, layout: Layout, owner: str) -> Self:
+        return cls(host, layout.account, layout.policy, owner)
+
+    def resolved(self) -> tuple[Self, dict[str, Any]]:
+        """With the login's real home in its paths, and the host's facts."""
+        facts = self.call(machine.facts)
+        return replace(self, policy=with_home(self.policy, facts["home"]), machine=facts["id"]), facts
 
     def as_admin(self, command: Sequence[str]) -> list[str]:
         """Root with a dedicated account; otherwise there is nobody but the login."""
@@ -74,10 +86,14 @@ class Site:
     def _explain(self, stderr: str) -> str:
         if "sudo" in stderr:
             fix = "Run `sudo -v` first" if self.host.is_local else "Allow the login sudo without a password"
-            return f"A dedicated account needs root on {self.host} ({stderr}). {fix}, or set `host.sudo: false`."
+            return (
+                f"A dedicated account needs root on {self.host} ({stderr}). {fix}, or set `host.sudo: false`."
+            )
         if "python3" in stderr and "not found" in stderr:
             return f"{self.host} has no python3. Install it there."
-        return f"A command failed on {self.host}: {stderr.splitlines()[-1] if stderr else 'it gave no reason'}"
+        return (
+            f"A command failed on {self.host}: {stderr.splitlines()[-1] if stderr else 'it gave no reason'}"
+        )
 
     def call(self, function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         """Runs a function of `hosts.remote` on the host, in one command. Arguments travel on stdin."""

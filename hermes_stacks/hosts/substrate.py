@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+from hermes_stacks.assets import ROLES
 from hermes_stacks.hosts.playbook import Outcome, Progress, Step, run_steps
 from hermes_stacks.hosts.remote import claims, machine, running
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.trees import Tree
+
+DEEP = "HERMES_STACKS_DEEP"  # set, it adds Ansible's check mode to a refresh
 
 
 def _step(role: Tree) -> Step:
@@ -18,23 +21,35 @@ def _uses_root(site: Site, roles: list[Tree]) -> bool:
     return bool(site.account) or (site.host.sudo and site.call(machine.gets_root, probes))
 
 
-def converge(site: Site, roles: list[Tree], python: str, progress: Progress) -> list[Tree]:
-    """Returns what the roles own. With no roles, this is the removal."""
+def converge(site: Site, roles: list[Tree], python: str, progress: Progress) -> Outcome:
+    """With no roles, this is the removal."""
     with site.host_lock(on_wait=lambda: progress("Waiting for another stack's playbook on this host")):
         site.call(running.withdraw, site.policy, site.account, reset="attempt")
         wanted = {role["name"] for role in roles}
-        dropped = [role for role in site.call(claims.applied_roles, site.policy) if role["name"] not in wanted]
-        steps = [Step(role["name"], role["variables"], remove=True) for role in reversed(dropped)]
+        dropped = [
+            role for role in site.call(claims.applied_roles, site.policy) if role["name"] not in wanted
+        ]
+        removable = (
+            role for role in reversed(dropped) if (ROLES / role["name"] / "tasks/remove.yml").exists()
+        )
+        steps = [Step(role["name"], role["variables"], remove=True) for role in removable]
         steps += map(_step, roles)
         if not steps:
-            return []
+            return Outcome([], {}, [])
         site.call(claims.record_roles, site.policy, roles + dropped)
         outcome = run_steps(site, steps, python, progress, root=_uses_root(site, roles))
         site.call(claims.record_roles, site.policy, roles)
-        return outcome.owned
+        return outcome
 
 
 def rehearse(site: Site, roles: list[Tree], python: str) -> Outcome:
     """Ansible's check mode."""
     steps = list(map(_step, roles))
     return run_steps(site, steps, python, lambda _: None, root=_uses_root(site, roles), check=True)
+
+
+def with_peer(roles: list[Tree], peer: Tree) -> list[Tree]:
+    return [
+        role | {"variables": role["variables"] | {key: peer[key] for key in role["from_peer"]}}
+        for role in roles
+    ]

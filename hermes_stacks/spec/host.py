@@ -1,12 +1,12 @@
-"""The machine that Hermes runs on, the account that runs it, and how it gets there."""
+"""A machine, and how to log in to it."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator
 
-from hermes_stacks.spec.base import Invalid, Section, one_of
-from hermes_stacks.spec.text import HostPath, Text, UserName, Version, Word, matching
+from hermes_stacks.spec.base import Section
+from hermes_stacks.spec.text import Text, Word, matching
 from hermes_stacks.spec.units import Port
 
 Address = Annotated[Text, matching(r"[\w:][\w.:-]*", "a host name or address", "gw1.example.com")]
@@ -53,33 +53,3 @@ def _host_from_text(value: Any) -> Any:
 
 
 HostField = Annotated[Host, BeforeValidator(_host_from_text, json_schema_input_type=str | Host)]
-
-
-class Account(Section):
-    mode: Annotated[Literal["dedicated", "current"], one_of("dedicated", "current")] | None = None
-    """`dedicated` is a locked account for this stack; `current` is you, and separates nobody from you.
-    Default: `current` on `local` and without sudo, else `dedicated`."""
-    name: UserName | None = None
-    """The dedicated account's name. Default: `hermes-STACK`, cut to 32 characters."""
-
-
-class Install(Section):
-    pypi: Version | None = None
-    """Install this release from PyPI."""
-    existing: HostPath | None = None
-    """Use the `hermes` command at this path."""
-    version: Version | None = None
-    """The version that `existing` is. The proof holds the host to it."""
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if bool(self.pypi) == bool(self.existing) or bool(self.pypi) == bool(self.version):
-            raise Invalid(
-                "must name one source and its version",
-                'write {pypi: "0.19.0"} or {existing: PATH, version: V}',
-            )
-        return self
-
-    @property
-    def release(self) -> str:
-        return self.pypi or self.version or ""

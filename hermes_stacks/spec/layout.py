@@ -28,6 +28,10 @@ class Layout:
     workspace: str
     tmp: str
 
+    @property
+    def engine(self) -> str:
+        return f"{self.data}/engine"
+
     def expand(self, path: str) -> str:
         return self.account_home + path[1:] if path.startswith("~") else path
 
@@ -58,4 +62,19 @@ def layout_of(name: str, stack: Stack, login_home: str = LOGIN_HOME) -> Layout:
         home=mine(stack.home or f"~/.hermes/profiles/{name}"),
         workspace=mine(stack.workspace.path or f"~/hermes-workspaces/{name}"),
         tmp=mine(f"~/.local/state/hermes-stacks/{name}/tmp"),
+    )
+
+
+def target_layout_of(name: str, stack: Stack) -> Layout:
+    """No stack's name has a dot, so these never meet a Hermes host's folders on the same machine."""
+    data = f"/var/lib/hermes-stacks/{name}.target"
+    return Layout(
+        account=(stack.ssh and stack.ssh.user) or f"sandbox-{name}"[:32],
+        account_home=f"{data}/account",
+        policy=f"/etc/hermes-stacks/{name}.target",
+        data=data,
+        software="/opt/hermes-stacks",
+        home="",
+        workspace=stack.workspace.path or f"{data}/workspace",
+        tmp=f"{data}/tmp",
     )

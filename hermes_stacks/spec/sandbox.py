@@ -25,11 +25,18 @@ class Image(Section):
     """A file from `docker save`, on this machine, relative to the project."""
     build: Word | None = None
     """A folder with a Dockerfile, on this machine, relative to the project."""
+    push: ImageReference | None = None
+    """Builds `build` on this machine, pushes it here, and uses it by digest. A registry's login is in the
+    secrets REGISTRY_USERNAME and REGISTRY_PASSWORD, which never reach the host."""
+    platform: Annotated[Text, matching(r"linux/[a-z0-9/]+", "a platform", "linux/arm64")] = "linux/amd64"
+    """What `push` builds for."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if sum(map(bool, (self.reference, self.archive, self.build))) != 1:
             raise Invalid("must name one source", "write a reference, {archive: FILE} or {build: PATH}")
+        if self.push and (not self.build or "@" in self.push):
+            raise Invalid("`push` names where a build goes", "write {build: PATH, push: REGISTRY/NAME:TAG}")
         return self
 
 

@@ -4,11 +4,17 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field
 
+from hermes_stacks.spec.account import Account
 from hermes_stacks.spec.agent import Approvals, Model, Settings
 from hermes_stacks.spec.base import Invalid, Section, one_of
 from hermes_stacks.spec.blocks.bubblewrap import Bubblewrap
+from hermes_stacks.spec.blocks.clouds import Cloud, Daytona, Modal, Vercel
 from hermes_stacks.spec.blocks.docker import Docker
-from hermes_stacks.spec.host import Account, Host, HostField, Install
+from hermes_stacks.spec.blocks.singularity import Singularity
+from hermes_stacks.spec.blocks.ssh import Ssh
+from hermes_stacks.spec.gateway import Gateway
+from hermes_stacks.spec.host import Host, HostField
+from hermes_stacks.spec.install import Install
 from hermes_stacks.spec.sandbox import ImageField, Limits, LimitsField, Mount, Workspace, WorkspaceField
 from hermes_stacks.spec.text import HostPath
 from hermes_stacks.spec.units import Duration
@@ -16,8 +22,11 @@ from hermes_stacks.spec.variables import Encrypted, SecretName, VariableName, Va
 
 SCHEMA = 1
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,63}"  # what Hermes accepts as a profile
-BackendName = Literal["local", "bubblewrap", "docker"]
-_BACKEND_ALIASES = {"bwrap": "bubblewrap"}
+BackendName = Literal[
+    "local", "bubblewrap", "docker", "ssh", "singularity", "modal", "daytona", "vercel_sandbox"
+]
+BACKEND_NAMES: tuple[str, ...] = get_args(BackendName)
+_BACKEND_ALIASES = {"bwrap": "bubblewrap", "apptainer": "singularity", "vercel": "vercel_sandbox"}
 
 
 def _known_schema(schema: int) -> int:
@@ -31,7 +40,7 @@ class Stack(Section):
     """The format of this file."""
     extends: list[str] = []
     """Presets from stacks/presets, merged in order, before this file."""
-    backend: Annotated[BackendName, one_of(*get_args(BackendName), aliases=_BACKEND_ALIASES)]
+    backend: Annotated[BackendName, one_of(*BACKEND_NAMES, aliases=_BACKEND_ALIASES)]
     """Where the agent's commands run."""
     host: HostField = Field(default_factory=lambda: Host(address="local"))
     """Where Hermes runs: `local` (default), an ssh_config alias, or `user@address:port`."""
@@ -61,6 +70,10 @@ class Stack(Section):
     """The model that Hermes talks to."""
     approvals: Approvals = Field(default_factory=Approvals)
     """What the agent may do without asking."""
+    gateway: Gateway | None = None
+    """Runs Hermes's gateway as a service, for these platforms."""
+    user_namespaces: Annotated[Literal["program", "host"], one_of("program", "host")] = "program"
+    """Where the host restricts them: permit the one `program`, or change the whole `host`'s switch."""
     settings: Settings = {}
     """Any other key of Hermes's config.yaml. A value may be {secret: NAME}."""
     secrets: dict[SecretName, Encrypted] = {}
@@ -70,6 +83,16 @@ class Stack(Section):
     """For the `bubblewrap` backend."""
     docker: Docker = Field(default_factory=Docker)
     """For the `docker` backend."""
+    ssh: Ssh | None = None
+    """For the `ssh` backend."""
+    singularity: Singularity = Field(default_factory=Singularity)
+    """For the `singularity` backend."""
+    modal: Modal = Field(default_factory=Modal)
+    """For the `modal` backend."""
+    daytona: Daytona = Field(default_factory=Daytona)
+    """For the `daytona` backend."""
+    vercel_sandbox: Vercel = Field(default_factory=Vercel)
+    """For the `vercel_sandbox` backend."""
 
     @property
     def dedicated(self) -> bool:
@@ -78,8 +101,19 @@ class Stack(Section):
         return self.host.sudo and not self.host.is_local
 
     @property
+    def ports(self) -> list[int]:
+        """That the stack listens on."""
+        return [self.gateway.api.port] if self.gateway and self.gateway.api else []
+
+    @property
+    def cloud(self) -> Cloud:
+        block = getattr(self, self.backend, None)
+        return block if isinstance(block, Cloud) else Cloud()
+
+    @property
     def local_sources(self) -> dict[str, str]:
         """The files and folders of this machine that get uploaded, by their key."""
         image = self.image
         sources = {"image.archive": image and image.archive, "image.build": image and image.build}
-        return {key: path for key, path in sources.items() if path}
+        uploads = self.singularity.local_sources | (self.install.local_sources if self.install else {})
+        return {key: path for key, path in sources.items() if path} | uploads

@@ -10,7 +10,7 @@ from hermes_stacks.spec.text import Text, as_text, matching
 
 # These steer Hermes's own process, which loads everything in .env.
 _STEERING = re.compile(
-    r"_?(TERMINAL|HERMES|LD|DYLD|XDG|APPTAINER|SINGULARITY)_.*|PYTHON.*|.*_ALLOW_ALL_USERS"
+    r"_?(TERMINAL|HERMES|LD|DYLD|XDG|APPTAINER|SINGULARITY)_.*|PYTHON.*|.*_(ALLOW_ALL|ALLOWED)_USERS"
     r"|PATH|HOME|TMPDIR|BASH_ENV|DOCKER_HOST|DOCKER_CONTEXT|CONTAINER_HOST"
 )
 

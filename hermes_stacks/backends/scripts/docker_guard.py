@@ -36,7 +36,7 @@ class Guard:
     def __init__(self, policy: dict[str, Any]) -> None:
         self.policy = policy
         self.home = Path(policy["home"]).resolve()
-        self.engine: str = policy["engine"]
+        self.engine: list[str] = policy["engine"]
         self.stack_label = "hermes-stacks.home=" + _digest(policy["home"])
         self.policy_label = "hermes-stacks.policy=" + _digest(json.dumps(policy, sort_keys=True))
 
@@ -89,13 +89,17 @@ class Guard:
             *rest,
         ]
 
-    def containers(self, *labels: str) -> list[str]:
-        filters = [f"--filter=label={label}" for label in (self.stack_label, *labels)]
-        return subprocess.check_output([self.engine, "ps", "-aq", *filters], text=True).split()
+    def containers(self, *labels: str, every: bool = False) -> list[str]:
+        """On an engine of the stack's own, `every` container is the stack's, whoever made it."""
+        filters = [f"--filter=label={label}" for label in (*([] if every else [self.stack_label]), *labels)]
+        return subprocess.check_output([*self.engine, "ps", "-aq", *filters], text=True).split()
 
     def remove(self, *labels: str) -> None:
-        if found := self.containers(*labels):
-            subprocess.run([self.engine, "rm", "-f", "-v", *found], check=True, stdout=subprocess.DEVNULL)
+        if found := self.containers(*labels, every=self.policy["rootless"]):
+            at_once = ["--time=0"] if self.engine[0] == "podman" else []
+            subprocess.run(
+                [*self.engine, "rm", "-f", "-v", *at_once, *found], check=True, stdout=subprocess.DEVNULL
+            )
 
     def discard(self, task: str) -> None:
         self.remove(f"hermes-task-id={task}")
@@ -103,7 +107,7 @@ class Guard:
         shutil.rmtree(folder, ignore_errors=True)
         if folder.exists():  # what the container's root made, only a container can delete
             mount = ["--network=none", f"--volume={folder}:/gone", "--user=0", "--entrypoint=rm"]
-            command = [self.engine, "run", "--rm", *mount, self.policy["image"], "-rf", "/gone/home"]
+            command = [*self.engine, "run", "--rm", *mount, self.policy["image"], "-rf", "/gone/home"]
             subprocess.run(command, check=True)
             shutil.rmtree(folder)
 
@@ -111,14 +115,14 @@ class Guard:
 def main(arguments: list[str]) -> None:
     guard = Guard(json.loads(Path(sys.argv[0] + ".json").read_text("utf-8")))
     socket = Path(f"/run/user/{os.getuid()}/docker.sock")
-    own_daemon = guard.policy["rootless"] and guard.engine == "docker"
+    own_daemon = guard.policy["rootless"] and guard.engine == ["docker"]
     if own_daemon:
         os.environ.update(DOCKER_HOST=f"unix://{socket}", DOCKER_CONTEXT="")
     command, *rest = arguments or ["help"]
     if command == "list-sandboxes":
-        print(*guard.containers(), sep="\n")
+        print(*guard.containers(every=guard.policy["rootless"]), sep="\n")
     elif command == "remove-sandboxes":
-        if shutil.which(guard.engine) and (socket.exists() or not own_daemon):
+        if shutil.which(guard.engine[0]) and (socket.exists() or not own_daemon):
             guard.remove()
     elif command == "discard-task":
         guard.discard(rest[0])
@@ -127,7 +131,7 @@ def main(arguments: list[str]) -> None:
             rest = guard.run_arguments(rest)
         elif command == "ps":
             rest = [f"--filter=label={guard.policy_label}", *rest]
-        os.execvp(guard.engine, [guard.engine, command, *rest])
+        os.execvp(guard.engine[0], [*guard.engine, command, *rest])
 
 
 if __name__ == "__main__":

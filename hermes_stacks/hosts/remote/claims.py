@@ -7,6 +7,7 @@ import fcntl
 import os
 import pwd
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -52,13 +53,17 @@ def _refuse_collisions(policy: Path, wanted: dict[str, Any]) -> None:
             if other["account"] != wanted["account"]:
                 raise Refused(f"this stack's files belong to {other['account']}. Keep that `account.name`.")
             continue
-        taken = [f"the account {wanted['account']}"] if wanted["account"] and wanted["account"] == other["account"] else []
+        taken = (
+            [f"the account {wanted['account']}"]
+            if wanted["account"] and wanted["account"] == other["account"]
+            else []
+        )
         for kind, path in {**wanted["paths"], **wanted["mounts"]}.items():
             # Your own stacks may share a workspace; clients may not.
             theirs = [p for k, p in other["paths"].items() if wanted["account"] or "home" in (k, kind)]
             taken += [path for their_path in theirs if _overlap(path, their_path)]
         if other["active"]:
-            taken += [f"port {port}" for port in wanted["ports"] if port in other["ports"]]
+            taken += [thing for thing in wanted["exclusive"] if thing in other["exclusive"]]
         if taken:
             raise Refused(f"{taken[0]} collides with the stack {other['owner']}. Choose another.")
 
@@ -103,9 +108,13 @@ def claim(policy: str, wanted: dict[str, Any], own_folders: list[str]) -> None:
         _refuse_foreign_home(Path(home), owner)
     with _locked(policy, ".claims.lock"):
         _refuse_collisions(Path(policy), wanted)
+        earlier = record_of(policy, owner) or {"since": time.time(), "made": []}
+        # Only a folder that had nothing in it is ever the stack's to purge.
+        empty = [path for path in wanted["paths"].values() if not (os.path.isdir(path) and os.listdir(path))]
+        kept = {"since": earlier["since"], "made": sorted({*earlier["made"], *empty})}
         for folder in filter(None, (policy, home, *own_folders)):
             Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
-        files.write_json(Path(policy) / RECORD, {"format": _FORMAT, "active": True, **wanted})
+        files.write_json(Path(policy) / RECORD, {"format": _FORMAT, "active": True, **kept, **wanted})
     if home:
         files.write_together({Path(home) / HOME_MARKER: (owner + "\n", 0o644)})
 
@@ -113,6 +122,13 @@ def claim(policy: str, wanted: dict[str, Any], own_folders: list[str]) -> None:
 def record_of(policy: str, owner: str) -> dict[str, Any] | None:
     record = files.read_json(Path(policy) / RECORD)
     return record if record and record["owner"] == owner else None
+
+
+def used_by_others(policy: Path, path: str) -> bool:
+    others = (
+        files.read_json(record) for record in policy.parent.glob(f"*/{RECORD}") if record.parent != policy
+    )
+    return any(_overlap(path, theirs) for other in others for theirs in other["paths"].values())
 
 
 def missing(policy: str, owner: str, folders: list[str]) -> list[str]:

@@ -38,10 +38,12 @@ def require_safe_parents(path: str, account: str) -> None:
         user, group = _owner_names(status)
         writable = status.st_mode & stat.S_IWOTH or (group == account and status.st_mode & stat.S_IWGRP)
         if user == account or writable:
-            raise Refused(f"{account} could swap {path} for a link, as it can write to {parent}. Choose another path.")
+            raise Refused(
+                f"{account} could swap {path} for a link, as it can write to {parent}. Choose another path."
+            )
 
 
-def read_text(path: Path) -> str | None:
+def read_text(path: Path | str) -> str | None:
     """None unless it is a regular file; a link is never followed."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -57,7 +59,7 @@ def read_text(path: Path) -> str | None:
         os.close(descriptor)
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path | str) -> Any:
     try:
         return json.loads(read_text(path) or "null")
     except ValueError:

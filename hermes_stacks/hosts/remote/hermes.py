@@ -23,15 +23,20 @@ def _ask(command: list[str], account: str | None) -> str:
             known = account in (entry.pw_name for entry in pwd.getpwall())
             user = pwd.getpwnam(account if known else "nobody")
             os.chown(scratch, user.pw_uid, user.pw_gid)
-            environment = {"HERMES_HOME": scratch, "HOME": user.pw_dir, "PATH": "/usr/local/bin:/usr/bin:/bin"}
+            environment = {
+                "HERMES_HOME": scratch,
+                "HOME": user.pw_dir,
+                "PATH": "/usr/local/bin:/usr/bin:/bin",
+            }
             options = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": [], "env": environment}
         try:
-            return subprocess.run(
+            answer: str = subprocess.run(
                 command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120,
                 start_new_session=True, **options,
             ).stdout  # fmt: skip
         except (OSError, subprocess.TimeoutExpired):
             return ""
+        return answer
 
 
 def locate(command: str, account: str | None) -> dict[str, str]:
@@ -51,6 +56,6 @@ def locate(command: str, account: str | None) -> dict[str, str]:
         python = json.loads(runtime[0])[0] if runtime else ""
         version = _ask([path, "--version"], account)
     if not python or not (number := re.search(r"\d+\.\d+\.\d+", version)):
-        raise Refused(f"{path} does not answer as Hermes does{account and f' for {account}' or ''}. Repair it, or set `install`.")
+        raise Refused(f"{path} does not answer as Hermes does. Repair it, or set `install`.")
     found = re.search(r"^Install directory: (.+)$", version, re.MULTILINE)
     return {"command": path, "python": python, "version": number[0], "source": found[1] if found else ""}

@@ -10,8 +10,18 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
-_OLDEST_RELEASES = {"debian": 12, "ubuntu": 22, "fedora": 0, "rhel": 9, "centos": 9, "rocky": 9, "almalinux": 9, "ol": 9}
+_OLDEST_RELEASES = {
+    "debian": 12,
+    "ubuntu": 22,
+    "fedora": 0,
+    "rhel": 9,
+    "centos": 9,
+    "rocky": 9,
+    "almalinux": 9,
+    "ol": 9,
+}
 
 
 class Refused(Exception):
@@ -45,8 +55,14 @@ def why_unsupported() -> str | None:
     return None
 
 
-def facts() -> dict[str, str]:
-    return {"id": identity(), "home": os.path.expanduser("~"), "python": sys.executable}
+def facts() -> dict[str, Any]:
+    keys = sorted(Path("/etc/ssh").glob("ssh_host_*_key.pub"))
+    return {
+        "id": identity(),
+        "home": os.path.expanduser("~"),
+        "python": sys.executable,
+        "host_keys": [" ".join(key.read_text().split()[:2]) for key in keys if os.access(key, os.R_OK)],
+    }
 
 
 def _succeeds(command: list[str]) -> bool:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import subprocess
+import time
 from pathlib import Path
 
 from . import files
 from .machine import Refused
 
 STAMP = "proven"
+_START_SECONDS = 180
 
 
 def gateway_unit(policy: str) -> str:
@@ -18,16 +21,23 @@ def gateway_unit(policy: str) -> str:
 
 
 def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, start_new_session=True)
+    return subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, start_new_session=True
+    )
+
+
+def stop_gateway(policy: str) -> None:
+    if Path("/etc/systemd/system", gateway_unit(policy)).exists():
+        stopped = _run(["systemctl", "stop", gateway_unit(policy)])
+        if stopped.returncode:
+            raise Refused(f"the gateway did not stop: {stopped.stderr.strip()}")
 
 
 def withdraw(policy: str, account: str | None, reset: str = "no") -> None:
     """Before any change: no stamp, no gateway and, if `reset` is `required` or `attempt`, no live sandbox."""
     (Path(policy) / STAMP).unlink(missing_ok=True)
-    if account and Path("/etc/systemd/system", gateway_unit(policy)).exists():
-        stopped = _run(["systemctl", "stop", gateway_unit(policy)])
-        if stopped.returncode:
-            raise Refused(f"the gateway did not stop: {stopped.stderr.strip()}")
+    if account:
+        stop_gateway(policy)
     enter = Path(policy) / "enter"
     if reset != "no" and enter.exists():
         result = _run([*(["runuser", "-u", account, "--"] if account else []), str(enter), "--reset"])
@@ -38,7 +48,8 @@ def withdraw(policy: str, account: str | None, reset: str = "no") -> None:
 def fingerprint(paths: list[str]) -> str:
     """In the format of `sha256sum --check`."""
     return "".join(
-        f"{hashlib.sha256((files.read_text(Path(path)) or '').encode()).hexdigest()}  {path}\n" for path in paths
+        f"{hashlib.sha256((files.read_text(Path(path)) or '').encode()).hexdigest()}  {path}\n"
+        for path in paths
     )
 
 
@@ -54,3 +65,35 @@ def stamp_state(policy: str, paths: list[str]) -> str:
     if found is None:
         return "missing"
     return "current" if found == fingerprint(paths) else "outdated"
+
+
+def gateway_state(policy: str) -> str:
+    return _run(["systemctl", "is-active", gateway_unit(policy)]).stdout.strip()
+
+
+def _main_pid(unit: str) -> str:
+    return _run(["systemctl", "show", "--property=MainPID", "--value", unit]).stdout.strip()
+
+
+def _says_running(home: str, pid: str) -> bool:
+    try:
+        state = json.loads(files.read_text(Path(home) / "gateway_state.json") or "{}")
+        return bool(state["gateway_state"] == "running" and str(state["pid"]) == pid)
+    except (ValueError, KeyError, TypeError):
+        return False
+
+
+def start_gateway(policy: str, home: str) -> None:
+    """Returns once Hermes says that it runs. Its journal is not quoted, since it may hold secrets."""
+    unit = gateway_unit(policy)
+    _run(["systemctl", "restart", unit])
+    pid, deadline = _main_pid(unit), time.monotonic() + _START_SECONDS
+    while pid != "0" and _main_pid(unit) == pid:
+        # One that is alive and silent is still trying to reach a platform.
+        if _says_running(home, pid) or time.monotonic() > deadline:
+            return
+        time.sleep(0.3)
+    _run(["systemctl", "stop", unit])
+    raise Refused(
+        f"the gateway ended as it started, and is stopped. For the reason, run: journalctl -u {unit}"
+    )

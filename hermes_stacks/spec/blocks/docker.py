@@ -36,6 +36,8 @@ def _daemon_key(key: str) -> str:
 
 
 class Docker(Section):
+    runtime: Annotated[Literal["docker", "podman"], one_of("docker", "podman")] = "docker"
+    """The container engine. Podman is always rootless."""
     daemon: (
         Annotated[Literal["rootless", "system", "existing"], one_of("rootless", "system", "existing")] | None
     ) = None

@@ -1,0 +1,34 @@
+"""The roles that make a dedicated account, on Hermes's host and on a target alike."""
+
+from hermes_stacks.backends.base import Context, Role, Sandbox
+from hermes_stacks.backends.confinement import Confined, allowed_hosts, confinement_roles, needs_session
+from hermes_stacks.trees import Tree
+
+
+def _roles(context: Context, confined: Confined, more: Tree, *, session: bool) -> list[Role]:
+    layout = confined.layout
+    folders = {"data": layout.data, "policy": layout.policy, "hermes_home": layout.home}
+    folders |= {"workspace": layout.workspace} if confined.has_workspace else {}
+    roles = [Role("hermes_account", {"name": layout.account, **folders, **more})]
+    if session or needs_session(context.stack):
+        roles.append(Role("hermes_session", {"account": layout.account}))
+    return roles + confinement_roles(context.stack, confined)
+
+
+def account_roles(context: Context, sandbox: Sandbox) -> list[Role]:
+    if not context.layout.account:
+        return []
+    confined = Confined(
+        layout=context.layout,
+        has_workspace="host-workspace" in sandbox.guarantees,
+        has_engine=sandbox.engine,
+        allowed_hosts=allowed_hosts(context, sandbox),
+        connects_to=sandbox.connects_to,
+        own_ports=tuple(context.stack.ports),
+    )
+    groups = {"groups": list(sandbox.account_groups)}
+    return _roles(context, confined, groups, session=sandbox.session or bool(context.stack.gateway))
+
+
+def target_account_roles(context: Context, confined: Confined) -> list[Role]:
+    return _roles(context, confined, {"shell": "/bin/bash"}, session=False)

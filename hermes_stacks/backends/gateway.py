@@ -1,0 +1,102 @@
+"""Hermes's gateway as a hardened unit."""
+
+from collections.abc import Iterator
+
+from hermes_stacks.backends.base import Context, Role, Sandbox
+from hermes_stacks.backends.rules import missing_secret
+from hermes_stacks.errors import Problem
+from hermes_stacks.spec.stack import Stack
+
+_SECRETS = {
+    "telegram": "TELEGRAM_BOT_TOKEN",
+    "discord": "DISCORD_BOT_TOKEN",
+    "slack": "SLACK_BOT_TOKEN SLACK_APP_TOKEN",
+    "mattermost": "MATTERMOST_URL MATTERMOST_TOKEN",
+    "signal": "SIGNAL_HTTP_URL SIGNAL_ACCOUNT",
+    "email": "EMAIL_ADDRESS EMAIL_PASSWORD EMAIL_IMAP_HOST EMAIL_SMTP_HOST",
+    "api": "API_SERVER_KEY",
+}
+PLATFORM_HOSTS = {
+    "telegram": ["api.telegram.org"],
+    "discord": ["discord.com", "*.discord.gg", "cdn.discordapp.com"],
+    "slack": ["slack.com", "*.slack.com"],
+}
+_HARDENING = {
+    "NoNewPrivileges": "yes",
+    "CapabilityBoundingSet": "",
+    "ProtectSystem": "strict",
+    "ProtectHome": "tmpfs",
+    "PrivateTmp": "yes",
+    "ProtectProc": "invisible",
+    "RestrictNamespaces": "yes",
+    "RestrictSUIDSGID": "yes",
+    "RestrictRealtime": "yes",
+    "LockPersonality": "yes",
+    "ProtectKernelTunables": "yes",
+    "ProtectKernelModules": "yes",
+    "ProtectKernelLogs": "yes",
+    "ProtectHostname": "yes",
+}
+
+
+def hardening(sandbox: Sandbox) -> dict[str, str]:
+    left_out = sandbox.unit_cannot_have
+    return {} if "*" in left_out else {key: value for key, value in _HARDENING.items() if key not in left_out}
+
+
+def extras(stack: Stack) -> list[str]:
+    return ["messaging"] if stack.gateway else []
+
+
+def variables(stack: Stack) -> dict[str, str]:
+    if not (gateway := stack.gateway):
+        return {}
+    env = {}
+    for name, platform in gateway.platforms.items():
+        if platform.public:
+            env[f"{name.upper()}_ALLOW_ALL_USERS"] = "true"
+        else:
+            env[f"{name.upper()}_ALLOWED_USERS"] = ",".join(platform.allowed_users)
+    if gateway.api:
+        env |= {
+            "API_SERVER_ENABLED": "true",
+            "API_SERVER_HOST": "127.0.0.1",
+            "API_SERVER_PORT": str(gateway.api.port),
+        }
+    return env
+
+
+def problems(context: Context) -> Iterator[Problem]:
+    stack = context.stack
+    if not stack.gateway:
+        return
+    if not stack.dedicated:
+        yield Problem("gateway", "a service needs an account of its own", "add `account: {mode: dedicated}`")
+    if not stack.install:
+        yield Problem("gateway", "needs a known Hermes to run", "add `install`")
+    listed = [name for name, value in stack.gateway if value]
+    for name, secrets in _SECRETS.items():
+        if name in listed:
+            for secret in secrets.split():
+                yield from missing_secret(context, f"gateway.{name}", secret)
+        elif (secret := secrets.split()[0]) in stack.secrets:
+            yield Problem(
+                f"secrets.{secret}", f"would turn {name} on", f"add `gateway.{name}`, or remove the secret"
+            )
+
+
+def roles(context: Context, sandbox: Sandbox) -> list[Role]:
+    if not context.stack.gateway:
+        return []
+    layout = context.layout
+    writable = [layout.home, layout.data, *(mount.source for mount in context.mounts if mount.writable)]
+    writable += [layout.workspace] if "host-workspace" in sandbox.guarantees else []
+    variables = {
+        "name": context.name,
+        "account": layout.account,
+        "policy": layout.policy,
+        "writable": writable,
+        "readable": [mount.source for mount in context.mounts if not mount.writable],
+        "hardening": hardening(sandbox),
+    }
+    return [Role("hermes_gateway", variables)]

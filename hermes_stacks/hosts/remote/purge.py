@@ -1,0 +1,45 @@
+"""Deletes what `destroy` keeps."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import shutil
+import subprocess
+from pathlib import Path
+
+from . import claims, files
+from .machine import Refused
+
+
+def doomed(policy: str, owner: str, data: str) -> dict[str, list[str]]:
+    """`delete` has the stack's own folders; `keep` has those that had files before it came."""
+    if not (record := claims.record_of(policy, owner)):
+        return {"delete": [], "keep": []}
+    if record["active"]:
+        raise Refused("the stack is still up. Run `destroy` first.")
+    ours = [path for path in record["made"] if not claims.used_by_others(Path(policy), path)]
+    return {
+        "delete": [path for path in (*ours, data, policy) if os.path.lexists(path)],
+        "keep": [path for path in record["paths"].values() if path not in ours],
+    }
+
+
+def purge(policy: str, owner: str, data: str) -> None:
+    if not (record := claims.record_of(policy, owner)):
+        return
+    account, folders = record["account"], doomed(policy, owner, data)
+    for path in (path for path in folders["delete"] if path != policy):
+        if account:
+            files.require_safe_parents(path, account)
+        if os.path.lexists(path):
+            shutil.rmtree(path)
+    # While files of the account remain, its number must not go to a new one.
+    if account and not folders["keep"]:
+        with contextlib.suppress(KeyError):
+            if pwd.getpwnam(account).pw_gecos == f"hermes-stacks {owner}":
+                removal = subprocess.run(["userdel", account], capture_output=True, text=True)
+                if removal.returncode:
+                    raise Refused(f"the account could not be deleted: {removal.stderr.strip()}")
+    shutil.rmtree(policy)
