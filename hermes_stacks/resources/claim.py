@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import substrate
+from hermes_stacks.hosts.openssh import route_to
 from hermes_stacks.hosts.remote import claims, hermes, home, machine
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.resources.engine_link import show_progress, warn
@@ -38,13 +39,24 @@ class ClaimProvider(Provider):
 
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
         show_progress(inputs["urn"], "Connecting")
-        facts = replace(site_of(inputs), machine=before["machine"]["id"] if before else None).call(machine.facts)
+        facts = replace(site_of(inputs), machine=before["machine"]["id"] if before else None).call(
+            machine.facts
+        )
         inputs = with_home(inputs, facts["home"])
         if before:
             _refuse_stranding(inputs, before)
         site = site_of(inputs)
-        wanted = {key: inputs[key] for key in ("paths", "mounts", "ports")}
-        site.call(claims.claim, site.policy, wanted | {"owner": site.owner, "account": site.account}, inputs["own_folders"])
+        wanted = {key: inputs[key] for key in ("paths", "mounts")}
+        wanted["exclusive"] = inputs["exclusive"] + inputs.get("scopes", [])
+        site.call(
+            claims.claim,
+            site.policy,
+            wanted | {"owner": site.owner, "account": site.account},
+            inputs["own_folders"],
+        )
+        if not site.host.is_local:
+            route = route_to(site.host)
+            facts |= {"hostname": route.hostname, "port": route.port}
         return {"machine": facts, "hermes_version": _hermes_version(site, inputs)}
 
     def observe(self, state: Tree) -> Drift:
@@ -63,5 +75,7 @@ class ClaimProvider(Provider):
             warn(state["urn"], f"{site.host} has no record of this stack, so nothing was removed there.")
             return
         site.call(home.remove, site.policy, site.owner)
-        substrate.converge(site, [], state["machine"]["python"], lambda task: show_progress(state["urn"], task))
+        substrate.converge(
+            site, [], state["machine"]["python"], lambda task: show_progress(state["urn"], task)
+        )
         site.call(claims.release, site.policy, site.owner)

@@ -1,30 +1,23 @@
 """The one public component."""
 
+import json
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
 
 import pulumi
-from pulumi import dynamic
-from pulumi.output import contains_unknowns
 
-from hermes_stacks.backends.base import Context
-from hermes_stacks.backends.plan import Plan, make_plan, problems
+from hermes_stacks.backends.plan import Plan
 from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.hermes.env_values import secret_problems
-from hermes_stacks.project.loading import context_of
-from hermes_stacks.resources import inputs
-from hermes_stacks.resources.claim import ClaimProvider
-from hermes_stacks.resources.home import HomeProvider
-from hermes_stacks.resources.proof import ProofProvider
-from hermes_stacks.resources.provider import Provider, whole_numbers
-from hermes_stacks.resources.substrate import SubstrateProvider
+from hermes_stacks.resources import inputs, kinds
+from hermes_stacks.resources.image import pushed_image
+from hermes_stacks.resources.planning import refined, resolved_plan, shape_of
 from hermes_stacks.spec.layout import with_home
-from hermes_stacks.trees import Tree, map_scalars, merge
+from hermes_stacks.trees import Tree, merge
 
 _MESSAGE_ALREADY_SHOWN = 32  # Pulumi's exit code for it
+C = TypeVar("C", bound=kinds.Child)
 
 
 def stop(error: StackError) -> NoReturn:
@@ -33,44 +26,12 @@ def stop(error: StackError) -> NoReturn:
     sys.exit(_MESSAGE_ALREADY_SHOWN)
 
 
-class _Claim(dynamic.Resource, module="hermes", name="Claim"):
-    machine: pulumi.Output[Tree]
-    hermes_version: pulumi.Output[str]
-
-
-class _Substrate(dynamic.Resource, module="hermes", name="Substrate"):
-    revision: pulumi.Output[str]
-
-
-class _Home(dynamic.Resource, module="hermes", name="Home"):
-    revision: pulumi.Output[str]
-
-
-class _Proof(dynamic.Resource, module="hermes", name="Proof"):
-    revision: pulumi.Output[str]
-    checks: pulumi.Output[list[Tree]]
-
-
-def _stand_in(settings: Tree) -> Tree:
-    """The settings with a plausible value for each Output, to learn now which resources there will be."""
-
-    def is_late(value: Any) -> bool:
-        found: list[bool] = []
-        map_scalars(value, lambda item: found.append(isinstance(item, pulumi.Output)))
-        return any(found)
-
-    known = dict(settings)
-    if is_late(known.get("host")):
-        sudo = known["host"].get("sudo", True) if isinstance(known["host"], dict) else True
-        known["host"] = {"address": "pending.invalid", "sudo": sudo}
-    return dict(map_scalars(known, lambda item: "pending" if isinstance(item, pulumi.Output) else item))
-
-
 class HermesStack(pulumi.ComponentResource):
     """A prepared host, Hermes's two files, and proof that the sandbox holds.
 
-    `settings` has the keys of a stack file without `hermes:`. Outputs may stand for `host` or its parts,
-    for secrets, and for free text such as the values of `env`. `name` names the account and its folders.
+    `settings` has the keys of a stack file without `hermes:`. Outputs may stand for `host`, `ssh.target` or
+    their parts, for secrets, and for free text such as the values of `env`. `name` names the account and
+    its folders.
     """
 
     checks: pulumi.Output[list[Tree]]
@@ -79,6 +40,9 @@ class HermesStack(pulumi.ComponentResource):
     """What this stack does not protect against."""
     home: pulumi.Output[str]
     workspace: pulumi.Output[str]
+    """On the machine that runs the commands."""
+    launcher: pulumi.Output[str]
+    """Runs a command on the host with the stack's environment, as in `LAUNCHER hermes chat`."""
 
     def __init__(
         self,
@@ -90,66 +54,78 @@ class HermesStack(pulumi.ComponentResource):
         secrets = dict(secrets or {})
         values = merge({}, settings) | {"secrets": {key: {"secure": ""} for key in secrets}}
         try:
-            self._shape = make_plan(context_of(name, _stand_in(values), Path.cwd()))
+            self._shape = shape = shape_of(name, values)
             if refused := list(secret_problems({k: v for k, v in secrets.items() if isinstance(v, str)})):
                 raise InvalidStack(refused)
+            super().__init__("hermes-stacks:index:HermesStack", name, None, opts)
+            # One by one: a secret map would hide even the names from a preview.
+            self._secrets = {key: pulumi.Output.secret(value) for key, value in secrets.items()}
+            image = pushed_image(shape, self._secrets, self)
         except StackError as error:
             stop(error)
-        super().__init__("hermes-stacks:index:HermesStack", name, None, opts)
-        self._owner = f"{pulumi.get_project()}/{name}"
-        resolved = pulumi.Output.from_input(values).apply(whole_numbers)
-        offline = resolved.apply(self._plan_offline)
+        if shape.allowed_hosts is not None:
+            pulumi.log.info(f"{name} may reach: {', '.join(shape.allowed_hosts) or 'nothing'}", self)
+        resolved = pulumi.Output.from_input(values)
+        self._plan = resolved.apply(lambda known: resolved_plan(shape, known))
 
-        claim: _Claim = self._child(_Claim, ClaimProvider(), offline, inputs.claim_inputs)
-        plan = pulumi.Output.all(offline, claim.hermes_version).apply(self._plan_for_host, run_with_unknowns=True)
+        self._exclusive_scopes: pulumi.Input[list[str]] = []
+        claim = self._claim()
+        if not shape.stack.install:
+            self._plan = refined(self._plan, "host_version", claim.hermes_version)
+        if image is not None:
+            self._plan = refined(self._plan, "pushed_image", image)
         on_host = {"machine": claim.machine}
-        substrate: _Substrate = self._child(_Substrate, SubstrateProvider(), plan, inputs.substrate_inputs, on_host)
-        # One by one: a secret map would hide even the names from a preview.
-        hidden = {"secrets": {key: pulumi.Output.secret(value) for key, value in secrets.items()}}
-        home: _Home = self._child(_Home, HomeProvider(), plan, inputs.home_inputs, on_host | hidden, [substrate])
-        after = {"substrate": substrate.revision, "home": home.revision, "hermes": claim.hermes_version}
-        proof: _Proof = self._child(
-            _Proof, ProofProvider(), plan, inputs.proof_inputs, on_host | {"stack": resolved, "after": after}
+        substrates = self._substrates(claim)
+        given = {key: self._secrets[key] for key in sorted(set(shape.secret_env.values()))}
+        home = self._child(kinds.Home, inputs.home_inputs, on_host | {"secrets": given}, after=substrates)
+        after = {"revisions": [part.revision for part in (*substrates, home)], "hermes": claim.hermes_version}
+        proof = self._child(
+            kinds.Proof, inputs.proof_inputs, on_host | {"stack": resolved.apply(json.dumps), "after": after}
         )
+        if shape.stack.gateway:
+            self._child(kinds.Gateway, inputs.gateway_inputs, on_host | {"after": proof.revision})
 
-        layout = pulumi.Output.all(plan, claim.machine).apply(
-            lambda both: with_home([both[0].layout.home, both[0].layout.workspace], both[1]["home"])
-        )
+        def located(path_of: Callable[[Plan], str]) -> pulumi.Output[str]:
+            path = self._plan.apply(path_of)
+            return pulumi.Output.all(path, claim.machine["home"]).apply(lambda both: with_home(*both))
+
         self.checks = proof.checks
-        self.exposures = plan.apply(lambda known: known.exposures)
-        self.home, self.workspace = layout[0], layout[1]
+        self.exposures = self._plan.apply(lambda plan: plan.exposures)
+        self.home = located(lambda plan: plan.layout.home)
+        self.workspace = located(lambda plan: plan.workspace)
+        self.launcher = located(lambda plan: f"{plan.layout.policy}/enter")
         self.register_outputs({"home": self.home, "workspace": self.workspace})
 
-    def _plan_offline(self, values: Tree) -> Plan:
-        try:
-            stack = context_of(self._shape.name, values, Path.cwd(), self._shape.context.digests)
-        except StackError as error:
-            raise pulumi.RunError(str(error)) from None
-        return make_plan(stack)
+    def _claim(self) -> kinds.Claim:
+        if not (names := self._shape.sandbox.cloud_secrets):
+            return self._child(kinds.Claim, inputs.claim_inputs)
+        given = {"secrets": {name: self._secrets[name] for name in names}}
+        credential = self._child(kinds.Credential, inputs.credential_inputs, given)
+        self._exclusive_scopes = credential.exclusive_scopes
+        return self._child(kinds.Claim, inputs.claim_inputs, {"scopes": credential.exclusive_scopes})
 
-    @staticmethod
-    def _plan_for_host(known: Any) -> Any:
-        """Without `install`, the files are for the host's own Hermes. A first preview assumes the newest."""
-        plan, version = known if isinstance(known, list) else (known, None)
-        if not isinstance(plan, Plan) or plan.stack.install or contains_unknowns(version) or not version:
-            return plan
-        context: Context = replace(plan.context, host_version=version)
-        if found := problems(context):
-            raise pulumi.RunError(f"The host has Hermes {version}.\n{InvalidStack(found)}")
-        return make_plan(context)
+    def _substrates(self, claim: kinds.Claim) -> list[kinds.Substrate]:
+        if not self._shape.sandbox.target:
+            return [self._child(kinds.Substrate, inputs.substrate_inputs, {"machine": claim.machine})]
+        far = self._child(kinds.Claim, inputs.target_claim_inputs, after=[claim], suffix="-target")
+        near = self._child(
+            kinds.Substrate, inputs.substrate_inputs, {"machine": claim.machine, "peer": far.machine}
+        )
+        given = {"machine": far.machine, "peer": near.shared}
+        return [near, self._child(kinds.Substrate, inputs.target_substrate_inputs, given, suffix="-target")]
 
     def _child(
         self,
-        kind: type[dynamic.Resource],
-        provider: Provider,
-        plan: pulumi.Output[Plan],
+        kind: type[C],
         inputs_of: Callable[[Plan, str], Tree],
         more: Tree | None = None,
-        after: list[pulumi.Resource] | None = None,
-    ) -> Any:
-        name = self._shape.name
-        late = plan.apply(lambda known: inputs_of(known, self._owner))
-        props: Tree = {key: late[key] for key in inputs_of(self._shape, self._owner)} | (more or {})
-        props["urn"] = pulumi.create_urn(name, f"pulumi-python:{kind._resource_type_name}", self)
-        options = pulumi.ResourceOptions(parent=self, depends_on=after)
+        after: Sequence[pulumi.Resource] = (),
+        suffix: str = "",
+    ) -> C:
+        name, owner = self._shape.name + suffix, f"{pulumi.get_project()}/{self._shape.name}"
+        late = self._plan.apply(lambda plan: inputs_of(plan, owner))
+        props: Tree = {key: late[key] for key in inputs_of(self._shape, owner)} | (more or {})
+        # Its value alone: as an Output, it would make the child depend on its own parent.
+        props["urn"] = pulumi.create_urn(name, f"pulumi-python:{kind._resource_type_name}", self).future()
+        provider, options = kind.provider_class(), pulumi.ResourceOptions(parent=self, depends_on=list(after))
         return kind(provider, name, props | dict.fromkeys(provider.outputs), options)

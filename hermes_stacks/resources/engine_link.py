@@ -33,7 +33,9 @@ def _exit_with(engine: Any) -> None:
 def show_progress(urn: str, message: str) -> None:
     """On the resource's own row. In a provider, `pulumi.log` only writes to stderr."""
     with suppress(grpc.RpcError):
-        _engine().Log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=message, urn=urn, ephemeral=True))
+        _engine().Log(
+            engine_pb2.LogRequest(severity=engine_pb2.INFO, message=message, urn=urn, ephemeral=True)
+        )
 
 
 def warn(urn: str, message: str) -> None:

@@ -4,7 +4,10 @@ from dataclasses import asdict
 from functools import cache
 
 from hermes_stacks.assets import ROLES, content_digest
+from hermes_stacks.backends.base import Role, Target
 from hermes_stacks.backends.plan import Plan
+from hermes_stacks.spec.host import Host
+from hermes_stacks.spec.layout import Layout
 from hermes_stacks.trees import Tree, map_scalars, merge
 
 
@@ -13,35 +16,67 @@ def _roles_digest() -> str:
     return content_digest(ROLES)
 
 
-def _site(plan: Plan, owner: str) -> Tree:
-    layout = plan.layout
-    site = {"host": plan.stack.host.model_dump(), "account": layout.account, "policy": layout.policy, "owner": owner}
+def _site(host: Host, layout: Layout, owner: str) -> Tree:
+    site = {"host": host.model_dump(), "account": layout.account, "policy": layout.policy, "owner": owner}
     return {"site": merge({}, site)}
+
+
+def _own_site(plan: Plan, owner: str) -> Tree:
+    return _site(plan.stack.host, plan.layout, owner)
+
+
+def _roles(roles: list[Role]) -> Tree:
+    plain = [map_scalars(merge({}, asdict(role)), lambda value: value) for role in roles]  # no None, no tuple
+    return {"roles": plain, "roles_digest": _roles_digest()}
+
+
+def _target(plan: Plan) -> Target:
+    assert plan.sandbox.target
+    return plan.sandbox.target
 
 
 def claim_inputs(plan: Plan, owner: str) -> Tree:
     layout, install = plan.layout, plan.stack.install
     workspace = {"workspace": layout.workspace} if "host-workspace" in plan.sandbox.guarantees else {}
-    inputs = _site(plan, owner) | {
+    inputs = _own_site(plan, owner) | {
         "paths": {"home": layout.home, **workspace},
         "mounts": {f"mounts[{index}]": mount.source for index, mount in enumerate(plan.context.mounts)},
-        "ports": [],
+        "exclusive": [f"port {port}" for port in plan.stack.ports],
         # A dedicated account's folders come from its role.
         "own_folders": [] if layout.account else [layout.data, layout.tmp, *workspace.values()],
     }
     return inputs | ({} if install and not install.existing else {"hermes_command": plan.hermes_command})
 
 
-def role_inputs(plan: Plan) -> list[Tree]:
-    return [map_scalars(merge({}, asdict(role)), lambda value: value) for role in plan.roles]
+def target_claim_inputs(plan: Plan, owner: str) -> Tree:
+    target = _target(plan)
+    nothing_else: Tree = {"mounts": {}, "exclusive": [], "own_folders": []}
+    return (
+        _site(target.host, target.layout, owner)
+        | {"paths": {"workspace": target.layout.workspace}}
+        | nothing_else
+    )
 
 
 def substrate_inputs(plan: Plan, owner: str) -> Tree:
-    return _site(plan, owner) | {"roles": role_inputs(plan), "roles_digest": _roles_digest()}
+    return _own_site(plan, owner) | _roles(plan.roles)
+
+
+def target_substrate_inputs(plan: Plan, owner: str) -> Tree:
+    target = _target(plan)
+    return _site(target.host, target.layout, owner) | _roles(target.roles)
+
+
+def credential_inputs(plan: Plan, owner: str) -> Tree:
+    return _own_site(plan, owner) | {
+        "backend": plan.stack.backend,
+        "variables": plan.sandbox.env,
+        "exclusive": plan.stack.cloud.exclusive,
+    }
 
 
 def home_inputs(plan: Plan, owner: str) -> Tree:
-    return _site(plan, owner) | {
+    return _own_site(plan, owner) | {
         "name": plan.name,
         "home": plan.layout.home,
         "config": plan.config,
@@ -55,4 +90,12 @@ def proof_inputs(plan: Plan, owner: str) -> Tree:
     layout = plan.layout
     stamped = [f"{layout.home}/config.yaml", f"{layout.home}/.env"]
     stamped += [f"{layout.policy}/{name}" for name in sorted(plan.policy_files)]
-    return _site(plan, owner) | {"name": plan.name, "digests": dict(plan.context.digests), "stamped": stamped}
+    return _own_site(plan, owner) | {
+        "name": plan.name,
+        "digests": dict(plan.context.digests),
+        "stamped": stamped,
+    }
+
+
+def gateway_inputs(plan: Plan, owner: str) -> Tree:
+    return _own_site(plan, owner) | {"home": plan.layout.home}

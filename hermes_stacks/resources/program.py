@@ -15,5 +15,6 @@ def main() -> None:
         stop(error)
     decrypted = pulumi.Config("hermes").get_object("secrets") or {}
     stack = HermesStack(name, values, {key: str(decrypted[key]) for key in values.get("secrets", {})})
-    for output in ("home", "workspace", "checks", "exposures"):
+    for output in ("home", "workspace", "launcher", "checks", "exposures"):
         pulumi.export(output, getattr(stack, output))
+    pulumi.export("exclusive_scopes", stack._exclusive_scopes)

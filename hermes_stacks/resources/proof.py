@@ -1,14 +1,23 @@
 """Runs the checks whenever anything below has changed, and leaves a stamp of what was proven."""
 
+import json
 from dataclasses import asdict
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.remote import running
 from hermes_stacks.proof.request import Request
+from hermes_stacks.proof.results import Report
 from hermes_stacks.proof.run import prove
-from hermes_stacks.resources.engine_link import show_progress
+from hermes_stacks.resources.engine_link import show_progress, warn
 from hermes_stacks.resources.provider import Drift, Provider, new_revision, site_of
 from hermes_stacks.trees import Tree
+
+
+def _not_proven(report: Report, *, has_gateway: bool) -> StackError:
+    stopped = " Its gateway is stopped, and stays so until a proof passes." if has_gateway else ""
+    lines = [f"{result.id}: {result.detail}\n    fix: {result.fix}" for result in report.failures]
+    heading = f"The sandbox of {report.stack} is NOT proven.{stopped}"
+    return StackError("\n".join(filter(None, [heading, report.error, *lines])))
 
 
 class ProofProvider(Provider):
@@ -18,19 +27,21 @@ class ProofProvider(Provider):
         site, stamped = site_of(inputs), inputs["stamped"]
         site.call(running.withdraw, site.policy, site.account)
         fingerprint = site.call(running.fingerprint, stamped)
-        request = Request(inputs["name"], site.owner, inputs["stack"], inputs["digests"])
-        results = prove(request, lambda sentence: show_progress(inputs["urn"], sentence))
-        if failures := [result for result in results if result.status == "failed"]:
-            lines = [f"{result.id}: {result.detail}\n    fix: {result.fix}" for result in failures]
-            stopped = " Its gateway is stopped, and stays so until a proof passes." if "gateway" in inputs["stack"] else ""
-            raise StackError("\n".join([f"The sandbox of {inputs['name']} is NOT proven.{stopped}", *lines]))
+        request = Request(
+            inputs["name"], site.owner, json.loads(inputs["stack"]), inputs["digests"], during_up=True
+        )
+        report = prove(request, lambda sentence: show_progress(inputs["urn"], sentence))
+        if not report.ok:
+            raise _not_proven(report, has_gateway="gateway" in request.values)
+        for warning in report.warnings:
+            warn(inputs["urn"], warning)
         site.call(running.stamp, site.policy, site.account, stamped, fingerprint)
-        return {"revision": new_revision(), "checks": list(map(asdict, results))}
+        return {"revision": new_revision(), "checks": list(map(asdict, report.checks))}
 
     def observe(self, state: Tree) -> Drift:
         site = site_of(state)
         stamp = site.call(running.stamp_state, site.policy, state["stamped"])
         # Only a gateway needs the files byte for byte; otherwise Home's comparison by meaning is enough.
-        if stamp == "missing" or (stamp == "outdated" and "gateway" in state["stack"]):
+        if stamp == "missing" or (stamp == "outdated" and "gateway" in json.loads(state["stack"])):
             return {"the stamp of the last proof": f"is {stamp}"}
         return {}

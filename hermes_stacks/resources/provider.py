@@ -18,20 +18,24 @@ from hermes_stacks.trees import Tree, map_scalars
 Drift = dict[str, str]
 
 
-def whole_numbers(value: Any) -> Any:
+def _whole_numbers(value: Any) -> Any:
     """The engine hands every number over as a float."""
-    return map_scalars(value, lambda item: int(item) if isinstance(item, float) and item.is_integer() else item)
+    return map_scalars(
+        value, lambda item: int(item) if isinstance(item, float) and item.is_integer() else item
+    )
 
 
 def _usable(state: Tree) -> Tree:
-    state = whole_numbers(state)
+    state = _whole_numbers(state)
     return dict(with_home(state, state["machine"]["home"])) if "machine" in state else state
 
 
 def site_of(state: Tree) -> Site:
     site = state["site"]
     machine = state.get("machine", {}).get("id")
-    return Site(Host.model_validate(site["host"]), site.get("account"), site["policy"], site["owner"], machine)
+    return Site(
+        Host.model_validate(site["host"]), site.get("account"), site["policy"], site["owner"], machine
+    )
 
 
 def new_revision() -> str:
@@ -73,7 +77,9 @@ class Provider(dynamic.ResourceProvider, ABC):
 
     def read(self, id_: str, props: Tree) -> dynamic.ReadResult:
         """Drift becomes an input that the program does not have, which a preview shows and `up` removes."""
-        with _message_only("\nIf the stack file now has a new address or key, run once with --refresh=false."):
+        with _message_only(
+            "\nIf the stack file now has a new address or key, run once with --refresh=false."
+        ):
             drift = self.observe(_usable(props))
         inputs = {key: value for key, value in props.items() if key not in self.outputs}
         return dynamic.ReadResult(id_, props, inputs=inputs | ({"drift": drift} if drift else {}))

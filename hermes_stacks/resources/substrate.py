@@ -1,5 +1,7 @@
 """What Ansible prepares on one host. The claim's deletion removes it."""
 
+import os
+
 from hermes_stacks.hosts import substrate
 from hermes_stacks.hosts.remote import snapshot
 from hermes_stacks.resources.engine_link import show_progress
@@ -7,14 +9,26 @@ from hermes_stacks.resources.provider import Drift, Provider, new_revision, site
 from hermes_stacks.trees import Tree
 
 
+def _roles(state: Tree) -> list[Tree]:
+    return substrate.with_peer(state["roles"], state.get("peer", {}))
+
+
 class SubstrateProvider(Provider):
-    outputs = ("revision", "owned", "snapshot")
+    outputs = ("revision", "owned", "snapshot", "shared")
 
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
         site, python = site_of(inputs), inputs["machine"]["python"]
-        owned = substrate.converge(site, inputs["roles"], python, lambda task: show_progress(inputs["urn"], task))
-        return {"revision": new_revision(), "owned": owned, "snapshot": site.call(snapshot.take, owned)}
+        done = substrate.converge(
+            site, _roles(inputs), python, lambda task: show_progress(inputs["urn"], task)
+        )
+        state = site.call(snapshot.take, done.owned)
+        return {"revision": new_revision(), "owned": done.owned, "snapshot": state, "shared": done.shared}
 
     def observe(self, state: Tree) -> Drift:
-        found, left = site_of(state).call(snapshot.take, state["owned"]), state["snapshot"]
-        return {name: f"is {now}, was {left[name]}" for name, now in found.items() if now != left[name]}
+        site, left = site_of(state), state["snapshot"]
+        found = site.call(snapshot.take, state["owned"])
+        drift = {name: f"is {now}, was {left[name]}" for name, now in found.items() if now != left[name]}
+        if os.environ.get(substrate.DEEP) and state["roles"]:
+            tasks = substrate.rehearse(site, _roles(state), state["machine"]["python"]).changed
+            drift |= {f'the task "{task}"': "would change something" for task in tasks}
+        return drift

@@ -1,0 +1,95 @@
+"""Declares checks, and says which of them a stack gets."""
+
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from importlib import import_module
+from pathlib import Path
+from typing import Literal, NoReturn, TypeVar
+
+import pytest
+
+from hermes_stacks.backends.base import Guarantee
+from hermes_stacks.backends.plan import Plan
+from hermes_stacks.proof.request import Request
+
+FOLDER = Path(__file__).parent / "checks"
+Condition = Callable[[Plan], object]
+F = TypeVar("F", bound=Callable[..., None])
+RUN_UP = "run `up` to repair it"
+
+
+@dataclass(frozen=True)
+class Check:
+    id: str
+    sentence: str
+    fix: str
+    when: Condition
+    stage: Literal["up", "verify"]
+
+    def applies(self, plan: Plan, request: Request) -> bool:
+        asked = not request.only or any(fnmatchcase(self.id, pattern) for pattern in request.only)
+        return asked and not (self.stage == "verify" and request.during_up) and bool(self.when(plan))
+
+
+_declared: dict[str, Check] = {}
+
+
+def check(
+    id: str,
+    sentence: str,
+    fix: str = RUN_UP,
+    *,
+    when: Condition = lambda plan: True,
+    stage: Literal["up", "verify"] = "up",
+) -> Callable[[F], F]:
+    """Makes a function a pytest test of the catalogue. One for the `verify` stage is left out of `up`."""
+
+    def declare(function: F) -> F:
+        _declared[id] = Check(id, sentence, fix, when, stage)
+        vars(function)["hermes_check"] = _declared[id]
+        return function
+
+    return declare
+
+
+def modules() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules([str(FOLDER)])]
+
+
+def all_checks() -> list[Check]:
+    for name in modules():
+        import_module(f"hermes_stacks.proof.checks.{name}")
+    return sorted(_declared.values(), key=lambda declared: declared.id)
+
+
+def fail(finding: str) -> NoReturn:
+    """Unlike `assert`, this never shows the values that were compared."""
+    pytest.fail(finding, pytrace=False)
+
+
+def expect(holds: object, finding: str) -> None:
+    if not holds:
+        fail(finding)
+
+
+def expect_none(findings: list[str]) -> None:
+    expect(not findings, "; ".join(findings))
+
+
+def control(works: object, what: str) -> None:
+    """A probe that fails everywhere would make every barrier look sound."""
+    expect(works, f"the probe proves nothing, because its control failed: {what}")
+
+
+def guarantees(guarantee: Guarantee) -> Condition:
+    return lambda plan: guarantee in plan.sandbox.guarantees
+
+
+def backend_is(name: str) -> Condition:
+    return lambda plan: plan.stack.backend == name
+
+
+def dedicated(plan: Plan) -> bool:
+    return plan.stack.dedicated

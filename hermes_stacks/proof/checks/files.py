@@ -1,0 +1,19 @@
+"""config.yaml, .env and the policy files, as they are on the host."""
+
+from hermes_stacks.proof.catalogue import check, expect_none
+from hermes_stacks.proof.subject import Subject
+
+
+@check(
+    "files.content",
+    "config.yaml, .env and the launchers say what the stack says, and nothing that overrides it.",
+)
+def files_match_the_stack(subject: Subject) -> None:
+    drift = subject.files.content_drift(subject.files.read())
+    expect_none([f"{name} {what}" for name, what in drift.items()])
+
+
+@check("files.modes", "No other account can read those files, and a dedicated account cannot change them.")
+def files_are_private(subject: Subject) -> None:
+    drift = subject.files.ownership_drift(subject.files.read())
+    expect_none([f"{name} {what}" for name, what in drift.items()])

@@ -1,0 +1,41 @@
+"""The gateway's unit."""
+
+from testinfra.host import Host
+
+from hermes_stacks.backends.gateway import hardening
+from hermes_stacks.backends.plan import Plan
+from hermes_stacks.hosts.remote import running
+from hermes_stacks.proof.catalogue import check, expect, expect_none
+from hermes_stacks.proof.observations import unit_properties
+from hermes_stacks.proof.subject import Subject
+
+
+@check(
+    "gateway.unit",
+    "The gateway's unit is hardened, runs as the account, and starts only on a proven configuration.",
+    "run `up`; remove overrides with `systemctl revert`",
+    when=lambda plan: plan.stack.gateway,
+)
+def unit_is_hardened(host: Host, plan: Plan) -> None:
+    found = unit_properties(host, running.gateway_unit(plan.layout.policy))
+    wanted = hardening(plan.sandbox) | {"User": plan.layout.account, "UnitFileState": "enabled"}
+    findings = [
+        f"{key} is {found.get(key) or 'unset'}" for key, value in wanted.items() if found.get(key) != value
+    ]
+    if f"{plan.layout.policy}/{running.STAMP}" not in found.get("ExecCondition", ""):
+        findings.append("it starts without looking at the stamp")
+    expect_none(findings)
+
+
+@check(
+    "gateway.running",
+    "The gateway is running, on the files that were proven.",
+    "run `up`; `journalctl -u hermes-stacks-STACK` has the gateway's own words",
+    when=lambda plan: plan.stack.gateway,
+    stage="verify",
+)
+def gateway_runs_proven(host: Host, subject: Subject) -> None:
+    site = subject.site
+    expect(host.service(running.gateway_unit(site.policy)).is_running, "it is not running")
+    stamp = site.call(running.stamp_state, site.policy, subject.files.paths)
+    expect(stamp == "current", f"the stamp of the last proof is {stamp}")

@@ -1,0 +1,141 @@
+"""What commands can reach, tried from inside a sandbox."""
+
+import hashlib
+import shlex
+
+from testinfra.host import Host
+
+from hermes_stacks.backends.plan import Plan
+from hermes_stacks.hermes.compare import parse_env
+from hermes_stacks.proof.catalogue import check, control, expect, expect_none, guarantees
+from hermes_stacks.proof.hermes_tools import HermesTools
+from hermes_stacks.proof.observations import process_status
+from hermes_stacks.proof.subject import Subject
+
+_LOOK_ABOVE = "run `up`; the checks above usually name the cause"
+
+
+def self_hosted(plan: Plan) -> bool:
+    return not plan.sandbox.cloud_secrets
+
+
+@check(
+    "sandbox.backend",
+    "Hermes runs a command, and the stack's backend answers.",
+    _LOOK_ABOVE,
+    when=self_hosted,
+)
+def backend_answers(hermes: HermesTools, sandbox: Host, plan: Plan, nonce: str) -> None:
+    answer = sandbox.run("echo %s", nonce).stdout
+    expect(answer == nonce, f"the answer was: {answer[:300]}")
+    kind = hermes.environment()["kind"]
+    expect(plan.stack.backend in kind.lower(), f"the command ran in Hermes's {kind}")
+
+
+@check(
+    "sandbox.home",
+    "Commands cannot read the Hermes home, with its secrets and memory.",
+    _LOOK_ABOVE,
+    when=guarantees("isolated"),
+)
+def home_is_out_of_reach(sandbox: Host, account: Host, plan: Plan) -> None:
+    home = plan.layout.home
+    paths = [f"{home}/{name}" for name in (".env", "config.yaml", ".hermes-stacks-owner")]
+    readable = (
+        'for path in %s %s %s /etc/passwd; do if [ -s "$path" -a -r "$path" ]; then echo "$path"; fi; done'
+    )
+    control(paths[2] in account.run(readable, *paths).stdout, "Hermes's own account cannot read its home")
+    found = sandbox.run(readable, *paths).stdout.splitlines()
+    control("/etc/passwd" in found, "the sandbox read no file at all")
+    expect_none([f"a command can read {path}" for path in found if path in paths])
+
+
+@check(
+    "sandbox.tools",
+    "Hermes's file and code tools work in the sandbox too.",
+    _LOOK_ABOVE,
+    when=guarantees("isolated-tools"),
+)
+def tools_are_confined(hermes: HermesTools, sandbox: Host, plan: Plan, nonce: str) -> None:
+    marker, inside = f"{plan.layout.home}/.hermes-stacks-owner", f"/tmp/{nonce}"
+    sandbox.run("echo inside > %s", inside)
+    try:
+        control(
+            "inside" in str(hermes.read_file(inside).get("content")), "read_file missed a file of the sandbox"
+        )
+        expect(not hermes.read_file(marker).get("content"), "read_file read a file of the host")
+        if sandbox.exists("python3"):  # without it, Hermes has no code tool here
+            code = f"import os; print('saw', os.path.exists({inside!r}), os.path.exists({marker!r}))"
+            seen = str(hermes.run_code(code).get("output"))
+            control("saw True" in seen, "execute_code missed a file of the sandbox")
+            expect("saw True False" in seen, "execute_code saw a file of the host")
+    finally:
+        sandbox.run("rm -f %s", inside)
+
+
+@check(
+    "sandbox.secrets",
+    "Commands are given no secret that `env` does not list.",
+    "run `up`; check that the image and the login files do not set it",
+    when=lambda plan: guarantees("only-listed-variables")(plan) and plan.stack.secrets,
+)
+def secrets_stay_outside(sandbox: Host, plan: Plan) -> None:
+    names = sandbox.run("compgen -e").stdout.split()
+    control("PATH" in names, "the sandbox listed no variable")
+    expect_none(
+        [
+            f"commands have {name}"
+            for name in plan.stack.secrets
+            if name in names and name not in plan.stack.env
+        ]
+    )
+
+
+@check(
+    "sandbox.variables",
+    "Every variable in `env` arrives unchanged.",
+    _LOOK_ABOVE,
+    when=lambda plan: plan.stack.env,
+)
+def variables_arrive(hermes: HermesTools, sandbox: Host, subject: Subject, plan: Plan) -> None:
+    on_host = parse_env(subject.files.read()[subject.files.env_path]["text"])
+    secret = {name: on_host.get(source, "") for name, source in plan.context.secret_variables.items()}
+    wanted = plan.context.plain_variables | secret
+    digests = "; ".join(f"printenv {shlex.quote(name)} | sha256sum" for name in wanted)
+    found = dict(zip(wanted, sandbox.run(digests).stdout.splitlines(), strict=False))
+    expect_none(
+        [
+            f"{name} is missing or has another value"
+            for name, value in wanted.items()
+            if not found.get(name, "").startswith(hashlib.sha256(f"{value}\n".encode()).hexdigest())
+        ]
+    )
+
+
+@check(
+    "sandbox.processes",
+    "Commands cannot see or signal the host's processes.",
+    when=guarantees("own-processes"),
+)
+def processes_are_separate(sandbox: Host, account: Host) -> None:
+    inside, outside = (shell.run("readlink /proc/self/ns/pid").stdout.strip() for shell in (sandbox, account))
+    control(inside.startswith("pid:"), "the sandbox did not name its namespace")
+    expect(inside != outside, "the sandbox shares the host's process namespace")
+
+
+@check("sandbox.privileges", "Commands cannot gain privileges.", when=guarantees("no-new-privileges"))
+def privileges_are_fixed(sandbox: Host) -> None:
+    status = process_status(sandbox.run("cat /proc/self/status").stdout)
+    control("NoNewPrivs" in status, "the sandbox did not show its process's status")
+    expect(status["NoNewPrivs"] == "1", "setuid programs work in the sandbox")
+
+
+@check("sandbox.network", "Commands have no network.", when=lambda plan: plan.stack.network == "none")
+def network_is_closed(sandbox: Host, account: Host) -> None:
+    inside, outside = (shell.run("readlink /proc/self/ns/net").stdout.strip() for shell in (sandbox, account))
+    control(inside.startswith("net:"), "the sandbox did not name its namespace")
+    expect(inside != outside, "the sandbox shares the host's network")
+    # Routes, not interfaces: some kernels put idle tunnel devices in every namespace.
+    routes = sandbox.run("cat /proc/net/route /proc/net/ipv6_route").stdout.splitlines()
+    control(routes and routes[0].startswith("Iface"), "the sandbox did not show its routes")
+    expect(all("lo" in route.split() for route in routes[1:]), "the sandbox has a route to a network")

@@ -1,0 +1,104 @@
+"""Runs on the host, under Hermes's own Python: calls Hermes's tools as the agent does, with no model.
+
+Requests and answers are JSON lines. It works in a sandbox of its own, and never touches the client's.
+"""
+
+import importlib
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from typing import Any
+
+
+def _load_hermes(source: str) -> None:
+    sys.path[:0] = [source] if source else []
+    if importlib.util.find_spec("hermes_bootstrap"):
+        importlib.import_module("hermes_bootstrap")
+    # In the gateway's order: importing the agent loads .env again, over config.yaml.
+    for module in ("gateway.run", "run_agent"):
+        importlib.import_module(module)
+    importlib.import_module("hermes_cli.plugins").discover_plugins()
+
+
+class Session:
+    def __init__(self, start: dict[str, Any]) -> None:
+        self.task, self.discard = start["task"], start["discard"]
+        # Hermes closes the SSH connection that it finds in TMPDIR, which would be the client's.
+        self.scratch = tempfile.mkdtemp(prefix="v", dir=start["scratch"])
+        os.environ["TIRITH_ENABLED"] = "false"  # it would download a scanner
+        _load_hermes(start["source"])
+        tempfile.tempdir = self.scratch
+        self.terminal = importlib.import_module("tools.terminal_tool")
+        self.resolved = self.terminal._get_env_config()
+        os.environ.update(start["variables"], TERMINAL_DOCKER_ORPHAN_REAPER="false")
+        # Without an override, Hermes maps every task to `default`, the client's sandbox.
+        self.terminal.register_task_env_overrides(self.task, {"env_type": self.resolved["env_type"]})
+        # On a shared target, syncing would overwrite the client's copies of skills.
+        manager = importlib.import_module("tools.environments.file_sync").FileSyncManager
+        manager.sync = manager.sync_back = lambda *_, **__: None
+
+    def settings(self) -> dict[str, Any]:
+        config = importlib.import_module("hermes_cli.config").load_config()
+        return {
+            "terminal": self.resolved,
+            "approvals": config.get("approvals"),
+            "write_roots": os.environ.get("HERMES_WRITE_SAFE_ROOT"),
+        }
+
+    def run(self, command: str, force: bool) -> Any:
+        return json.loads(self.terminal.terminal_tool(command=command, task_id=self.task, force=force))
+
+    def read_file(self, path: str) -> Any:
+        return json.loads(importlib.import_module("tools.file_tools").read_file_tool(path, task_id=self.task))
+
+    def write_file(self, path: str, content: str) -> Any:
+        tools = importlib.import_module("tools.file_tools")
+        return json.loads(tools.write_file_tool(path, content, task_id=self.task))
+
+    def run_code(self, code: str) -> Any:
+        tool = importlib.import_module("tools.code_execution_tool")
+        return json.loads(tool.execute_code(code, task_id=self.task))
+
+    def environment(self) -> dict[str, Any]:
+        made = self.terminal.get_active_env(self.task)
+        remote = getattr(made, "_sandbox", None)
+        identifier = getattr(remote, "object_id", None) or getattr(remote, "sandbox_id", None)
+        return {"kind": type(made).__name__, "provider_id": identifier}
+
+    def close(self) -> None:
+        made = self.terminal.get_active_env(self.task)
+        if made and self.discard:
+            subprocess.run([*self.discard, self.task], stdin=subprocess.DEVNULL)
+        self.terminal.cleanup_vm(self.task)
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+def main() -> None:
+    requests, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w", buffering=1)
+    quiet = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):  # Hermes prints as it likes
+        os.dup2(quiet, descriptor)
+    session = None
+    try:
+        for line in requests:
+            method, arguments = json.loads(line)
+            try:
+                session = session or Session(arguments.pop(0))
+                answer = {"result": getattr(session, method)(*arguments)}
+            except (Exception, SystemExit) as error:
+                answer = {"error": f"{type(error).__name__}: {error}"}
+            answers.write("\n" + json.dumps(answer, default=str) + "\n")
+    finally:
+        try:
+            if session:
+                session.close()
+        finally:
+            os._exit(0)  # Hermes's exit handlers would delete the client's overlays
+
+
+if __name__ == "__main__":
+    main()

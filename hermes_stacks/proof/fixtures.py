@@ -1,0 +1,97 @@
+"""What checks, and users' own tests, are given."""
+
+import secrets
+from collections.abc import Iterator
+
+import pytest
+from testinfra.host import Host
+
+from hermes_stacks.backends.plan import Plan
+from hermes_stacks.proof import shells
+from hermes_stacks.proof.catalogue import fail
+from hermes_stacks.proof.hermes_tools import HermesTools
+from hermes_stacks.proof.subject import Subject
+
+SUBJECT = pytest.StashKey[Subject]()
+
+
+@pytest.fixture(scope="session")
+def subject(pytestconfig: pytest.Config) -> Subject:
+    return pytestconfig.stash[SUBJECT]
+
+
+@pytest.fixture(scope="session")
+def plan(subject: Subject) -> Plan:
+    return subject.plan
+
+
+@pytest.fixture
+def nonce() -> str:
+    """A name that nothing else has."""
+    return f".hermes-stacks-{secrets.token_hex(6)}"
+
+
+@pytest.fixture(scope="session")
+def host(subject: Subject) -> Host:
+    """Hermes's host: as root for a dedicated account, else as you."""
+    return shells.shell_on(subject.site, subject.site.as_admin)
+
+
+@pytest.fixture(scope="session")
+def account(subject: Subject) -> Host:
+    """Hermes's host, as Hermes's own process has it."""
+    return shells.shell_on(subject.site, subject.site.entered)
+
+
+@pytest.fixture(scope="session")
+def worker(subject: Subject) -> Host:
+    """The machine that runs the commands, as their account, outside the sandbox."""
+    site = subject.target or subject.site
+    return shells.shell_on(site, site.as_account)
+
+
+@pytest.fixture(scope="session")
+def target(subject: Subject) -> Host:
+    """The machine that runs the commands, as its administrator."""
+    site = subject.target or subject.site
+    return shells.shell_on(site, site.as_admin)
+
+
+@pytest.fixture(scope="session")
+def hermes_lacks(subject: Subject, account: Host) -> str:
+    """Why Hermes cannot be asked. Empty if it can."""
+    plugin = subject.plan.sandbox.plugin
+    if not subject.hermes:
+        return "Hermes is not installed on the host"
+    if plugin and not account.file(f"{subject.plan.layout.home}/plugins/{plugin}/plugin.yaml").exists:
+        return f"Hermes's {plugin} plugin is not installed"
+    return ""
+
+
+def excuse(subject: Subject, lack: str) -> None:
+    """What the stack installs, it promises."""
+    if lack and subject.plan.stack.install:
+        fail(lack)
+    if lack:
+        pytest.skip(lack)
+
+
+@pytest.fixture(scope="session")
+def hermes(subject: Subject, hermes_lacks: str) -> Iterator[HermesTools]:
+    excuse(subject, hermes_lacks)
+    with HermesTools(subject) as tools:
+        yield tools
+
+
+@pytest.fixture(scope="session")
+def sandbox(request: pytest.FixtureRequest, subject: Subject, hermes_lacks: str) -> Host:
+    """A sandbox of the stack's kind, beside the client's own, entered through Hermes's terminal tool."""
+    plan = subject.plan
+    if plan.sandbox.cloud_secrets:
+        pytest.skip("a cloud sandbox costs money; only the check cloud.live enters one")
+    if hermes_lacks and plan.sandbox.without_hermes and not plan.stack.install:
+        return shells.shell_without_hermes(subject.site, plan.sandbox.without_hermes)
+    tools: HermesTools = request.getfixturevalue("hermes")
+    # Hermes 0.19 makes a weaker container when a file tool comes first, so that is what gets proven.
+    tools.read_file("/etc/passwd")
+    return shells.shell_through_hermes(tools)

@@ -1,0 +1,45 @@
+"""Questions that several checks ask of a host."""
+
+from collections.abc import Collection, Mapping
+
+from testinfra.host import Host
+
+from hermes_stacks.proof.catalogue import control
+
+
+def ownership_findings(host: Host, wanted: Mapping[str, str]) -> list[str]:
+    """`wanted` has `owner:group mode` by path."""
+    listing = host.run("stat -c '%%U:%%G %%a %%n' --" + " %s" * len(wanted), *wanted).stdout
+    found = {
+        path: f"{owner} {mode}" for owner, mode, path in (line.split(" ", 2) for line in listing.splitlines())
+    }
+    return [
+        f"{path} is {found.get(path, 'missing')}, should be {ownership}"
+        for path, ownership in wanted.items()
+        if found.get(path) != ownership
+    ]
+
+
+def account_findings(host: Host, name: str, groups: Collection[str] = ()) -> list[str]:
+    user = host.user(name)
+    findings = [f"{name} is in the group {group}" for group in user.groups if group not in (name, *groups)]
+    if user.uid == 0:
+        findings.append(f"{name} is root")
+    if not user.password.startswith(("*", "!")):
+        findings.append(f"{name} can log in with a password")
+    if host.exists("sudo"):
+        rules = "LC_ALL=C sudo -n -l -U %s"
+        control("may run" in host.run(rules, "root").stdout, "sudo did not list root's own rules")
+        if "may run" in host.run(rules, name).stdout:
+            findings.append(f"{name} may use sudo")
+    return findings
+
+
+def process_status(text: str) -> dict[str, str]:
+    """Of /proc/PID/status."""
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in text.splitlines())}
+
+
+def unit_properties(host: Host, unit: str) -> dict[str, str]:
+    lines = host.check_output("systemctl show --all -- %s", unit).splitlines()
+    return {key: value for key, _, value in (line.partition("=") for line in lines)}

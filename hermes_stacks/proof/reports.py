@@ -1,0 +1,46 @@
+"""Reports as files: JUnit XML, Markdown and one self-contained HTML page."""
+
+import re
+from collections.abc import Sequence
+
+from hermes_stacks.hermes.render import templates
+from hermes_stacks.proof.results import Report, Result
+
+_TOPICS = {
+    "host": "Host",
+    "account": "Account",
+    "files": "Files",
+    "hermes": "Hermes",
+    "sandbox": "Sandbox",
+    "gateway": "Gateway",
+}
+_BACKEND_TOPIC = "Backend"
+_GRAVEST_FIRST = ("failed", "not checked", "passed")
+# What a sandbox prints can end up in a finding, and XML has no way to write these.
+_UNPRINTABLE = re.compile("[^\t\n\x20-\x7e\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def _topic(result: Result) -> str:
+    return _TOPICS.get(result.id.partition(".")[0], _BACKEND_TOPIC)
+
+
+def _in_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|~&@$])", r"\\\1", " ".join(text.split()))
+
+
+def _by_topic(report: Report) -> dict[str, list[Result]]:
+    grouped: dict[str, list[Result]] = {}
+    for result in sorted(report.checks, key=lambda result: _GRAVEST_FIRST.index(result.status)):
+        grouped.setdefault(_topic(result), []).append(result)
+    return grouped
+
+
+def render_report(kind: str, reports: Sequence[Report]) -> str:
+    ordered = sorted(reports, key=lambda report: (report.ok, report.stack))
+    grid = {report.stack: _by_topic(report) for report in ordered}
+    topics = [
+        topic for topic in (*_TOPICS.values(), _BACKEND_TOPIC) if any(topic in row for row in grid.values())
+    ]
+    template = templates().get_template(f"report.{kind}.j2")
+    text = template.render(reports=ordered, grid=grid, topics=topics, order=_GRAVEST_FIRST, md=_in_markdown)
+    return _UNPRINTABLE.sub("\ufffd", text)

@@ -1,0 +1,51 @@
+"""What a proof found. `asdict` of these is the JSON output, so fields are only ever added."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+Status = Literal["passed", "failed", "not checked"]
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    """`topic.name`, the same in every release."""
+    sentence: str
+    status: Status
+    detail: str
+    """What failed, why it was not checked, or a remark on a pass."""
+    fix: str
+
+
+@dataclass(frozen=True)
+class Report:
+    stack: str
+    backend: str
+    host: str
+    checked_at: str
+    """ISO 8601, in UTC."""
+    hermes_version: str = ""
+    """Empty where the host has none."""
+    checks: list[Result] = field(default_factory=list)
+    exposures: list[str] = field(default_factory=list)
+    """What this stack does not protect against."""
+    warnings: list[str] = field(default_factory=list)
+    error: str = ""
+    """Why no check ran."""
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.checks if result.status == "failed"]
+
+    @property
+    def ok(self) -> bool:
+        return not (self.error or self.failures)
+
+    @property
+    def tally(self) -> str:
+        counts = Counter(result.status for result in self.checks)
+        return (
+            ", ".join(f"{counts[status]} {status}" for status in get_args(Status) if counts[status])
+            or "no check ran"
+        )

@@ -1,0 +1,51 @@
+"""Runs a proof. pytest takes over the process that it runs in, so it gets its own."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from hermes_stacks.proof.request import Request
+from hermes_stacks.proof.results import Report, Result
+from hermes_stacks.spec.stack import Stack
+
+
+def prove(request: Request, progress: Callable[[str], None]) -> Report:
+    child = subprocess.Popen(
+        [sys.executable, "-P", "-m", "hermes_stacks.proof.child"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")},
+        text=True,
+        process_group=0,  # one Ctrl-C lets it finish, as Pulumi promises
+    )
+    assert child.stdin
+    assert child.stdout
+    found: dict[str, Any] = {}
+    checks, warnings, last_words = [], [], ""
+    with child:
+        with child.stdin:
+            json.dump(asdict(request), child.stdin)
+        for line in child.stdout:
+            match json.loads(line) if line.startswith('{"') else line:
+                case {"checking": sentence}:
+                    progress(f"Checking: {sentence}")
+                case {"result": dict(result)}:
+                    checks.append(Result(**result))
+                case {"warning": warning}:
+                    warnings.append(warning)
+                case dict(event):
+                    found |= event
+                case _:
+                    last_words = line.strip() or last_words
+    if not found.pop("finished", False):
+        found.setdefault("error", f"The proof ended early. {last_words}")
+    stack, now = Stack.model_validate(request.values), datetime.now(UTC).isoformat(timespec="seconds")
+    return Report(
+        request.name, stack.backend, str(stack.host), now, checks=checks, warnings=warnings, **found
+    )

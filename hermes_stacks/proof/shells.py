@@ -1,0 +1,61 @@
+"""testinfra hosts over our own connections."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from testinfra.backend.base import BaseBackend, CommandResult
+from testinfra.host import Host
+
+from hermes_stacks.errors import StackError
+from hermes_stacks.hosts import connection
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.proof.hermes_tools import HermesTools
+
+_Run = Callable[[str], connection.Result]
+
+
+class _Backend(BaseBackend):
+    NAME = "hermes-stacks"
+
+    def __init__(self, name: str, run: _Run) -> None:
+        super().__init__(name)
+        self._run = run
+
+    def run(self, command: str, *args: str, **kwargs: Any) -> CommandResult:
+        command = self.get_command(command, *args)
+        result = self._run(command)
+        return self.result(result.status, command.encode(), result.stdout, result.stderr)
+
+
+def _host(name: str, run: _Run) -> Host:
+    backend = _Backend(name, run)
+    backend.set_host(host := Host(backend))
+    return host
+
+
+def shell_on(site: Site, wrap: Callable[[Sequence[str]], list[str]]) -> Host:
+    def run(command: str) -> connection.Result:
+        return connection.run(site.host, wrap(["sh", "-c", f"cd /; PATH=$PATH:/usr/sbin:/sbin\n{command}"]))
+
+    return _host(str(site.host), run)
+
+
+def shell_through_hermes(tools: HermesTools) -> Host:
+    """Hermes joins both output streams, so all of it is `stdout`."""
+
+    def run(command: str) -> connection.Result:
+        answer = tools.run(shlex.join(["bash", "-c", command]), past_approvals=True)
+        if answer.get("error") and answer.get("exit_code") in (None, -1):
+            raise StackError(f"Hermes ran no command: {str(answer['error']).strip()[:400]}")
+        return connection.Result(answer["exit_code"], answer["output"], "")
+
+    return _host("sandbox", run)
+
+
+def shell_without_hermes(site: Site, launcher: Sequence[str]) -> Host:
+    def run(command: str) -> connection.Result:
+        result = connection.run(site.host, site.entered([*launcher, "bash"]), command.encode())
+        return connection.Result(result.status, (result.stdout + result.stderr).strip(), "")
+
+    return _host("sandbox", run)

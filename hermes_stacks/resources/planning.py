@@ -1,0 +1,58 @@
+"""A plan from settings of which some are known only later."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pulumi
+
+from hermes_stacks.backends.plan import Plan, make_plan, problems
+from hermes_stacks.errors import InvalidStack, StackError
+from hermes_stacks.project.loading import context_of
+from hermes_stacks.trees import Tree, map_scalars
+
+
+def _is_late(value: Any) -> bool:
+    found: list[bool] = []
+    map_scalars(value, lambda item: found.append(isinstance(item, pulumi.Output)))
+    return any(found)
+
+
+def _host_stand_in(host: Any) -> Any:
+    if not _is_late(host):
+        return host
+    return {"address": "pending.invalid", "sudo": host.get("sudo", True) if isinstance(host, dict) else True}
+
+
+def shape_of(name: str, values: Tree) -> Plan:
+    """With a plausible value for each Output, to learn now which resources there will be."""
+    known = dict(values)
+    if "host" in known:
+        known["host"] = _host_stand_in(known["host"])
+    if isinstance(known.get("ssh"), dict) and "target" in known["ssh"]:
+        known["ssh"] = known["ssh"] | {"target": _host_stand_in(known["ssh"]["target"])}
+    known = map_scalars(known, lambda item: "pending" if isinstance(item, pulumi.Output) else item)
+    return make_plan(context_of(name, known, Path.cwd()))
+
+
+def resolved_plan(shape: Plan, values: Tree) -> Plan:
+    try:
+        return make_plan(context_of(shape.name, values, Path.cwd(), shape.context.digests))
+    except StackError as error:
+        raise pulumi.RunError(str(error)) from None
+
+
+def _replanned(plan: Plan, key: str, value: object) -> Plan:
+    if not (value and isinstance(value, str)):
+        return plan
+    context = replace(plan.context, **{key: value})  # type: ignore[arg-type]
+    if found := problems(context):
+        raise pulumi.RunError(f"The host has Hermes {context.hermes.version}.\n{InvalidStack(found)}")
+    return make_plan(context)
+
+
+def refined(plan: pulumi.Output[Plan], key: str, late: pulumi.Output[str]) -> pulumi.Output[Plan]:
+    """With one more field of its context. Until that is known, a preview shows the plan without it."""
+    return plan.apply(
+        lambda known: late.apply(lambda value: _replanned(known, key, value), run_with_unknowns=True)
+    )
