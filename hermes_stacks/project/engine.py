@@ -28,9 +28,8 @@ def _install_from_pulumi(prefix: Path) -> None:
         raise StackError(f"Pulumi's installer failed: {error}\nInstall Pulumi and put it on PATH.") from None
 
 
-def find_engine(root: Path) -> Path:
-    if found := shutil.which("pulumi"):
-        return Path(found)
+def own_engine(root: Path) -> Path:
+    """For a machine with none on PATH."""
     prefix = root / ".tools" / "pulumi"
     engine = prefix / "bin" / "pulumi"
     if not engine.exists():

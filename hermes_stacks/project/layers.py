@@ -29,13 +29,17 @@ def _read(path: Path, root: Path, problems: list[Problem]) -> Layer:
         problems.append(Problem("", f"`{key}` is outside `config:`", "indent it under `config:`", file))
     config = document.get("config") or {}
     if not isinstance(config, dict):
-        raise InvalidStack([Problem("", "`config` must be a map", "write `hermes:backend: docker` under it", file)])
+        raise InvalidStack(
+            [Problem("", "`config` must be a map", "write `hermes:backend: docker` under it", file)]
+        )
     for key in config:
         # Other namespaces belong to the user's own program and providers.
         if key in Stack.model_fields or re.match(r"(?i)(?!(?-i:hermes:))herme?s?[:.]|hermes$", key):
             name = re.split("[:.]", key)[-1] if key != "hermes" else "KEY"
             problems.append(Problem("", f"`{key}` is not read", f"write `hermes:{name}`", file))
-    return Layer(file, {key.removeprefix(_PREFIX): v for key, v in config.items() if key.startswith(_PREFIX)})
+    ours = {key.removeprefix(_PREFIX): value for key, value in config.items() if key.startswith(_PREFIX)}
+    # Pulumi saves `null` at this level as "".
+    return Layer(file, {key: None if value == "" else value for key, value in ours.items()})
 
 
 def read_layers(path: Path, root: Path, presets: Path) -> tuple[list[Layer], list[Problem]]:

@@ -40,7 +40,9 @@ def _section(problem: Problem) -> str:
     return re.split(r"[.\[]", problem.key)[0]
 
 
-def context_of(name: str, values: Mapping[str, object], root: Path, digests: Mapping[str, str] | None = None) -> Context:
+def context_of(
+    name: str, values: Mapping[str, object], root: Path, digests: Mapping[str, str] | None = None
+) -> Context:
     stack, problems = validate(values)
     if stack:
         digests, unreadable = _digests(stack, root) if digests is None else (digests, [])

@@ -5,7 +5,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
-from hermes_stacks.errors import UsageError
+from hermes_stacks.errors import InvalidStack, UsageError
+from hermes_stacks.project.collisions import collisions
+from hermes_stacks.project.layers import with_files
 from hermes_stacks.project.loading import StackFile, load_stack
 from hermes_stacks.project.yaml_file import read_yaml
 from hermes_stacks.spec.base import suggest
@@ -51,6 +53,19 @@ class Project:
             raise UsageError(f"Name a stack ({', '.join(known[:10])}), or pass --all.")
         matches = ([n for n in known if fnmatchcase(n, p)] or [self.require(p)] for p in patterns)
         return list(dict.fromkeys(name for names in matches for name in names))
+
+    def load_all(self) -> dict[str, StackFile | InvalidStack]:
+        """Each stack, or its problems, collisions with the others included."""
+        loaded: dict[str, StackFile | InvalidStack] = {}
+        for name in self.stack_names():
+            try:
+                loaded[name] = load_stack(name, self.stack_path(name), self.root)
+            except InvalidStack as error:
+                loaded[name] = error
+        sound = {name: file for name, file in loaded.items() if isinstance(file, StackFile)}
+        for name, problems in collisions(file.context for file in sound.values()).items():
+            loaded[name] = InvalidStack(with_files(problems, sound[name].layers))
+        return loaded
 
     def load(self, name: str) -> StackFile:
         return load_stack(name, self.stack_path(self.require(name)), self.root)

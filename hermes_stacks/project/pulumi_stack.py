@@ -6,17 +6,19 @@ import secrets
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from hermes_stacks.errors import StackError, UsageError
-from hermes_stacks.project.engine import find_engine
+from hermes_stacks.project.engine import own_engine
 from hermes_stacks.project.project import Project
+from hermes_stacks.project.quoting import quote_values_at_risk
 from hermes_stacks.project.yaml_file import read_yaml
 
-_PASSPHRASE_VARIABLES = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE")
+_KEYS = {"encryptionsalt", "encryptedkey"}
 
 
 def _private_folder(path: Path) -> Path:
@@ -41,7 +43,9 @@ class PulumiStack:
 
     def key_variables(self) -> dict[str, str]:
         """Makes the stack's own key, unless the user has chosen how to encrypt."""
-        chosen = any(name in os.environ for name in _PASSPHRASE_VARIABLES)
+        # After `hermes-stacks env`, the shell names another stack's key, which is no choice of the user's.
+        file = Path(os.environ.get("PULUMI_CONFIG_PASSPHRASE_FILE", self.key_file))
+        chosen = "PULUMI_CONFIG_PASSPHRASE" in os.environ or file.parent != self.key_file.parent
         if chosen or self._file.get("secretsprovider", "passphrase") != "passphrase":
             return {}
         if not self.key_file.exists():
@@ -64,16 +68,18 @@ class PulumiStack:
         if "PULUMI_BACKEND_URL" not in os.environ and "backend" not in read_yaml(root / "Pulumi.yaml", ""):
             variables["PULUMI_BACKEND_URL"] = f"file://{_private_folder(root / '.state')}"
         if not shutil.which("pulumi"):
-            variables["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), str(find_engine(root).parent)])
+            variables["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), str(own_engine(root).parent)])
         return variables
 
-    def start(self, *arguments: str, **popen: Any) -> subprocess.Popen[str]:
-        command = ["pulumi", "--stack", self.name, *arguments]
-        if arguments[0] in ("config", "stack"):  # these take --stack only after their name
-            command = ["pulumi", *arguments[:2], "--stack", self.name, *arguments[2:]]
-        return subprocess.Popen(
-            command, cwd=self.project.root, env=os.environ | self.variables, text=True, **popen
-        )
+    def start(
+        self, *arguments: str, variables: Mapping[str, str] | None = None, **popen: Any
+    ) -> subprocess.Popen[str]:
+        environment = {**os.environ, **self.variables, **(variables or {})}
+        # When the engine is about to save the file.
+        if arguments[:2] in (("config", "set"), ("config", "rm")) or not _KEYS.intersection(self._file):
+            quote_values_at_risk(self.project.stack_path(self.name))
+        command = ["pulumi", *arguments, f"--stack={self.name}"]
+        return subprocess.Popen(command, cwd=self.project.root, env=environment, text=True, **popen)
 
     def attempt(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
         pipe = subprocess.PIPE
@@ -84,7 +90,7 @@ class PulumiStack:
     def run(self, *arguments: str, stdin: str = "") -> str:
         result = self.attempt(*arguments, "--non-interactive", stdin=stdin)
         if result.returncode:
-            raise StackError(self.explain(result.stderr.strip()))
+            raise StackError(self.explain(result.stderr.strip().removeprefix("error: ")))
         return result.stdout
 
     def explain(self, failure: str) -> str:
@@ -97,13 +103,22 @@ class PulumiStack:
         return failure
 
     def create_if_missing(self) -> None:
+        """Also selects it, for plain `pulumi`."""
         self.run("stack", "select", "--create")
 
     def secrets(self) -> dict[str, str]:
+        self.create_if_missing()
         return dict(json.loads(json.loads(self.run("config", "get", "hermes:secrets", "--json"))["value"]))
 
     def set_secret(self, name: str, value: str) -> None:
+        self.create_if_missing()
         self.run("config", "set", "--secret", "--path", f"hermes:secrets.{name}", stdin=value)
+
+    def remove_secret(self, name: str) -> None:
+        if name not in (self._file.get("config", {}).get("hermes:secrets") or {}):
+            raise UsageError(f"{self.name} has no secret of that name.")
+        self.create_if_missing()
+        self.run("config", "rm", "--path", f"hermes:secrets.{name}")
 
     def outputs(self) -> dict[str, Any]:
         return dict(json.loads(self.run("stack", "output", "--json")))

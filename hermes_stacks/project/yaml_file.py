@@ -18,7 +18,7 @@ MAX_VALUES = 50_000  # after aliases are expanded
 _CONSTANTS = {"": None, "~": None, "null": None, "Null": None, "NULL": None, "true": True, "false": False}
 
 
-def _plain(text: str) -> Any:
+def plain_value(text: str) -> Any:
     if text in _CONSTANTS:
         return _CONSTANTS[text]
     if text.lower() in ("true", "false", "yes", "no", "on", "off"):
@@ -57,7 +57,13 @@ class _Reader:
         if isinstance(node, yaml.ScalarNode):
             if not node.tag.endswith(":str"):
                 self.fail(f"has the tag {node.tag}", "put the value in quotes", node.start_mark.line)
-            return node.value if node.style else _plain(node.value)
+            if (
+                not node.style
+                and re.fullmatch(r"[0-9]{19,20}", node.value)
+                and 2**63 <= int(node.value) < 2**64
+            ):
+                self.fail("has a number that crashes Pulumi", "put it in quotes", node.start_mark.line)
+            return node.value if node.style else plain_value(node.value)
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, depth + 1) for item in node.value]
         inherited: dict[str, Any] = {}

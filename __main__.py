@@ -1,0 +1,3 @@
+from hermes_stacks.resources.program import main
+
+main()

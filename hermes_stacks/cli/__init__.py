@@ -1,0 +1,1 @@
+"""The command line. It adds convenience; plain `pulumi` does the whole job."""

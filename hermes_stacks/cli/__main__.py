@@ -1,0 +1,3 @@
+from hermes_stacks.cli.main import main
+
+main()

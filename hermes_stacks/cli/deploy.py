@@ -1,0 +1,219 @@
+"""The commands that run the engine."""
+
+import json
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from hermes_stacks.cli import terminal
+from hermes_stacks.cli.fleet import Job, Outcome, Progress, finish, run_all
+from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackName, StackNames, Yes
+from hermes_stacks.cli.selection import Selection
+from hermes_stacks.cli.sharing import shared_scope_notices
+from hermes_stacks.errors import StackError
+from hermes_stacks.hosts.substrate import DEEP
+from hermes_stacks.project.engine_events import Operation, operate
+from hermes_stacks.project.pulumi_stack import PulumiStack
+from hermes_stacks.proof.results import Result
+
+_SIGNS = {"create": "+", "delete": "-"}
+
+
+def _operate(
+    stack: PulumiStack, arguments: list[str], progress: Progress, variables: Mapping[str, str] | None = None
+) -> Operation:
+    try:
+        return operate(stack, arguments, progress, variables)
+    except StackError as error:
+        if "no stack named" not in str(error):
+            raise
+    stack.create_if_missing()
+    return operate(stack, arguments, progress, variables)
+
+
+def _details(operation: Operation) -> dict[str, object]:
+    return {
+        "changes": list(map(asdict, operation.changes)),
+        "drift": operation.drift,
+        "notices": operation.notices,
+    }
+
+
+def _count(operation: Operation, verb: str) -> str:
+    return f"{len(operation.changes)} {verb}" if operation.changes else "unchanged"
+
+
+def _show_notices(outcome: Outcome) -> None:
+    for notice in outcome.details["notices"]:
+        print(f"{outcome.stack}: {notice}")
+
+
+def _show_changes(outcome: Outcome) -> None:
+    print(f"{outcome.stack}: {outcome.summary}")
+    for name, what in outcome.details["drift"].items():
+        print(f"  ! {name} {what}")
+    for change in outcome.details["changes"]:
+        print(f"  {_SIGNS.get(change['operation'], '~')} {change['resource']}")
+        for key, (old, new) in change["keys"].items() if change["operation"] != "delete" else ():
+            shown = [json.dumps(value, ensure_ascii=False) for value in (old, new)]
+            print(f"      {key}: {shown[1] if old is None else ' -> '.join(shown)}")
+    _show_notices(outcome)
+
+
+def _previewing(
+    selection: Selection, *, refresh: bool = True, deep: bool = False, as_drift: bool = False
+) -> Job:
+    def job(name: str, progress: Progress) -> Outcome:
+        selection.file(name)
+        arguments = ["preview", f"--refresh={str(refresh).lower()}"]
+        operation = _operate(selection.engine(name), arguments, progress, {DEEP: "1"} if deep else {})
+        status = "drift" if as_drift and operation.changes else "ok"
+        return Outcome(name, status, _count(operation, "to change"), details=_details(operation))  # type: ignore[arg-type]
+
+    return job
+
+
+def preview(
+    stacks: StackNames = None,
+    everything: All = False,
+    as_json: Json = False,
+    parallel: Parallel = 4,
+    refresh: Refresh = True,
+) -> None:
+    """Show what `up` would change, key by key."""
+    selection = Selection(stacks, everything)
+    selection.ask_for_sudo()
+    finish(
+        run_all(selection.names, _previewing(selection, refresh=refresh), parallel), as_json, _show_changes
+    )
+
+
+def drift(
+    stacks: StackNames = None,
+    everything: All = False,
+    as_json: Json = False,
+    parallel: Parallel = 4,
+    deep: Annotated[bool, typer.Option("--deep", help="Add Ansible's check mode.")] = False,
+) -> None:
+    """Name what differs between the stacks and their hosts, and exit 3 if anything does."""
+    selection = Selection(stacks, everything)
+    selection.ask_for_sudo()
+    finish(
+        run_all(selection.names, _previewing(selection, deep=deep, as_drift=True), parallel),
+        as_json,
+        _show_changes,
+    )
+
+
+def _show_result(outcome: Outcome, selection: Selection) -> None:
+    _show_notices(outcome)
+    if len(selection.names) > 1:
+        return
+    name, details, context = outcome.stack, outcome.details, selection.file(outcome.stack).context
+    checks = [Result(**check) for check in details["checks"]]
+    print(f"{name} is up ({outcome.summary}).\n")
+    terminal.print_checks(checks)
+    terminal.print_list("Not covered:", details["exposures"])
+    become = f"sudo -u {context.layout.account} " if context.layout.account else ""
+    steps = [
+        f"{reason}: install it, then run `up` again."
+        for reason in {c.detail for c in checks if c.status == "not checked" and "not installed" in c.detail}
+    ]
+    steps += (
+        []
+        if context.stack.model
+        else [f"Add `hermes:model` to stacks/Pulumi.{name}.yaml, and its key with `secret set`."]
+    )
+    steps.append(f"Chat on {context.stack.host}: {become}{details['launcher']} hermes")
+    steps.append(f"Prove it again: hermes-stacks verify {name}")
+    terminal.print_list("Next:", steps)
+
+
+def up(
+    stacks: StackNames = None,
+    everything: All = False,
+    yes: Yes = False,
+    as_json: Json = False,
+    parallel: Parallel = 4,
+    refresh: Refresh = True,
+    canary: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Do the first N alone, and stop if one fails.")
+    ] = 0,
+) -> None:
+    """Prepare the hosts, write Hermes's files and prove the sandboxes."""
+    selection = Selection(stacks, everything)
+    selection.ask_for_sudo(installing=True)
+    if not yes:
+        previews = run_all(selection.names, _previewing(selection, refresh=refresh), parallel)
+        if all(outcome.error for outcome in previews):
+            finish(previews, as_json, _show_changes)
+        with redirect_stdout(sys.stderr):
+            for outcome in previews:
+                _show_changes(outcome) if outcome.details else print(f"{outcome.stack}: {outcome.error}")
+        terminal.confirm("Go on?")
+
+    def job(name: str, progress: Progress) -> Outcome:
+        selection.file(name)
+        arguments = ["up", "--yes", "--skip-preview", f"--refresh={str(refresh).lower()}"]
+        operation = _operate(selection.engine(name), arguments, progress)
+        operation.notices += shared_scope_notices(selection, name, operation.outputs)
+        return Outcome(
+            name, "ok", _count(operation, "changed"), details=operation.outputs | _details(operation)
+        )
+
+    outcomes, rest = run_all(selection.names[:canary], job, parallel), selection.names[canary:]
+    if any(outcome.status != "ok" for outcome in outcomes):
+        outcomes += [Outcome(name, "skipped", "a canary failed") for name in rest]
+    else:
+        outcomes += run_all(rest, job, parallel)
+    finish(outcomes, as_json, lambda outcome: _show_result(outcome, selection))
+
+
+def destroy(
+    stacks: StackNames = None,
+    everything: All = False,
+    yes: Yes = False,
+    as_json: Json = False,
+    parallel: Parallel = 4,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Drop the state of a host that is gone, and touch nothing.")
+    ] = False,
+) -> None:
+    """Remove the secrets, access and services. The workspace and the agent's memory stay."""
+    selection = Selection(stacks, everything)
+    if not yes:
+        terminal.confirm(f"{'Forget' if forget else 'Destroy'} {', '.join(selection.names)}?")
+    selection.ask_for_sudo()
+
+    def job(name: str, progress: Progress) -> Outcome:
+        if forget:
+            selection.engine(name).create_if_missing()
+            selection.engine(name).run("stack", "rm", "--yes", "--force", "--preserve-config")
+            notice = "forgotten. If its host is still alive it has the stack's secrets, so revoke them."
+            return Outcome(name, "ok", "forgotten", details=_details(Operation(notices=[notice])))
+        operation = _operate(
+            selection.engine(name), ["destroy", "--yes", "--skip-preview", "--refresh=false"], progress
+        )
+        kept = "destroyed. Its workspace and memory stay until `purge`."
+        operation.notices.append(kept if operation.changes else "was not up.")
+        return Outcome(
+            name, "ok", "destroyed" if operation.changes else "was not up", details=_details(operation)
+        )
+
+    finish(run_all(selection.names, job, parallel), as_json, _show_notices)
+
+
+def recover(stack: StackName, yes: Yes = False) -> None:
+    """Release the lock of a run that was killed, and finish its work."""
+    selection = Selection([stack], False)
+    if not yes:
+        terminal.confirm(f"Has every other run on {stack} ended?")
+    engine = selection.engine(selection.project.require(stack))
+    selection.ask_for_sudo()
+    engine.run("cancel", "--yes")
+    engine.run("refresh", "--yes", "--skip-preview", "--clear-pending-creates")
+    up([stack], yes=True)

@@ -1,0 +1,29 @@
+"""The stacks that a command was given."""
+
+from hermes_stacks.backends.base import Context
+from hermes_stacks.cli.sudo import ask_for_sudo
+from hermes_stacks.errors import InvalidStack
+from hermes_stacks.project.loading import StackFile
+from hermes_stacks.project.project import Project
+from hermes_stacks.project.pulumi_stack import PulumiStack
+
+
+class Selection:
+    def __init__(self, patterns: list[str] | None, everything: bool) -> None:
+        self.project = Project.find()
+        self.names = self.project.select(patterns or [], everything)
+        self.loaded = self.project.load_all()
+
+    def file(self, name: str) -> StackFile:
+        if isinstance(file := self.loaded[name], InvalidStack):
+            raise file
+        return file
+
+    def contexts(self) -> list[Context]:
+        return [file.context for name in self.names if isinstance(file := self.loaded[name], StackFile)]
+
+    def ask_for_sudo(self, *, installing: bool = False) -> None:
+        ask_for_sudo(self.contexts(), installing=installing)
+
+    def engine(self, name: str) -> PulumiStack:
+        return PulumiStack(self.project, name)

@@ -1,0 +1,49 @@
+"""New projects and stack files."""
+
+import json
+import re
+from pathlib import Path
+
+from hermes_stacks.assets import EXAMPLES, PRESETS, TEMPLATES
+from hermes_stacks.errors import UsageError
+from hermes_stacks.project.project import Project
+from hermes_stacks.spec.base import suggest
+from hermes_stacks.spec.schema import stack_file_schema
+from hermes_stacks.spec.stack import NAME_PATTERN
+
+
+def init_project(folder: Path) -> Project:
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("-.")[:64] or "hermes"
+    files = {
+        "Pulumi.yaml": (TEMPLATES / "project/Pulumi.yaml.j2")
+        .read_text()
+        .replace("{{ name }}", json.dumps(name)),
+        "__main__.py": (TEMPLATES / "project/__main__.py").read_text(),
+        "stacks/Pulumi.dev.yaml": (EXAMPLES / "dev.yaml").read_text(),
+        "stacks/schema.json": json.dumps(stack_file_schema(), indent=2) + "\n",
+        **{f"stacks/presets/{preset.name}": preset.read_text() for preset in PRESETS.iterdir()},
+        **{
+            f"images/{file.relative_to(TEMPLATES / 'images')}": file.read_text()
+            for file in TEMPLATES.glob("images/*/*")
+        },
+    }
+    if taken := [path for path in files if (folder / path).exists()]:
+        raise UsageError(f"{folder / taken[0]} exists, so nothing was written. Choose another folder.")
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text)
+    return Project.find(folder.resolve())
+
+
+def add_stack(project: Project, name: str, example: str) -> Path:
+    examples = sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
+    path = project.stack_path(name)
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise UsageError(f"`{name}` cannot name a stack: use up to 64 lower-case letters, digits, - and _.")
+    if example not in examples:
+        raise UsageError(f"There is no example `{example}`: {suggest(example, examples)}")
+    if path.exists():
+        raise UsageError(f"{path} exists, and was left alone.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text((EXAMPLES / f"{example}.yaml").read_text().replace("STACK", name))
+    return path

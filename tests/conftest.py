@@ -1,0 +1,25 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support import Project  # noqa: E402
+
+
+def pytest_runtest_setup(item):
+    if "HERMES_LAB" not in os.environ and (item.get_closest_marker("lab") or item.get_closest_marker("vm")):
+        pytest.fail("this test needs the lab: run it through ./scripts/test", pytrace=False)
+
+
+@pytest.fixture
+def project(tmp_path):
+    """With an empty HOME."""
+    (tmp_path / "home").mkdir()
+    return Project(tmp_path / "project", HOME=str(tmp_path / "home"))
+
+
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    """For a module whose tests follow one stack through its life."""
+    return Project(tmp_path_factory.mktemp("shared") / "project")

@@ -1,0 +1,45 @@
+"""A way to break a stack, and the check that must notice.
+
+A test module lists its cases as SABOTAGE. tests/proof/test_catalogue.py holds every check to having one.
+"""
+
+from dataclasses import dataclass
+from string import Template
+
+
+@dataclass(frozen=True)
+class Sabotage:
+    check: str
+    name: str
+    do: str
+    """Bash, for root. $home, $policy, $data, $workspace and $account are the stack's; $enter is its account."""
+    undo: str = ""
+    saves: str = ""
+    """Files that are put back afterwards, or removed if they were not there."""
+    finding: str = ""
+    """Words that the finding must have."""
+    on_target: bool = False
+
+    def __str__(self):
+        return f"{self.check}: {self.name}"
+
+    def assert_caught(self, stack, host, *arguments):
+        places = vars(stack) | {"enter": f"runuser -u {stack.account} -- {stack.policy}/enter"}
+
+        def run(script):
+            host.run("set -e; cd /; " + Template(script).safe_substitute(places))
+
+        each = f"for f in {self.saves}; do saved=/root/saved-$(echo $f | tr / _);"
+        if self.saves:
+            run(f"{each} [ ! -e $f ] || cp -a $f $saved; done")
+        try:
+            run(self.do)
+            result = stack.verify("--only", self.check, *arguments, expect=1)[self.check]
+        finally:
+            if self.undo:
+                run(self.undo)
+            if self.saves:
+                run(f"{each} rm -f $f; [ ! -e $saved ] || mv $saved $f; done")
+        assert result["status"] == "failed"
+        assert self.finding in result["detail"]
+        assert "its control failed" not in result["detail"]
