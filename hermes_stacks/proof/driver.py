@@ -31,6 +31,7 @@ class Session:
         self.scratch = tempfile.mkdtemp(prefix="v", dir=start["scratch"])
         os.environ["TIRITH_ENABLED"] = "false"  # it would download a scanner
         _load_hermes(start["source"])
+        os.environ.pop("HERMES_EXEC_ASK", None)  # nobody is there to approve a command
         tempfile.tempdir = self.scratch
         self.terminal = importlib.import_module("tools.terminal_tool")
         self.resolved = self.terminal._get_env_config()

@@ -65,6 +65,11 @@ class ClaimProvider(Provider):
         if "home" in state["paths"]:
             needed.append(f"{state['paths']['home']}/{claims.HOME_MARKER}")
         drift = dict.fromkeys(site.call(claims.missing, site.policy, site.owner, needed), "is missing")
+        if (
+            site.policy.endswith(".target")
+            and site.call(machine.facts)["host_keys"] != state["machine"]["host_keys"]
+        ):
+            drift["the target's host keys"] = "have changed"
         if (version := _hermes_version(site, state)) != state["hermes_version"]:
             drift["Hermes"] = f"was {state['hermes_version'] or 'absent'}, is {version or 'absent'}"
         return drift

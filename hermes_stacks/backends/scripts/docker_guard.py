@@ -116,6 +116,7 @@ def main(arguments: list[str]) -> None:
     guard = Guard(json.loads(Path(sys.argv[0] + ".json").read_text("utf-8")))
     socket = Path(f"/run/user/{os.getuid()}/docker.sock")
     own_daemon = guard.policy["rootless"] and guard.engine == ["docker"]
+    os.environ["PODMAN_IGNORE_CGROUPSV1_WARNING"] = "1"  # it would begin the output of every command
     if own_daemon:
         os.environ.update(DOCKER_HOST=f"unix://{socket}", DOCKER_CONTEXT="")
     command, *rest = arguments or ["help"]

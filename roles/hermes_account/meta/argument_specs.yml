@@ -18,7 +18,7 @@ argument_specs:
         description: HERMES_HOME. Empty where Hermes runs elsewhere.
         default: ""
       hermes_account_shell:
-        description: The login shell.
+        description: The login shell. With a real one, root owns the home, so that it can own the login files.
         default: /usr/sbin/nologin
       hermes_account_groups:
         description: Its only other groups.

@@ -1,7 +1,10 @@
+__hermes_account_logs_in: "{{ not hermes_account_shell.endswith('/nologin') }}"
 __hermes_account_all_folders:
   - {path: "{{ hermes_account_data }}", owner: root, mode: "0750"}
   - {path: "{{ hermes_account_policy }}", owner: root, mode: "0750"}
-  - {path: "{{ hermes_account_data }}/account", owner: "{{ hermes_account_name }}", mode: "0700"}
+  - path: "{{ hermes_account_data }}/account"
+    owner: "{{ 'root' if __hermes_account_logs_in else hermes_account_name }}"
+    mode: "{{ '1770' if __hermes_account_logs_in else '0700' }}"
   - {path: "{{ hermes_account_data }}/tmp", owner: "{{ hermes_account_name }}", mode: "0700"}
   - {path: "{{ hermes_account_workspace }}", owner: "{{ hermes_account_name }}", mode: "0750"}
   # Sticky: Hermes adds its own files, and cannot replace or rename root's.

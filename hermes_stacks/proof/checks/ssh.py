@@ -1,0 +1,105 @@
+"""The target of an SSH stack, and the way there."""
+
+from testinfra.host import Host
+
+from hermes_stacks.backends.plan import Plan
+from hermes_stacks.backends.ssh import ALIAS, keys_folder
+from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
+from hermes_stacks.proof.observations import account_findings, ownership_findings
+from hermes_stacks.spec.layout import Layout, target_layout_of
+
+_ON_SSH = backend_is("ssh")
+_UNLISTED = "HERMES_STACKS_UNLISTED"
+
+
+def _far(plan: Plan) -> Layout:
+    return target_layout_of(plan.name, plan.stack)
+
+
+@check(
+    "ssh.account",
+    "The target's account has no password, no sudo and no other group.",
+    "run `up`; remove a sudoers rule by hand",
+    when=_ON_SSH,
+)
+def account_is_powerless(target: Host, plan: Plan) -> None:
+    expect_none(account_findings(target, str(_far(plan).account)))
+
+
+@check("ssh.profile", "Commands cannot change the files that their shell starts with.", when=_ON_SSH)
+def login_files_are_fixed(target: Host, plan: Plan) -> None:
+    far = _far(plan)
+    files = [f"{far.account_home}/{name}" for name in (".bashrc", ".bash_profile")]
+    wanted = {far.account_home: f"root:{far.account} 1770"} | dict.fromkeys(files, f"root:{far.account} 640")
+    expect_none(ownership_findings(target, wanted))
+    for path in files:
+        code = [line for line in target.file(path).content_string.splitlines() if not line.startswith("#")]
+        expect(
+            len(code) == 1 and code[0].startswith(("case $- in", "PATH=$PATH:")), f"{path} has been added to"
+        )
+
+
+@check(
+    "ssh.keys",
+    "Only Hermes's key can log in, with no forwarding, and the account cannot add another.",
+    when=_ON_SSH,
+)
+def one_restricted_key(target: Host, account: Host, plan: Plan) -> None:
+    far = _far(plan)
+    path = f"{far.policy}/authorized_keys"
+    expect_none(
+        ownership_findings(target, {far.policy: f"root:{far.account} 750", path: f"root:{far.account} 640"})
+    )
+    public = account.file(f"{keys_folder(plan.context)}/id_ed25519.pub").content_string
+    expect(
+        target.file(path).content_string == f"restrict {public}", f"{path} is not Hermes's one restricted key"
+    )
+
+
+@check(
+    "ssh.sshd",
+    "sshd applies the stack's rules to the account.",
+    "run `up`; look for other Match blocks",
+    when=_ON_SSH,
+)
+def sshd_applies_the_rules(target: Host, plan: Plan) -> None:
+    far = _far(plan)
+    lines = target.check_output(
+        "sshd -T -C %s", f"user={far.account},host=localhost,addr=127.0.0.1"
+    ).splitlines()
+    wanted = [f"authorizedkeysfile {far.policy}/authorized_keys", "authenticationmethods publickey"]
+    wanted += ["disableforwarding yes", "permituserrc no", "permituserenvironment no"]
+    findings = [f"sshd does not have `{line}`" for line in wanted if line not in lines]
+    accepted = {line.split()[1] for line in lines if line.startswith("acceptenv ")}
+    listed = {"LANG", "LC_*", *plan.stack.env}
+    findings += [f"AcceptEnv lacks {name}" for name in sorted(listed - accepted)]
+    findings += [f"AcceptEnv also has {name}" for name in sorted(accepted - listed)]
+    expect_none(findings)
+
+
+@check(
+    "ssh.login",
+    "Hermes's host logs in as the account; a listed variable arrives, and an unlisted one does not.",
+    "run `up`; check `ssh.address`, and the target's AllowUsers and AllowGroups",
+    when=_ON_SSH,
+)
+def only_listed_variables_arrive(account: Host, plan: Plan) -> None:
+    sent = f"LC_PROBE=1 {_UNLISTED}=1 ssh -o SendEnv=LC_PROBE -o SendEnv={_UNLISTED}"
+    login = account.run(f"{sent} %s 'id -un; compgen -e'", ALIAS)
+    expect(login.succeeded, f"the login failed: {login.stderr.strip()[-300:]}")
+    user, *names = login.stdout.split()
+    expect(user == _far(plan).account, f"the login is {user}")
+    control("LC_PROBE" in names, "SendEnv carried no variable")
+    expect(_UNLISTED not in names, "an unlisted variable arrived")
+    expect_none([f"{name} did not arrive" for name in plan.stack.env if name not in names])
+
+
+@check("ssh.host-key", "Hermes's host accepts the target's own host keys, and no other.", when=_ON_SSH)
+def host_key_is_pinned(target: Host, account: Host, plan: Plan) -> None:
+    pinned = account.file(f"{keys_folder(plan.context)}/known_hosts").content_string.splitlines()
+    real = [line.split()[:2] for line in target.check_output("cat /etc/ssh/ssh_host_*_key.pub").splitlines()]
+    expect(all(line.split()[1:] in real for line in pinned), "a key that is not the target's is trusted")
+    as_hermes_does = "ssh -o StrictHostKeyChecking=accept-new"
+    control(account.run(f"{as_hermes_does} %s true", ALIAS).succeeded, "the login with the pinned key failed")
+    stranger = account.run(f"{as_hermes_does} -o UserKnownHostsFile=/dev/null %s true", ALIAS)
+    expect(stranger.failed, "a host key that was never seen is accepted")

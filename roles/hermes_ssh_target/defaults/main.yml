@@ -1,0 +1,2 @@
+hermes_ssh_target_accept: []
+hermes_ssh_target_variables: {}

@@ -1,0 +1,25 @@
+argument_specs:
+  main:
+    short_description: One key's restricted login to one account. It needs hermes_account first.
+    options:
+      hermes_ssh_target_account:
+        description: The account.
+        required: true
+      hermes_ssh_target_home:
+        description: Its home, which root owns.
+        required: true
+      hermes_ssh_target_policy:
+        description: A root-owned folder for authorized_keys.
+        required: true
+      hermes_ssh_target_public_key:
+        description: Hermes's key.
+        required: true
+      hermes_ssh_target_accept:
+        description: The variables that a login may bring, beside the locale.
+        type: list
+        elements: str
+        default: []
+      hermes_ssh_target_variables:
+        description: Variables that every login gets, for a proxy.
+        type: dict
+        default: {}
