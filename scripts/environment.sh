@@ -1,0 +1,33 @@
+# Sourced from the project's root: sets up the development environment, and puts it on PATH.
+PATH=$PWD/.venv/bin:$PATH:$PWD/.tools/pulumi/bin:$PWD/.tools/programs/bin
+mkdir -p .tools
+
+if ! cmp -s requirements/development.txt .venv/development.txt; then
+    [ -x .venv/bin/pip ] || python3 -m venv .venv
+    pip install --quiet --disable-pip-version-check "$(grep '^uv==' requirements/development.txt)"
+    uv pip install --quiet --python .venv --compile-bytecode --requirement requirements/development.txt
+    uv pip install --quiet --python .venv --no-deps --no-build-isolation --editable .
+    cp requirements/development.txt .venv/development.txt
+fi
+
+provide_engine() {
+    command -v pulumi >/dev/null ||
+        python -c 'import pathlib; from hermes_stacks.project.engine import own_engine; own_engine(pathlib.Path.cwd())'
+}
+
+provide_programs() {
+    provide_engine
+    if ! cmp -s requirements/provider-sdks.txt .tools/provider-sdks/installed.txt; then
+        uv venv --quiet --clear --python '>=3.11,<3.14' .tools/provider-sdks
+        uv pip install --quiet --python .tools/provider-sdks --compile-bytecode --requirement requirements/provider-sdks.txt
+        cp requirements/provider-sdks.txt .tools/provider-sdks/installed.txt
+    fi
+    if ! { command -v actionlint && command -v weed; } >/dev/null; then
+        conda=$(command -v micromamba || command -v mamba || command -v conda) || {
+            echo "The tests take actionlint, SeaweedFS and Apptainer from conda-forge. Install micromamba." >&2
+            exit 1
+        }
+        "$conda" create --quiet --yes --prefix "$PWD/.tools/programs" --override-channels --channel conda-forge \
+            actionlint seaweedfs >/dev/null
+    fi
+}

@@ -1,0 +1,11 @@
+# yaml-language-server: $schema=schema.json
+# One of an agency's clients. docs/agency.md is the guide.
+config:
+  hermes:schema: 1
+  hermes:extends: [agency]
+  hermes:host: gw1  # an ssh_config alias
+  hermes:workspace: /srv/clients/STACK
+  hermes:env: {CLIENT: "STACK"}
+  # hermes:account: {egress: {allow: [example.com]}}
+  # hermes:model: {provider: openrouter, name: some/model}
+  # hermes:gateway: {telegram: {allowed_users: ["1234"]}}

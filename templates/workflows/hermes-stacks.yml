@@ -1,0 +1,106 @@
+# Copy to .github/workflows/. docs/ci.md says which secrets and variables it needs.
+name: hermes-stacks
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    outputs:
+      stacks: ${{ steps.list.outputs.stacks }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+          cache: pip
+      - run: pip install --quiet --requirement requirements.txt
+      - run: hermes-stacks check --all
+      - id: list
+        run: |
+          stacks=$(hermes-stacks list --json | jq -c '[.stacks[] | select(.host != "local") | .stack]')
+          echo "stacks=$stacks" >> "$GITHUB_OUTPUT"
+
+  stack:
+    name: ${{ matrix.stack }}
+    needs: check
+    # A pull request from a fork gets no secrets.
+    if: needs.check.outputs.stacks != '[]' && !github.event.pull_request.head.repo.fork
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      max-parallel: 4
+      matrix:
+        stack: ${{ fromJSON(needs.check.outputs.stacks) }}
+    # One GitHub environment per stack holds its passphrase, and can ask for a review first.
+    environment: ${{ matrix.stack }}
+    # A run that changes a host is never cancelled by a later one.
+    concurrency: ${{ github.event_name == 'push' && 'up' || github.run_id }}-${{ matrix.stack }}
+    env:
+      STACK: ${{ matrix.stack }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+          cache: pip
+      - uses: pulumi/actions@v6
+      - run: pip install --quiet --requirement requirements.txt
+
+      - name: Add the keys
+        env:
+          SSH_KEY: ${{ secrets.SSH_KEY }}
+          SSH_KNOWN_HOSTS: ${{ vars.SSH_KNOWN_HOSTS }}
+          STACK_KEY: ${{ secrets.STACK_KEY }}
+          STATE_KEY_ID: ${{ secrets.STATE_KEY_ID }}
+          STATE_KEY_SECRET: ${{ secrets.STATE_KEY_SECRET }}
+        run: |
+          umask 077
+          mkdir -p ~/.ssh ~/.aws .keys
+          printenv SSH_KEY > ~/.ssh/id_ed25519
+          printenv SSH_KNOWN_HOSTS > ~/.ssh/known_hosts
+          printenv STACK_KEY > ".keys/$STACK.key"
+          printf '[default]\naws_access_key_id=%s\naws_secret_access_key=%s\n' \
+            "$STATE_KEY_ID" "$STATE_KEY_SECRET" > ~/.aws/credentials
+
+      - name: Preview
+        if: github.event_name == 'pull_request'
+        run: hermes-stacks preview "$STACK"
+
+      - name: Up
+        if: github.event_name == 'push'
+        run: hermes-stacks up "$STACK" --yes
+
+      - name: Drift
+        id: drift
+        if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+        run: hermes-stacks drift "$STACK"
+
+      - name: Verify
+        id: verify
+        if: ${{ !cancelled() && steps.drift.outcome != 'skipped' }}
+        run: hermes-stacks verify "$STACK" --markdown "$GITHUB_STEP_SUMMARY" --junit report.xml --html report.html
+
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() && steps.verify.outcome != 'skipped' }}
+        with:
+          name: report-${{ matrix.stack }}
+          path: report.*
