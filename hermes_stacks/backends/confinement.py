@@ -3,10 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hermes_stacks.backends import egress
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.layout import Layout
 from hermes_stacks.spec.stack import Stack
+from hermes_stacks.trees import Tree
+
+# Below these, the account's own session or the file system would not even start.
+_SMALLEST = {"memory": (64, "64MiB"), "processes": (16, "16"), "disk": (64, "64MiB")}
 
 
 @dataclass(frozen=True)
@@ -23,21 +28,99 @@ class Confined:
 
 
 def proxy_variables(stack: Stack) -> dict[str, str]:
-    return {}
+    if not stack.account.egress:
+        return {}
+    proxy, model = f"http://{egress.PROXY_ADDRESS}:{egress.PROXY_PORT}", egress.model_endpoint(stack)
+    direct = dict.fromkeys(filter(None, ["localhost", "127.0.0.1", "::1", model and model[0]]))
+    variables = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ",".join(direct)}
+    # Programs disagree on the case.
+    return variables | {name.upper(): value for name, value in variables.items()}
 
 
 def allowed_hosts(context: Context, sandbox: Sandbox) -> list[str] | None:
-    return None
+    """Names that the proxy allows, then `ADDRESS port N` for what is reached without it."""
+    stack = context.stack
+    if not stack.account.egress:
+        return None
+    direct = egress.direct_endpoints(stack, sandbox.connects_to)
+    return egress.proxied_hosts(stack, sandbox) + [
+        f"{host or 'localhost'} port {port}" for host, port in direct
+    ]
 
 
 def needs_session(stack: Stack) -> bool:
-    return False
+    """Whether the slice has limits. `enter` joins it through the account's session."""
+    limits = stack.account.limits
+    return bool(limits.cpus or limits.memory or limits.processes)
+
+
+def capped_folders(layout: Layout, *, has_workspace: bool, has_engine: bool) -> dict[str, str]:
+    if not has_workspace:
+        return {}
+    folders = {"workspace": layout.workspace}
+    folders |= {"engine": layout.engine} if has_engine else {}
+    # Hermes keeps what commands write outside the workspace here, a container's /root for one.
+    return folders | ({"sandboxes": f"{layout.home}/sandboxes"} if layout.home else {})
+
+
+def _firewall(stack: Stack, confined: Confined) -> Tree:
+    direct = egress.direct_endpoints(stack, confined.connects_to) if confined.layout.home else []
+    variables: Tree = {
+        "direct": [{"address": address, "port": port} for address, port in direct],
+        "own_ports": list(confined.own_ports) if stack.account.isolated else [],
+    }
+    if stack.account.egress:
+        hosts = [host for host in confined.allowed_hosts or () if " port " not in host]
+        variables["proxy"] = {"address": egress.PROXY_ADDRESS, "port": egress.PROXY_PORT, "hosts": hosts}
+    return variables
 
 
 def confinement_roles(stack: Stack, confined: Confined) -> list[Role]:
-    return []
+    account, limits, layout = stack.account, stack.account.limits, confined.layout
+    own = {"account": layout.account, "policy": layout.policy}
+    roles = []
+    if needs_session(stack):
+        amounts = {
+            "cpu_percent": round((limits.cpus or 0) * 100),
+            "memory": limits.memory or 0,
+            "processes": limits.processes or 0,
+        }
+        roles.append(Role("hermes_limits", {"account": layout.account, **amounts}))
+    if account.isolated:
+        roles.append(Role("hermes_hidepid"))
+    if account.isolated or account.egress:
+        roles.append(Role("hermes_firewall", own | _firewall(stack, confined)))
+    folders = capped_folders(layout, has_workspace=confined.has_workspace, has_engine=confined.has_engine)
+    if limits.disk and folders:
+        roles.append(
+            Role("hermes_disk", {**own, "data": layout.data, "size": limits.disk, "folders": folders})
+        )
+    return roles
 
 
 def confinement_problems(context: Context) -> Iterator[Problem]:
-    for key in sorted(context.stack.account.model_fields_set & {"limits", "egress", "isolated"}):
-        yield Problem(f"account.{key}", "cannot be enforced by this version", "remove it")
+    from hermes_stacks.backends.registry import backend_named  # the backends import this module
+
+    stack, account = context.stack, context.stack.account
+    asked = {
+        "limits": needs_session(stack) or account.limits.disk,
+        "egress": account.egress,
+        "isolated": account.isolated,
+    }
+    for key in (key for key, value in asked.items() if value and not stack.dedicated):
+        yield Problem(f"account.{key}", "would confine your own account", "add `account: {mode: dedicated}`")
+    if account.host_ports and not (account.isolated or account.egress):
+        yield Problem("account.host_ports", "has no effect without `isolated` or `egress`", "remove it")
+    for key, (smallest, text) in _SMALLEST.items():
+        if 0 < (getattr(account.limits, key) or 0) < smallest:
+            yield Problem(f"account.limits.{key}", "is too little to start with", f"give at least {text}")
+    for name in sorted(stack.env.keys() & proxy_variables(stack).keys()):
+        yield Problem(f"env.{name}", "is set by account.egress", "remove it")
+    for name in sorted(stack.secrets.keys() & proxy_variables(stack).keys()):
+        yield Problem(f"secrets.{name}", "is set by account.egress", "remove it")
+    sandbox = backend_named(stack.backend).sandbox(context)
+    if account.limits.disk and sandbox.cloud_secrets:
+        yield Problem(
+            "account.limits.disk", f"{stack.backend} keeps the workspace on its own machines", "remove it"
+        )
+    yield from egress.problems(stack, sandbox)

@@ -1,25 +1,26 @@
 """The Unix account that runs Hermes, and what confines all of it."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from hermes_stacks.spec.base import Section, one_of
-from hermes_stacks.spec.sandbox import Limits
+from hermes_stacks.spec.sandbox import Limits, LimitsField
 from hermes_stacks.spec.text import Text, UserName, matching
+from hermes_stacks.spec.units import Port
 
+HOST_NAME = re.compile(r"([a-z0-9-]{1,63}\.)*[a-z][a-z0-9-]{0,62}")
 _HostPattern = Annotated[
     Text,
     BeforeValidator(lambda name: str(name).lower()),
-    matching(
-        r"(\*\.)?([a-z0-9-]{1,63}\.)*[a-z][a-z0-9-]{0,62}", "a host name", "example.com or *.example.com"
-    ),
+    matching(rf"(\*\.)?{HOST_NAME.pattern}", "a host name", "example.com or *.example.com"),
 ]
 
 
 class Egress(Section):
     allow: list[_HostPattern] = []
-    """Host names that the account may reach. The model's and the gateway's own are added."""
+    """Host names that the account may reach. The model's, the gateway's and the image's own are added."""
 
 
 class Account(Section):
@@ -28,9 +29,11 @@ class Account(Section):
     Default: `current` on `local` and without sudo, else `dedicated`."""
     name: UserName | None = None
     """The dedicated account's name. Default: `hermes-STACK`, cut to 32 characters."""
-    limits: Limits = Field(default_factory=Limits)
+    limits: LimitsField = Field(default_factory=Limits)
     """Totals for all that the account runs, the gateway included."""
     egress: Egress | None = None
     """Closes the network for all that the account runs, apart from an allowlist."""
     isolated: bool = False
     """For a host that clients share: the account sees no other account's processes or loopback ports."""
+    host_ports: list[Port] = []
+    """With `isolated` or `egress`: TCP ports of other services on Hermes's host that it may still reach."""

@@ -1,0 +1,114 @@
+"""What an account must still reach once its network is closed."""
+
+from collections.abc import Iterator
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from hermes_stacks.backends.base import Sandbox
+from hermes_stacks.backends.gateway import PLATFORM_HOSTS
+from hermes_stacks.backends.images import registry_of
+from hermes_stacks.errors import Problem
+from hermes_stacks.spec.account import HOST_NAME
+from hermes_stacks.spec.stack import Stack
+
+# The same for every account: each one's rules lead it to a proxy of its own.
+PROXY_ADDRESS, PROXY_PORT = "169.254.31.28", 928
+Endpoint = tuple[str, int]
+"""An IP address, or "" for any of the host's own, and a TCP port."""
+
+_PROVIDER_HOSTS = {
+    "openrouter": "openrouter.ai",
+    "anthropic": "api.anthropic.com",
+    "openai-api": "api.openai.com",
+    "gemini": "generativelanguage.googleapis.com",
+    "deepseek": "api.deepseek.com",
+    "xai": "api.x.ai",
+    "nvidia": "integrate.api.nvidia.com",
+}
+_REGISTRY_HOSTS = {"docker.io": ["*.docker.io", "*.docker.com"]}  # its layers come from the second
+_NO_PROXY_SUPPORT = {"email": "IMAP and SMTP", "mattermost": "Hermes's Mattermost client"}
+
+
+def is_address(host: str) -> bool:
+    try:
+        return "%" not in str(ip_address(host))
+    except ValueError:
+        return False
+
+
+def _split(url: str) -> tuple[str, int]:
+    """The host is empty if the URL makes no sense."""
+    try:
+        parts = urlsplit(url)
+        return (parts.hostname or "").rstrip("."), parts.port or (443 if parts.scheme == "https" else 80)
+    except ValueError:
+        return "", 0
+
+
+def model_endpoint(stack: Stack) -> Endpoint | None:
+    """Of a model that has no name for the proxy to allow."""
+    host, port = _split(stack.model.base_url) if stack.model and stack.model.base_url else ("", 0)
+    if host == "localhost":
+        return "", port
+    return (host, port) if is_address(host) else None
+
+
+def _model_host(stack: Stack) -> str | None:
+    if not stack.model or model_endpoint(stack):
+        return None
+    url = stack.model.base_url
+    return _split(url)[0] if url else _PROVIDER_HOSTS.get(stack.model.provider)
+
+
+def proxied_hosts(stack: Stack, sandbox: Sandbox) -> list[str]:
+    hosts = [*(stack.account.egress.allow if stack.account.egress else ()), _model_host(stack)]
+    for platform in stack.gateway.platforms if stack.gateway else ():
+        hosts += PLATFORM_HOSTS.get(platform, [])
+    for registry in map(registry_of, sandbox.pulls):
+        hosts += _REGISTRY_HOSTS.get(registry, [_split(f"https://{registry}")[0]])
+    return sorted({host for host in hosts if host and host != "localhost"})
+
+
+def direct_endpoints(stack: Stack, connects_to: tuple[tuple[str, int], ...]) -> list[Endpoint]:
+    """Of Hermes's own account. A target's name matters only if it turns out to be this host."""
+    endpoints = [(host if is_address(host) else "", port or 22) for host, port in connects_to]
+    endpoints += [("", port) for port in stack.account.host_ports]
+    return sorted({*endpoints, *filter(None, [model_endpoint(stack)])})
+
+
+def problems(stack: Stack, sandbox: Sandbox) -> Iterator[Problem]:
+    account, key = stack.account, "account.egress"
+    platforms = stack.gateway.platforms if stack.gateway else {}
+    if not account.egress:
+        return
+    if sandbox.cloud_secrets:
+        yield Problem(
+            key,
+            f"{stack.backend} runs commands on its own machines",
+            "remove it, or use a backend of your own",
+        )
+    if not all(is_address(host) for host, _ in sandbox.connects_to):
+        yield Problem(
+            key,
+            "leaves the account no DNS to find its SSH target with",
+            "set `ssh.address` to its IP address",
+        )
+    for platform in sorted(platforms.keys() & _NO_PROXY_SUPPORT.keys()):
+        yield Problem(
+            f"gateway.{platform}",
+            f"{_NO_PROXY_SUPPORT[platform]} cannot go through the proxy of account.egress",
+            "remove one of the two",
+        )
+    if "signal" in platforms and not (account.egress.allow or account.host_ports):
+        yield Problem(
+            f"{key}.allow",
+            "must have the host of SIGNAL_HTTP_URL, which is secret",
+            "list it, or its port in `account.host_ports` if it is on Hermes's host",
+        )
+    host = _model_host(stack)
+    if host is not None and not HOST_NAME.fullmatch(host):
+        yield Problem("model.base_url", "has no host that an allowlist can name", "write its host in ASCII")
+    if stack.model and not (stack.model.base_url or host or account.egress.allow):
+        yield Problem(
+            f"{key}.allow", f"must have the hosts of {stack.model.provider}, which are not known", "list them"
+        )

@@ -1,0 +1,166 @@
+"""Tries things as other accounts than root. No packet that is sent here can leave the host."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import pwd
+import re
+import socket
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .machine import Refused
+
+LOOPBACK = "127.63.0.1"
+# The firewall treats a group as it does another machine, yet with no hops to live it stays here.
+ELSEWHERE = "239.255.63.1"
+_STRANGER = 65534
+_WORDS = {errno.ECONNREFUSED: "refused", errno.EHOSTUNREACH: "prohibited", errno.EPERM: "prohibited"}
+
+
+def _join_groups(uid: int) -> None:
+    """A group can exempt its members from hidepid."""
+    try:
+        user = pwd.getpwuid(uid)
+    except KeyError:  # a subordinate id
+        user = pwd.getpwuid(_STRANGER)
+    os.initgroups(user.pw_name, user.pw_gid)
+    os.setgid(user.pw_gid)
+
+
+def _as(uid: int, attempt: Callable[..., Any], *arguments: Any) -> Any:
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            _join_groups(uid)
+            os.setuid(uid)
+            try:
+                outcome = attempt(*arguments)
+            except OSError as error:
+                outcome = _WORDS.get(error.errno or 0, str(error))
+            os.write(writing, json.dumps(outcome).encode())
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading) as pipe:
+        answer = pipe.read()
+    os.waitpid(child, 0)
+    if not answer:
+        raise Refused(f"a probe could not run as user {uid}")
+    return json.loads(answer)
+
+
+def _identities(account: str) -> dict[str, int]:
+    uids = {"root": 0, "account": pwd.getpwnam(account).pw_uid, "stranger": _STRANGER}
+    with suppress(FileNotFoundError):
+        for owner, *span in (line.split(":") for line in Path("/etc/subuid").read_text().split()):
+            if owner in (account, str(uids["account"])):
+                uids["subordinate"] = int(span[0]) + int(span[1]) - 1
+    return uids
+
+
+def _each(account: str, attempt: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    return {who: _as(uid, attempt, *arguments) for who, uid in _identities(account).items()}
+
+
+def _connect(address: tuple[str, int]) -> str:
+    socket.create_connection(address, timeout=10).close()
+    return "reached"
+
+
+def _send(port: int) -> str:
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton("127.0.0.1"))
+        sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, 0)
+        sender.sendto(b"", (ELSEWHERE, port))
+    return "reached"
+
+
+def _send_to_local_resolver() -> str:
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        sender.sendto(b"", (LOOPBACK, 53))
+    return "reached"
+
+
+def ways_out(account: str) -> dict[str, dict[str, str]]:
+    """For each way, what became of each identity's attempt."""
+    return {
+        "a bare address": _each(account, _send, 443),
+        "a DNS server": _each(account, _send, 53),
+        "the host's own DNS server": _each(account, _send_to_local_resolver),
+    }
+
+
+def _connect_to_own_port() -> str:
+    with socket.create_server((LOOPBACK, 0)) as server:
+        return _connect(server.getsockname())
+
+
+def local_ports(account: str) -> dict[str, dict[str, str]]:
+    with socket.create_server((LOOPBACK, 0)) as roots:
+        return {
+            "foreign": _each(account, _connect, roots.getsockname()),
+            "own": _each(account, _connect_to_own_port),
+        }
+
+
+def port(account: str, number: int) -> dict[str, str]:
+    return _each(account, _connect, ("127.0.0.1", number))
+
+
+def _ask_proxy(proxy: tuple[str, int], destination: str) -> str:
+    with socket.create_connection(proxy, timeout=30) as connection:
+        connection.sendall(f"CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n\r\n".encode())
+        answer = connection.recv(4096).decode(errors="replace")
+    reason = re.search(r"^X-Denied-For: (\w+)", answer, re.MULTILINE)
+    return f"denied for its {reason[1]}" if reason else answer.partition("\r")[0]
+
+
+def proxy(account: str, policy: str, address: str, number: int) -> dict[str, Any]:
+    config = Path(policy, "proxy.conf").read_text()
+    if not (listens := re.search(r"^http_port (127\.[\d.]+):", config, re.MULTILINE)):
+        raise Refused(f"{policy}/proxy.conf names no loopback address")
+    if not subprocess.check_output(["ip", "address", "show", "to", address]):  # or the probe would travel
+        raise Refused(f"the host has lost the proxy's address, {address}")
+    uid, patterns = (
+        _identities(account)["account"],
+        re.findall(r"^acl listed .* \^(.*)\$$", config, re.MULTILINE),
+    )
+    return {
+        "hosts": [pattern.replace("[a-z0-9_.-]+", "*").replace("\\", "") for pattern in patterns],
+        "unlisted": _as(uid, _ask_proxy, (address, number), f"{LOOPBACK}:9"),
+        "loopback": _as(uid, _ask_proxy, (address, number), "localhost:9"),
+        "borrowed": _as(_STRANGER, _connect, (listens[1], number)),
+    }
+
+
+@contextmanager
+def _process_of(uid: int) -> Iterator[int]:
+    gid = pwd.getpwuid(uid).pw_gid
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=uid, group=gid, extra_groups=[]) as process:
+        yield process.pid
+
+
+def _sees(pid: int) -> bool:
+    return os.path.exists(f"/proc/{pid}/cmdline")
+
+
+def _systemd_tells() -> bool:
+    manager = ["org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"]
+    call = ["busctl", "call", *manager, "GetUnitProcesses", "s", "init.scope"]
+    return subprocess.run(call, capture_output=True).returncode == 0
+
+
+def processes(account: str) -> dict[str, dict[str, bool]]:
+    """Who sees a process of the account's, one of a stranger's, and systemd's list."""
+    with _process_of(_identities(account)["account"]) as own, _process_of(_STRANGER) as foreign:
+        return {
+            "own": _each(account, _sees, own),
+            "foreign": _each(account, _sees, foreign),
+            "systemd": _each(account, _systemd_tells),
+        }

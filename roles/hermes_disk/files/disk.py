@@ -1,0 +1,300 @@
+"""Keeps an account's folders on one ext4 image. Runs as root, with Python 3.9 or later.
+
+disk.py ACCOUNT DATA mount | describe | remove | apply MIB FOLDERS | rehearse MIB FOLDERS
+
+It can be killed at any point: a copy is complete and recorded before its original is deleted.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+MIB = 2**20
+HEADROOM = 64 * MIB  # left to the host, whatever is asked for
+
+
+class Refused(Exception):
+    pass
+
+
+def run(*command: object) -> str:
+    done = subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode:
+        raise Refused(f"{command[0]} failed: {done.stderr.strip()[:400]}")
+    return done.stdout.strip()
+
+
+def used(folder: Path) -> int:
+    return int(run("du", "-sx", "--block-size=1", folder).split()[0])
+
+
+def require_room(folder: Path, needed: int, purpose: str) -> None:
+    if (short := needed + HEADROOM - shutil.disk_usage(folder).free) > 0:
+        raise Refused(f"{folder} has too little room {purpose}. Free {short // MIB + 1} MiB, and try again.")
+
+
+def empty(folder: Path) -> None:
+    run("find", folder, "-xdev", "-mindepth", "1", "-delete")
+
+
+def copy(source: Path, target: Path) -> None:
+    run("cp", "--archive", "--no-target-directory", source, target)
+    run("sync", "--file-system", target)
+
+
+def close(folder: Path) -> None:
+    """Makes it root's, so that the account can neither write to it nor, under a sticky parent, swap it."""
+    with suppress(FileExistsError):
+        folder.mkdir(0o700)
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        os.fchown(descriptor, 0, 0)
+        os.fchmod(descriptor, 0o700)
+        if not os.path.samestat(os.fstat(descriptor), folder.lstat()):
+            raise Refused(f"{folder} was replaced meanwhile. Run `up` again.")
+    finally:
+        os.close(descriptor)
+
+
+class Account:
+    def __init__(self, name: str) -> None:
+        self.user = pwd.getpwnam(name)
+        self.uids = [range(self.user.pw_uid, self.user.pw_uid + 1)]
+        with suppress(FileNotFoundError):
+            for owner, *span in (line.split(":") for line in Path("/etc/subuid").read_text().split()):
+                if owner in (name, str(self.user.pw_uid)):
+                    self.uids.append(range(int(span[0]), int(span[0]) + int(span[1])))
+
+    def give(self, folder: Path) -> None:
+        folder.chmod(0o750)
+        os.chown(folder, self.user.pw_uid, self.user.pw_gid)
+
+    def _kill(self) -> bool:
+        found = False
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with suppress(OSError):
+                fields = dict(
+                    line.split(b":", 1) for line in status.read_bytes().split(b"\n") if b":" in line
+                )
+                if any(int(fields[b"Uid"].split()[0]) in span for span in self.uids):
+                    os.kill(int(status.parent.name), signal.SIGKILL)
+                    found |= b"zombie" not in fields[b"State"]
+        return found
+
+    def end_processes(self) -> None:
+        run("systemctl", "stop", f"user-{self.user.pw_uid}.slice")
+        deadline = time.monotonic() + 60
+        while self._kill():
+            if time.monotonic() > deadline:
+                raise Refused(f"{self.user.pw_name} has processes that do not end, so its files stayed put.")
+            time.sleep(0.05)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.end_processes()
+        try:
+            yield
+        finally:
+            if Path("/var/lib/systemd/linger", self.user.pw_name).exists():
+                subprocess.run(["systemctl", "start", f"user@{self.user.pw_uid}.service"])
+
+
+class Disk:
+    def __init__(self, account: Account, data: Path) -> None:
+        self.account, self.data = account, data
+        self.image, self.root, self._record = data / "disk.img", data / "disk", data / "disk.json"
+        self.scratch = self.root / "scratch"  # never the only copy of anything
+        record = json.loads(self._record.read_text()) if self._record.exists() else {}
+        self.folders: dict[str, str] = record.get("folders", {})
+        # The folder whose files under the mount point are a mere copy of those on the image.
+        self.duplicate: str = record.get("duplicate", "")
+
+    def _save(self, duplicate: str = "") -> None:
+        self.duplicate, draft = duplicate, self._record.with_suffix(".draft")
+        draft.write_text(json.dumps({"folders": self.folders, "duplicate": duplicate}))
+        run("sync", draft)
+        draft.replace(self._record)
+        run("sync", self.data)
+
+    @property
+    def size(self) -> int:
+        return self.image.stat().st_size if self.image.exists() else 0
+
+    def _shows(self, name: str) -> bool:
+        try:
+            return os.path.samestat(os.lstat(self.folders[name]), os.lstat(self.root / name))
+        except FileNotFoundError:
+            return False
+
+    def describe(self) -> str:
+        return (
+            f"{self.size // MIB} MiB for {', '.join(filter(self._shows, sorted(self.folders))) or 'nothing'}"
+        )
+
+    def _show(self, name: str) -> None:
+        path = Path(self.folders[name])
+        if self._shows(name):
+            return
+        close(path)
+        if self.duplicate == name:
+            empty(path)
+            self._save()
+        if os.listdir(path):
+            raise Refused(f"{path} has files that the capped disk would hide. Move them away, and run `up`.")
+        run("mount", "--bind", self.root / name, path)
+
+    def mount(self) -> None:
+        if self.folders and not self.image.exists():
+            raise Refused(f"{self.image} is missing. Put it back, or delete {self._record} to start empty.")
+        if self.image.exists() and not os.path.ismount(self.root):
+            close(self.root)
+            run("mount", "-t", "ext4", "-o", "loop,nodev,nosuid", self.image, self.root)
+            close(self.root)
+        for name in list(self.folders):
+            if (self.root / name).exists():
+                self._show(name)
+            else:  # it was moved out, and only the record is left
+                self.account.give(Path(self.folders.pop(name)))
+                self._save()
+
+    def _create(self, size: int) -> None:
+        if not os.path.exists("/dev/loop-control"):
+            raise Refused(
+                "this host has no loop devices, which a disk cap needs. Remove account.limits.disk."
+            )
+        draft = self.data / "disk.img.draft"
+        draft.unlink(missing_ok=True)
+        require_room(self.data, size, "for account.limits.disk")
+        draft.touch(0o600)
+        os.truncate(draft, size)
+        # Images and package trees are many small files.
+        run("mkfs.ext4", "-qF", "-T", "default", "-i", 8192, "-m", 0, "-E", "lazy_itable_init=0", draft)
+        run("fallocate", "--length", size, draft)
+        draft.rename(self.image)
+
+    def _fill_image(self) -> None:
+        """Also finishes a growth that was cut short."""
+        device = run("findmnt", "-no", "SOURCE", "--mountpoint", self.root).split()[-1]
+        run("losetup", "--set-capacity", device)
+        run("resize2fs", device)
+
+    def _move_in(self, name: str, path: Path) -> None:
+        mounts = json.loads(run("findmnt", "--json", "--list", "-o", "TARGET"))["filesystems"]
+        if path.is_symlink() or any(Path(each["target"]).is_relative_to(path.resolve()) for each in mounts):
+            raise Refused(
+                f"{path} is a link, or is or holds a mount point. Undo that, or remove the disk cap."
+            )
+        if (self.root / name).exists():  # from a run that was cut short: adopted, if that hides nothing
+            self.folders[name] = str(path)
+            self._save()
+            return self._show(name)
+        close(path)
+        self.account.end_processes()
+        try:
+            run("rm", "-rf", self.scratch)
+            if used(path) > shutil.disk_usage(self.root).free:
+                raise Refused(f"the {used(path) // MIB} MiB in {path} do not fit. Raise account.limits.disk.")
+            copy(path, self.scratch)
+        except Refused:
+            self.account.give(path)
+            run("rm", "-rf", self.scratch)
+            raise
+        self.account.give(self.scratch)
+        self.scratch.rename(self.root / name)
+        run("sync", "--file-system", self.root)
+        self.folders[name] = str(path)
+        self._save(duplicate=name)
+        return self._show(name)
+
+    def _move_out(self, name: str) -> None:
+        path, inside = Path(self.folders[name]), self.root / name
+        run("umount", path)
+        try:
+            close(path)
+            if os.listdir(path):
+                raise Refused(f"{path} has files under its mount point. Move them away, and try again.")
+            if used(inside) + HEADROOM > shutil.disk_usage(path).free:
+                subprocess.run(["fstrim", self.root], capture_output=True)  # returns the image's unused part
+                require_room(path, used(inside), "to take its files back from the capped disk")
+            self._save(duplicate=name)
+            copy(inside, path)
+        except Refused:
+            self._show(name)
+            raise
+        run("rm", "-rf", self.scratch)
+        inside.rename(self.scratch)
+        run("sync", "--file-system", self.root)
+        del self.folders[name]
+        self._save()
+        run("rm", "-rf", self.scratch)
+
+    def differs(self, size: int, folders: dict[str, str]) -> bool:
+        return self.size != size or self.folders != folders or not all(map(self._shows, folders))
+
+    def apply(self, size: int, folders: dict[str, str]) -> None:
+        self.mount()
+        if size < self.size and self.folders:
+            raise Refused(
+                f"the capped disk has {self.size // MIB} MiB, and cannot shrink safely. Remove "
+                "account.limits.disk, run `up`, and then add the smaller size."
+            )
+        if size < self.size:
+            self.remove()
+        if not self.size:
+            self._create(size)
+            self.mount()
+        elif size > self.size:
+            require_room(self.data, size - self.size, "for account.limits.disk")
+            run("fallocate", "--length", size, self.image)
+        self._fill_image()
+        if self.folders != folders:
+            with self.account.paused():
+                for name in [name for name, path in self.folders.items() if folders.get(name) != path]:
+                    self._move_out(name)
+                for name in sorted(folders.keys() - self.folders.keys()):
+                    self._move_in(name, Path(folders[name]))
+
+    def remove(self) -> None:
+        self.mount()
+        with self.account.paused():
+            for name in list(self.folders):
+                self._move_out(name)
+            if unknown := set(os.listdir(self.root)) - {"lost+found", self.scratch.name}:
+                raise Refused(f"{self.root / min(unknown)} would be lost. Move it away, and try again.")
+            run("umount", self.root)
+            self.image.unlink()
+            self._record.unlink(missing_ok=True)
+            self.root.rmdir()
+
+
+def main(account: str, data: str, action: str, mebibytes: str = "0", folders: str = "{}") -> None:
+    disk = Disk(Account(account), Path(data))
+    if action == "describe":
+        print(disk.describe())
+    elif action == "mount":
+        disk.mount()
+    elif action == "remove":
+        disk.remove()
+    else:
+        wanted = int(mebibytes) * MIB, json.loads(folders)
+        differs = disk.differs(*wanted)
+        if action == "apply":
+            disk.apply(*wanted)
+        print("changed" if differs else "", end="")
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except (Refused, OSError) as error:
+        sys.exit(str(error))

@@ -1,0 +1,28 @@
+argument_specs:
+  main:
+    short_description: An nftables table for one account and its subordinate ids, and a proxy as its way out
+    description:
+      - On this host, the account reaches only the TCP ports that it listens on itself.
+    options:
+      hermes_firewall_account:
+        description: An existing account.
+        required: true
+      hermes_firewall_policy:
+        description: A root-owned folder for the rules.
+        required: true
+      hermes_firewall_proxy:
+        description:
+          - With C(address), C(port) and C(hosts), the account has no way out but a proxy there, for these hosts.
+          - Empty, it reaches other machines freely.
+        type: dict
+        default: {}
+      hermes_firewall_direct:
+        description: More that it may reach, each with an IP C(address) and a TCP C(port). No address means this host.
+        type: list
+        elements: dict
+        default: []
+      hermes_firewall_own_ports:
+        description: Its ports on 127.0.0.1, which only it, system accounts and administrators may reach.
+        type: list
+        elements: int
+        default: []

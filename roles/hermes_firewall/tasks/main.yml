@@ -1,0 +1,33 @@
+- name: Provide the firewall's programs
+  ansible.builtin.include_role:
+    name: hermes_packages
+  vars:
+    hermes_packages_needs: "{{ __hermes_firewall_needs + (__hermes_firewall_proxy_needs if hermes_firewall_proxy else []) }}"
+    hermes_packages_unwanted_units: [squid.service, nftables.service]
+
+- name: Create the proxies' account
+  ansible.builtin.user:
+    name: "{{ __hermes_firewall_proxy_user }}"
+    comment: hermes-stacks egress proxies
+    system: true
+    home: /nonexistent
+    create_home: false
+    shell: /usr/sbin/nologin
+  when: hermes_firewall_proxy | length > 0
+
+- name: Read the account's number
+  ansible.builtin.getent:
+    database: passwd
+    key: "{{ hermes_firewall_account }}"
+
+# First, since the new rules would not keep others from it.
+- name: Remove a proxy that is no longer wanted
+  ansible.builtin.include_tasks: remove_proxy.yml
+  when: hermes_firewall_proxy | length == 0
+
+- name: Load the rules
+  ansible.builtin.import_tasks: rules.yml
+
+- name: Run the proxy
+  ansible.builtin.include_tasks: proxy.yml
+  when: hermes_firewall_proxy | length > 0

@@ -1,0 +1,34 @@
+- name: Read the numbers that the rules speak of
+  ansible.builtin.command:
+    argv: ["{{ ansible_python_interpreter | default('python3') }}", -I, "-", "{{ hermes_firewall_account }}", "{{ __hermes_firewall_proxy_user }}"]
+    stdin: "{{ lookup('ansible.builtin.file', 'user_ids.py') }}"
+  register: __hermes_firewall_numbers
+  changed_when: false
+  check_mode: false
+
+- name: Create the session's drop-in folder
+  ansible.builtin.file:
+    path: "{{ __hermes_firewall_drop_in | dirname }}"
+    state: directory
+    mode: "0755"
+
+- name: Write the account's firewall rules
+  ansible.builtin.template:
+    src: "{{ item.src }}"
+    dest: "{{ item.dest }}"
+    mode: "0644"
+    # The held table has the same rules, and nobody but its owner may even try them.
+    validate: "{{ omit if item.held | default(true) else 'nft --check --file %s' }}"
+  loop: "{{ __hermes_firewall_files }}"
+
+- name: Start the account's firewall
+  ansible.builtin.include_tasks: start.yml
+  vars:
+    __hermes_firewall_starting: "{{ __hermes_firewall_unit }}"
+    __hermes_firewall_owned:
+      - path: "{{ __hermes_firewall_files[0].dest }}"
+      - path: "{{ __hermes_firewall_files[1].dest }}"
+      - path: "{{ __hermes_firewall_files[2].dest }}"
+      - path: "{{ __hermes_firewall_files[3].dest }}"
+      - name: "nftables table {{ __hermes_firewall_table }}"
+        argv: [sh, -c, 'nft --terse list table inet "$0" >/dev/null', "{{ __hermes_firewall_table }}"]
