@@ -1,24 +1,54 @@
-"""Stacks on different hosts that would resume the same cloud sandbox. On one host, the claim refuses them."""
+"""Stacks that use one place at a provider, which each needs for itself. On one host, the claim refuses it."""
 
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import StackError
+from hermes_stacks.hosts.site import Site
 from hermes_stacks.project.loading import StackFile
 from hermes_stacks.trees import Tree
 
+if TYPE_CHECKING:  # httpx is slow to import
+    from hermes_stacks.clouds import Leftover
+    from hermes_stacks.clouds.account import CloudAccount
 
-def shared_scope_notices(selection: Selection, name: str, outputs: Tree) -> list[str]:
-    if not (scopes := set(outputs.get("exclusive_scopes", ()))):
-        return []
-    backend, notices = selection.file(name).context.stack.backend, []
-    for other, file in selection.loaded.items():
+
+def _other_users(selection: Selection, name: str, scopes: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each other stack of the project that is up in one of `scopes`, with that scope."""
+    backend = selection.file(name).context.stack.backend
+    for other, file in selection.loaded.items() if scopes else ():
         if other != name and isinstance(file, StackFile) and file.context.stack.backend == backend:
             with suppress(StackError):  # it has never been up, or its key is with someone else
-                for scope in scopes.intersection(
-                    selection.engine(other).outputs().get("exclusive_scopes", ())
-                ):
-                    notices.append(
-                        f"{name} and {other} share {scope}, and so one sandbox. Give each its own."
-                    )
-    return notices
+                theirs = selection.engine(other).outputs().get("exclusive_scopes", ())
+                yield from ((other, scope) for scope in theirs if scope in scopes)
+
+
+def shared_scope_notices(selection: Selection, name: str, outputs: Tree) -> list[str]:
+    scopes = outputs.get("exclusive_scopes", ())
+    if any("[secret]" in scope for scope in scopes):  # the engine's events mask Vercel's project id
+        scopes = selection.engine(name).outputs()["exclusive_scopes"]
+    return [
+        f"{name} and {other} share {scope}, so each can use or delete the other's sandbox. Give each its own."
+        for other, scope in _other_users(selection, name, scopes)
+    ]
+
+
+def sort_leftovers(
+    cloud: "CloudAccount", site: Site, selection: Selection, name: str
+) -> tuple[list["Leftover"], list[str]]:
+    """What `purge` may delete at the provider, and a line for each thing that stays."""
+    from hermes_stacks.clouds import RefusedError
+
+    exclusive, kept = selection.file(name).context.stack.cloud.exclusive, []
+    try:
+        scopes = cloud.exclusive_scopes(cloud.validate(), exclusive=True) if exclusive else []
+        for other, scope in _other_users(selection, name, scopes):
+            exclusive = False
+            kept.append(f"whatever may be {other}'s, which is up in {scope} too")
+        found = cloud.leftovers(site, exclusive=exclusive)
+    except RefusedError as error:  # revoking the credential is a usual step of offboarding
+        return [], [f"whatever is at the provider, which could not be listed. {error}"]
+    kept += [f"{left.description}: {left.reason}" for left in found if not left.ours]
+    return [left for left in found if left.ours], kept

@@ -1,6 +1,8 @@
 """A stack's account at a provider, joined with what its host knows."""
 
+import os
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from hermes_stacks.clouds import Access, Evidence, Leftover, client_for
@@ -11,27 +13,42 @@ from hermes_stacks.hosts.site import Site
 class CloudAccount:
     def __init__(self, backend: str, variables: Mapping[str, str]) -> None:
         self.client = client_for(backend, variables)
+        self._hermes_endpoint = variables.get(self.client.endpoint_variable)
 
     def validate(self) -> Access:
         return self.client.validate()
 
-    def exclusive_scopes(self, access: Access) -> list[str]:
-        """What no second stack may use, in words."""
-        noun = self.client.one_sandbox_per
-        return [f"the {noun} {access.scope}"] if noun and access.scope else []
+    @property
+    def detour(self) -> str | None:
+        """Says so if we talk to another address than Hermes will."""
+        name = self.client.endpoint_variable
+        if os.environ.get(name, "") in ("", self._hermes_endpoint):
+            return None
+        return f"{name} is set on this machine, so hermes-stacks asks another address than Hermes will use."
 
-    def leftovers(self, site: Site, *, exclusive: bool) -> list[Leftover]:
+    def exclusive_scopes(self, access: Access, *, exclusive: bool) -> list[str]:
+        """What no second stack may use, in words."""
+        if not (access.scope and (exclusive or self.client.has_one_sandbox)):
+            return []
+        return [f"the {self.client.scope_kind} {access.scope}"]
+
+    def evidence(self, site: Site) -> Evidence:
         site, _ = site.resolved()
         if not (record := site.call(claims.record_of, site.policy, site.owner)):
-            return self.client.leftovers(Evidence())
+            return Evidence()
         paths = {f"{record['paths']['home']}/{name}": name for name in self.client.evidence_files}
         files = {paths[path]: file["text"] for path, file in site.call(home.read, list(paths)).items()}
-        return self.client.leftovers(Evidence(files, datetime.fromtimestamp(record["since"], UTC), exclusive))
+        return Evidence(files, datetime.fromtimestamp(record["since"], UTC))
 
-    def describe(self, leftovers: list[Leftover]) -> list[str]:
-        lines = [
-            f"  {left.description}: {'`purge` deletes it' if left.ours else left.reason}"
-            for left in leftovers
-        ]
-        heading = ["Left at the provider, and perhaps still billed:"] if lines else []
+    def leftovers(self, site: Site, *, exclusive: bool) -> list[Leftover]:
+        return self.client.leftovers(replace(self.evidence(site), dedicated=exclusive))
+
+    def describe(self, leftovers: list[Leftover], *, purgeable: bool = True) -> list[str]:
+        def fate(left: Leftover) -> str:
+            if not purgeable:
+                return ""
+            return ": `purge` deletes it" if left.ours else f": it stays, since {left.reason}"
+
+        lines = [f"  {left.description}{fate(left)}" for left in leftovers]
+        heading = [f"Left in the {self.client.scope_kind}, and perhaps still billed:"] if lines else []
         return [*heading, *lines, *filter(None, [self.client.blind_spot])]

@@ -15,9 +15,11 @@ _THROWAWAY_TASK = re.compile(r"proof-[0-9a-f]{16}")
 
 class BaseClient(ABC):
     backend: ClassVar[str]
+    endpoint_variable: ClassVar[str]
     evidence_files: ClassVar[tuple[str, ...]] = ()
     blind_spot: ClassVar[str | None] = None
-    one_sandbox_per: ClassVar[str | None] = None
+    scope_kind: ClassVar[str]
+    has_one_sandbox: ClassVar[bool] = False
 
     def __init__(self, credentials: Mapping[str, str], options: Options) -> None:
         self._options = options

@@ -29,13 +29,29 @@ class _Region(Answer):
     name: str
 
 
-class _Sandbox(Answer):
+class _Build(Answer):
+    dockerfile_content: str | None = None
+
+
+class Sandbox(Answer):
     id: str
     name: str
     organization_id: str
     labels: dict[str, str]
     state: str | None = None
     created_at: AwareDatetime | None = None
+    cpu: float | None = None
+    memory: float | None = None
+    """In GiB, as `disk` is."""
+    disk: float | None = None
+    target: str | None = None
+    build_info: _Build | None = None
+
+    @property
+    def image(self) -> str | None:
+        """Hermes has Daytona build a Dockerfile of one line."""
+        words = ((self.build_info and self.build_info.dockerfile_content) or "").split()
+        return words[1] if len(words) == 2 and words[0] == "FROM" else None
 
     @property
     def is_hermes(self) -> bool:
@@ -47,17 +63,19 @@ class _Sandbox(Answer):
 
 
 class _Page(Answer):
-    items: list[_Sandbox]
+    items: list[Sandbox]
     next_cursor: str | None = None
 
 
 class DaytonaClient(BaseClient):
     backend = "daytona"
-    one_sandbox_per = "Daytona organization"
+    endpoint_variable = "DAYTONA_API_URL"
+    scope_kind = "Daytona organization"
+    has_one_sandbox = True
 
     def __init__(self, credentials: Mapping[str, str], options: Options) -> None:
         super().__init__(credentials, options)
-        url = endpoint(credentials, "DAYTONA_API_URL", "https://app.daytona.io/api")
+        url = endpoint(credentials, self.endpoint_variable, "https://app.daytona.io/api")
         self._api = RestApi("Daytona", url, required(credentials, "DAYTONA_API_KEY"), options)
         self._region = credentials.get("DAYTONA_TARGET", "").strip()
 
@@ -65,8 +83,7 @@ class DaytonaClient(BaseClient):
         key = self._api.parse(self._request("GET", "/api-keys/current"), _Key)
         if missing := [name for name in _NEEDED_PERMISSIONS if name not in key.permissions]:
             raise RefusedError(f"DAYTONA_API_KEY lacks {' and '.join(missing)}; set a key that has both.")
-        if self._region:
-            self._require_region()
+        self.region_id()
         # Older servers name the organization only on its sandboxes.
         organization = key.organization_id or next((box.organization_id for box in self._sandboxes()), None)
         untold = {"scope": "Daytona does not name this key's organization until it has a sandbox"}
@@ -92,33 +109,38 @@ class DaytonaClient(BaseClient):
             if box.is_hermes and box.is_billed
         ]
 
-    def _require_region(self) -> None:
+    def region_id(self) -> str | None:
+        """Of the region that was asked for, if any was."""
+        if not self._region:
+            return None
         regions = self._api.parse(self._request("GET", "/regions"), RootModel[list[_Region]]).root
-        if not any(self._region in {region.id, region.name} for region in regions):
-            names = ", ".join(sorted(region.name for region in regions)) or "none"
-            raise RefusedError(
-                f"Daytona has no such region for this key; set DAYTONA_TARGET to one of: {names}."
-            )
+        for region in regions:
+            if self._region in {region.id, region.name}:
+                return region.id
+        names = ", ".join(sorted(region.name for region in regions)) or "none"
+        raise RefusedError(
+            f"Daytona has no such region for this key; set `daytona.region` to one of: {names}."
+        )
 
     def _live_sandbox_ids(self) -> frozenset[str]:
         return frozenset(box.id for box in self._sandboxes() if box.is_billed)
 
     def _end_throwaway(self, throwaway: Throwaway, sandbox_id: str | None) -> Removal:
-        box = self._sandbox_of_task(throwaway.task_id)
+        box = self.sandbox_of_task(throwaway.task_id)
         if box is None:
             return Removal.ALREADY_GONE
-        return self._remove_and_confirm(box.id, lambda: self._sandbox_of_task(throwaway.task_id) is None)
+        return self._remove_and_confirm(box.id, lambda: self.sandbox_of_task(throwaway.task_id) is None)
 
-    def _sandbox_of_task(self, task_id: str) -> _Sandbox | None:
+    def sandbox_of_task(self, task_id: str) -> Sandbox | None:
         # By name, because the list lags behind.
         response = self._request("GET", f"/sandbox/hermes-{task_id}")
         if response.status_code == httpx.codes.NOT_FOUND:
             return None
-        box = self._api.parse(response, _Sandbox)
+        box = self._api.parse(response, Sandbox)
         return box if box.is_billed else None
 
-    def _sandboxes(self) -> Iterator[_Sandbox]:
-        def fetch(cursor: str | None) -> tuple[list[_Sandbox], str | None]:
+    def _sandboxes(self) -> Iterator[Sandbox]:
+        def fetch(cursor: str | None) -> tuple[list[Sandbox], str | None]:
             page = self._api.parse(self._request("GET", "/sandbox", limit=100, cursor=cursor), _Page)
             return page.items, page.next_cursor or None
 
@@ -133,7 +155,7 @@ class DaytonaClient(BaseClient):
                 # Deleting is a change of state too, so a repeated delete lands here.
                 current = self._request("GET", path)
                 return current.status_code == httpx.codes.NOT_FOUND or (
-                    not self._api.parse(current, _Sandbox).is_billed
+                    not self._api.parse(current, Sandbox).is_billed
                 )
             if response.is_success or response.status_code == httpx.codes.NOT_FOUND:
                 return True

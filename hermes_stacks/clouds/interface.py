@@ -60,10 +60,14 @@ class Leftover:
     backend: str
     kind: Literal["sandbox", "snapshot"]
     id: str
-    description: str
+    detail: str
     ours: bool
     reason: str
     """Why it is, or is not, provably this stack's."""
+
+    @property
+    def description(self) -> str:
+        return f"{self.kind} {self.id} ({self.detail})"
 
 
 @dataclass(frozen=True)
@@ -89,12 +93,16 @@ class CloudClient(Protocol):
     """Every method blocks, may be called from any thread and raises only `CloudError`."""
 
     backend: ClassVar[str]
+    endpoint_variable: ClassVar[str]
+    """In this process's environment, it moves the provider's address."""
     evidence_files: ClassVar[tuple[str, ...]]
     """The files of the Hermes home that `leftovers` wants to see."""
     blind_spot: ClassVar[str | None]
     """A sentence about what may be billed although `leftovers` cannot list it."""
-    one_sandbox_per: ClassVar[str | None]
-    """The kind of scope in which every Hermes would resume the same sandbox."""
+    scope_kind: ClassVar[str]
+    """What `Access.scope` names."""
+    has_one_sandbox: ClassVar[bool]
+    """Whether every Hermes in one scope would resume the same sandbox."""
 
     def validate(self) -> Access:
         """Prove the credential with read-only calls."""

@@ -7,7 +7,7 @@ from typing import Any
 from .base import BaseClient
 from .errors import CloudError, RefusedError
 from .interface import Access, Evidence, Leftover
-from .modal_rpc import DeniedError, ModalRpc
+from .modal_rpc import ENDPOINT_VARIABLE, DeniedError, ModalRpc
 from .ownership import Verdict, by_scope, recorded_ids
 from .retries import Options
 
@@ -18,6 +18,8 @@ _SHARED_BY_DEFAULT = Verdict(False, "this may be the default environment, which 
 
 class ModalClient(BaseClient):
     backend = "modal"
+    scope_kind = "Modal environment"
+    endpoint_variable = ENDPOINT_VARIABLE
     evidence_files = (_SNAPSHOT_STORE,)
     blind_spot = "Hermes forgets a snapshot when it takes the next one, and Modal cannot list such images."
 
@@ -83,7 +85,7 @@ class ModalClient(BaseClient):
                 return item
         names = ", ".join(sorted(item.name for item in environments)) or "none"
         raise RefusedError(
-            f"Modal has no such environment; create it, or set MODAL_ENVIRONMENT to one of: {names}."
+            f"Modal has no such environment; create it, or set `modal.environment` to one of: {names}."
         )
 
     def _app_id(self) -> str | None:

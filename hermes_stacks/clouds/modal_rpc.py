@@ -14,6 +14,7 @@ from .errors import CloudError, RefusedError, SetupError, ThrottledError, Unreac
 from .retries import Options, with_retries
 from .settings import endpoint, is_loopback, required
 
+ENDPOINT_VARIABLE = "MODAL_SERVER_URL"
 _TRANSIENT = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "INTERNAL", "UNKNOWN"}
 
 
@@ -27,7 +28,7 @@ class ModalRpc:
         token_secret = required(credentials, "MODAL_TOKEN_SECRET")
         if token_id.startswith("as-") or token_secret.startswith("ak-"):
             raise SetupError("MODAL_TOKEN_ID begins with ak- and MODAL_TOKEN_SECRET with as-; swap them.")
-        self._url = endpoint(credentials, "MODAL_SERVER_URL", "https://api.modal.com")
+        self._url = endpoint(credentials, ENDPOINT_VARIABLE, "https://api.modal.com")
         self._options = options
         try:
             version = import_module("modal_version").__version__

@@ -31,6 +31,8 @@ _NO_PROJECT = "Vercel has no such project in this team; correct VERCEL_PROJECT_I
 
 class VercelClient(BaseClient):
     backend = "vercel_sandbox"
+    scope_kind = "Vercel project"
+    endpoint_variable = "HERMES_STACKS_VERCEL_API_URL"
     evidence_files = (SNAPSHOT_STORE,)
 
     def __init__(self, credentials: Mapping[str, str], options: Options) -> None:
@@ -40,7 +42,7 @@ class VercelClient(BaseClient):
             raise SetupError("VERCEL_TOKEN is an OIDC token, which lasts only hours; set an access token.")
         self._project = required(credentials, "VERCEL_PROJECT_ID")
         self._team = required(credentials, "VERCEL_TEAM_ID")
-        url = endpoint({}, "HERMES_STACKS_VERCEL_API_URL", "https://api.vercel.com")
+        url = endpoint({}, self.endpoint_variable, "https://api.vercel.com")
         self._api = RestApi("Vercel", url, token, options)
 
     def validate(self) -> Access:

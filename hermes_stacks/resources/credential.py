@@ -1,40 +1,65 @@
 """A provider's credential, proven before anything is written. Deleting it lists what may still be billed."""
 
+from typing import TYPE_CHECKING
+
 from hermes_stacks.errors import StackError
 from hermes_stacks.resources.engine_link import show_progress, warn
 from hermes_stacks.resources.provider import Drift, Provider, site_of
 from hermes_stacks.trees import Tree
+
+if TYPE_CHECKING:
+    from hermes_stacks.clouds.account import CloudAccount
+
+
+def _account(state: Tree) -> "CloudAccount":
+    from hermes_stacks.clouds.account import CloudAccount  # httpx is slow to import
+
+    return CloudAccount(state["backend"], state["variables"] | state["secrets"])
+
+
+def _prove(state: Tree) -> Tree:
+    account = _account(state)
+    access = account.validate()
+    scopes = account.exclusive_scopes(access, exclusive=state["exclusive"])
+    return {"access": access.description, "exclusive_scopes": scopes}
+
+
+def _list_leftovers(state: Tree, *, purgeable: bool) -> None:
+    """Never fails: a revoked credential must not keep a stack alive."""
+    try:
+        account = _account(state)
+        leftovers = account.leftovers(site_of(state), exclusive=state["exclusive"])
+        lines = account.describe(leftovers, purgeable=purgeable)
+    except StackError as error:
+        lines = [f"What Hermes left at the provider could not be listed, so look there yourself. {error}"]
+    if lines:
+        warn(state["urn"], "\n".join(lines))
 
 
 class CredentialProvider(Provider):
     outputs = ("access", "exclusive_scopes")
 
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
-        from hermes_stacks.clouds.account import CloudAccount  # httpx is slow to import
-
         show_progress(inputs["urn"], "Asking the provider")
-        account = CloudAccount(inputs["backend"], inputs["variables"] | inputs["secrets"])
-        access = account.validate()
-        return {"access": access.description, "exclusive_scopes": account.exclusive_scopes(access)}
+        proven = _prove(inputs)
+        chosen = ("backend", "variables", "secrets")
+        changed = before and any(before[key] != inputs[key] for key in chosen)
+        if before and changed and before["access"] != proven["access"]:
+            warn(inputs["urn"], f"The stack moves from {before['access']} to {proven['access']}.")
+            _list_leftovers(before, purgeable=False)  # the last time that we hold the old credential
+        return proven
 
     def observe(self, state: Tree) -> Drift:
         """A refusal is drift and no error, or an expired credential could never be replaced."""
         from hermes_stacks.clouds import RefusedError
-        from hermes_stacks.clouds.account import CloudAccount
 
         try:
-            CloudAccount(state["backend"], state["variables"] | state["secrets"]).validate()
+            proven = _prove(state)
         except RefusedError as error:
             return {"the credential": f"is refused. {error}"}
-        return {}
+        # An older Daytona names the organization only while it has a sandbox.
+        learned = [scope for scope in proven["exclusive_scopes"] if scope not in state["exclusive_scopes"]]
+        return {"the credential": f"turns out to be for {learned[0]}"} if learned else {}
 
     def remove(self, state: Tree) -> None:
-        from hermes_stacks.clouds.account import CloudAccount
-
-        account = CloudAccount(state["backend"], state["variables"] | state["secrets"])
-        try:
-            lines = account.describe(account.leftovers(site_of(state), exclusive=state["exclusive"]))
-        except StackError as error:
-            lines = [f"What Hermes left at the provider could not be listed. {error}"]
-        if lines:
-            warn(state["urn"], "\n".join(lines))
+        _list_leftovers(state, purgeable=True)

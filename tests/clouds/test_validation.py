@@ -67,12 +67,12 @@ def test_an_older_daytona_reveals_the_organization_only_through_a_sandbox(dayton
 
 def test_a_daytona_region_must_exist(daytona, connect):
     assert connect(daytona, DAYTONA_TARGET="eu").validate().scope == "org-acme"
-    with pytest.raises(RefusedError, match="DAYTONA_TARGET to one of: eu, us"):
+    with pytest.raises(RefusedError, match="region` to one of: eu, us"):
         connect(daytona, DAYTONA_TARGET="mars").validate()
 
 
 def test_a_modal_environment_must_exist(modal, connect):
-    with pytest.raises(RefusedError, match="MODAL_ENVIRONMENT to one of: acme, main, neighbour"):
+    with pytest.raises(RefusedError, match="environment` to one of: acme, main, neighbour"):
         connect(modal, MODAL_ENVIRONMENT="typo").validate()
 
 

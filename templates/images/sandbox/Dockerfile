@@ -1,4 +1,5 @@
-# What Hermes needs of an image: bash, coreutils, python3, and an entrypoint that runs its arguments.
+# What Hermes needs of an image: bash, coreutils, tar, python3, and an entrypoint that runs its arguments.
+# Leave the user as root: on Modal and Daytona, commands start in /root.
 FROM python:3.12-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates curl git procps ripgrep \

@@ -27,6 +27,7 @@ class Fake:
     credentials(case)  the .env entries for one of CASES; `tokens` is what must never be printed
     requests, writes   all that it received, and the part that would change something
     throttle(), fail() spoil the next requests
+    expire(case)       ends a credential that has worked so far
     reachable          set it to False to cut every request off
     page_size          how many items a listing returns at most
     sandboxes          what add_sandbox() planted, by id; `live_sandboxes` is the ids still billed
@@ -46,6 +47,7 @@ class Fake:
         self._started = datetime.now(UTC).replace(microsecond=0)
         self._last_created = self._started
         self._mishaps = []
+        self._lifetimes = dict(_LIFETIMES)
         self._lock = threading.RLock()
         self._cleanup = ExitStack()
 
@@ -63,7 +65,10 @@ class Fake:
         return [request for request in self.requests if request.writes]
 
     def expiry(self, case):
-        return self._started + _LIFETIMES[case] if case in _LIFETIMES else None
+        return self._started + self._lifetimes[case] if case in self._lifetimes else None
+
+    def expire(self, case):
+        self._lifetimes[case] = _LIFETIMES["expired"]
 
     def throttle(self, times=1, wait=1):
         self._mishaps += [("throttled", wait)] * times
@@ -79,7 +84,8 @@ class Fake:
                 return "unreachable", None
             if self._mishaps:
                 return self._mishaps.pop(0)
-        return ("refused" if request.case in {"invalid", "expired"} else None), None
+        has_expired = self._lifetimes.get(request.case) == _LIFETIMES["expired"]
+        return ("refused" if request.case == "invalid" or has_expired else None), None
 
     def _case_of(self, token):
         return next((case for case, known in self.tokens.items() if known == token), "invalid")

@@ -117,6 +117,8 @@ class FakeDaytona(RestFake):
         kept = {
             key: wanted[key] for key in ("name", "labels", "target", "cpu", "memory", "disk") if key in wanted
         }
+        if "buildInfo" in wanted:
+            kept["buildInfo"] = wanted["buildInfo"] | _TIMES | {"snapshotRef": "built"}
         return Reply(_shown(call, self.sandboxes[self.add_sandbox(case=call.case, **kept)]))
 
     def _delete(self, call, box):

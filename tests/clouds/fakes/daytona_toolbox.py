@@ -35,6 +35,7 @@ def _execute(home, call):
 
     def relocate(encoded):
         script = _keep_scratch_in(home, base64.b64decode(encoded[0]).decode())
+        script = script.replace("cd -- /root", f"cd -- {home}")  # the home of a real image's user
         return base64.b64encode(script.encode()).decode()
 
     command = _ENCODED_SCRIPT.sub(relocate, request["command"])

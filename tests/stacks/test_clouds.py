@@ -1,0 +1,337 @@
+"""Cloud stacks through the real engine, against the fakes. Each class follows its stacks through a life."""
+
+import json
+import subprocess
+import threading
+import venv
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from hermes_stacks.hermes.compare import parse_env
+from tests.clouds.fakes import FAKES, FakeDaytona
+from tests.clouds.fakes.rest import Reply
+from tests.support import Project, Sabotage
+
+pytestmark = pytest.mark.slow
+
+SDKS = Path(__file__).parents[2] / ".tools/provider-sdks"
+VERCEL = "vercel_sandbox"
+_UNDO = "mv $home/.env.saved $home/.env"
+
+
+def _in_env_file(check, name, line, finding):
+    do = f"cp -p $home/.env $home/.env.saved; echo '{line}' >> $home/.env"
+    return Sabotage(check, name, do, _UNDO, finding=finding)
+
+
+SABOTAGE = [
+    _in_env_file("cloud.credential", "another key", "DAYTONA_API_KEY=dtn_other", "Daytona refused"),
+    Sabotage(
+        "cloud.precedence",
+        "a key in a folder above Hermes's",
+        "echo DAYTONA_API_KEY=dtn_other > $home/../.env.local",
+        "rm $home/../.env.local",
+        finding=".env.local sets DAYTONA_API_KEY",
+    ),
+    Sabotage(
+        "cloud.sdk",
+        "the SDK is removed",
+        "mv $packages/daytona $packages/gone",
+        "mv $packages/gone $packages/daytona",
+        finding="daytona extra is not installed",
+    ),
+    Sabotage(
+        "cloud.resumed",
+        "the stack asks for more memory than its sandbox has",
+        "sed -i s/2GiB/4GiB/ $file",
+        "sed -i s/4GiB/2GiB/ $file",
+        finding="GiB of memory: hermes-default has 2",
+    ),
+    _in_env_file("cloud.live", "commands would run on the host", "TERMINAL_ENV=local", "the local backend"),
+]
+THIS_MACHINE = SimpleNamespace(run=lambda script: subprocess.run(["bash", "-c", script], check=True))
+
+
+class World:
+    """A project with an empty HOME, whose every provider is a fake. It ends by looking for leaked tokens."""
+
+    def __init__(self, root, cleanup):
+        self.fakes = {backend: cleanup.enter_context(fake()) for backend, fake in FAKES.items()}
+        self.root, self.stacks, self._arguments = root, {}, set()
+        (root / "home").mkdir()
+        endpoints = {name: url for fake in self.fakes.values() for name, url in fake.environment.items()}
+        self.project = Project(root / "project", HOME=str(root / "home"), **endpoints)
+        self._ended = threading.Event()
+        threading.Thread(target=self._watch_arguments, daemon=True).start()
+        cleanup.callback(self._ended.set)
+
+    def _watch_arguments(self):
+        while not self._ended.wait(0.1):
+            for path in Path("/proc").glob("[0-9]*/cmdline"):
+                with suppress(OSError):
+                    self._arguments.add(path.read_bytes())
+
+    def add(self, name, backend, case="valid", **values):
+        secrets = self.fakes[backend].credentials(case)
+        secrets.pop("MODAL_ENVIRONMENT", None)
+        self.stacks[name] = stack = self.project.stack(name, {"backend": backend, **values}, secrets)
+        stack.home, stack.fake = self.root / f"home/.hermes/profiles/{name}", self.fakes[backend]
+        return stack
+
+    def each(self, function):
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(function, self.stacks.values()))
+
+    def use(self, case):
+        def replace(stack):
+            for name, value in stack.fake.credentials(case).items() - stack.fake.credentials().items():
+                stack.set_secret(name, value)
+
+        self.each(replace)
+
+    def all(self, command, *arguments, expect=0):
+        rows = self.project.json(command, "--all", *arguments, expect=expect)
+        assert rows.keys() == self.stacks.keys()
+        return [(self.stacks[name], row) for name, row in rows.items()]
+
+    def assert_nothing_leaked(self):
+        assert any(b"pulumi" in arguments for arguments in self._arguments)
+        seen = self.project.transcript.encode() + self.project.stored() + b"".join(list(self._arguments))
+        assert not [t for fake in self.fakes.values() for t in fake.tokens.values() if t.encode() in seen]
+
+
+def token_on_host(stack):
+    (token,) = set(parse_env((stack.home / ".env").read_text()).values()) & set(stack.fake.tokens.values())
+    return token
+
+
+def by_id(row):
+    return {check["id"]: check for check in row["checks"]}
+
+
+@pytest.fixture(scope="class")
+def world(tmp_path_factory):
+    with ExitStack() as cleanup:
+        yield (made := World(tmp_path_factory.mktemp("clouds"), cleanup))
+        made.assert_nothing_leaked()
+
+
+@pytest.fixture(scope="class")
+def hermes(world):
+    """Hermes 0.19.0 with the providers' SDKs, as links that a test may take away."""
+    assert SDKS.exists(), "The providers' SDKs are not installed; ./scripts/test installs them."
+    prefix = world.root / "hermes"
+    venv.create(prefix, symlinks=True)
+    (packages,) = prefix.glob("lib/*/site-packages")
+    for entry in (SDKS / packages.relative_to(prefix)).iterdir():
+        (packages / entry.name).symlink_to(entry)
+    command = prefix / "bin/hermes"
+    command.write_text((SDKS / "bin/hermes").read_text().replace(str(SDKS), str(prefix)))
+    command.chmod(0o755)
+    return SimpleNamespace(install={"existing": str(command), "version": "0.19.0"}, packages=packages)
+
+
+class TestAllThree:
+    """On a host without Hermes, whose only runnable release has no Vercel."""
+
+    @pytest.fixture(scope="class", autouse=True)
+    @classmethod
+    def stacks(cls, world):
+        world.add("modal", "modal", "under_scoped", modal={"environment": "acme", "exclusive": True})
+        world.add("daytona", "daytona", "under_scoped", daytona={"region": "eu", "exclusive": True})
+        world.add("vercel", VERCEL, "under_scoped")
+
+    def test_an_under_scoped_credential_stops_up_before_anything_is_written(self, world):
+        words = {
+            "modal": "may not make sandboxes",
+            "daytona": "lacks write:sandboxes",
+            "vercel": "scope covers",
+        }
+        for stack, row in world.all("up", "--yes", expect=1):
+            assert words[stack.name] in row["error"]
+        assert not [path for path in (world.root / "home").rglob("*") if "hermes" in path.name]
+
+    def test_up_waits_out_a_throttle_and_proves_the_credential_by_reading(self, world):
+        world.use("expiring")
+        for fake in world.fakes.values():
+            fake.throttle(wait=1)
+        for stack, row in world.all("up", "--yes"):
+            checks = by_id(row)
+            assert checks["cloud.credential"]["status"] == checks["cloud.precedence"]["status"] == "passed"
+            assert checks["cloud.live"]["status"] == "not checked"
+            assert "the sandbox was not entered" in checks["cloud.live"]["detail"]
+            assert f"expires on {stack.fake.expiry('expiring'):%Y-%m-%d}" in "".join(row["notices"])
+            assert token_on_host(stack) == stack.fake.tokens["expiring"]
+            assert not stack.fake.writes
+
+    def test_plain_pulumi_asks_again_and_changes_nothing(self, world):
+        def refresh(stack):
+            stack.fake.requests.clear()
+            stack.pulumi("up", "--stack", stack.name, "--yes", "--skip-preview", "--expect-no-changes")
+            assert stack.fake.requests
+
+        world.each(refresh)
+
+    def test_throttled_and_unreachable_are_not_taken_for_refused(self, world):
+        for fake in world.fakes.values():
+            fake.throttle(wait=600)
+        for _, row in world.all("drift", expect=1):
+            assert "is throttling requests; try again in 600 s" in row["error"]
+        for fake in world.fakes.values():
+            fake.reachable = False
+        try:
+            for _, row in world.all("up", "--yes", expect=1):
+                assert "Could not reach" in row["error"]
+        finally:
+            for fake in world.fakes.values():
+                fake.reachable = True
+
+    def test_a_bad_new_value_leaves_the_working_one_in_place(self, world):
+        world.use("invalid")
+        for stack, row in world.all("up", "--yes", expect=1):
+            assert "as wrong, expired or revoked" in row["error"]
+            assert token_on_host(stack) == stack.fake.tokens["expiring"]
+
+    def test_an_expired_credential_is_drift_and_can_be_replaced(self, world):
+        for fake in world.fakes.values():
+            fake.expire("expiring")
+        world.use("rotated")
+        for stack, row in world.all("up", "--yes"):
+            assert row["drift"]["the credential"].startswith("is refused")
+            assert token_on_host(stack) == stack.fake.tokens["rotated"]
+            assert "The credential expires" not in "".join(row["notices"])
+
+    def test_what_would_outrank_the_credential_is_named(self, world):
+        modal, daytona, vercel = (world.stacks[name].home / ".env" for name in ("modal", "daytona", "vercel"))
+        (world.root / "home/.modal.toml").write_text('[default]\nenvironment = "main"\n')
+        modal.write_text(modal.read_text().replace("MODAL_CONFIG_PATH", "# "))
+        (world.root / ".env").write_text("DAYTONA_TARGET=us\n")
+        daytona.write_text(f"{daytona.read_text()}HERMES_MANAGED_DIR={world.root}\n")
+        vercel.write_text(
+            f"{vercel.read_text()}VERCEL_OIDC_TOKEN={world.fakes[VERCEL].tokens['neighbour']}\n"
+        )
+        named = {
+            "modal": ".modal.toml is read",
+            "daytona": f"{world.root}/.env sets DAYTONA_TARGET",
+            "vercel": "sets VERCEL_OIDC_TOKEN",
+        }
+        for stack, row in world.all("verify", "--only", "cloud.precedence", expect=1):
+            assert named[stack.name] in by_id(row)["cloud.precedence"]["detail"]
+
+    def test_destroy_lists_every_page_of_leftovers_and_purge_deletes_only_ours(self, world):
+        modal, daytona, vercel = world.fakes.values()
+        first = vercel.add_snapshot()
+        image, latest = modal.add_snapshot(), vercel.add_snapshot(parent=first)
+        (world.stacks["modal"].home / "modal_snapshots.json").write_text(
+            json.dumps({"direct:default": image})
+        )
+        (world.stacks["vercel"].home / f"{VERCEL}_snapshots.json").write_text(json.dumps({"default": latest}))
+        ours = {
+            modal: {image, *(modal.add_sandbox() for _ in range(3))},
+            daytona: {daytona.add_sandbox(f"task{number}") for number in range(3)},
+            vercel: {first, latest},
+        }
+        older = {fake: fake.add_sandbox(age=timedelta(days=1)) for fake in ours}
+        theirs = {fake: {older[fake]} for fake in ours} | {vercel: {older[vercel], vercel.add_snapshot()}}
+
+        for stack, row in world.all("destroy", "--yes"):
+            lines = "\n".join(row["notices"]).splitlines()
+            for id_ in ours[stack.fake] | theirs[stack.fake]:
+                (line,) = (line for line in lines if f" {id_} (" in line)
+                assert ("`purge` deletes it" in line) == (id_ in ours[stack.fake])
+            assert not (stack.home / ".env").exists()
+            assert not stack.fake.writes
+
+        world.each(lambda stack: world.project.cli("purge", stack.name, "--confirm", stack.name))
+        for stack in world.stacks.values():
+            assert (
+                stack.fake.live_sandboxes | getattr(stack.fake, "live_snapshots", set()) == theirs[stack.fake]
+            )
+            assert not stack.home.exists()
+
+
+class TestTwoDaytonaStacks:
+    def test_on_one_host_the_second_is_refused(self, world):
+        world.add("first", "daytona", daytona={"exclusive": True}).up()
+        error = world.add("second", "daytona", "rotated").up(expect=1)["error"]
+        assert "Daytona organization org-acme collides with the stack project/first" in error
+
+    def test_across_hosts_up_names_both(self, world, monkeypatch):
+        (world.root / "elsewhere").mkdir()
+        monkeypatch.setitem(world.project.environment, "HOME", str(world.root / "elsewhere"))
+        notices = "".join(world.stacks["second"].up()["notices"])
+        assert "second and first share the Daytona organization org-acme" in notices
+
+    def test_purge_spares_a_sandbox_that_the_other_may_be_using(self, world):
+        fake = world.fakes["daytona"]
+        sandbox = fake.add_sandbox()
+        world.stacks["first"].destroy()
+        assert "may be second's" in world.project.cli("purge", "first", "--confirm", "first").text
+        assert fake.live_sandboxes == {sandbox}
+
+    def test_a_move_lists_what_stays_behind_and_a_revoked_key_blocks_no_offboarding(self, world, monkeypatch):
+        monkeypatch.setitem(world.project.environment, "HOME", str(world.root / "elsewhere"))
+        stack, fake = world.stacks["second"], world.fakes["daytona"]
+        stack.set_secret("DAYTONA_API_KEY", fake.tokens["neighbour"])
+        assert "hermes-default" in "".join(stack.up()["notices"])
+        fake.expire("neighbour")
+        assert "could not be listed" in "".join(stack.destroy()["notices"])
+        assert "could not be listed" in world.project.cli("purge", "second", "--confirm", "second").text
+        assert not (world.root / "elsewhere/.hermes/profiles/second").exists()
+
+
+class TestWithRealHermes:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def stack(cls, world, hermes):
+        daytona = {"api_url": world.fakes["daytona"].environment["DAYTONA_API_URL"], "region": "eu"}
+        values = {"install": hermes.install, "image": "python:3.12-slim", "approvals": {"deny": ["*push*"]}}
+        world.add("modal", "modal", **values)
+        stack = world.add(
+            "daytona", "daytona", daytona=daytona, limits={"cpus": 2, "memory": "2GiB"}, **values
+        )
+        stack.packages = hermes.packages
+        stack.own = stack.fake.add_sandbox(state="stopped", cpu=2, memory=2, disk=10, target="eu")
+        return stack
+
+    @pytest.fixture(autouse=True)
+    def the_clients_sandbox_is_never_touched(self, stack):
+        yield
+        assert stack.fake.live_sandboxes == {stack.own}
+        assert not [r for r in stack.fake.writes if stack.own in r.name or "default" in r.name]
+
+    def test_up_proves_hermess_settings_and_makes_no_sandbox(self, world):
+        for stack, row in world.all("up", "--yes"):
+            assert {check["id"] for check in row["checks"] if check["status"] != "passed"} == {"cloud.live"}
+            assert {"hermes.settings", "cloud.sdk"} <= by_id(row).keys()
+            assert not stack.fake.writes
+
+    def test_the_live_proof_makes_one_sandbox_as_the_stack_says_and_removes_it(self, stack):
+        assert stack.verify("--live", "--only", "cloud.live")["cloud.live"]["status"] == "passed"
+        (made,) = (box for box in stack.fake.sandboxes.values() if box["id"] != stack.own)
+        assert [made[key] for key in ("cpu", "memory", "disk", "target")] == [2, 2, 10, "eu"]
+        assert made["buildInfo"]["dockerfileContent"].split() == ["FROM", "python:3.12-slim"]
+
+    def test_run_removes_its_sandbox_even_when_hermes_fails_to(self, stack):
+        stack.fake.busy_deletes = 1
+        assert stack.run("echo $DAYTONA_SANDBOX_ID; exit 3", expect=3).strip() in stack.fake.sandboxes
+
+    def test_a_providers_refusal_is_quoted_without_the_key(self, stack, monkeypatch):
+        refusal = Reply({"message": f"Quota exceeded: {stack.fake.tokens['valid']}"}, 400)
+        monkeypatch.setitem(stack.fake.overrides, "POST /api/sandbox", refusal)
+        result = stack.verify("--live", "--only", "cloud.live", expect=1)["cloud.live"]
+        assert "Quota exceeded: [secret]" in result["detail"]
+
+    def test_no_sandbox_is_made_where_we_would_not_look_for_it(self, world, stack, monkeypatch):
+        with FakeDaytona() as another:
+            monkeypatch.setitem(world.project.environment, *another.environment.popitem())
+            assert "No sandbox was made" in world.project.cli("run", "daytona", "--", "true", expect=1).text
+
+    @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
+    def test_sabotage_is_caught(self, stack, sabotage):
+        sabotage.assert_caught(stack, THIS_MACHINE, "--live")
