@@ -7,6 +7,14 @@ NEWEST = "0.23.2"
 NEWEST_ON_PYPI = "0.19.0"
 KNOWN_SERIES = ((0, 19), (0, 21), (0, 22), (0, 23))
 
+REPOSITORY = "https://github.com/NousResearch/hermes-agent.git"
+PLUGIN_REPOSITORY = "https://github.com/NousResearch/hermes-official-plugins.git"
+# As Hermes's own catalog pinned bubblewrap 1.3.0 and singularity 1.0.0.
+PLUGIN_COMMITS = {
+    "bubblewrap": "a50b0fea59d10f9a51b488206f587d9cb6ca6163",
+    "singularity": "d46aced3031a8f533fdbf0806bc4cf0d0b28be07",
+}
+
 Feature = Literal[
     "degraded_mode",
     "unattended_approvals",

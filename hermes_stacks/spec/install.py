@@ -1,28 +1,49 @@
-"""Where Hermes comes from."""
+"""Where Hermes, and the backend's plugin, come from."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from hermes_stacks.spec.base import Invalid, Section
-from hermes_stacks.spec.text import HostPath, Version
+from hermes_stacks.spec.text import Commit, HostPath, Text, Url, Version, Word, matching
+
+_FORMS = 'write {pypi: "0.19.0"}, {commit: SHA, version: V} or {existing: PATH, version: V}'
 
 
-class Install(Section):
+class GitSource(Section):
+    commit: Commit | None = None
+    """The full hash to install."""
+    url: Url | None = None
+    """A mirror of the git repository. Default: upstream's."""
+    archive: Word | None = None
+    """A git bundle on this machine, relative to the project, in place of `url`."""
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.url and self.archive:
+            raise Invalid("names both `url` and `archive`", "remove one")
+        return self
+
+
+class Install(GitSource):
     pypi: Version | None = None
     """Install this release from PyPI."""
     existing: HostPath | None = None
     """Use the `hermes` command at this path."""
     version: Version | None = None
-    """The version that `existing` is. The proof holds the host to it."""
+    """The version that `commit` or `existing` is. The proof holds the host to it."""
+    branch: Annotated[Text, matching(r"\w[\w./-]*", "a branch or tag", "v0.23.2")] | None = None
+    """A branch or tag that contains `commit`. Default: `main`."""
+    plugin: GitSource = Field(default_factory=GitSource)
+    """The backend's plugin. Default: upstream's repository, at the commit that hermes-stacks pins."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if bool(self.pypi) == bool(self.existing) or bool(self.pypi) == bool(self.version):
-            raise Invalid(
-                "must name one source and its version",
-                'write {pypi: "0.19.0"} or {existing: PATH, version: V}',
-            )
+        sources = sum(map(bool, (self.pypi, self.commit, self.existing)))
+        if sources != 1 or bool(self.pypi) == bool(self.version):
+            raise Invalid("must name one source and its version", _FORMS)
+        if not self.commit and (self.url or self.archive or self.branch):
+            raise Invalid("`url`, `archive` and `branch` say where a `commit` is", "remove them")
         return self
 
     @property
@@ -32,4 +53,5 @@ class Install(Section):
     @property
     def local_sources(self) -> dict[str, str]:
         """The files of this machine that get uploaded, by their key."""
-        return {}
+        sources = {"install.archive": self.archive, "install.plugin.archive": self.plugin.archive}
+        return {key: path for key, path in sources.items() if path}

@@ -32,11 +32,34 @@ def _ask(command: list[str], account: str | None) -> str:
         try:
             answer: str = subprocess.run(
                 command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120,
-                start_new_session=True, **options,
+                start_new_session=True, cwd="/", **options,
             ).stdout  # fmt: skip
         except (OSError, subprocess.TimeoutExpired):
             return ""
         return answer
+
+
+def _named_in_launcher(path: str) -> tuple[str, str]:
+    """The Python and the checkout of an installation that is a virtual environment."""
+    with open(path, "rb") as launcher:
+        head = launcher.read(4096).decode(errors="replace")
+    # pip names the interpreter in the first line, or in the second if its path is long or has spaces.
+    if match := re.match(r"#!(\S*python[\d.]*)\s|#!/bin/sh\n'''exec' [\"']?(.*python[\d.]*)[\"']? ", head):
+        return match[1] or match[2], ""
+    # Upstream's earlier installer wrote a shell script that enters the checkout's environment.
+    if match := re.search(r'^exec "(/[^"]+)/venv/bin/(python|hermes)" ', head, re.MULTILINE):
+        return f"{match[1]}/venv/bin/python", match[1]
+    return "", ""
+
+
+def _runtime(answer: str) -> tuple[str, str]:
+    """The Python and the checkout, from a command line that puts the checkout on `sys.path`."""
+    try:
+        python, *arguments = json.loads(answer.strip().rpartition("\n")[2])
+        checkout = re.search(r"""sys\.path\.insert\(0, (['"])(.+?)\1\)""", " ".join(arguments))
+    except (ValueError, TypeError):
+        return "", ""
+    return (python, checkout[2]) if checkout else ("", "")
 
 
 def locate(command: str, account: str | None) -> dict[str, str]:
@@ -45,17 +68,12 @@ def locate(command: str, account: str | None) -> dict[str, str]:
     path = shutil.which(command, path="/usr/local/bin:/usr/bin" if account else own_path)
     if not path:
         return {}
-    with open(path, "rb") as launcher:
-        head = launcher.read(4096).decode(errors="replace")
-    # pip names the interpreter in the first line, or in the second if its path is long or has spaces.
-    if match := re.match(r"#!(\S*python[\d.]*)\s|#!/bin/sh\n'''exec' [\"']?(.*python[\d.]*)[\"']? ", head):
-        python = match[1] or match[2]
+    python, source = _named_in_launcher(path)
+    if python:
         version = _ask([python, "-I", "-c", _VERSION], account)
     else:
-        runtime = re.search(r"^\[.+\]$", _ask([path, "--print-runtime-command"], account), re.MULTILINE)
-        python = json.loads(runtime[0])[0] if runtime else ""
+        python, source = _runtime(_ask([path, "--print-runtime-command"], account))
         version = _ask([path, "--version"], account)
     if not python or not (number := re.search(r"\d+\.\d+\.\d+", version)):
         raise Refused(f"{path} does not answer as Hermes does. Repair it, or set `install`.")
-    found = re.search(r"^Install directory: (.+)$", version, re.MULTILINE)
-    return {"command": path, "python": python, "version": number[0], "source": found[1] if found else ""}
+    return {"command": path, "python": python, "version": number[0], "source": source}

@@ -1,5 +1,12 @@
-- name: Try a user namespace
-  ansible.builtin.command:
-    argv: "{{ (['runuser', '-u', hermes_userns_account, '--'] if hermes_userns_account else []) + hermes_userns_probe }}"
-    chdir: /
-  changed_when: false
+- name: Probe
+  ansible.builtin.import_tasks: probe.yml
+
+- name: Permit user namespaces
+  ansible.builtin.include_tasks: permit.yml
+  when: __hermes_userns_tried.rc != 0
+
+- name: Note that user namespaces work
+  ansible.builtin.set_stats:
+    data:
+      hermes_owned:
+        - {name: "user namespaces for {{ __hermes_userns_name }}", argv: "{{ __hermes_userns_command }}"}

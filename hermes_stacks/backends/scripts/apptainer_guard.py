@@ -1,0 +1,178 @@
+"""Stands between Hermes and Apptainer, as the first `apptainer` on Hermes's PATH.
+
+Hermes has no settings for binds, network or variables, and its `exec` hands commands its whole environment,
+secrets included. So each call is rebuilt here from the policy beside this file.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+_SWITCHES = {"--containall", "--no-home", "--writable-tmpfs"}
+_REPLACED = {"--overlay", "--memory", "--cpus"}
+_INHERITED = ("HOME", "USER", "LOGNAME", "LANG", "LD_LIBRARY_PATH", "XDG_RUNTIME_DIR")
+_HERMES_FILES = "/root/.hermes/"
+
+
+def refuse(reason: str) -> NoReturn:
+    print(f"hermes-stacks: refused to run Apptainer: {reason}", file=sys.stderr)
+    sys.exit(125)
+
+
+def _instance_name(name: str) -> str:
+    return name if re.fullmatch(r"\w[\w-]*", name) else refuse(f"{name} cannot name an instance")
+
+
+def _delete(folder: Path) -> None:
+    subprocess.run(["chmod", "-Rf", "u+rwX", str(folder)])  # Go, for one, makes its cache read-only
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+class Guard:
+    def __init__(self, policy: dict[str, Any], own_folder: Path) -> None:
+        self.policy = policy
+        self.private = (Path(policy["home"]).resolve() / ".env", Path("/run"))
+        # A cluster's nodes share their folders, and not their processes.
+        self.folders = Path(policy["scratch"], "instances", os.uname().nodename)
+        path = [entry for entry in os.get_exec_path() if Path(entry).resolve() != own_folder.resolve()]
+        self.program = shutil.which(policy["program"], path=os.pathsep.join(path))
+        self.environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        self.environment["PATH"] = os.pathsep.join([os.path.dirname(self.program or "/usr/bin/"), *path])
+        # With a list of instances of its own, a stack cannot enter or stop any other.
+        self.environment["APPTAINER_CONFIGDIR"] = policy["state"]
+        if (bus := Path(os.environ.get("XDG_RUNTIME_DIR", "/nonexistent"), "bus")).is_socket():
+            self.environment["DBUS_SESSION_BUS_ADDRESS"] = f"unix:path={bus}"  # limits go through systemd
+
+    def command(self, *arguments: str) -> list[str]:
+        if not self.program:
+            refuse(f"{self.policy['program']} was not found. Set singularity.path, and run `up`")
+        return [self.program, "--silent", *arguments]
+
+    def call(self, *arguments: str, **variables: str) -> int:
+        return subprocess.call(self.command(*arguments), env=self.environment | variables, cwd="/")
+
+    def variables(self) -> dict[str, str]:
+        """For Apptainer's environment, so that `ps` never shows them."""
+        values = dict(self.policy["variables"])
+        if self.policy["secret_variables"]:
+            text = Path(self.policy["home"], ".env").read_text("utf-8")
+            lines = dict(re.findall(r'^(\w+)="(.*)"$', text, re.MULTILINE))
+            for name, secret in self.policy["secret_variables"].items():
+                values[name] = re.sub(r'\\(["\\])', r"\1", lines[secret])
+        return {f"APPTAINERENV_{name}": value for name, value in values.items()}
+
+    def _checked_bind(self, bind: str) -> tuple[Path, str]:
+        """Hermes shows commands its skills, and the credential files that they declare."""
+        match = re.fullmatch(r"([^:,]+):([^:,]+):ro", bind)
+        if match and os.path.normpath(match[2]).startswith(_HERMES_FILES):
+            source = Path(match[1]).resolve()
+            exposes = source.is_relative_to("/run") or any(p.is_relative_to(source) for p in self.private)
+            if not exposes and not set(str(source)) & set(":,") and (source.is_dir() or source.is_file()):
+                return source, os.path.normpath(match[2])
+        refuse(f"the stack does not mount {bind}")
+
+    def _hermes_binds(self, options: list[str]) -> list[tuple[Path, str]]:
+        binds = []
+        while options:
+            flag = options.pop(0)
+            if flag == "--bind" and options:
+                binds.append(self._checked_bind(options.pop(0)))
+            elif flag in _REPLACED and options:
+                options.pop(0)
+            elif flag not in _SWITCHES:
+                refuse(f"the stack does not allow {flag}")
+        return binds
+
+    def _container(self, folder: Path, binds: list[tuple[Path, str]]) -> list[str]:
+        """Makes its folders on disk: Apptainer's own would share 64 MiB of memory."""
+        for name in ("home", "empty"):
+            (folder / name).mkdir(parents=True)
+        folder.chmod(0o700)
+        for source, target in binds:
+            point = folder / "home" / os.path.relpath(target, "/root")
+            (point if source.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
+            point.touch()
+        return [
+            *self.policy["flags"],
+            f"--home={folder}/home:/root",
+            f"--workdir={folder}",
+            # The account owns its cgroups, so a command that saw them could lift its own limits.
+            f"--bind={folder}/empty:/sys/fs/cgroup:ro",
+            *(f"--bind={source}:{target}:ro" for source, target in binds),
+            self.policy["image"],
+        ]
+
+    def _exec(self, *arguments: str) -> list[str]:
+        return ["exec", "--cleanenv", "--no-eval", f"--pwd={self.policy['workdir']}", *arguments]
+
+    def start(self, options: list[str], name: str) -> int:
+        binds = self._hermes_binds(options)
+        for folder in self.folders.glob("*.*"):  # what a killed Hermes left
+            owner, _, abandoned = folder.name.partition(".")
+            if not Path("/proc", owner).exists():
+                self.stop(abandoned)
+        folder = self.folders / f"{os.getppid()}.{name}"
+        if status := self.call("instance", "start", *self._container(folder, binds), name):
+            _delete(folder)
+        return status
+
+    def enter(self, name: str, command: list[str]) -> NoReturn:
+        line = self.command(*self._exec(f"instance://{name}", *command))
+        os.execve(line[0], line, self.environment | self.variables())
+
+    def run_once(self, command: list[str]) -> int:
+        folder = self.folders / f"{os.getpid()}.once-{os.getpid()}"
+        try:
+            return self.call(*self._exec(*self._container(folder, []), *command), **self.variables())
+        finally:
+            _delete(folder)
+
+    def instances(self) -> list[dict[str, Any]]:
+        listing = subprocess.check_output(self.command("instance", "list", "--json"), env=self.environment)
+        return list(json.loads(listing)["instances"])
+
+    def stop(self, name: str) -> int:
+        """All of them, for `*`."""
+        running = self.program and any(name in ("*", each["instance"]) for each in self.instances())
+        if running and (status := self.call("instance", "stop", "--force", name)):
+            return status
+        for folder in self.folders.glob(f"*.{name}"):
+            _delete(folder)
+        logs = Path(self.policy["state"], "instances", "logs", self.folders.name)
+        for log in logs.glob(f"*/{name}.*"):
+            log.unlink(missing_ok=True)
+        return 0
+
+
+def main(arguments: list[str]) -> int:
+    guard = Guard(json.loads(Path(sys.argv[0] + ".json").read_text("utf-8")), Path(sys.argv[0]).parent)
+    if arguments in (["version"], ["--version"]):
+        return guard.call(*arguments)
+    if arguments[:2] == ["instance", "start"] and len(arguments) >= 4:
+        return guard.start(arguments[2:-2], _instance_name(arguments[-1]))
+    if arguments[:2] == ["instance", "stop"] and len(arguments) == 3:
+        return guard.stop(_instance_name(arguments[2]))
+    if len(arguments) > 2 and arguments[0] == "exec" and arguments[1].startswith("instance://"):
+        guard.enter(_instance_name(arguments[1].removeprefix("instance://")), arguments[2:])
+    if arguments[:1] == ["run-once"]:
+        return guard.run_once(arguments[1:])
+    if arguments == ["remove-sandboxes"]:
+        return guard.stop("*")
+    if arguments == ["list-sandboxes"]:
+        print(json.dumps(guard.instances()))
+        return 0
+    refuse(f"the stack does not allow `{' '.join(arguments[:2])}`")
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except (OSError, KeyError, ValueError, subprocess.CalledProcessError) as error:
+        sys.exit(f"hermes-stacks: the Apptainer guard failed: {error}")

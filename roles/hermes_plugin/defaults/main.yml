@@ -1,0 +1,2 @@
+hermes_plugin_archive: ""
+hermes_plugin_protected: false

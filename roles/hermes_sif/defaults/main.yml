@@ -1,0 +1,5 @@
+hermes_sif_account: ""
+hermes_sif_program: apptainer
+hermes_sif_reference: ""
+hermes_sif_archive: ""
+hermes_sif_definition: ""

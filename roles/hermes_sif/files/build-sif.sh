@@ -1,0 +1,35 @@
+# For hermes_builder. Needs PROGRAM, SIF and SOURCE, and REFERENCE or an upload, which may be a DEFINITION.
+PROGRAM=$(command -v "$PROGRAM")
+PATH=$(dirname "$PROGRAM"):$PATH
+folder=$(dirname "$SIF")
+built=$WORK/build/sandbox.sif
+mkdir -p "$folder"
+chmod 755 "$folder"
+
+# A dedicated account's build leaves no layers that another stack's build would trust.
+export APPTAINER_TMPDIR=$WORK/build APPTAINER_CACHEDIR=$folder/layers
+[ -z "$BUILDER" ] || export APPTAINER_CACHEDIR=$WORK/build/layers APPTAINER_CONFIGDIR=$WORK/build/config
+
+if [ -n "$REFERENCE" ]; then
+    source=docker://$REFERENCE
+elif [ -n "$DEFINITION" ]; then
+    source=$WORK/upload
+elif builder "$PROGRAM" sif header "$WORK/upload" > /dev/null 2>&1; then
+    source='' built=$WORK/upload
+elif builder tar --list --file="$WORK/upload" manifest.json > /dev/null 2>&1; then
+    source=docker-archive:$WORK/upload
+else
+    source=oci-archive:$WORK/upload
+fi
+[ -z "$source" ] || builder "$PROGRAM" --quiet build "$built" "$source" > /dev/null
+
+builder "$PROGRAM" --silent exec ${BUILDER:+--userns} --containall --no-home --pwd / "$built" bash -c true ||
+    die "The new image cannot run bash, which Hermes needs. The one before it, if any, is still in place."
+end_builder_processes
+
+rm -f "$SIF.new" "$SIF.sha256"
+builder cat "$built" > "$SIF.new"
+sync "$SIF.new"
+mv -fT "$SIF.new" "$SIF"
+cd "$folder"
+{ echo "# $SOURCE" && sha256sum "$(basename "$SIF")"; } > "$SIF.sha256"

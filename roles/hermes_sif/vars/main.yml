@@ -1,0 +1,5 @@
+__hermes_sif_record: "{{ hermes_sif_path }}.sha256"
+# The record is what sha256sum prints, below a comment that names the source.
+__hermes_sif_is_current: >-
+  cd "$(dirname "$0")" && [ "$(head -n 1 "$0.sha256")" = "# $1" ] && sha256sum --check --strict "$0.sha256"
+  && [ "$(stat -c '%u %a' . "$0" "$0.sha256" | xargs)" = "$(id -u) 755 $(id -u) 644 $(id -u) 644" ]

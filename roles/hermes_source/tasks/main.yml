@@ -1,0 +1,17 @@
+- name: Look for Hermes
+  ansible.builtin.command:
+    argv: "{{ __hermes_source_installed }}"
+  register: __hermes_source_found
+  changed_when: false
+  failed_when: false
+  check_mode: false
+
+- name: Install Hermes
+  ansible.builtin.include_tasks: install.yml
+  when: __hermes_source_found.stdout != hermes_source_commit
+
+- name: Note the installation
+  ansible.builtin.set_stats:
+    data:
+      hermes_owned:
+        - {name: Hermes, argv: "{{ __hermes_source_installed }}"}
