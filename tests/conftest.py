@@ -5,6 +5,7 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support import Project  # noqa: E402
+from tests.support.offline import load, presets  # noqa: E402, F401
 
 
 def pytest_runtest_setup(item):

@@ -1,4 +1,4 @@
-"""Throwaway Debian hosts on a closed network. See docs/lab.md."""
+"""Throwaway Debian hosts on a closed network. See docs/testing.md."""
 
 from tests.lab.build import prepare
 from tests.lab.container import start_host

@@ -12,7 +12,7 @@ from tests.lab.machine import install_tools, unavailable
 from tests.lab.packages import DEFAULT_RELEASE
 from tests.lab.sandbox import sandbox_archive
 from tests.lab.shell import LabError
-from tests.lab.wheels import wheelhouse
+from tests.lab.wheels import own_wheelhouse, wheelhouse
 
 
 def prepare(
@@ -31,7 +31,7 @@ def prepare(
             # This needs none of the tools, so it goes first.
             jobs = [pool.submit(apptainer_prefix)] if apptainer else []
             install_tools(vm=vm)
-            jobs.append(pool.submit(sandbox_archive))
+            jobs += [pool.submit(sandbox_archive), pool.submit(own_wheelhouse)]
             for part in (base_image, repository, wheelhouse):
                 jobs += [pool.submit(part, release) for release in releases]
             jobs.append(pool.submit(prepared_image, DEFAULT_RELEASE))

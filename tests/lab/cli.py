@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from tests.lab.build import prepare
 from tests.lab.container import start_host
 from tests.lab.packages import DEFAULT_RELEASE, RELEASES
+from tests.lab.sandbox import sandbox_archive
 from tests.lab.session import run_in_lab
 from tests.lab.shell import CommandError, LabError
 from tests.lab.vm import start_vm
@@ -48,6 +49,8 @@ def main() -> int:
             )
             host = hosts.enter_context(starting)
             print(f"lab: `ssh {host.name}` reaches {host.address}", file=sys.stderr)
+        if options.hosts:
+            print(f"lab: a sandbox image is in {sandbox_archive()}", file=sys.stderr)
 
     try:
         if "HERMES_LAB" in os.environ:

@@ -1,6 +1,6 @@
 """Fast hosts: systemd-nspawn machines on this machine's kernel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,17 +16,23 @@ from tests.lab.wheels import wheelhouse
 
 @contextmanager
 def start_host(
-    release: str = DEFAULT_RELEASE, *, prepared: bool = False, apptainer: bool = False
+    release: str = DEFAULT_RELEASE,
+    *,
+    prepared: bool = False,
+    apptainer: bool = False,
+    lend: Mapping[str, Path] | None = None,
 ) -> Iterator[Host]:
     """Boot a new Debian host, and delete it afterwards.
 
-    A `prepared` one has every package and Hermes; `apptainer` adds /opt/apptainer.
+    A `prepared` one has every package and Hermes; `apptainer` adds /opt/apptainer; `lend` has
+    more of this machine's files, read-only, by their path on the host.
     """
     if release not in RELEASES:
         raise LabError(f"unknown release {release!r}: choose from {', '.join(RELEASES)}")
     with new_identity() as identity:
         image = prepared_image(release) if prepared else base_image(release)
         shared = {"/mnt/lab/apt": repository(release), "/mnt/lab/wheels": wheelhouse(release)}
+        shared |= lend or {}
         if apptainer:
             shared[PREFIX] = apptainer_prefix()
         disk = identity.directory / "disk"

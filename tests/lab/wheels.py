@@ -13,12 +13,24 @@ def has_pip() -> bool:
     return importlib.util.find_spec("pip") is not None
 
 
-def wheelhouse(release: str) -> Path:
-    """Hermes and its dependencies, for the Python of `release`."""
-    options = (f"--python-version={packages.PYTHON[release]}", "--only-binary=:all:", *packages.WHEELS)
+def _download(name: str, release: str, *wanted: str, recipe: str = "") -> Path:
+    options = (f"--python-version={packages.PYTHON[release]}", "--only-binary=:all:", *wanted)
 
     def build(target: Path) -> None:
         python = sys.executable if has_pip() else "/usr/bin/python3"
         run(python, "-m", "pip", "download", "--quiet", "--dest", target, *options)
 
-    return cached(f"wheels-{release}", options, build, option=f"--release {release}")
+    return cached(f"{name}-{release}", recipe or options, build, option=f"--release {release}")
+
+
+def wheelhouse(release: str) -> Path:
+    """Hermes and its dependencies, for the Python of `release`."""
+    return _download("wheels", release, *packages.WHEELS)
+
+
+def own_wheelhouse() -> Path:
+    """What hermes-stacks itself needs, for tests that install it on a host."""
+    pins = Path(__file__).parents[2] / "requirements/runtime.txt"
+    return _download(
+        "own-wheels", packages.DEFAULT_RELEASE, "--no-deps", f"--requirement={pins}", recipe=pins.read_text()
+    )

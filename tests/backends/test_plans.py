@@ -1,0 +1,73 @@
+"""What a stack's keys become."""
+
+import pytest
+
+from hermes_stacks.backends.plan import make_plan
+from tests.support.offline import secrets
+
+
+def hermes(version):
+    return {"install": {"existing": "/opt/hermes", "version": version}}
+
+
+@pytest.mark.parametrize(("version", "stamp"), [("0.19.0", 33), ("0.22.6", 50), ("0.23.1", 52)])
+def test_safe_defaults_for_each_version(load, version, stamp):
+    plan = make_plan(load({"backend": "docker", **hermes(version)}))
+    config, is_new = plan.config, version != "0.19.0"
+    assert plan.env["TERMINAL_ENV"] == config["terminal"]["backend"] == "docker"
+    assert (config["approvals"]["mode"], config["approvals"]["cron_mode"]) == ("manual", "deny")
+    assert config["skills"]["write_approval"] is config["tool_loop_guardrails"]["hard_stop_enabled"] is True
+    assert config["_config_version"] == stamp
+    assert config["terminal"].get("degraded_mode") == ("fail" if is_new else None)
+    assert config.get("bot_desktop") == ({"placement": "terminal"} if is_new else None)
+
+
+def test_bubblewrap_settings_are_the_plugins(load):
+    values = {"backend": "bubblewrap", "mounts": [{"source": "/data", "target": "/mnt"}]}
+    plugins = make_plan(
+        load(values | {"bubblewrap": {"home_allow": [".config/nvim"], "cpu_time": "unlimited"}})
+    ).config["plugins"]
+    assert plugins["enabled"] == ["bubblewrap"]
+    assert plugins["entries"]["bubblewrap"]["settings"] == {
+        "profile": "network",
+        "binds": [{"src": "/data", "dest": "/mnt", "readonly": True}],
+        "home_allow": [".config/nvim"],
+        "memory_mb": 16384,
+        "cpu_seconds": 0,
+        "max_procs": 1024,
+    }
+
+
+def test_a_gateway_admits_only_those_named(load):
+    gateway = {"telegram": {"allowed_users": [1234, "5678"]}, "discord": {"public": True}}
+    values = {"backend": "docker", "host": "gw1", "gateway": gateway, **hermes("0.19.0")}
+    plan = make_plan(load(values | {"secrets": secrets("TELEGRAM_BOT_TOKEN", "DISCORD_BOT_TOKEN")}))
+    assert {name: value for name, value in plan.env.items() if "USERS" in name} == {
+        "TELEGRAM_ALLOWED_USERS": "1234,5678",
+        "DISCORD_ALLOW_ALL_USERS": "true",
+    }
+    assert "Anyone on discord can talk to the agent." in plan.exposures
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({}, "The network is open"),
+        ({}, "Scheduled scripts"),
+        ({"env": {"T": {"secret": "S"}}, "secrets": secrets("S")}, "given these secrets: T"),
+        ({"approvals": {"mode": "off"}}, "Approvals are off"),
+        ({"backend": "bubblewrap"}, "can read the host's files"),
+        ({"backend": "singularity"}, "asks for no approval"),
+        (
+            {"backend": "singularity", "approvals": {"deny": ["*rm*"]}, **hermes("0.19.0")},
+            "ignores the deny rules",
+        ),
+    ],
+    ids=str,
+)
+def test_exposures_are_stated(load, values, words):
+    assert words in " ".join(make_plan(load({"backend": "docker"} | values)).exposures)
+
+
+def test_a_closed_stack_claims_no_open_network(load):
+    assert "network" not in " ".join(make_plan(load({"backend": "docker", "network": "none"})).exposures)

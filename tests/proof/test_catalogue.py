@@ -1,0 +1,22 @@
+"""Every check is seen to fail: each has a sabotage, in a module that CI runs."""
+
+from importlib import import_module
+from pathlib import Path
+
+from hermes_stacks.proof.catalogue import all_checks
+
+
+def sabotages():
+    for path in sorted((Path(__file__).parents[1] / "stacks").glob("test_*.py")):
+        module = import_module(f"tests.stacks.{path.stem}")
+        if cases := getattr(module, "SABOTAGE", ()):
+            assert ".assert_caught(" in path.read_text(), f"{path.name} never runs its sabotage"
+            yield from cases
+
+
+def test_every_check_has_a_sabotage():
+    assert {case.check for case in sabotages()} == {check.id for check in all_checks()}
+
+
+def test_there_are_at_least_thirty():
+    assert len({case.do for case in sabotages()}) >= 30
