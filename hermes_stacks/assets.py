@@ -1,6 +1,8 @@
 """Where the files that travel with the package are."""
 
 import hashlib
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 _DATA = Path(__file__).parent / "data"
@@ -19,3 +21,15 @@ def content_digest(path: Path) -> str:
             with file.open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
     return digest.hexdigest()[:16]
+
+
+def roles_digest(names: Iterable[str]) -> str:
+    """Of these roles and those that they include, so that an upgrade reruns only the stacks that it touches."""
+    used, waiting = set(), set(names)
+    while waiting:
+        used.add(name := waiting.pop())
+        tasks = "".join(path.read_text() for path in (ROLES / name / "tasks").iterdir())
+        waiting |= set(re.findall(r"name: (hermes_\w+)$", tasks, re.MULTILINE)) - used
+    return hashlib.sha256(
+        "".join(content_digest(ROLES / name) for name in sorted(used)).encode()
+    ).hexdigest()[:16]

@@ -1,6 +1,7 @@
 # Sourced from the project's root: sets up the development environment, and puts it on PATH.
 PATH=$PWD/.venv/bin:$PATH:$PWD/.tools/pulumi/bin:$PWD/.tools/programs/bin
 mkdir -p .tools
+unset PYTHONDONTWRITEBYTECODE  # the tests start Python thousands of times
 
 if ! cmp -s requirements/development.txt .venv/development.txt; then
     [ -x .venv/bin/pip ] || python3 -m venv .venv
@@ -22,6 +23,8 @@ provide_programs() {
         uv pip install --quiet --python .tools/provider-sdks --compile-bytecode --requirement requirements/provider-sdks.txt
         cp requirements/provider-sdks.txt .tools/provider-sdks/installed.txt
     fi
+    # Not in .venv, where the engine would look for its plugin on every run.
+    uv pip install --quiet --python .venv --no-deps --target .tools/pulumi-docker --requirement requirements/pulumi-docker.txt
     if ! { command -v actionlint && command -v weed; } >/dev/null; then
         conda=$(command -v micromamba || command -v mamba || command -v conda) || {
             echo "The tests take actionlint, SeaweedFS and Apptainer from conda-forge. Install micromamba." >&2

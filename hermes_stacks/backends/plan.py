@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from hermes_stacks.backends import gateway
 from hermes_stacks.backends.account import account_roles
 from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.backends.confinement import allowed_hosts, confinement_problems, proxy_variables
+from hermes_stacks.backends.confinement import (
+    allowed_hosts,
+    confinement_problems,
+    needs_session,
+    proxy_variables,
+)
 from hermes_stacks.backends.exposures import exposures
 from hermes_stacks.backends.install import install_problems, installation
 from hermes_stacks.backends.registry import backend_named
@@ -112,6 +117,7 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
         "hermes": hermes_command,
         # The local backend's CLI works in the folder that it starts in.
         "directory": layout.workspace if "isolated" not in sandbox.guarantees else layout.home,
+        "join_slice": needs_session(context.stack),
         "reset": sandbox.reset,
     }
 

@@ -10,6 +10,8 @@ import typer
 from hermes_stacks.backends.plan import Plan, make_plan
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.options import StackName
+from hermes_stacks.cli.selection import Selection
+from hermes_stacks.cli.sharing import sort_leftovers
 from hermes_stacks.cli.sudo import ask_for_sudo
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.hosts import backups
@@ -94,6 +96,7 @@ def purge(
     ] = None,
 ) -> None:
     """Delete a destroyed stack's workspace, memory and account for good."""
+    from hermes_stacks.clouds import Leftover
     from hermes_stacks.clouds.account import CloudAccount
 
     project, plan, hosts = _load(stack)
@@ -104,12 +107,11 @@ def purge(
         folders = site.call(remote_purge.doomed, site.policy, site.owner, data)
         doomed += [f"{path} on {host}" for path in folders["delete"]]
         kept += [f"{path} on {host}, which is not this stack's alone" for path in folders["keep"]]
-    leftovers = []
+    leftovers: list[Leftover] = []
     if plan.sandbox.cloud_secrets:
         cloud = CloudAccount(plan.stack.backend, plan.sandbox.env | PulumiStack(project, stack).secrets())
-        found = cloud.leftovers(sites[0][0], exclusive=plan.stack.cloud.exclusive)
-        leftovers = [left for left in found if left.ours]
-        kept += [f"{left.description}: {left.reason}" for left in found if not left.ours]
+        leftovers, not_ours = sort_leftovers(cloud, sites[0][0], Selection([stack], False), stack)
+        kept += not_ours
     terminal.print_list("This stays:", kept)
     terminal.print_list(
         "This will be deleted for good:", [*(left.description for left in leftovers), *doomed]

@@ -1,5 +1,6 @@
 """The ansible-runner process: one request on stdin, events as JSON lines on stdout."""
 
+import fcntl
 import json
 import os
 import shlex
@@ -19,7 +20,7 @@ from hermes_stacks.assets import ROLES
 
 # Mitogen patches Ansible's internals, and itself refuses only versions that are too old.
 _MITOGEN_SUPPORTS = ((2, 10), (2, 19))
-_PREFIX = "hermes-stacks-run-"
+_PREFIX = "hermes-stacks-play-"
 
 
 def _emit(**event: Any) -> None:
@@ -39,14 +40,18 @@ def strategy_settings(version: str) -> dict[str, str]:
     return {"ANSIBLE_STRATEGY_PLUGINS": str(plugins), "ANSIBLE_STRATEGY": "mitogen_linear"}
 
 
+def _lock(folder: Path | str) -> int:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    return descriptor
+
+
 def _sweep_killed_runs() -> None:
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}[0-9]*-*"):
-        try:
-            os.kill(int(folder.name.removeprefix(_PREFIX).partition("-")[0]), 0)
-        except ProcessLookupError:
-            shutil.rmtree(folder, ignore_errors=True)
-        except PermissionError:
-            continue
+    """A run locks its folder before it writes the play."""
+    for play in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/play.json"):
+        with suppress(OSError):
+            os.close(_lock(play.parent))
+            shutil.rmtree(play.parent)
 
 
 def _reason(result: dict[str, Any]) -> str:
@@ -142,7 +147,8 @@ def main() -> None:
 
     threading.Thread(target=cancel_when_the_parent_ends, daemon=True).start()
     _sweep_killed_runs()
-    with tempfile.TemporaryDirectory(prefix=f"{_PREFIX}{os.getpid()}-") as folder:
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
+        _lock(folder)
         _run(request, Path(folder), cancelled)
 
 

@@ -33,6 +33,8 @@ def own_engine(root: Path) -> Path:
     prefix = root / ".tools" / "pulumi"
     engine = prefix / "bin" / "pulumi"
     if not engine.exists():
+        prefix.parent.mkdir(exist_ok=True)
+        (prefix.parent / ".gitignore").write_text("*\n")
         print(f"Installing the Pulumi engine into {prefix}", file=sys.stderr)
         if client := next(filter(None, map(shutil.which, _CONDA_CLIENTS)), None):
             _install_with_conda(client, prefix)

@@ -19,6 +19,7 @@ def init_project(folder: Path) -> Project:
         .read_text()
         .replace("{{ name }}", json.dumps(name)),
         "__main__.py": (TEMPLATES / "project/__main__.py").read_text(),
+        "ci/hermes-stacks.yml": (TEMPLATES / "workflows/hermes-stacks.yml").read_text(),
         "stacks/Pulumi.dev.yaml": (EXAMPLES / "dev.yaml").read_text(),
         "stacks/schema.json": json.dumps(stack_file_schema(), indent=2) + "\n",
         **{f"stacks/presets/{preset.name}": preset.read_text() for preset in PRESETS.iterdir()},

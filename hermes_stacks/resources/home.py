@@ -2,6 +2,7 @@
 
 from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.remote import home
+from hermes_stacks.resources.engine_link import show_progress
 from hermes_stacks.resources.provider import Drift, Provider, new_revision, site_of
 from hermes_stacks.trees import Tree
 
@@ -13,6 +14,7 @@ def _files(state: Tree) -> HomeFiles:
 
 class HomeProvider(Provider):
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
+        show_progress(inputs["urn"], "Writing Hermes's files")
         _files(inputs).write(_files(before) if before else None)
         return {"revision": new_revision()}
 

@@ -1,19 +1,13 @@
 """Each resource's inputs, taken from the plan. They are stored in the state, so keys are only ever added."""
 
 from dataclasses import asdict
-from functools import cache
 
-from hermes_stacks.assets import ROLES, content_digest
+from hermes_stacks.assets import roles_digest
 from hermes_stacks.backends.base import Role, Target
 from hermes_stacks.backends.plan import Plan
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import Layout
 from hermes_stacks.trees import Tree, map_scalars, merge
-
-
-@cache
-def _roles_digest() -> str:
-    return content_digest(ROLES)
 
 
 def _site(host: Host, layout: Layout, owner: str) -> Tree:
@@ -27,7 +21,7 @@ def _own_site(plan: Plan, owner: str) -> Tree:
 
 def _roles(roles: list[Role]) -> Tree:
     plain = [map_scalars(merge({}, asdict(role)), lambda value: value) for role in roles]  # no None, no tuple
-    return {"roles": plain, "roles_digest": _roles_digest()}
+    return {"roles": plain, "roles_digest": roles_digest(role.name for role in roles)}
 
 
 def _target(plan: Plan) -> Target:

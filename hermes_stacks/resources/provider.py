@@ -77,9 +77,7 @@ class Provider(dynamic.ResourceProvider, ABC):
 
     def read(self, id_: str, props: Tree) -> dynamic.ReadResult:
         """Drift becomes an input that the program does not have, which a preview shows and `up` removes."""
-        with _message_only(
-            "\nIf the stack file now has a new address or key, run once with --refresh=false."
-        ):
+        with _message_only("\nIf the stack file now has a new address or key, run `up --no-refresh` once."):
             drift = self.observe(_usable(props))
         inputs = {key: value for key, value in props.items() if key not in self.outputs}
         return dynamic.ReadResult(id_, props, inputs=inputs | ({"drift": drift} if drift else {}))

@@ -55,6 +55,8 @@ def code_is_read_only(subject: Subject, account: Host, plan: Plan) -> None:
     search = "find -H %s ! -type l -writable -print -quit 2>/dev/null"
     control(account.run(search, plan.layout.tmp).stdout, "the account's own folder did not look writable")
     code = subject.hermes["source"] or str(PurePosixPath(subject.hermes["python"]).parent.parent)
-    for path in (code, subject.hermes["command"]):
+    installed = plan.sandbox.plugin and plan.stack.install
+    plugins = [f"{plan.layout.home}/plugins/{plan.sandbox.plugin}"] if installed else []
+    for path in (code, subject.hermes["command"], *plugins):
         writable = account.run(search, path).stdout.strip()
         expect(not writable, f"the account can write to {writable}")

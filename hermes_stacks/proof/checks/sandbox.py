@@ -36,7 +36,7 @@ def backend_answers(hermes: HermesTools, sandbox: Host, plan: Plan, nonce: str) 
     "sandbox.home",
     "Commands cannot read the Hermes home, with its secrets and memory.",
     _LOOK_ABOVE,
-    when=guarantees("isolated"),
+    when=lambda plan: guarantees("isolated")(plan) and self_hosted(plan),
 )
 def home_is_out_of_reach(sandbox: Host, account: Host, plan: Plan) -> None:
     home = plan.layout.home

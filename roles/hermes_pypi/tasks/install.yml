@@ -11,19 +11,16 @@
   changed_when: false
   check_mode: false
 
-- name: Remove an unfinished installation
-  ansible.builtin.file:
-    path: "{{ hermes_pypi_prefix }}"
-    state: absent
-
+# Not the pip module, which needs packages of its own on the host. Wheels only: a build would run its code.
 - name: Install Hermes {{ hermes_pypi_version }}
-  ansible.builtin.pip:
-    name: "hermes-agent{{ '[%s]' % hermes_pypi_extras | join(',') if hermes_pypi_extras else '' }}=={{ hermes_pypi_version }}"
-    virtualenv: "{{ hermes_pypi_prefix }}"
-    virtualenv_command: "{{ __hermes_pypi_python.stdout | quote }} -m venv"
-    # Wheels only: building a package would run its code, perhaps as root.
-    extra_args: "--only-binary=:all: --no-cache-dir --disable-pip-version-check"
-    umask: "0022"
+  ansible.builtin.shell:
+    cmd: |
+      set -e
+      umask 022
+      {{ __hermes_pypi_python.stdout | quote }} -m venv --clear {{ hermes_pypi_prefix | quote }}
+      {{ (hermes_pypi_prefix ~ '/bin/python') | quote }} -m pip install --quiet --no-cache-dir \
+        --disable-pip-version-check --only-binary=:all: {{ __hermes_pypi_requirement | quote }}
+  changed_when: true
 
 - name: Mark the installation as whole
   ansible.builtin.copy:

@@ -16,3 +16,4 @@ __hermes_pypi_installed:
   - -c
   - cat "$0"/.complete && test -x "$0"/bin/hermes && cd "$0"/lib/python*/site-packages && ls -d hermes_agent-*
   - "{{ hermes_pypi_prefix }}"
+__hermes_pypi_requirement: "hermes-agent[{{ hermes_pypi_extras | join(',') }}]=={{ hermes_pypi_version }}"

@@ -38,7 +38,9 @@
 
     - name: Say why
       ansible.builtin.fail:
-        msg: "{{ ansible_failed_result.stderr | default(ansible_failed_result.msg) }} sshd was left as it was."
+        msg: "{{ __hermes_ssh_target_cause.stderr | default(__hermes_ssh_target_cause.msg) }} sshd was left as it was."
+      vars:
+        __hermes_ssh_target_cause: "{{ ansible_failed_result.results | default([ansible_failed_result]) | select('failed') | first }}"
   always:
     - name: Remove the copy
       ansible.builtin.file:
