@@ -1,0 +1,139 @@
+"""Two SSH stacks from one Hermes host to one target, which is behind a jump host. The tests run in order."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.lab import start_host
+from tests.support import Sabotage, lab_values
+from tests.support.agent import agent_runs
+
+pytestmark = pytest.mark.lab
+
+FAR = "/var/lib/hermes-stacks/north.target"
+KEYS = "/etc/hermes-stacks/north.target/authorized_keys"
+DROP_IN = "/etc/ssh/sshd_config.d/10-hermes-stacks-sandbox-north.conf"
+LONG_NAME = "south-" + "x" * 58
+STRANGER = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIB3vMHYvB0nZBVKFqcvCzVbPTnMdc2mGgAHhmXz1cV0x"
+
+
+def drop_in_edit(expression):
+    reload = "systemctl reload ssh"
+    return {
+        "do": f"cp {DROP_IN} /root/drop-in; sed -i '{expression}' {DROP_IN}; {reload}",
+        "undo": f"cp /root/drop-in {DROP_IN}; {reload}",
+        "on_target": True,
+    }
+
+
+SABOTAGE = [
+    Sabotage(
+        "ssh.account",
+        "a password",
+        "usermod -p x sandbox-north",
+        "usermod -p '*' sandbox-north",
+        on_target=True,
+    ),
+    Sabotage(
+        "ssh.profile",
+        "a forged profile",
+        f"echo 'cat() {{ :; }}' >> {FAR}/account/.bash_profile",
+        saves=f"{FAR}/account/.bash_profile",
+        on_target=True,
+    ),
+    Sabotage("ssh.keys", "a second key", f"echo {STRANGER} >> {KEYS}", saves=KEYS, on_target=True),
+    Sabotage(
+        "ssh.sshd", "forwarding allowed", **drop_in_edit("/DisableForwarding/d"), finding="disableforwarding"
+    ),
+    Sabotage("ssh.login", "a lost AcceptEnv", **drop_in_edit("s/ REGION//"), finding="REGION did not arrive"),
+    Sabotage("ssh.login", "any variable accepted", **drop_in_edit("s/ REGION/ */"), finding="unlisted"),
+    Sabotage(
+        "ssh.host-key",
+        "another trusted key",
+        f"echo '* {STRANGER}' >> $policy/ssh-keys/known_hosts",
+        saves="$policy/ssh-keys/known_hosts",
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def host():
+    with start_host(prepared=True) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def target(host):
+    """Debian 12, as `behind-HOST` in ssh_config."""
+    with start_host("bookworm") as started:
+        folder = Path(os.environ["HERMES_LAB"], "ssh_config.d")
+        direct = (folder / f"{started.name}.conf").read_text()
+        (folder / "jump.conf").write_text(
+            direct.replace(f"Host {started.name}", "Host behind") + f"    ProxyJump {host.name}\n"
+        )
+        yield started
+
+
+@pytest.fixture(scope="module")
+def stack(shared_project, host, target):
+    values = lab_values(
+        host, backend="ssh", ssh={"target": "behind"}, env={"REGION": "north $HOME", "T": {"secret": "GIVEN"}}
+    )
+    return shared_project.stack("north", values, {"GIVEN": "SeCrEt 1", "KEPT": "SeCrEt 2"})
+
+
+def sshd_settings(target, user):
+    return target.run(f"sshd -T -C user={user},host=h,addr=127.0.0.1").stdout.splitlines()
+
+
+def test_an_sshd_that_ignores_drop_ins_is_left_as_it_was(stack, target):
+    target.run("sed -i 's/^Include/#Include/' /etc/ssh/sshd_config")
+    error = stack.up(expect=1)["error"]
+    target.run("sed -i 's/^#Include/Include/' /etc/ssh/sshd_config")
+    assert "ignores our drop-in" in error
+    assert "left as it was" in error
+    assert target.run("ls /etc/ssh/sshd_config.d").stdout == ""
+
+
+def test_hermes_runs_a_command_on_the_target(stack, host, target):
+    administrators = sshd_settings(target, "admin")
+    assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
+    output = agent_runs(host, stack, "echo kept > note; whoami; hostname; pwd; printenv REGION KEPT")
+    assert output.splitlines() == ["sandbox-north", target.name, f"{FAR}/workspace", "north $HOME"]
+    accepted = {
+        line.split()[1] for line in sshd_settings(target, "sandbox-north") if line.startswith("acceptenv")
+    }
+    assert accepted == {"LANG", "LC_*", "REGION", "T"}
+    assert sshd_settings(target, "admin") == administrators
+    assert "Accepted publickey for admin from " + host.address in target.run("journalctl -u ssh").stdout
+    assert stack.drift("--deep")["changes"] == []
+
+
+@pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
+def test_sabotage_is_caught(stack, host, target, sabotage):
+    sabotage.assert_caught(stack, target if sabotage.on_target else host)
+
+
+def test_a_second_stack_works_beside_it_whatever_its_name(stack, host, target):
+    other = stack.project.stack(LONG_NAME, lab_values(host, backend="ssh", ssh={"target": target.name}))
+    assert {check["status"] for check in other.up()["checks"]} == {"passed"}
+
+
+def test_one_setting_replaces_the_key(stack, host, target):
+    before = target.run(f"cat {KEYS}").stdout
+    stack.change(ssh={"key": 2})
+    stack.up()
+    assert target.run(f"cat {KEYS}").stdout.split()[2] != before.split()[2]
+    assert stack.changed_by_up() == set()
+    private = host.run(f"cat {stack.policy}/ssh-keys/id_ed25519").stdout.splitlines()[4]
+    assert private.encode() not in stack.project.stored()
+    assert "SeCrEt" not in stack.project.transcript
+
+
+def test_destroy_removes_the_login(stack, host, target):
+    stack.destroy()
+    assert target.run(f"ls {KEYS} {DROP_IN}; pgrep -u sandbox-north", check=False).stdout == ""
+    assert target.run("getent passwd sandbox-north").stdout.endswith("nologin\n")
+    assert host.run(f"ls {stack.policy}").stdout.split() == ["claim.json", "roles.json"]
+    assert target.run(f"cat {FAR}/workspace/note").stdout == "kept\n"
