@@ -164,7 +164,7 @@ class Disk:
             if (self.root / name).exists():
                 self._show(name)
             else:  # it was moved out, and only the record is left
-                self.account.give(Path(self.folders.pop(name)))
+                del self.folders[name]
                 self._save()
 
     def _create(self, size: int) -> None:

@@ -1,0 +1,111 @@
+"""What `account.limits`, `account.egress` and `account.isolated` ask of a host, and what is refused."""
+
+import pytest
+
+from hermes_stacks.backends.plan import make_plan
+from hermes_stacks.errors import InvalidStack
+from tests.support.offline import secrets
+
+SERVER = {"backend": "local", "host": "admin@gw1", "install": {"pypi": "0.19.0"}}
+EGRESS = {"account": {"egress": {"allow": []}}}
+SSH = {"backend": "ssh", "ssh": {"target": "admin@worker", "address": "10.0.0.7"}}
+DAYTONA = {"backend": "daytona", "secrets": secrets("DAYTONA_API_KEY")}
+
+
+def custom(url):
+    return {"model": {"provider": "custom", "name": "m", "base_url": url}}
+
+
+def platform(name, *needed):
+    return {"gateway": {name: {"public": True}}, "secrets": secrets(*needed)}
+
+
+def by_name(roles):
+    return {role.name: role.variables for role in roles}
+
+
+@pytest.fixture
+def plan(load):
+    return lambda values: make_plan(load(SERVER | values))
+
+
+@pytest.mark.parametrize(
+    ("values", "key"),
+    [
+        (EGRESS | {"host": "local"}, "account.egress"),
+        ({"host": "local", "account": {"isolated": True}}, "account.isolated"),
+        ({"host": "local", "account": {"limits": {"disk": "1GiB"}}}, "account.limits"),
+        ({"account": {"limits": {"disk": "8MiB"}}}, "account.limits.disk"),
+        ({"account": {"limits": {"processes": 2}}}, "account.limits.processes"),
+        ({"account": {"host_ports": [5432]}}, "account.host_ports"),
+        *(
+            ({"account": {"egress": {"allow": [name]}}}, "account.egress.allow[0]")
+            for name in ("*", "10.0.0.1", "https://a.com", "a.com b.com", "a.*.com", "a.com|.*")
+        ),
+        (EGRESS | DAYTONA, "account.egress"),
+        (DAYTONA | {"account": {"limits": {"disk": "1GiB"}}}, "account.limits.disk"),
+        (EGRESS | SSH | {"ssh": {"target": "worker"}}, "account.egress"),
+        (EGRESS | SSH | {"ssh": {"target": "worker", "address": "worker.lan"}}, "account.egress"),
+        (EGRESS | platform("mattermost", "MATTERMOST_URL", "MATTERMOST_TOKEN"), "gateway.mattermost"),
+        (EGRESS | platform("signal", "SIGNAL_HTTP_URL", "SIGNAL_ACCOUNT"), "account.egress.allow"),
+        (EGRESS | {"model": {"provider": "minimax", "name": "m"}}, "account.egress.allow"),
+        *((EGRESS | custom(url), "model.base_url") for url in ("https://.*/v1", "https://a.com:x/v1")),
+        (EGRESS | {"env": {"HTTPS_PROXY": "http://mine"}}, "env.HTTPS_PROXY"),
+    ],
+)
+def test_refusals(load, values, key):
+    with pytest.raises(InvalidStack) as refusal:
+        load(SERVER | values)
+    assert key in [problem.key for problem in refusal.value.problems]
+
+
+@pytest.mark.parametrize(
+    ("values", "hosts"),
+    [
+        ({}, []),
+        ({"account": {"egress": {"allow": ["B.com", "*.a.com", "b.com"]}}}, ["*.a.com", "b.com"]),
+        (
+            {"model": {"provider": "openrouter", "name": "m"}, "secrets": secrets("OPENROUTER_API_KEY")},
+            ["openrouter.ai"],
+        ),
+        (custom("https://LLM.example.com:8443/v1"), ["llm.example.com"]),
+        (custom("http://localhost:11434/v1"), ["localhost port 11434"]),
+        (platform("telegram", "TELEGRAM_BOT_TOKEN"), ["api.telegram.org"]),
+        ({"backend": "docker", "image": "images.example.com:5000/box"}, ["images.example.com"]),
+        (SSH, ["10.0.0.7 port 22"]),
+    ],
+)
+def test_what_is_allowed_is_listed(plan, values, hosts):
+    assert plan(EGRESS | values).allowed_hosts == hosts
+
+
+def test_a_model_at_an_address_is_reached_without_the_proxy(plan):
+    made = plan(EGRESS | custom("http://10.0.0.9:8000/v1"))
+    firewall = by_name(made.roles)["hermes_firewall"]
+    assert firewall["direct"] == [{"address": "10.0.0.9", "port": 8000}]
+    assert firewall["proxy"]["hosts"] == []
+    assert "10.0.0.9" in made.env["NO_PROXY"].split(",")
+
+
+def test_a_target_gets_the_list_and_the_disk_but_not_the_ways_to_the_model(plan):
+    account = {"egress": {"allow": ["a.com"]}, "limits": {"disk": "1GiB"}, "host_ports": [5432]}
+    made = plan(SSH | custom("https://llm.example.com/v1") | {"account": account})
+    near, far = by_name(made.roles), by_name(made.sandbox.target.roles)
+    assert near["hermes_firewall"]["proxy"]["hosts"] == ["a.com", "llm.example.com"]
+    assert (far["hermes_firewall"]["proxy"]["hosts"], far["hermes_firewall"]["direct"]) == (["a.com"], [])
+    assert "hermes_disk" not in near
+    assert far["hermes_disk"]["folders"] == {"workspace": made.workspace}
+
+
+@pytest.mark.parametrize("limits", ["unlimited", {"memory": "unlimited", "disk": "unlimited"}])
+def test_unlimited_asks_nothing_of_the_host(plan, limits):
+    assert plan({"account": {"limits": limits}}).roles == plan({}).roles
+
+
+def test_isolation_alone_needs_no_proxy(plan):
+    made = plan({"account": {"isolated": True, "host_ports": [5432]}})
+    firewall = by_name(made.roles)["hermes_firewall"]
+    assert "proxy" not in firewall
+    assert firewall["direct"] == [{"address": "", "port": 5432}]
+    assert made.allowed_hosts is None
+    assert "HTTPS_PROXY" not in made.env
