@@ -177,7 +177,7 @@ class SingularityBackend(Backend):
                 yield Problem(f"env.{name}", "is a name that Apptainer keeps for itself", "choose another")
 
     def sandbox(self, context: Context) -> Sandbox:
-        stack, places, limits = context.stack, places_of(context), limits_of(context.stack)
+        places, limits = places_of(context), limits_of(context.stack)
         guard = f"{context.layout.policy}/apptainer"
         exposures = ["Commands run under the account's own user id, without a seccomp filter."]
         if unlimited := [name for name in ("cpus", "memory", "processes") if name not in limits]:

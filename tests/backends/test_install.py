@@ -1,0 +1,114 @@
+"""The sources of Hermes and its plugins, how an installation is recognised, and the AppArmor survey."""
+
+import json
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from hermes_stacks.assets import ROLES
+from hermes_stacks.backends.plan import make_plan
+from hermes_stacks.errors import InvalidStack
+from hermes_stacks.hermes.versions import PLUGIN_COMMITS
+from hermes_stacks.hosts.remote.hermes import locate
+from hermes_stacks.hosts.remote.machine import Refused
+from hermes_stacks.project.loading import context_of
+
+ROOT = Path(__file__).parents[2]
+COMMIT = {"commit": "a" * 40, "version": "0.23.2"}
+EXISTING = {"existing": "/opt/hermes", "version": "0.23.2"}
+MIRROR = "https://git.example.com/hermes.git"
+
+
+def roles_of(backend="bubblewrap", **values):
+    plan = make_plan(context_of("acme", {"backend": backend, **values}, ROOT))
+    return {role.name: role for role in plan.roles}
+
+
+@pytest.mark.parametrize(
+    ("key", "install"),
+    [
+        ("install", {"commit": "a" * 40}),
+        ("install", COMMIT | EXISTING),
+        ("install", COMMIT | {"url": MIRROR, "archive": "pyproject.toml"}),
+        ("install", EXISTING | {"url": MIRROR}),
+        ("install", COMMIT | {"version": "0.30.0"}),
+        ("install.commit", COMMIT | {"commit": "abc1234"}),
+        ("install.commit", COMMIT | {"version": "0.19.0"}),
+        ("install.url", COMMIT | {"url": "https://me:password@example.com/hermes.git"}),
+        ("install.branch", COMMIT | {"branch": "--upload-pack=x"}),
+        ("install.archive", COMMIT | {"archive": "missing.bundle"}),
+        ("install.plugin.archive", COMMIT | {"plugin": {"archive": "missing.bundle"}}),
+        ("install.pypi", {"pypi": "0.23.2"}),
+    ],
+)
+def test_refuses(key, install):
+    with pytest.raises(InvalidStack) as raised:
+        roles_of("local", install=install)
+    assert [problem.key for problem in raised.value.problems] == [key]
+
+
+@pytest.mark.parametrize("install", [COMMIT, EXISTING])
+@pytest.mark.parametrize("backend", PLUGIN_COMMITS)
+def test_a_backend_gets_its_pinned_plugin(backend, install):
+    assert roles_of(backend, install=install)["hermes_plugin"].variables["commit"] == PLUGIN_COMMITS[backend]
+
+
+def test_nothing_is_fetched_without_install():
+    assert list(roles_of()) == ["hermes_bubblewrap"]
+
+
+def test_hermes_and_the_plugin_have_separate_sources():
+    roles = roles_of(install=COMMIT | {"url": MIRROR, "plugin": {"archive": "pyproject.toml"}})
+    assert (roles["hermes_source"].variables["url"], roles["hermes_source"].uploads) == (MIRROR, ())
+    assert roles["hermes_plugin"].uploads == ("archive",)
+
+
+def program(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def test_finds_a_hermes_that_names_its_runtime(tmp_path):
+    runtime = json.dumps(["/tools/python3", "-I", "-c", "import sys; sys.path.insert(0, '/my code'); run()"])
+    script = f'[ "$1" = --version ] && echo "Hermes Agent v0.23.2 (2026.12.1)" || echo {shlex.quote(runtime)}'
+    found = locate(program(tmp_path / "hermes", script), None)
+    assert (found["python"], found["source"], found["version"]) == ("/tools/python3", "/my code", "0.23.2")
+
+
+def test_finds_a_hermes_from_the_earlier_installer(tmp_path):
+    python = program(tmp_path / "venv/bin/python", "echo 0.21.1")
+    found = locate(
+        program(tmp_path / "hermes", f'unset PYTHONPATH\nexec "{python}" "{tmp_path}/h" "$@"'), None
+    )
+    assert (found["python"], found["source"], found["version"]) == (python, str(tmp_path), "0.21.1")
+
+
+@pytest.mark.parametrize("answer", ["Hermes JavaScript compiler 0.12.0", "[]", "7", "[1, 2]"])
+def test_another_program_of_that_name_is_refused(tmp_path, answer):
+    with pytest.raises(Refused, match="does not answer as Hermes"):
+        locate(program(tmp_path / "hermes", f"echo '{answer}'"), None)
+
+
+@pytest.mark.parametrize(
+    ("header", "attaches"),
+    [
+        ("profile bwrap /usr/bin/bwrap flags=(unconfined) {", True),
+        ("/usr/bin/bwrap {", True),
+        ("profile /usr/bin/bwrap flags=(complain) {", True),
+        ('profile "my bwrap" "/{,usr/}bin/bwrap{,-suid}" {', True),
+        ("profile bwrap @{bin}/bwrap {", True),
+        ("@{exec_path} = /opt/a @{bin}/bwrap\nprofile bwrap @{exec_path} {", True),
+        ("@{exec_path} = /opt/a\nprofile other @{exec_path} {", False),
+        ("profile bwrap /usr/local/bin/bwrap {", False),
+        ("profile bwrap flags=(unconfined) {", False),
+        ("profile all /usr/bin/* {", False),
+        ("profile flatpak /usr/bin/flatpak {\n  /usr/bin/bwrap ix,", False),
+    ],
+)
+def test_the_survey_sees_a_profile_on_the_same_path(header, attaches):
+    survey = runpy.run_path(str(ROLES / "hermes_userns/files/survey.py"))
+    assert survey["attaches"](f"{header}\n  userns,\n}}\n", "/usr/bin/bwrap") == attaches

@@ -1,0 +1,158 @@
+"""What the Apptainer backend plans and refuses, and what its guard passes on. No Apptainer runs here."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hermes_stacks.backends.plan import make_plan
+from hermes_stacks.backends.scripts import apptainer_guard
+from hermes_stacks.errors import InvalidStack
+from hermes_stacks.project.loading import context_of
+from hermes_stacks.spec.layout import with_home
+
+ROOT = Path(__file__).parents[2]
+FILE = "pyproject.toml"
+DEDICATED = {"account": {"mode": "dedicated"}}
+PACKAGE = {"url": "https://example.com/a.deb", "sha256": "a" * 64}
+DIGEST = "sha256:" + "b" * 64
+RECORDER = f"""#!{sys.executable} -IS
+import json, os, sys
+print(json.dumps({{"arguments": sys.argv[1:], "environment": dict(os.environ), "instances": []}}))
+"""
+
+
+def plan_of(**values):
+    return make_plan(context_of("acme", {"backend": "apptainer", **values}, ROOT))
+
+
+@pytest.mark.parametrize(
+    ("key", "values"),
+    [
+        ("persistent", {"persistent": True}),
+        ("limits.disk", {"limits": {"disk": "1GiB"}}),
+        ("image.build", {"image": {"build": "templates/images/sandbox"}}),
+        ("singularity.definition", {"image": "debian", "singularity": {"definition": FILE}}),
+        ("singularity.definition", {"singularity": {"definition": "missing.def"}}),
+        ("singularity.scratch", {"singularity": {"scratch": "/scratch"}, **DEDICATED}),
+        ("singularity.cache", {"singularity": {"cache": "/srv/w/cache"}, "workspace": "/srv/w"}),
+        ("singularity.path", {"singularity": {"path": "/srv/w/apptainer"}, "workspace": "/srv/w"}),
+        ("singularity.path", {"singularity": {"path": "~/apptainer"}, **DEDICATED}),
+        ("singularity.package", {"singularity": {"package": PACKAGE, "path": "/opt/apptainer"}}),
+        ("singularity.package", {"singularity": {"package": PACKAGE | {"file": FILE}}}),
+        (
+            "singularity.package",
+            {"singularity": {"package": PACKAGE}, "host": {"address": "a", "sudo": False}},
+        ),
+        ("singularity.package.sha256", {"singularity": {"package": {"url": PACKAGE["url"]}}}),
+        ("mounts[0].target", {"mounts": [{"source": "/data", "target": "/root/data"}]}),
+        ("mounts[0].target", {"mounts": [{"source": "/data", "target": "/var"}]}),
+        ("env.HOME", {"env": {"HOME": "/workspace"}}),
+        ("install", {"install": {"existing": "/opt/hermes", "version": "0.21.3"}}),
+    ],
+)
+def test_refuses(key, values):
+    with pytest.raises(InvalidStack) as raised:
+        plan_of(**values)
+    assert [problem.key for problem in raised.value.problems] == [key]
+
+
+def sif_role(**values):
+    return next(role for role in plan_of(**values).roles if role.name == "hermes_sif")
+
+
+@pytest.mark.parametrize(
+    ("written", "pulled"),
+    [
+        (f"python:3.12@{DIGEST}", f"python@{DIGEST}"),
+        (f"example.com:5000/python@{DIGEST}", f"example.com:5000/python@{DIGEST}"),
+    ],
+)
+def test_a_digest_goes_without_its_tag(written, pulled):
+    assert sif_role(image=written).variables["reference"] == pulled
+
+
+def test_only_the_source_decides_on_a_rebuild(tmp_path):
+    definition = tmp_path / "a.def"
+    values = {"singularity": {"definition": str(definition)}}
+    definition.write_text("one")
+    first = sif_role(**values)
+    assert sif_role(**values, network="none", env={"A": "b"}) == first
+    definition.write_text("two")
+    assert sif_role(**values).variables["source"] != first.variables["source"]
+
+
+def test_the_plugin_is_only_for_a_hermes_that_needs_it():
+    assert "plugins" not in plan_of(install={"pypi": "0.19.0"}).config
+    assert plan_of().config["plugins"]["enabled"] == ["singularity"]
+
+
+@pytest.fixture
+def guard(tmp_path):
+    """Runs the guard as Hermes does, before a program that reports what it was given."""
+    plan = plan_of(
+        network="none",
+        limits={"memory": "1GiB"},
+        env={"REGION": "north", "TOKEN": {"secret": "CLIENT"}},
+        secrets={"CLIENT": {"secure": "x"}},
+    )
+    policy = with_home(plan.policy_files["apptainer.json"]["data"], str(tmp_path))
+    files = {
+        "policy/apptainer": f"#!{sys.executable} -IS\n{Path(apptainer_guard.__file__).read_text()}",
+        "policy/apptainer.json": json.dumps(policy),
+        "bin/apptainer": RECORDER,
+        f"{policy['home']}/.env": 'CLIENT="a\\\\b \\"c\\""\n',
+        f"{policy['home']}/skills/one": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o700)
+    environment = {
+        "PATH": f"{tmp_path}/policy:{tmp_path}/bin:/usr/bin:/bin",
+        "OPENAI_API_KEY": "k",
+        **plan.env,
+    }
+
+    def run(*arguments):
+        return subprocess.run(["apptainer", *arguments], env=environment, capture_output=True, text=True)
+
+    run.home, run.policy = policy["home"], policy
+    return run
+
+
+def test_an_instance_is_the_stacks_whatever_hermes_asks(guard):
+    skills = f"{guard.home}/skills:/root/.hermes/skills:ro"
+    asked = ["--containall", "--overlay", "/x", "--bind", skills, "--memory", "9M", "docker://other", "one"]
+    arguments = json.loads(guard("instance", "start", *asked).stdout)["arguments"]
+    assert {"--network=none", "--memory=1024M", f"--bind={skills}"} <= set(arguments)
+    assert not {"--overlay", "9M"} & set(arguments)
+    assert arguments[-2:] == [guard.policy["image"], "one"]
+
+
+def test_commands_get_their_variables_and_none_of_hermess(guard):
+    given = json.loads(guard("exec", "instance://one", "bash", "-c", "true").stdout)
+    assert given["environment"]["APPTAINERENV_TOKEN"] == 'a\\b "c"'
+    assert not {"OPENAI_API_KEY", "APPTAINER_BIND", "SINGULARITY_BIND"} & set(given["environment"])
+    assert not any("TOKEN" in argument for argument in given["arguments"])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "instance start --fakeroot image one",
+        "instance start --bind {home}:/root/.hermes/home:ro image one",
+        "instance start --bind {home}/skills:/root/.hermes/skills image one",
+        "instance start --bind {home}/skills:/root/.hermes/../../usr:ro image one",
+        "instance start --bind /etc,{home}/skills:/root/.hermes/skills:ro image one",
+        "instance start image ../one",
+        "instance stop --all",
+        "exec docker://debian true",
+        "build a.sif docker://debian",
+    ],
+)
+def test_the_guard_refuses(guard, line):
+    done = guard(*line.format(home=guard.home).split())
+    assert (done.returncode, done.stdout) == (125, "")
