@@ -30,6 +30,7 @@ def common_config(stack: Stack, hermes: Hermes) -> Tree:
             "timeout": approvals.timeout,
             "deny": approvals.deny,
         },
+        "gateway": stack.gateway and {"allow_all_users": False},
         "skills": {"write_approval": approvals.skill_writes},
         "tool_loop_guardrails": {"warnings_enabled": True, "hard_stop_enabled": True},
     }

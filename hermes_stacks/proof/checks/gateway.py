@@ -1,5 +1,8 @@
 """The gateway's unit."""
 
+import re
+import shlex
+
 from testinfra.host import Host
 
 from hermes_stacks.backends.gateway import hardening
@@ -8,6 +11,8 @@ from hermes_stacks.hosts.remote import running
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.observations import unit_properties
 from hermes_stacks.proof.subject import Subject
+
+_CONFINES = re.compile(r"(User|Slice|NoNew|Capab|Protect|Private|Restrict|Lock|SystemCall|\w+Paths)\w*=")
 
 
 @check(
@@ -25,6 +30,31 @@ def unit_is_hardened(host: Host, plan: Plan) -> None:
     if f"{plan.layout.policy}/{running.STAMP}" not in found.get("ExecCondition", ""):
         findings.append("it starts without looking at the stamp")
     expect_none(findings)
+
+
+@check(
+    "gateway.sandbox",
+    "A sandbox starts under the unit's hardening.",
+    "remove overrides with `systemctl revert`",
+    when=lambda plan: plan.stack.gateway and hardening(plan.sandbox) and plan.sandbox.without_hermes,
+)
+def sandbox_starts_in_the_unit(host: Host, plan: Plan, nonce: str) -> None:
+    """Otherwise the gateway would answer, and quietly have no terminal tool."""
+    unit = host.check_output("systemctl cat -- %s", running.gateway_unit(plan.layout.policy))
+    settings = [
+        f"--property={line.replace('%%', '%')}" for line in unit.splitlines() if _CONFINES.match(line)
+    ]
+    command = [
+        "systemd-run",
+        "--quiet",
+        "--wait",
+        "--pipe",
+        "--collect",
+        *settings,
+        f"{plan.layout.policy}/enter",
+    ]
+    answer = host.run(f"echo echo {nonce} | {shlex.join([*command, *plan.sandbox.without_hermes, 'bash'])}")
+    expect(nonce in answer.stdout, f"it did not: {answer.stderr.strip()[-300:]}")
 
 
 @check(

@@ -27,9 +27,9 @@ def self_hosted(plan: Plan) -> bool:
 )
 def backend_answers(hermes: HermesTools, sandbox: Host, plan: Plan, nonce: str) -> None:
     answer = sandbox.run("echo %s", nonce).stdout
-    expect(answer == nonce, f"the answer was: {answer[:300]}")
     kind = hermes.environment()["kind"]
     expect(plan.stack.backend in kind.lower(), f"the command ran in Hermes's {kind}")
+    expect(answer == nonce, f"the answer was: {answer[:300]}")
 
 
 @check(
