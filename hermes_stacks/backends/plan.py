@@ -21,7 +21,7 @@ from hermes_stacks.hermes.config import PROVIDER_EXTRAS, common_config, with_sec
 from hermes_stacks.spec.layout import Layout
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.variables import steers_hermes
-from hermes_stacks.trees import Tree, leaves, merge
+from hermes_stacks.trees import Tree, leaves, lookup, merge
 
 REGISTRY_LOGIN = ("REGISTRY_USERNAME", "REGISTRY_PASSWORD")  # used on this machine alone
 # Every other terminal key decides where or with what commands run.
@@ -73,8 +73,13 @@ class Plan:
 
 
 def _managed_config(context: Context, sandbox: Sandbox) -> Tree:
-    plugins = {"plugins": {"enabled": [sandbox.plugin]}} if sandbox.plugin else {}
-    return merge(merge(common_config(context.stack, context.hermes), sandbox.config), plugins)
+    return merge(common_config(context.stack, context.hermes), sandbox.config)
+
+
+def _enabled_plugins(stack: Stack, sandbox: Sandbox) -> Tree:
+    theirs = lookup(stack.settings, ("plugins", "enabled"))
+    others = [name for name in theirs if name != sandbox.plugin] if isinstance(theirs, list) else []
+    return {"plugins": {"enabled": [sandbox.plugin, *others]}} if sandbox.plugin else {}
 
 
 def _settings_problems(context: Context) -> Iterator[Problem]:
@@ -130,7 +135,7 @@ def make_plan(context: Context) -> Plan:
     hermes = installation(
         context, [*sandbox.extras, *gateway.extras(stack), *filter(None, [model_extra])], sandbox.plugin
     )
-    config = merge(stack.settings, _managed_config(context, sandbox))
+    config = merge(merge(stack.settings, _managed_config(context, sandbox)), _enabled_plugins(stack, sandbox))
     write_roots = sandbox.write_roots if stack.approvals.write_roots is None else stack.approvals.write_roots
     return Plan(
         context=context,

@@ -48,8 +48,9 @@ def new(
 def env(stack: StackName) -> None:
     """Print the exports for plain `pulumi`. Use: eval "$(hermes-stacks env STACK)"."""
     engine = _engine(stack)
-    engine.create_if_missing()
-    for name, value in engine.variables.items():
+    engine.select()
+    # Newer engines read PULUMI_STACK, which unlike the selection belongs to one shell.
+    for name, value in (engine.variables | {"PULUMI_STACK": stack}).items():
         print(f"export {name}={shlex.quote(value)}")
 
 

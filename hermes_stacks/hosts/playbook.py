@@ -85,7 +85,7 @@ def _request(site: Site, steps: Sequence[Step], python: str, *, root: bool, via_
     return {
         "play": play,
         "variables": _unsafe(variables),
-        "inventory": inventory | {"ansible_python_interpreter": python},
+        "inventory": inventory | {"ansible_python_interpreter": python, "mitogen_ssh_compression": False},
         "known_hosts": known_hosts,
         "ssh_options": list(STRICT),
     }

@@ -118,7 +118,7 @@ def operate(
         finally:
             os.close(engine_end)
         ending = reader.submit(process.communicate)
-        for line in log:
+        for line in (line for line in log if line.endswith("\n")):  # a killed engine stops anywhere
             operation.take(json.loads(line), progress)
         stderr = ending.result()[1].strip()
     if process.returncode:

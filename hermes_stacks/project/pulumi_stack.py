@@ -103,7 +103,12 @@ class PulumiStack:
         return failure
 
     def create_if_missing(self) -> None:
-        """Also selects it, for plain `pulumi`."""
+        """Leaves the selected stack alone: every shell shares it."""
+        result = self.attempt("stack", "init", "--no-select", "--non-interactive")
+        if result.returncode and "already exists" not in result.stderr:
+            raise StackError(self.explain(result.stderr.strip().removeprefix("error: ")))
+
+    def select(self) -> None:
         self.run("stack", "select", "--create")
 
     def secrets(self) -> dict[str, str]:

@@ -19,6 +19,11 @@ def _engine() -> Any:
     return engine
 
 
+def follow_engine() -> None:
+    """From now on, this process ends when the engine does."""
+    _engine()
+
+
 def _exit_with(engine: Any) -> None:
     """A killed engine leaves its providers running, and with them a playbook and the host's lock."""
     while True:

@@ -11,6 +11,7 @@ from pulumi import dynamic
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.resources.engine_link import follow_engine
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import with_home
 from hermes_stacks.trees import Tree, map_scalars
@@ -66,6 +67,9 @@ class Provider(dynamic.ResourceProvider, ABC):
 
     def remove(self, state: Tree) -> None:
         return None
+
+    def configure(self, req: dynamic.ConfigureRequest) -> None:
+        follow_engine()
 
     def create(self, props: Tree) -> dynamic.CreateResult:
         with _message_only():
