@@ -1,6 +1,7 @@
 """Cloud stacks through the real engine, against the fakes. Each class follows its stacks through a life."""
 
 import json
+import os
 import subprocess
 import threading
 import venv
@@ -14,7 +15,6 @@ import pytest
 
 from hermes_stacks.hermes.compare import parse_env
 from tests.clouds.fakes import FAKES, FakeDaytona
-from tests.clouds.fakes.rest import Reply
 from tests.support import Project, Sabotage
 
 pytestmark = pytest.mark.slow
@@ -52,7 +52,8 @@ SABOTAGE = [
         "sed -i s/4GiB/2GiB/ $file",
         finding="GiB of memory: hermes-default has 2",
     ),
-    _in_env_file("cloud.live", "commands would run on the host", "TERMINAL_ENV=local", "the local backend"),
+    # The fake quotes the key in its refusal, and Hermes passes that on.
+    _in_env_file("cloud.live", "more cores than the quota", "TERMINAL_CONTAINER_CPU=8", "maximum: [secret]"),
 ]
 THIS_MACHINE = SimpleNamespace(run=lambda script: subprocess.run(["bash", "-c", script], check=True))
 
@@ -71,10 +72,10 @@ class World:
         cleanup.callback(self._ended.set)
 
     def _watch_arguments(self):
-        while not self._ended.wait(0.1):
-            for path in Path("/proc").glob("[0-9]*/cmdline"):
-                with suppress(OSError):
-                    self._arguments.add(path.read_bytes())
+        while not self._ended.wait(0.2):
+            for process in filter(str.isdigit, os.listdir("/proc")):
+                with suppress(OSError), open(f"/proc/{process}/cmdline", "rb") as arguments:
+                    self._arguments.add(arguments.read())
 
     def add(self, name, backend, case="valid", **values):
         secrets = self.fakes[backend].credentials(case)
@@ -309,23 +310,20 @@ class TestWithRealHermes:
         for stack, row in world.all("up", "--yes"):
             assert {check["id"] for check in row["checks"] if check["status"] != "passed"} == {"cloud.live"}
             assert {"hermes.settings", "cloud.sdk"} <= by_id(row).keys()
+            assert ("is older than this stack" in "".join(row["notices"])) == (stack.name == "daytona")
             assert not stack.fake.writes
 
-    def test_the_live_proof_makes_one_sandbox_as_the_stack_says_and_removes_it(self, stack):
-        assert stack.verify("--live", "--only", "cloud.live")["cloud.live"]["status"] == "passed"
-        (made,) = (box for box in stack.fake.sandboxes.values() if box["id"] != stack.own)
-        assert [made[key] for key in ("cpu", "memory", "disk", "target")] == [2, 2, 10, "eu"]
-        assert made["buildInfo"]["dockerfileContent"].split() == ["FROM", "python:3.12-slim"]
-
-    def test_run_removes_its_sandbox_even_when_hermes_fails_to(self, stack):
-        stack.fake.busy_deletes = 1
-        assert stack.run("echo $DAYTONA_SANDBOX_ID; exit 3", expect=3).strip() in stack.fake.sandboxes
-
-    def test_a_providers_refusal_is_quoted_without_the_key(self, stack, monkeypatch):
-        refusal = Reply({"message": f"Quota exceeded: {stack.fake.tokens['valid']}"}, 400)
-        monkeypatch.setitem(stack.fake.overrides, "POST /api/sandbox", refusal)
-        result = stack.verify("--live", "--only", "cloud.live", expect=1)["cloud.live"]
-        assert "Quota exceeded: [secret]" in result["detail"]
+    def test_the_live_proof_and_run_each_make_a_sandbox_that_is_gone_afterwards(self, stack):
+        stack.fake.busy_deletes = 2  # Hermes tries once, and only logs the failure
+        with ThreadPoolExecutor() as pool:
+            ran_in = pool.submit(stack.run, "echo $DAYTONA_SANDBOX_ID; exit 3", expect=3)
+            assert stack.verify("--live", "--only", "cloud.live")["cloud.live"]["status"] == "passed"
+        made = {id_: box for id_, box in stack.fake.sandboxes.items() if id_ != stack.own}
+        assert len(made) == 2
+        assert ran_in.result().strip() in made
+        for box in made.values():
+            assert [box[key] for key in ("cpu", "memory", "disk", "target")] == [2, 2, 10, "eu"]
+            assert box["buildInfo"]["dockerfileContent"].split() == ["FROM", "python:3.12-slim"]
 
     def test_no_sandbox_is_made_where_we_would_not_look_for_it(self, world, stack, monkeypatch):
         with FakeDaytona() as another:

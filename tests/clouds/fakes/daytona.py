@@ -9,6 +9,7 @@ from .daytona_toolbox import Toolbox
 from .rest import Reply, RestFake
 
 _WRITE, _DELETE = "write:sandboxes", "delete:sandboxes"
+_MOST_CORES = 4
 _TIMES = {"createdAt": "2026-01-01T00:00:00.000Z", "updatedAt": "2026-01-01T00:00:00.000Z"}
 
 
@@ -114,6 +115,8 @@ class FakeDaytona(RestFake):
             return self._error(call, 403, "Access denied")
         if any(box["name"] == wanted.get("name") for box in self._visible(call)):
             return self._error(call, 409, "A sandbox with this name already exists")
+        if wanted.get("cpu", 1) > _MOST_CORES:
+            return self._error(call, 400, "CPU request exceeds the maximum")
         kept = {
             key: wanted[key] for key in ("name", "labels", "target", "cpu", "memory", "disk") if key in wanted
         }
