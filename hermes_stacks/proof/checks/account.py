@@ -54,10 +54,8 @@ def _got_through(outcomes: dict[str, str]) -> list[str]:
 
 
 def _slice_findings(place: _Place) -> Iterator[str]:
-    folder, amounts = (
-        f"/sys/fs/cgroup/user.slice/user-{place.root.user(place.account).uid}.slice",
-        place.variables,
-    )
+    uid, amounts = place.root.check_output("id -u %s", place.account), place.variables
+    folder = f"/sys/fs/cgroup/user.slice/user-{uid}.slice"
     wanted = {"cpu.max": f"{amounts['cpu_percent'] * 1000} 100000"} if amounts["cpu_percent"] else {}
     wanted |= {"memory.max": str(amounts["memory"] * _MIB)} if amounts["memory"] else {}
     wanted |= {"pids.max": str(amounts["processes"])} if amounts["processes"] else {}
@@ -123,7 +121,8 @@ def no_way_past_the_proxy(subject: Subject, record_property: Callable[[str, obje
             control(outcomes["root"] == "reached", f"root could not send to {way} either")
             findings += [f"{who} ({place}) can send to {way}" for who in _got_through(outcomes)]
         for name, path in _RESOLVER_SOCKETS.items():
-            resolvers += [f"{name} on {place.site.host}"] if place.root.file(path).exists else []
+            if place.root.run("test -S %s", path).succeeded:
+                resolvers.append(f"{name} on {place.site.host}")
     if resolvers:
         helpers = " and ".join(resolvers)
         record_property("warning", f"The account can have {helpers} look names up, which can carry data out.")
