@@ -45,7 +45,8 @@ def places_of(context: Context) -> Places:
 
     return Places(
         program=layout.expand(block.path or "apptainer"),
-        scratch=own_folder(block.scratch, "scratch") or f"{layout.tmp}/scratch",
+        # By default in the folder that account.limits.disk covers.
+        scratch=own_folder(block.scratch, "scratch") or f"{layout.home}/sandboxes/singularity",
         cache=own_folder(block.cache, "image") or f"{layout.data}/image",
     )
 

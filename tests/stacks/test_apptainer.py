@@ -100,7 +100,7 @@ def test_hermes_runs_commands_in_an_instance(stack, host):
     assert int(seen.split()[-1]) > 64
     host.run(f"test -e {stack.workspace}/kept")
     assert instances(stack, host) == []
-    assert host.run(f"find {stack.data}/tmp/scratch/instances -mindepth 2").stdout == ""
+    assert host.run(f"find {stack.home}/sandboxes/singularity/instances -mindepth 2").stdout == ""
     assert TOKEN not in stack.project.transcript
 
 
@@ -131,7 +131,7 @@ def test_verify_leaves_the_clients_instance_alone(stack, host):
     host.run("systemctl kill --kill-whom=main --signal=KILL client")
     host.run(f"{enter} instance start - next", user=stack.account)
     assert instances(stack, host) == ["next"]
-    assert "client" not in host.run(f"ls {stack.data}/tmp/scratch/instances/*").stdout
+    assert "client" not in host.run(f"ls {stack.home}/sandboxes/singularity/instances/*").stdout
     host.run(f"{stack.policy}/enter --reset", user=stack.account)
 
 
@@ -161,7 +161,7 @@ def test_destroy_keeps_only_the_workspace(stack, host):
     host.run(f"{stack.policy}/enter apptainer instance start - left", user=stack.account)
     stack.destroy()
     assert host.run(f"pgrep -u {stack.account}", check=False).stdout == ""
-    host.run(f"cd {stack.data}; test -e workspace/kept -a ! -e image -a ! -e tmp/scratch")
+    host.run(f"cd {stack.data}; test -e workspace/kept -a ! -e image -a ! -e hermes/sandboxes/singularity")
 
 
 @contextmanager
@@ -207,6 +207,7 @@ def test_works_with_no_root_at_all(project, host):
         stack.change(singularity={"path": APPTAINER, "scratch": "/scratch/admin", "cache": "/scratch/admin"})
         stack.up()
     assert host.run("find /scratch -name sandbox.sif").stdout
+    assert host.run("stat -c %a /scratch/admin/*").stdout.split() == ["700", "700"]
 
     # Past the launcher, Hermes finds the real Apptainer, which would hand commands its secrets.
     call = "import cli, run_agent, tools.terminal_tool as t; print(t.terminal_tool('echo $((6*7))ran'))"

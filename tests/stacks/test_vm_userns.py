@@ -46,6 +46,8 @@ SABOTAGE = [
 @pytest.fixture(scope="module")
 def host():
     with start_vm() as host:
+        # Starting a user manager at each login can outlast the product's timeouts on a busy machine.
+        host.run("loginctl enable-linger admin; systemctl start user@1000")
         yield host
 
 

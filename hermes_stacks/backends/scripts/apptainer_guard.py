@@ -94,7 +94,7 @@ class Guard:
         """Makes its folders on disk: Apptainer's own would share 64 MiB of memory."""
         for name in ("home", "empty"):
             (folder / name).mkdir(parents=True)
-        folder.chmod(0o700)
+        os.chmod(self.policy["scratch"], 0o700)  # it may be on storage that a cluster's users share
         for source, target in binds:
             point = folder / "home" / os.path.relpath(target, "/root")
             (point if source.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)

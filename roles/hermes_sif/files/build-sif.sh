@@ -1,10 +1,10 @@
-# For hermes_builder. Needs PROGRAM, SIF and SOURCE, and REFERENCE or an upload, which may be a DEFINITION.
+# For hermes_builder. Needs PROGRAM, SIF, MODE and SOURCE, and REFERENCE or an upload, which may be a DEFINITION.
 PROGRAM=$(command -v "$PROGRAM")
 PATH=$(dirname "$PROGRAM"):$PATH
 folder=$(dirname "$SIF")
 built=$WORK/build/sandbox.sif
 mkdir -p "$folder"
-chmod 755 "$folder"
+chmod "00$MODE" "$folder" # the zeros clear an inherited setgid bit
 
 # A dedicated account's build leaves no layers that another stack's build would trust.
 export APPTAINER_TMPDIR=$WORK/build APPTAINER_CACHEDIR=$folder/layers

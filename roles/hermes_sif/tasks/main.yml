@@ -20,6 +20,7 @@
     hermes_builder_variables:
       PROGRAM: "{{ hermes_sif_program }}"
       SIF: "{{ hermes_sif_path }}"
+      MODE: "{{ __hermes_sif_folder_mode }}"
       SOURCE: "{{ hermes_sif_source }}"
       REFERENCE: "{{ hermes_sif_reference }}"
       DEFINITION: "{{ hermes_sif_definition }}"
