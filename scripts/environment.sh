@@ -4,12 +4,14 @@ mkdir -p .tools
 unset PYTHONDONTWRITEBYTECODE  # the tests start Python thousands of times
 
 if ! cmp -s requirements/development.txt .venv/development.txt; then
-    [ -x .venv/bin/pip ] || python3 -m venv .venv
+    [ -x .venv/bin/pip ] || python3 -m venv .venv 2>/dev/null || ./hermes-stacks --version  # it installs venv
     pip install --quiet --disable-pip-version-check "$(grep '^uv==' requirements/development.txt)"
     uv pip install --quiet --python .venv --compile-bytecode --requirement requirements/development.txt
     uv pip install --quiet --python .venv --no-deps --no-build-isolation --editable .
     cp requirements/development.txt .venv/development.txt
 fi
+
+conda=$(command -v micromamba || true)
 
 provide_engine() {
     command -v pulumi >/dev/null ||
@@ -25,11 +27,7 @@ provide_programs() {
     fi
     # Not in .venv, where the engine would look for its plugin on every run.
     uv pip install --quiet --python .venv --no-deps --target .tools/pulumi-docker --requirement requirements/pulumi-docker.txt
-    if ! { command -v actionlint && command -v weed; } >/dev/null; then
-        conda=$(command -v micromamba || command -v mamba || command -v conda) || {
-            echo "The tests take actionlint, SeaweedFS and Apptainer from conda-forge. Install micromamba." >&2
-            exit 1
-        }
+    if [ -n "$conda" ] && ! { command -v actionlint && command -v weed; } >/dev/null; then
         "$conda" create --quiet --yes --prefix "$PWD/.tools/programs" --override-channels --channel conda-forge \
             actionlint seaweedfs >/dev/null
     fi

@@ -10,6 +10,7 @@ from hermes_stacks.spec.stack import Stack
 
 # The plugin's profile for each (network, writable workspace).
 _PROFILES = {("open", True): "network", ("none", True): "workspace", ("none", False): "restricted"}
+_KEYS_EXPOSURE = "That includes this project and its .keys folder, so keep servers' stacks in another place."
 _PROBE = ("prlimit", "bwrap", "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "true")
 
 
@@ -82,8 +83,9 @@ class BubblewrapBackend(Backend):
                 {"isolated", "own-processes", "private-tmp", "no-new-privileges", "host-workspace"}
             ),
             exposures=[
-                "Commands can read the host's files that the account can, apart from the Hermes home and "
-                "hidden dot entries.",
+                "Commands can read the host's files that the account can, apart from the Hermes home and the "
+                "dot entries of the account's home.",
+                *([] if stack.dedicated or not stack.host.is_local else [_KEYS_EXPOSURE]),
                 "Depending on the plugin's version, Hermes's file tools run on the host, outside bwrap.",
                 *unlisted_secrets_exposure(context),
             ],

@@ -67,9 +67,16 @@ def backup(
     print(f"Saved the {' and the '.join(places)} to {path}")
 
 
-def restore(stack: StackName, file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) -> None:
+def restore(
+    stack: StackName,
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    origin: Annotated[
+        str | None,
+        typer.Option("--from", metavar="STACK", help="The other stack that the backup was made of."),
+    ] = None,
+) -> None:
     """Put a backup into a stack that is up, on any host. What is in the way is moved aside, never deleted."""
-    parts = backups.parts_of(file)
+    parts = backups.parts_of(file, origin or stack)
     places = _places(stack, must_be_up=True)
     if missing := [part for part in parts if part not in places]:
         raise UsageError(
@@ -80,12 +87,11 @@ def restore(stack: StackName, file: Annotated[Path, typer.Argument(exists=True, 
     was_running = bool(site.account) and site.call(running.gateway_state, site.policy) == "active"
     if was_running:
         site.call(running.stop_gateway, site.policy)
-    try:
-        for folder in backups.restore({part: places[part] for part in parts}, file):
-            print(f"What was in the way is now in {folder}")
-    finally:
-        if was_running:
-            site.call(running.start_gateway, site.policy, memory.folder)
+        print("The gateway is stopped until the restore has succeeded, or until `up`.", file=sys.stderr)
+    for folder in backups.restore({part: places[part] for part in parts}, file):
+        print(f"What was in the way is now in {folder}")
+    if was_running:
+        site.call(running.start_gateway, site.policy, memory.folder)
     print(f"Restored the {' and the '.join(parts)}.")
 
 

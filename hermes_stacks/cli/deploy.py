@@ -15,7 +15,9 @@ from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackName, S
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.cli.sharing import shared_scope_notices
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts.substrate import DEEP
+from hermes_stacks.hosts.remote import claims
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.substrate import ADOPT, DEEP
 from hermes_stacks.project.engine_events import Operation, operate
 from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.proof.results import Result
@@ -143,6 +145,9 @@ def up(
     canary: Annotated[
         int, typer.Option(min=0, metavar="N", help="Do the first N alone, and stop if one fails.")
     ] = 0,
+    adopt: Annotated[
+        bool, typer.Option("--adopt", help="Take over a stack of this name whose file was lost.")
+    ] = False,
 ) -> None:
     """Prepare the hosts, write Hermes's files and prove the sandboxes."""
     selection = Selection(stacks, everything)
@@ -159,7 +164,7 @@ def up(
     def job(name: str, progress: Progress) -> Outcome:
         selection.file(name)
         arguments = ["up", "--yes", "--skip-preview", f"--refresh={str(refresh).lower()}"]
-        operation = _operate(selection.engine(name), arguments, progress)
+        operation = _operate(selection.engine(name), arguments, progress, {ADOPT: "1"} if adopt else {})
         operation.notices += shared_scope_notices(selection, name, operation.outputs)
         return Outcome(
             name, "ok", _count(operation, "changed"), details=operation.outputs | _details(operation)
@@ -171,6 +176,20 @@ def up(
     else:
         outcomes += run_all(rest, job, parallel)
     finish(outcomes, as_json, lambda outcome: _show_result(outcome, selection))
+
+
+def _refuse_if_up_without_state(selection: Selection, name: str) -> None:
+    try:
+        context = selection.file(name).context
+        site, _ = Site.of(context.stack.host, context.layout, f"{selection.project.name}/{name}").resolved()
+        record = site.call(claims.record_of, site.policy, site.owner)
+    except StackError:
+        return  # a host that cannot be asked has nothing that we could remove
+    if record and record["active"]:
+        raise StackError(
+            f"{name} is up on {site.host}, but its state is not here, so nothing was removed. Use the state that "
+            "it was made with, or run `up` and then `destroy`."
+        )
 
 
 def destroy(
@@ -198,6 +217,8 @@ def destroy(
         operation = _operate(
             selection.engine(name), ["destroy", "--yes", "--skip-preview", "--refresh=false"], progress
         )
+        if not operation.changes:
+            _refuse_if_up_without_state(selection, name)
         kept = "destroyed. Its workspace and memory stay until `purge`."
         operation.notices.append(kept if operation.changes else "was not up.")
         return Outcome(
@@ -207,8 +228,12 @@ def destroy(
     finish(run_all(selection.names, job, parallel), as_json, _show_notices)
 
 
-def recover(stack: StackName, yes: Yes = False) -> None:
-    """Release the lock of a run that was killed, and finish its work."""
+def recover(
+    stack: StackName,
+    yes: Yes = False,
+    then_up: Annotated[bool, typer.Option("--up", help="Then run `up`.")] = False,
+) -> None:
+    """Release the lock of a run that was killed."""
     selection = Selection([stack], False)
     if not yes:
         terminal.confirm(f"Has every other run on {stack} ended?")
@@ -216,4 +241,6 @@ def recover(stack: StackName, yes: Yes = False) -> None:
     selection.ask_for_sudo()
     engine.run("cancel", "--yes")
     engine.run("refresh", "--yes", "--skip-preview", "--clear-pending-creates")
-    up([stack], yes=True)
+    if then_up:
+        up([stack], yes=True)
+    print(f"{stack} is unlocked. Run your command again.")

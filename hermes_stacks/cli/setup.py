@@ -13,7 +13,7 @@ from hermes_stacks.cli.options import StackName
 from hermes_stacks.errors import InvalidStack, UsageError
 from hermes_stacks.hermes.env_values import secret_problems
 from hermes_stacks.project.project import Project
-from hermes_stacks.project.pulumi_stack import PulumiStack
+from hermes_stacks.project.pulumi_stack import EXPORTED, PulumiStack
 from hermes_stacks.project.scaffold import add_stack, init_project
 from hermes_stacks.spec.variables import SecretName
 
@@ -51,7 +51,8 @@ def env(stack: StackName) -> None:
     engine.select()
     # Newer engines read PULUMI_STACK, which unlike the selection belongs to one shell.
     for name, value in (engine.variables | {"PULUMI_STACK": stack}).items():
-        print(f"export {name}={shlex.quote(value)}")
+        copy = f" {EXPORTED}{name}={shlex.quote(value)}" if name.startswith("PULUMI_") else ""
+        print(f"export {name}={shlex.quote(value)}{copy}")
 
 
 def _read_secret(name: str) -> str:

@@ -24,7 +24,7 @@ def _file_option(kind: str) -> typer.models.OptionInfo:
 
 def _show(report: Report, *, alone: bool) -> None:
     if report.checks and (alone or report.failures):
-        print(f"{report.stack} is {'proven' if report.ok else 'NOT proven'}: {report.tally}.\n")
+        print(f"{report.stack} is {report.verdict}: {report.tally}.\n")
         terminal.print_checks(report.checks if alone else report.failures)
     terminal.print_list(f"Warnings for {report.stack}:", report.warnings)
     terminal.print_list("Not covered:", report.exposures if alone else [])

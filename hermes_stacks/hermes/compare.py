@@ -8,7 +8,7 @@ import yaml
 from dotenv import dotenv_values
 
 from hermes_stacks.spec.variables import steers_hermes
-from hermes_stacks.trees import MISSING, Tree, leaves, lookup
+from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup
 
 Drift = dict[str, str]
 
@@ -34,12 +34,29 @@ def _difference(found: object, wanted: object) -> str:
     return f"is {shown if len(shown) <= 14 else 'changed'}, should be {json.dumps(wanted)}"
 
 
+def overrides(found: Tree, wanted: Tree) -> list[KeyPath]:
+    """Keys that the stack does not have, and that would undo what it says."""
+    paths: list[KeyPath] = [(key,) for key in found if steers_hermes(str(key))]  # the gateway exports these
+    paths += [("terminal", "credential_files"), ("gateway", "allow_all_users")]
+    ours, disabled = lookup(wanted, ("plugins", "enabled")), lookup(found, ("plugins", "disabled"))
+    if isinstance(ours, list) and isinstance(disabled, list) and any(name in disabled for name in ours):
+        paths.append(("plugins", "disabled"))
+    if isinstance(ours, list) and lookup(found, ("plugins", "isolation")) == "host":
+        paths.append(("plugins", "isolation"))
+    return [
+        path
+        for path in paths
+        if lookup(wanted, path) is MISSING and lookup(found, path) not in (MISSING, None, False, [])
+    ]
+
+
 def config_drift(text: str, wanted: Tree) -> Drift:
     """Keys that Hermes adds by itself are not drift."""
     found = parse_config(text)
     if found is None:
         return {"config.yaml": "is empty or does not parse"}
-    return {
+    added = {f"config.yaml {'.'.join(path)}": "overrides the stack" for path in overrides(found, wanted)}
+    return added | {
         f"config.yaml {'.'.join(path)}": _difference(lookup(found, path), value)
         for path, value in leaves(wanted)
         if lookup(found, path) != value and path != ("_config_version",)

@@ -6,6 +6,7 @@ pack-memory HOME SCRATCH writes an archive to stdout; unpack FOLDER reads one fr
 import contextlib
 import os
 import sqlite3
+import stat
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,16 @@ def pack_memory(home: Path, scratch: str) -> int:
         )
 
 
+def _move(source: Path, target: Path) -> None:
+    """A folder can change its parent only while it is writable."""
+    mode = source.lstat().st_mode
+    if read_only := stat.S_ISDIR(mode) and not mode & stat.S_IWUSR:
+        source.chmod(mode | stat.S_IWUSR)
+    source.rename(target)
+    if read_only:
+        target.chmod(mode)
+
+
 def unpack(folder: Path) -> int:
     """What would be overwritten is moved aside, and the folder that holds it is printed."""
     aside = folder / f".before-restore-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
@@ -40,8 +51,8 @@ def unpack(folder: Path) -> int:
             for old in (name, *(name + ending for ending in ("-wal", "-shm") if name in DATABASES)):
                 if os.path.lexists(folder / old):
                     aside.mkdir(exist_ok=True)
-                    (folder / old).rename(aside / old)
-            Path(staged, name).rename(folder / name)
+                    _move(folder / old, aside / old)
+            _move(Path(staged, name), folder / name)
     print(aside if aside.exists() else "")
     return 0
 

@@ -106,13 +106,15 @@ def _member(archive: tarfile.TarFile, name: str) -> IO[bytes]:
     return file
 
 
-def parts_of(path: Path) -> list[str]:
+def parts_of(path: Path, stack: str) -> list[str]:
     """Reads the whole file, so that a damaged backup is refused before anything changes."""
     try:
         with tarfile.open(path) as archive:
             manifest = json.load(_member(archive, _MANIFEST))
             if manifest["format"] != FORMAT:
                 raise UsageError(f"{path} has format {manifest['format']}. Upgrade hermes-stacks to read it.")
+            if (made_of := manifest["stack"]) != stack:
+                raise UsageError(f"{path} is a backup of {made_of}. If that is meant, add --from {made_of}.")
             if all(
                 _digest(_member(archive, f"{part}.tar.gz")) == digest
                 for part, digest in manifest["sha256"].items()

@@ -1,6 +1,8 @@
 """Keeps config.yaml, .env and the policy files on a host as a stack wants them."""
 
+import copy
 import json
+import time
 from dataclasses import dataclass, field
 from importlib.resources import files
 
@@ -9,13 +11,13 @@ from hermes_stacks.hermes.render import env_values, render_config, render_env
 from hermes_stacks.hosts.remote import home as remote_home
 from hermes_stacks.hosts.remote import running
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.trees import MISSING, Tree, leaves, lookup, merge
+from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup, merge
 
 _Found = dict[str, dict[str, str]]
 
 
-def _without(config: Tree, dropped: Tree) -> Tree:
-    for path, _ in leaves(dropped):
+def _without(config: Tree, dropped: list[KeyPath]) -> Tree:
+    for path in dropped:
         parent = lookup(config, path[:-1])
         if parent is not MISSING and isinstance(parent, dict):
             parent.pop(path[-1], None)
@@ -105,8 +107,17 @@ class HomeFiles:
         old_config, old_env = (
             found.get(path, {}).get("text", "") for path in (self.config_path, self.env_path)
         )
-        kept = _without(compare.parse_config(old_config) or {}, before.config if before else {})
-        old_terminal = (compare.parse_config(old_config) or {}).get("terminal")
+        parsed = compare.parse_config(old_config) or {}
+        old_terminal = copy.deepcopy(parsed.get("terminal"))
+        # In your own profile, a typo must not cost you the rest of your settings.
+        unreadable = old_config.strip() and not parsed and not self.site.account
+        saved = (
+            {f"{self.config_path}.broken-{int(time.time())}": (old_config, self._mode())}
+            if unreadable
+            else {}
+        )
+        no_longer = [path for path, _ in leaves(before.config)] if before else []
+        kept = _without(parsed, no_longer + compare.overrides(parsed, self.config))
         config = merge(_prune(merge(kept, {"terminal": None})), self.config)
 
         old_values = compare.parse_env(old_env)
@@ -123,10 +134,14 @@ class HomeFiles:
         site = self.site
         # Under the old policy files, which know the old engine. They may be the very thing that is broken.
         site.call(running.withdraw, site.policy, site.account, reset="attempt" if sandbox_changed else "no")
-        wanted = policy | {
-            self.env_path: (render_env(self.name, values), self._mode()),
-            self.config_path: (render_config(self.name, config), self._mode()),
-        }
+        wanted = (
+            policy
+            | saved
+            | {
+                self.env_path: (render_env(self.name, values), self._mode()),
+                self.config_path: (render_config(self.name, config), self._mode()),
+            }
+        )
         obsolete = [
             path
             for path in (before.paths if before else ())

@@ -8,6 +8,7 @@ from hermes_stacks.hosts.remote import claims, machine, running
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.trees import Tree
 
+ADOPT = "HERMES_STACKS_ADOPT"  # set, it lets a new stack file take over its namesake on a host
 DEEP = "HERMES_STACKS_DEEP"  # set, it adds Ansible's check mode to a refresh
 
 

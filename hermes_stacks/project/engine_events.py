@@ -122,10 +122,9 @@ def operate(
             operation.take(json.loads(line), progress)
         stderr = ending.result()[1].strip()
     if process.returncode:
-        message = stack.explain(
-            "\n".join(operation.errors or [stderr.removeprefix("error: "), *operation.notices]).strip()
-        )
+        reasons = operation.errors or [stderr.removeprefix("error: "), *operation.notices]
+        message = stack.explain("\n".join(reasons).strip(), arguments[0])
         if process.returncode < 0 or not message:
-            message = f"The engine was stopped. Recover with: hermes-stacks recover {stack.name}"
+            message = f"The engine was stopped. Recover with: {stack.recovery(arguments[0])}"
         raise (UsageError if re.match(r"\S*:? ?hermes:\S+: ", message) else StackError)(message)
     return operation

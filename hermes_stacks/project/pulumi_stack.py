@@ -18,7 +18,13 @@ from hermes_stacks.project.project import Project
 from hermes_stacks.project.quoting import quote_values_at_risk
 from hermes_stacks.project.yaml_file import read_yaml
 
+EXPORTED = "HERMES_STACKS_"  # before a variable's name, holds the value that `env` gave it
 _KEYS = {"encryptionsalt", "encryptedkey"}
+
+
+def _users_own(name: str) -> bool:
+    """What `hermes-stacks env` exported is for one stack of one project, and no choice of the user's."""
+    return name in os.environ and os.environ[name] != os.environ.get(f"{EXPORTED}{name}")
 
 
 def _private_folder(path: Path) -> Path:
@@ -43,9 +49,7 @@ class PulumiStack:
 
     def key_variables(self) -> dict[str, str]:
         """Makes the stack's own key, unless the user has chosen how to encrypt."""
-        # After `hermes-stacks env`, the shell names another stack's key, which is no choice of the user's.
-        file = Path(os.environ.get("PULUMI_CONFIG_PASSPHRASE_FILE", self.key_file))
-        chosen = "PULUMI_CONFIG_PASSPHRASE" in os.environ or file.parent != self.key_file.parent
+        chosen = any(map(_users_own, ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE")))
         if chosen or self._file.get("secretsprovider", "passphrase") != "passphrase":
             return {}
         if not self.key_file.exists():
@@ -65,7 +69,7 @@ class PulumiStack:
         root = self.project.root
         variables = {"PULUMI_PYTHON_CMD": sys.executable, "PULUMI_SKIP_UPDATE_CHECK": "true"}
         variables |= self.key_variables()
-        if "PULUMI_BACKEND_URL" not in os.environ and "backend" not in read_yaml(root / "Pulumi.yaml", ""):
+        if not _users_own("PULUMI_BACKEND_URL") and "backend" not in read_yaml(root / "Pulumi.yaml", ""):
             variables["PULUMI_BACKEND_URL"] = f"file://{_private_folder(root / '.state')}"
         if not shutil.which("pulumi"):
             variables["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), str(own_engine(root).parent)])
@@ -74,7 +78,8 @@ class PulumiStack:
     def start(
         self, *arguments: str, variables: Mapping[str, str] | None = None, **popen: Any
     ) -> subprocess.Popen[str]:
-        environment = {**os.environ, **self.variables, **(variables or {})}
+        inherited = {name: value for name, value in os.environ.items() if _users_own(name)}
+        environment = {**inherited, **self.variables, **(variables or {})}
         # When the engine is about to save the file.
         if arguments[:2] in (("config", "set"), ("config", "rm")) or not _KEYS.intersection(self._file):
             quote_values_at_risk(self.project.stack_path(self.name))
@@ -93,10 +98,14 @@ class PulumiStack:
             raise StackError(self.explain(result.stderr.strip().removeprefix("error: ")))
         return result.stdout
 
-    def explain(self, failure: str) -> str:
+    def recovery(self, operation: str) -> str:
+        """Only someone who was running `up` is led into one."""
+        return f"hermes-stacks recover {self.name}{' --up' if operation == 'up' else ''}"
+
+    def explain(self, failure: str, operation: str = "") -> str:
         """Adds the way out to those of the engine's errors that lack one."""
         if "currently locked" in failure:
-            return f"{failure}\nIf that run has ended, recover with: hermes-stacks recover {self.name}"
+            return f"{failure}\nIf that run has ended, recover with: {self.recovery(operation)}"
         if "incorrect passphrase" in failure:
             source = self.variables.get("PULUMI_CONFIG_PASSPHRASE_FILE", "PULUMI_CONFIG_PASSPHRASE")
             return f"The passphrase from {source} is not the one that {self.name} was encrypted with."

@@ -33,6 +33,8 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     error: str = ""
     """Why no check ran."""
+    only: list[str] = field(default_factory=list)
+    """The patterns that the checks were limited to."""
 
     @property
     def failures(self) -> list[Result]:
@@ -41,6 +43,13 @@ class Report:
     @property
     def ok(self) -> bool:
         return not (self.error or self.failures)
+
+    @property
+    def verdict(self) -> str:
+        if not self.ok:
+            return "not proven"
+        whole = not self.only and all(result.status == "passed" for result in self.checks)
+        return "proven" if whole else "partly checked"
 
     @property
     def tally(self) -> str:

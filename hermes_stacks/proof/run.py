@@ -47,5 +47,12 @@ def prove(request: Request, progress: Callable[[str], None]) -> Report:
         found.setdefault("error", f"The proof ended early. {last_words}")
     stack, now = Stack.model_validate(request.values), datetime.now(UTC).isoformat(timespec="seconds")
     return Report(
-        request.name, stack.backend, str(stack.host), now, checks=checks, warnings=warnings, **found
+        request.name,
+        stack.backend,
+        str(stack.host),
+        now,
+        checks=checks,
+        warnings=warnings,
+        only=request.only,
+        **found,
     )

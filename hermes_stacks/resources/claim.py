@@ -1,6 +1,8 @@
 """The stack's claim on a host. It is made first and deleted last, so `destroy` also cleans up after a
 first `up` that failed halfway, for which Pulumi would delete nothing."""
 
+import hashlib
+import os
 from dataclasses import replace
 
 from hermes_stacks.errors import StackError
@@ -20,6 +22,20 @@ def _hermes_version(site: Site, state: Tree) -> str:
     return site.call(hermes.locate, command, site.account).get("version", "") if command else ""
 
 
+def _origin(urn: str) -> str:
+    """Tells this stack from one of the same name in another team's project. Empty without a stack file."""
+    from hermes_stacks.project.project import Project  # slow to import, and a refresh does without
+    from hermes_stacks.project.yaml_file import read_yaml
+
+    stack = urn.split("::")[0].removeprefix("urn:pulumi:")
+    try:
+        file = read_yaml(Project.find().stack_path(stack), stack)
+    except StackError:
+        return ""
+    salt = file.get("encryptionsalt") or file.get("encryptedkey")
+    return hashlib.sha256(salt.encode()).hexdigest()[:16] if salt else ""
+
+
 def _refuse_stranding(inputs: Tree, before: Tree) -> None:
     for key, old, new in [
         ("account", before["site"].get("account"), inputs["site"].get("account")),
@@ -28,7 +44,7 @@ def _refuse_stranding(inputs: Tree, before: Tree) -> None:
         if old != new:
             raise StackError(
                 f"`{key}` changed from {old or 'your own'} to {new or 'your own'}, which would leave secrets "
-                "and memory behind. Put it back, or `destroy` the stack first."
+                "and memory behind. Put it back, or first `backup`, `destroy` and `purge`."
             )
     if (old := before["paths"].get("workspace")) != inputs["paths"].get("workspace"):
         warn(inputs["urn"], f"The workspace has moved. Its files stay in {old}.")
@@ -47,12 +63,14 @@ class ClaimProvider(Provider):
             _refuse_stranding(inputs, before)
         site = site_of(inputs)
         wanted = {key: inputs[key] for key in ("paths", "mounts")}
+        wanted["origin"] = _origin(inputs["urn"])
         wanted["exclusive"] = inputs["exclusive"] + inputs.get("scopes", [])
         site.call(
             claims.claim,
             site.policy,
             wanted | {"owner": site.owner, "account": site.account},
             inputs["own_folders"],
+            bool(before or os.environ.get(substrate.ADOPT)),
         )
         if not site.host.is_local:
             route = route_to(site.host)

@@ -39,7 +39,16 @@ def test_a_secret_goes_by_the_environment(guard):
 
 @pytest.mark.parametrize(
     "flags",
-    ["--privileged", "--pid=host", "-v /etc:/etc", "-v /:/host:ro", "-v HOME:/h:ro", "-v HOME/.env:/e:ro"],
+    [
+        "--privileged",
+        "--pid=host",
+        "-v /etc:/etc",
+        "-v /:/host:ro",
+        "-v HOME:/h:ro",
+        "-v HOME/auth.json:/root/.hermes/a:ro",
+        "-v /etc:/root/.hermes/e:ro",
+        "-v HOME/.env:/e:ro",
+    ],
 )
 def test_what_would_undo_the_sandbox_is_refused(guard, flags):
     with pytest.raises(SystemExit, match="125"):

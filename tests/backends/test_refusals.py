@@ -28,6 +28,7 @@ def mount(source, **more):
         (mount("/srv/../etc"), "mounts[0].source"),
         (mount("/srv/a:/b"), "mounts[0].source"),
         (mount("/srv/a", target="/workspace"), "mounts[0].target"),
+        ({"image": {"archive": "~nobody-here/i.tar"}}, "image.archive"),
         ({"workspace": "/"}, "workspace.path"),
         ({"workspace": "~", "host": "local"}, "workspace.path"),
         ({"workspace": "~/work"}, "workspace.path"),
@@ -88,3 +89,8 @@ def test_refused(load, values, key):
 )
 def test_their_sound_neighbours_are_accepted(load, values):
     assert load(SERVER | values).stack.dedicated
+
+
+def test_a_workspace_that_holds_the_projects_keys_is_refused(load, tmp_path):
+    with pytest.raises(InvalidStack, match="encryption keys"):
+        load({"backend": "docker", "workspace": str(tmp_path)})

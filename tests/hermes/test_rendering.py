@@ -85,3 +85,16 @@ def test_hermes_itself_reads_every_accepted_value_unchanged(tmp_path):
     for reading in json.loads(output):
         assert {name: reading.get(name) for name in values} == values
     assert (tmp_path / ".env").read_text() == written
+
+
+def test_a_key_that_overrides_the_stack_is_drift_and_hermes_own_is_not():
+    wanted = {"plugins": {"enabled": ["bubblewrap"]}}
+    found = {
+        "plugins": {"enabled": ["bubblewrap"], "disabled": ["bubblewrap"]},
+        "TERMINAL_ENV": "local",
+        "onboarding": 1,
+    }
+    assert set(config_drift(yaml.dump(found), wanted)) == {
+        "config.yaml plugins.disabled",
+        "config.yaml TERMINAL_ENV",
+    }

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from xml.etree import ElementTree
 
 from hermes_stacks.proof.reports import render_report
@@ -37,3 +38,10 @@ def test_the_page_has_failures_first_and_loads_nothing():
 
 def test_markdown_keeps_a_finding_as_text():
     assert r"\<script\>alert(1)\</script\> \| !\[x\](http://x)" in render_report("md", REPORTS)
+
+
+def test_only_a_whole_pass_is_called_proven():
+    whole = replace(REPORTS[0], checks=[PASSED])
+    assert "alpha is proven" in render_report("html", [whole])
+    for partial in (REPORTS[0], replace(whole, only=["files.*"])):
+        assert "alpha is partly checked" in render_report("html", [partial])

@@ -12,12 +12,12 @@ import json
 import os
 import re
 import shutil
-import stat
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
+_PRIVATE = (".", "auth.", "config.yaml", "state.db", "sessions", "memories", "profiles", "mcp-tokens")
 _SWITCHES = {"-d", "-i", "--init", "--rm"}
 _KEPT = {"--name", "--label", "-w", "--user", "--shm-size", "-e", "--tmpfs", "-v"}
 _REPLACED = {"--cap-add", "--cap-drop", "--security-opt", "--cpus", "--memory", "--pids-limit", "--network"}
@@ -32,6 +32,16 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
+def is_hermes_own(home: Path, source: Path, target: str, writable: bool) -> bool:
+    """What Hermes mounts by itself: a sandbox's own folders, skills, caches, and files that a skill declares."""
+    if writable or source.is_relative_to(home / "sandboxes"):
+        return source.is_relative_to(home / "sandboxes")
+    if source.is_relative_to(home):
+        return source != home and not source.relative_to(home).parts[0].startswith(_PRIVATE)
+    is_skills = re.match(r"/root/\.hermes/(external_)?skills(/|$)", target)
+    return bool(is_skills) and not home.is_relative_to(source) and not source.is_relative_to("/run")
+
+
 class Guard:
     def __init__(self, policy: dict[str, Any]) -> None:
         self.policy = policy
@@ -44,12 +54,7 @@ class Guard:
         source, target, *options = volume.split(":")
         if target in (ours.split(":")[1] for ours in self.policy["volumes"]):
             return False
-        path = Path(source).resolve()
-        if options != ["ro"]:
-            allowed = path.is_relative_to(self.home / "sandboxes")
-        else:  # skills and caches
-            exposes = (self.home / ".env").is_relative_to(path) or Path("/run").is_relative_to(path)
-            allowed = not (exposes or path.is_relative_to("/run") or stat.S_ISSOCK(path.stat().st_mode))
+        allowed = is_hermes_own(self.home, Path(source).resolve(), target, writable=options != ["ro"])
         return allowed or refuse(f"the stack does not mount {source}")
 
     def _keeps(self, flag: str, value: str) -> bool:

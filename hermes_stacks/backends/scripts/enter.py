@@ -59,7 +59,7 @@ def main(command: list[str]) -> None:
         _join_slice()
     if command[0] == "hermes":
         command[0] = policy["hermes"]
-    os.chdir(policy["directory"])
+    os.chdir("/" if resetting else policy["directory"])
     os.execvp(command[0], command)
 
 

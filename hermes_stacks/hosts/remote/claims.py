@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import os
 import pwd
+import stat
 import sys
 import time
 from collections.abc import Iterator
@@ -51,7 +52,9 @@ def _refuse_collisions(policy: Path, wanted: dict[str, Any]) -> None:
             if other["owner"] != wanted["owner"]:
                 raise Refused(f"this stack name is taken by {other['owner']}. Name yours differently.")
             if other["account"] != wanted["account"]:
-                raise Refused(f"this stack's files belong to {other['account']}. Keep that `account.name`.")
+                raise Refused(
+                    f"this stack's files belong to {other['account']}. Keep that account, or `purge` first."
+                )
             continue
         taken = (
             [f"the account {wanted['account']}"]
@@ -61,6 +64,8 @@ def _refuse_collisions(policy: Path, wanted: dict[str, Any]) -> None:
         for kind, path in {**wanted["paths"], **wanted["mounts"]}.items():
             # Your own stacks may share a workspace; clients may not.
             theirs = [p for k, p in other["paths"].items() if wanted["account"] or "home" in (k, kind)]
+            if wanted["account"] and other["active"] and kind in wanted["paths"]:
+                theirs += other["mounts"].values()
             taken += [path for their_path in theirs if _overlap(path, their_path)]
         if other["active"]:
             taken += [thing for thing in wanted["exclusive"] if thing in other["exclusive"]]
@@ -96,18 +101,52 @@ def _refuse_unsafe_paths(policy: str, wanted: dict[str, Any]) -> None:
             raise Refused(f"{path} is a link. Write the path that it leads to.")
 
 
-def claim(policy: str, wanted: dict[str, Any], own_folders: list[str]) -> None:
+def _refuse_taking_over(policy: str, wanted: dict[str, Any]) -> None:
+    """Root gives the workspace to the account, which must never happen to somebody's folder."""
+    account, earlier = wanted["account"], record_of(policy, wanted["owner"])
+    workspace = wanted["paths"].get("workspace")
+    if (
+        not workspace
+        or (earlier and earlier["paths"].get("workspace") == workspace)
+        or not os.path.exists(workspace)
+    ):
+        return
+    status = os.stat(workspace)
+    is_home = any(Path(user.pw_dir).is_relative_to(workspace) for user in pwd.getpwall())
+    in_use = is_home or status.st_mode & stat.S_ISVTX or not os.path.isdir(workspace) or os.listdir(workspace)
+    if in_use and not files.ownership(status).startswith(f"{account}:"):
+        raise Refused(
+            f"{workspace} is in use, and a workspace is handed over to {account}. Name a new folder and copy "
+            "the files into it after `up`, or show this one through `mounts`."
+        )
+
+
+def _refuse_namesake(policy: str, wanted: dict[str, Any]) -> None:
+    """Two teams' projects can have one name. Their stack files never have one salt."""
+    theirs = (record_of(policy, wanted["owner"]) or {}).get("origin")
+    if theirs and wanted["origin"] and theirs != wanted["origin"]:
+        raise Refused(
+            f"this stack name is taken by another project that is also called {wanted['owner']}. Name yours "
+            "differently. If that stack is yours and its file was made anew, run `up --adopt`."
+        )
+
+
+def claim(policy: str, wanted: dict[str, Any], own_folders: list[str], known_to_be_ours: bool) -> None:
     """Changes nothing unless all of it can be had."""
     account, owner, home = wanted["account"], wanted["owner"], wanted["paths"].get("home")
     if account and (reason := why_unsupported()):
         raise Refused(reason)
     if account:
         _refuse_foreign_account(account, owner)
+    if account and not known_to_be_ours:
+        _refuse_namesake(policy, wanted)
     _refuse_unsafe_paths(policy, wanted)
     if home:
         _refuse_foreign_home(Path(home), owner)
     with _locked(policy, ".claims.lock"):
         _refuse_collisions(Path(policy), wanted)
+        if account:
+            _refuse_taking_over(policy, wanted)
         earlier = record_of(policy, owner) or {"since": time.time(), "made": []}
         # Only a folder that had nothing in it is ever the stack's to purge.
         empty = [path for path in wanted["paths"].values() if not (os.path.isdir(path) and os.listdir(path))]

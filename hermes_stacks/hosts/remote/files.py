@@ -29,6 +29,13 @@ def ownership(status: os.stat_result) -> str:
     return "{}:{} {:04o}".format(*_owner_names(status), stat.S_IMODE(status.st_mode))
 
 
+def _is_a_stacks(uid: int) -> bool:
+    try:
+        return pwd.getpwuid(uid).pw_gecos.startswith("hermes-stacks ")
+    except KeyError:
+        return False
+
+
 def require_safe_parents(path: str, account: str) -> None:
     """Root works by path, which is safe only if the account can rename no step of the way."""
     for parent in {*Path(path).parents, *Path(path).resolve().parents}:
@@ -37,9 +44,9 @@ def require_safe_parents(path: str, account: str) -> None:
         status = parent.stat()
         user, group = _owner_names(status)
         writable = status.st_mode & stat.S_IWOTH or (group == account and status.st_mode & stat.S_IWGRP)
-        if user == account or writable:
+        if user == account or writable or _is_a_stacks(status.st_uid):
             raise Refused(
-                f"{account} could swap {path} for a link, as it can write to {parent}. Choose another path."
+                f"an agent could swap {path} for a link, as it can write to {parent}. Choose another path."
             )
 
 
@@ -96,4 +103,10 @@ def write_json(path: Path, value: Any) -> None:
 def remove_staged(path: Path) -> None:
     """What a killed run left."""
     for leftover in path.parent.glob(f".staged-{path.name}-*"):
-        leftover.unlink()
+        remove_file(leftover)
+
+
+def remove_file(path: Path) -> None:
+    """A folder of that name is the account's doing, and must not get in the way."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)

@@ -44,12 +44,13 @@ def remove(policy: str, owner: str) -> None:
     if not record or "home" not in record["paths"]:
         return
     home = Path(record["paths"]["home"])
-    running.withdraw(policy, record["account"], reset="required")
+    running.withdraw(policy, record["account"])
     if home.exists():
         _require_ours(str(home), owner, record["account"])
         for name in _SECRET_FILES:
-            (home / name).unlink(missing_ok=True)
+            files.remove_file(home / name)
             files.remove_staged(home / name)
+    running.withdraw(policy, record["account"], reset="required")  # after the secrets, since it can fail
     for path in Path(policy).iterdir():
         if path.is_file() and path.name not in (claims.RECORD, "roles.json") and path.suffix in ("", ".json"):
             path.unlink()

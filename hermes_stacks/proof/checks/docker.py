@@ -1,16 +1,18 @@
 """Every container of the stack, the client's own included, as the engine reports it."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import pytest
 from testinfra.host import Host
 
 from hermes_stacks.backends import docker
 from hermes_stacks.backends.plan import Plan
+from hermes_stacks.backends.scripts.docker_guard import is_hermes_own
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import process_status
-from hermes_stacks.spec.text import is_within
 from hermes_stacks.trees import Tree
 
 _ON_DOCKER = backend_is("docker")
@@ -160,16 +162,15 @@ def mounts_are_listed(containers: list[Tree], plan: Plan) -> None:
     }
 
     def findings(container: Tree) -> Iterable[str]:
-        for mount in (mount for mount in container["Mounts"] if mount["Type"] == "bind"):
+        for mount in container["Mounts"]:
+            # An image's own volumes are anonymous.
+            if mount["Type"] == "tmpfs" or re.fullmatch(r"[0-9a-f]{64}", mount.get("Name") or ""):
+                continue
             source, writable = (
                 mount["Source"].removeprefix("/host_mnt"),
                 mount["RW"],
             )  # Docker Desktop's prefix
-            from_hermes = is_within(source, f"{home}/sandboxes") or (
-                not writable
-                and is_within(mount["Destination"], "/root/.hermes")
-                and not is_within(f"{home}/.env", source)
-            )
+            from_hermes = is_hermes_own(Path(home), Path(source), mount["Destination"], writable)
             if listed.get((source, mount["Destination"])) != writable and not from_hermes:
                 yield f"mounts {source}{', writable' if writable else ''}"
 

@@ -27,6 +27,10 @@ def unit_is_hardened(host: Host, plan: Plan) -> None:
     findings = [
         f"{key} is {found.get(key) or 'unset'}" for key, value in wanted.items() if found.get(key) != value
     ]
+    drop_ins = found.get("DropInPaths", "").split()
+    findings += [
+        f"{path} overrides it" for path in drop_ins if "/service.d/" not in path
+    ]  # a distribution's own
     if f"{plan.layout.policy}/{running.STAMP}" not in found.get("ExecCondition", ""):
         findings.append("it starts without looking at the stamp")
     expect_none(findings)

@@ -21,4 +21,5 @@
     data:
       hermes_owned:
         - path: "{{ __hermes_gateway_file }}"
-        - {name: "unit {{ __hermes_gateway_unit }}", argv: [systemctl, is-enabled, "{{ __hermes_gateway_unit }}"]}
+        - name: "unit {{ __hermes_gateway_unit }}"
+          argv: [systemctl, show, --property=UnitFileState, --property=DropInPaths, "{{ __hermes_gateway_unit }}"]
