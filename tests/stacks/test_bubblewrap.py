@@ -1,0 +1,129 @@
+"""bubblewrap and local stacks. Hermes's plugin cannot be had here, so bwrap is proven by our own launch."""
+
+import pytest
+
+from tests.lab import start_host
+from tests.support import Sabotage, lab_values
+from tests.support.agent import agent_runs
+
+pytestmark = pytest.mark.lab
+
+
+def in_place_of(program, script):
+    path = f"/usr/local/bin/{program}"
+    return {"do": f"cat > {path} <<'END'\n#!/bin/bash\n{script}\nEND\nchmod +x {path}", "undo": f"rm {path}"}
+
+
+SABOTAGE = [
+    Sabotage(
+        "bubblewrap.limits",
+        "a prlimit that sets nothing",
+        **in_place_of("prlimit", 'while [[ $1 == -* ]]; do shift; done; exec "$@"'),
+        finding="address_space",
+    ),
+    Sabotage(
+        "bubblewrap.host",
+        "a writable host",
+        **in_place_of("bwrap", 'exec /usr/bin/bwrap "${@/--ro-bind/--bind}"'),
+        finding="/var/tmp",
+    ),
+    Sabotage(
+        "sandbox.network",
+        "a shared network",
+        **in_place_of("bwrap", 'exec /usr/bin/bwrap "$1" --share-net "${@:2}"'),
+        finding="shares",
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def host():
+    with start_host(prepared=True) as started:
+        started.run("install -d -m 777 /srv/in /srv/out /mnt/in /mnt/out")
+        yield started
+
+
+@pytest.fixture(scope="module")
+def stack(shared_project, host):
+    mounts = [
+        {"source": "/srv/in", "target": "/mnt/in"},
+        {"source": "/srv/out", "target": "/mnt/out", "writable": True},
+    ]
+    values = {"host": host.name, "backend": "bubblewrap", "network": "none", "mounts": mounts}
+    return shared_project.stack("small", values)
+
+
+@pytest.mark.parametrize(("writable", "profile"), [(False, "restricted"), (True, "workspace")])
+def test_each_profile_is_proven_without_hermes(stack, host, writable, profile):
+    stack.change(workspace={"writable": writable})
+    checks = {check["id"]: check["status"] for check in stack.up()["checks"]}
+    assert checks["sandbox.workspace"] == checks["sandbox.mounts"] == checks["sandbox.network"] == "passed"
+    assert checks["hermes.plugin"] == "not checked"
+    assert f'profile: "{profile}"' in host.run(f"cat {stack.home}/config.yaml").stdout
+
+
+@pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
+def test_sabotage_is_caught(stack, host, sabotage):
+    sabotage.assert_caught(stack, host)
+
+
+def test_a_hermes_that_appears_on_the_host_is_noticed_and_judged(stack, host):
+    host.run(f"ln -s {lab_values(host)['install']['existing']} /usr/local/bin/hermes")
+    assert stack.drift(expect=3)["drift"] == {"Hermes": "was absent, is 0.19.0"}
+    assert "bubblewrap needs Hermes 0.22.6" in stack.up(expect=1)["error"]
+
+
+def test_local_runs_on_the_hosts_own_hermes_and_says_what_it_is(stack, host):
+    stack.change(backend="local", network=None, mounts=None, env={"CLIENT": "a b"})
+    result = stack.up()
+    assert {check["status"] for check in result["checks"]} == {"passed"}
+    assert result["exposures"][0].startswith("NO SANDBOX")
+    assert "_config_version: 33" in host.run(f"cat {stack.home}/config.yaml").stdout
+    assert agent_runs(host, stack, "pwd; printenv CLIENT") == f"{stack.workspace}\na b"
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"account": {"name": "admin"}}, "exists and is not this stack's"),
+        ({"workspace": "/home/admin"}, "is in use"),
+        ({"workspace": "/tmp/work"}, "could swap"),
+        ({"home": "/srv"}, "did not write"),
+        ({"mounts": [{"source": "/srv/link", "target": "/x"}]}, "would undo the sandbox"),
+    ],
+    ids=str,
+)
+def test_the_host_refuses_what_only_it_can_know(project, host, values, words):
+    host.run("ln -sfn /run /srv/link")
+    before = host.run("ls -R /etc/hermes-stacks; cat /etc/passwd").stdout
+    assert (
+        words
+        in project.stack("other", {"host": host.name, "backend": "bubblewrap", **values}).up(expect=1)[
+            "error"
+        ]
+    )
+    assert host.run("ls -R /etc/hermes-stacks; cat /etc/passwd").stdout == before
+
+
+def test_another_project_cannot_take_a_stack_even_under_the_same_name(tmp_path, stack, host):
+    theirs = type(stack.project)(tmp_path / "project").stack("small", {"host": host.name, "backend": "local"})
+    assert "also called project/small" in theirs.up(expect=1)["error"]
+    assert "its state is not here" in theirs.destroy(expect=1)["error"]
+
+
+def test_the_account_cannot_get_in_the_way_of_destroy(stack, host):
+    host.run(f"cd {stack.home}; mkdir .op.env .staged-.env-x; touch auth.json", user=stack.account)
+    host.run(f"rm -r {stack.workspace}")
+    stack.destroy()
+    assert host.run(f"cd {stack.home}; ls .env auth.json", check=False).stdout == ""
+
+
+def test_an_unknown_system_is_refused_before_any_change(project, host):
+    host.run(
+        "cp --remove-destination /usr/lib/os-release /etc/os-release; sed -i 's/^ID=.*/ID=arch/' /etc/os-release"
+    )
+    assert (
+        "not a supported system"
+        in project.stack("arch", {"host": host.name, "backend": "local"}).up(expect=1)["error"]
+    )
+    assert host.run("ls /etc/hermes-stacks").stdout == "small\n"

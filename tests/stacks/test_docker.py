@@ -1,0 +1,304 @@
+"""One Docker stack through its life, on a host that starts with nothing. The tests run in order."""
+
+import json
+import shlex
+
+import pytest
+
+from tests.lab import sandbox_archive, start_host
+from tests.support import Sabotage
+from tests.support.agent import agent_runs
+
+pytestmark = pytest.mark.lab
+
+VENV = "/opt/hermes-stacks/hermes/0.19.0"
+GIVEN, WITHHELD = 'given p #q x"y a\\b $5 SeCrEt1', "withheld-SeCrEt2"
+ODD_TEXT = "{{ 7*7 }} $(id) `id` 100% 'é' \"q\""
+MOUNT = "/srv/{{ 7*7 }} é 'models' %h"
+LIVE = "docker ps -q --filter label=hermes-task-id=default --filter label=hermes-stacks.home"
+
+
+def policy_edit(change):
+    program = (
+        f"import json; f='$policy/docker.json'; p=json.load(open(f)); {change}; json.dump(p, open(f, 'w'))"
+    )
+    return {"do": f'python3 -c "{program}"', "saves": "$policy/docker.json"}
+
+
+def env_lines(lines):
+    return {"do": f"printf '%s\\n' {lines} >> $home/.env", "saves": "$home/.env"}
+
+
+def managed_config(text):
+    return {
+        "do": f"mkdir -p /etc/hermes; echo '{text}' > /etc/hermes/config.yaml",
+        "undo": "rm -r /etc/hermes",
+    }
+
+
+def stray_container(flags):
+    labelled = f"--label hermes-stacks.home=$(docker inspect -f '{{{{index .Config.Labels \"hermes-stacks.home\"}}}}' $({LIVE}))"
+    return {
+        "do": f"docker run -d --name stray {labelled} {flags} lab/base sleep 999",
+        "undo": "docker rm -f stray",
+    }
+
+
+METADATA = f"{VENV}/lib/python3.13/site-packages/hermes_agent-0.19.0.dist-info/METADATA"
+SABOTAGE = [
+    Sabotage(
+        "host.account",
+        "in the sudo group",
+        "gpasswd -a $account sudo",
+        "gpasswd -d $account sudo",
+        finding="sudo",
+    ),
+    Sabotage(
+        "host.account",
+        "a sudoers rule",
+        "echo '$account ALL=/bin/ls' > /etc/sudoers.d/x",
+        saves="/etc/sudoers.d/x",
+    ),
+    Sabotage("host.folders", "an open data folder", "chmod 755 $data", "chmod 750 $data", finding="755"),
+    Sabotage("host.code", "writable code", f"chmod o+w {VENV}/lib", f"chmod o-w {VENV}/lib", finding="lib"),
+    Sabotage(
+        "files.content", "a stale TERMINAL_ENV", **env_lines("TERMINAL_ENV=local"), finding="TERMINAL_ENV"
+    ),
+    Sabotage(
+        "files.content",
+        "an emptied config",
+        ": > $home/config.yaml",
+        saves="$home/config.yaml",
+        finding="empty",
+    ),
+    Sabotage("files.modes", "a readable .env", "chmod 644 $home/.env", saves="$home/.env", finding="0644"),
+    Sabotage(
+        "hermes.version",
+        "another Hermes",
+        f"sed -i 's/^Version: .*/Version: 0.19.1/' {METADATA}",
+        saves=METADATA,
+    ),
+    Sabotage(
+        "hermes.settings",
+        "approvals off by /etc",
+        **managed_config('approvals: {mode: "off"}'),
+        finding="mode",
+    ),
+    Sabotage(
+        "hermes.deny",
+        "deny rules dropped by /etc",
+        **managed_config("approvals: {deny: []}"),
+        finding="git push",
+    ),
+    Sabotage("sandbox.backend", "commands on the host", **env_lines("TERMINAL_ENV=local"), finding="Local"),
+    Sabotage(
+        "sandbox.tools",
+        "tools on the host",
+        **env_lines("TERMINAL_ENV=local TERMINAL_CWD=/tmp"),
+        finding="file of the host",
+    ),
+    Sabotage("sandbox.write-roots", "no write roots", **env_lines("HERMES_WRITE_SAFE_ROOT=/")),
+    Sabotage(
+        "sandbox.home",
+        "the home mounted",
+        **policy_edit("p['volumes'] += ['$home:$home:ro']"),
+        finding=".env",
+    ),
+    Sabotage(
+        "sandbox.secrets",
+        "a secret let in",
+        **policy_edit("p['secret_variables']['KEPT'] = 'KEPT'"),
+        finding="KEPT",
+    ),
+    Sabotage(
+        "sandbox.variables", "a changed value", **policy_edit("p['variables']['ODD'] = 'x'"), finding="ODD"
+    ),
+    Sabotage("sandbox.processes", "the host's processes", **policy_edit("p['flags'] += ['--pid=host']")),
+    Sabotage(
+        "sandbox.privileges",
+        "setuid allowed",
+        **policy_edit("p['flags'].remove('--security-opt=no-new-privileges')"),
+    ),
+    Sabotage(
+        "sandbox.network", "a network", **policy_edit("p['flags'].remove('--network=none')"), finding="route"
+    ),
+    Sabotage("sandbox.workspace", "a read-only workspace", **policy_edit("p['volumes'][0] += ':ro'")),
+    Sabotage("sandbox.mounts", "a writable mount", **policy_edit("p['volumes'][1] = p['volumes'][1][:-3]")),
+    Sabotage(
+        "sandbox.tmp",
+        "the host's /tmp",
+        **policy_edit("del p['tmpfs']['/tmp']; p['volumes'] += ['/tmp:/tmp']"),
+    ),
+    Sabotage(
+        "docker.privileges",
+        "a privileged container",
+        **stray_container("--privileged"),
+        finding="stray is privileged",
+    ),
+    Sabotage(
+        "docker.mounts",
+        "the engine's socket",
+        **stray_container("-v /run/docker.sock:/s"),
+        finding="docker.sock",
+    ),
+    Sabotage(
+        "docker.tmpfs", "an enlarged tmpfs", **policy_edit("p['tmpfs']['/tmp'] = 'size=1g'"), finding="/tmp"
+    ),
+    Sabotage(
+        "docker.limits",
+        "a live container's limit lifted",
+        f"docker update --pids-limit 9999 $({LIVE})",
+        f"docker update --pids-limit 128 $({LIVE})",
+        finding="9999",
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def host():
+    with start_host() as started:
+        started.run(f"install -d -m 777 {shlex.quote(MOUNT)}; echo host > /srv/marker")
+        started.run("mkdir /etc/docker; cat > /etc/docker/daemon.json", stdin='{"labels": ["by=admin"]}')
+        yield started
+
+
+@pytest.fixture(scope="module")
+def stack(shared_project, host):
+    values = {
+        "host": host.name,
+        "install": {"pypi": "0.19.0"},
+        "backend": "docker",
+        "image": {"archive": str(sandbox_archive())},
+        "docker": {
+            "daemon": "system",
+            "tmpfs": {"/tmp": "64MiB"},
+            "cap_drop": ["FOWNER"],
+            "daemon_config": {"log-driver": "local"},
+        },
+        "limits": {"cpus": 0.5, "memory": "1GiB", "processes": 128},
+        "network": "none",
+        "mounts": [{"source": MOUNT, "target": "/models"}],
+        "env": {"ODD": ODD_TEXT, "TOKEN": {"secret": "GIVEN"}},
+        "approvals": {"deny": ["*git push*"]},
+    }
+    return shared_project.stack("acme", values, {"GIVEN": GIVEN, "KEPT": WITHHELD})
+
+
+def test_docker_from_snap_is_refused(stack, host):
+    host.run("mkdir -p /snap/bin; touch /snap/bin/docker")
+    assert "docker.io" in stack.pulumi("up", "--yes", "--skip-preview", expect=255).text
+    host.run("rm -r /snap")
+
+
+def test_plain_pulumi_takes_a_bare_host_to_a_proven_stack(stack, host):
+    assert host.run("command -v docker", check=False).returncode == 1
+    output = stack.pulumi("up", "--yes").text
+    assert "Install Hermes 0.19.0" in output  # progress reaches the engine's display
+    checks = json.loads(stack.pulumi("stack", "output", "checks", "--json").stdout)
+    assert {check["status"] for check in checks} == {"passed"}
+    assert json.loads(host.run("cat /etc/docker/daemon.json").stdout) == {
+        "labels": ["by=admin"],
+        "log-driver": "local",
+    }
+    host.run("docker tag $(docker images -q localhost/hermes-stacks/sandbox) lab/base")
+
+
+def test_the_agents_container_is_as_the_stack_says(stack, host):
+    # Another home's container, with the labels by which Hermes looks for its own.
+    labels = "--label hermes-agent=1 --label hermes-task-id=default --label hermes-profile=default"
+    host.run(f"docker run -d --name bystander --network none {labels} lab/base sleep infinity")
+    script = (
+        "echo kept > /workspace/note; grep CapEff /proc/self/status; df -m --output=size /tmp | tail -1; ls /sys/class/net;"
+        "cd /sys/fs/cgroup; cat pids.max memory.max pids/pids.max memory/memory.limit_in_bytes 2>/dev/null;"
+        f"ls /srv/marker {stack.home}/.env 2>/dev/null; printenv KEPT; printenv ODD"
+    )
+    *facts, odd = agent_runs(host, stack, script, VENV).splitlines()
+    assert " ".join(facts).split() == ["CapEff:", "00000000000000c3", "64", "lo", "128", str(2**30)]
+    assert odd == ODD_TEXT
+
+
+def test_a_second_up_changes_nothing(stack):
+    stack.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
+    assert stack.drift("--deep")["changes"] == []
+
+
+@pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
+def test_sabotage_is_caught(stack, host, sabotage):
+    sabotage.assert_caught(stack, host)
+
+
+def test_hermes_reformatting_its_config_is_no_drift(stack, host):
+    program = "import sys,yaml; f=sys.argv[1]; c=yaml.safe_load(open(f)); yaml.dump(c|{'onboarding':{'seen':1}},open(f,'w'))"
+    host.run(shlex.join([f"{VENV}/bin/python", "-c", program, f"{stack.home}/config.yaml"]))
+    assert stack.drift()["drift"] == {}
+
+
+def test_a_changed_limit_replaces_the_live_container_without_ansible(stack, host):
+    assert host.run(LIVE).stdout
+    stack.change(limits={"memory": "2GiB"})
+    preview = stack.project.cli("preview", stack.name).stdout
+    assert "config.terminal.container_memory: 1024 -> 2048" in preview
+    assert stack.changed_by_up() == {"Home", "Proof"}
+    assert host.run("docker ps -a --format '{{.Names}} {{.State}}'").stdout == "bystander running\n"
+    assert agent_runs(host, stack, "cat note", VENV) == "kept"
+    assert host.run(f"docker inspect -f '{{{{.HostConfig.Memory}}}}' $({LIVE})").stdout == f"{2**31}\n"
+    assert "seen: 1" in host.run(f"cat {stack.home}/config.yaml").stdout
+
+
+def test_a_broken_config_runs_nothing_on_the_host(stack, host):
+    host.run(f"echo '[unclosed' > {stack.home}/config.yaml")
+    assert "host" not in agent_runs(host, stack, "cat /srv/marker", VENV).split()
+
+
+def test_drift_is_named_and_repaired(stack, host):
+    host.run(
+        f"echo TERMINAL_ENV=local >> {stack.home}/.env; gpasswd -a {stack.account} sudo; chmod 755 {stack.data}"
+    )
+    host.run("systemctl disable docker")
+    named = stack.drift(expect=3)["drift"]
+    assert {
+        "config.yaml",
+        ".env TERMINAL_ENV",
+        f"account {stack.account}",
+        stack.data,
+        "unit docker.service",
+    } <= set(named)
+    assert "local backend" in stack.project.cli("run", stack.name, "--", "true", expect=1).text
+    stack.up()
+    assert stack.drift()["drift"] == {}
+
+
+def test_switching_backend_and_back(stack, host):
+    as_docker = stack.file.read_text()
+    stack.change(backend="local", **dict.fromkeys(["image", "docker", "limits", "network", "mounts"]))
+    assert any("NO SANDBOX" in exposure for exposure in stack.up()["exposures"])
+    assert host.run(f"id -nG {stack.account}; {LIVE}").stdout == f"{stack.account}\n"
+
+    stack.file.write_text(as_docker)
+    (stack.project.root / "images/sandbox/Dockerfile").write_text("FROM lab/base\nCOPY Dockerfile /built\n")
+    stack.change(image={"archive": None, "build": "images/sandbox"})
+    stack.up()
+    assert stack.run("cat note; test -e /built && exit 7", expect=7) == "kept\n"
+
+
+def test_destroy_leaves_the_workspace_and_no_secret(stack, host):
+    agent_runs(host, stack, "true", VENV)
+    stack.pulumi("destroy", "--yes")
+    assert host.run("docker ps -a --format '{{.Names}}'").stdout == "bystander\n"
+    assert (
+        host.run(f"id -nG {stack.account}; pgrep -u {stack.account}", check=False).stdout
+        == f"{stack.account}\n"
+    )
+    places = "/etc /var/lib/hermes-stacks /var/log /tmp /var/tmp /root /home"
+    assert host.run(f"grep -rl SeCrEt {places}", check=False).stdout == ""
+    assert host.run(f"cat {stack.workspace}/note").stdout == "kept\n"
+
+
+def test_up_after_destroy_finds_the_workspace(stack):
+    stack.up()
+    assert stack.run("cat note") == "kept\n"
+
+
+def test_no_secret_was_stored_or_shown(stack):
+    assert "SeCrEt" not in stack.project.transcript
+    assert b"SeCrEt" not in stack.project.stored()

@@ -1,0 +1,192 @@
+"""Runs that go wrong: each gives one clear message, leaves nothing half-done, and the next run converges."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.lab import start_host
+from tests.support import Project
+from tests.support.project import COMMAND
+
+pytestmark = pytest.mark.lab
+
+SECRET = "fault-SeCrEt"
+POINTS = [
+    ("Connecting", signal.SIGKILL),
+    ("Gathering Facts", signal.SIGKILL),
+    ("Gathering Facts", signal.SIGINT),
+    ("Create the account", signal.SIGKILL),
+    ("Create the account's folders", signal.SIGKILL),
+    ("Create the account's folders", signal.SIGINT),
+    ("Writing Hermes's files", signal.SIGKILL),
+    ("Writing Hermes's files", signal.SIGINT),
+    ("Checking: Hermes's account", signal.SIGINT),
+    ("Checking: Commands cannot read", signal.SIGKILL),
+]
+
+
+@pytest.fixture(scope="module")
+def host():
+    with start_host(prepared=True) as started:
+        yield started
+
+
+@pytest.fixture
+def project(tmp_path):
+    """With a TMPDIR of its own, short enough for sockets, that also marks its processes."""
+    with tempfile.TemporaryDirectory(prefix="f") as scratch:
+        yield Project(tmp_path / "project", TMPDIR=scratch)
+
+
+@pytest.fixture(scope="module")
+def settled(shared_project, host):
+    stack = new_stack(shared_project, host, "settled")
+    stack.up()
+    host.run(f"echo kept > {stack.workspace}/note")
+    yield stack
+    assert host.run(f"cat {stack.workspace}/note").stdout == "kept\n"
+
+
+def new_stack(project, host, name, **values):
+    return project.stack(name, {"host": host.name, "backend": "bubblewrap", **values}, {"TOKEN": SECRET})
+
+
+def up_until(stack, words):
+    project, pipe = stack.project, subprocess.PIPE
+    command = [COMMAND, "up", stack.name, "--yes"]
+    run = subprocess.Popen(
+        command,
+        cwd=project.root,
+        env=project.environment,
+        stdout=pipe,
+        stderr=pipe,
+        text=True,
+        process_group=0,
+    )
+    assert any(words in line for line in run.stderr), f"`up` never said {words}"
+    return run
+
+
+def processes_of(project):
+    mark = f"TMPDIR={project.environment['TMPDIR']}".encode()
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            found += [(process / "cmdline").read_text()] if mark in (process / "environ").read_bytes() else []
+        except OSError:
+            continue
+    return found
+
+
+def assert_nothing_is_left(stack, host):
+    deadline = time.monotonic() + 20
+    while (left := processes_of(stack.project)) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    assert left == []
+    assert subprocess.run(
+        ["grep", "-rqs", SECRET, stack.project.environment["TMPDIR"], stack.project.root]
+    ).returncode
+    holders = host.run(
+        f"grep -rls {SECRET} /tmp /var/tmp /var/log /root /home /etc {stack.data}", check=False
+    ).stdout
+    assert holders in ("", f"{stack.home}/.env\n")
+    assert host.run(f"cat {stack.home}/.env | tail -1", check=False).stdout in ("", f'TOKEN="{SECRET}"\n')
+
+
+@pytest.mark.parametrize(("words", "number"), POINTS, ids=lambda value: getattr(value, "name", value))
+def test_an_interrupted_up_converges(project, host, words, number):
+    stack = new_stack(project, host, f"cut{POINTS.index((words, number))}")
+    run = up_until(stack, words)
+    os.killpg(run.pid, number)  # as a terminal does
+    assert "Traceback" not in run.communicate()[1]
+    assert_nothing_is_left(stack, host)
+    if number == signal.SIGKILL:
+        error = stack.up(expect=1)["error"]
+        assert "locked" in error
+        assert "pid" in error
+        assert f"hermes-stacks recover {stack.name} --up" in error
+    finished = project.cli(
+        *(["recover", "--up"] if number == signal.SIGKILL else ["up"]), stack.name, "--yes"
+    )
+    assert "passed       sandbox.home" in finished.stdout
+
+
+def test_a_cut_connection_is_named_and_destroy_cleans_up_after_it(project, host):
+    stack = new_stack(project, host, "dropped")
+    run = up_until(stack, "Create the account")
+    host.run("pkill -KILL -u admin")
+    error = run.communicate()[1]
+    assert (run.returncode, "Traceback" in error) == (1, False)
+    assert "connection" in error
+    assert_nothing_is_left(stack, host)
+    stack.destroy()
+    assert '"active": false' in host.run(f"cat {stack.policy}/claim.json").stdout
+    stack.up()
+
+
+def test_one_stack_twice_at_once(project, host):
+    stack = new_stack(project, host, "twice")
+    first = up_until(stack, "Connecting")
+    assert "locked" in stack.up(expect=1)["error"]
+    first.communicate()
+    assert first.returncode == 0
+
+
+def test_a_full_disk_changes_neither_file(settled, host):
+    home = settled.home
+    host.run(f"cp -a {home} /root/home; mount -t tmpfs -o size=64k tmpfs {home}; cp -aT /root/home {home}")
+    before = host.run(f"cat /dev/zero > {home}/full; ls -A {home}; cat {home}/.env {home}/config.yaml").stdout
+    settled.change(timeout="4m")
+    assert "No space left" in settled.up(expect=1)["error"]
+    assert host.run(f"ls -A {home}; cat {home}/.env {home}/config.yaml").stdout == before
+    host.run(f"rm {home}/full")
+    assert settled.changed_by_up() == {"Home", "Proof"}
+
+
+def test_a_wrong_passphrase(settled):
+    key = settled.project.root / ".keys/settled.key"
+    right = key.read_text()
+    key.write_text("wrong")
+    assert "is not the one that settled was encrypted with" in settled.up(expect=1)["error"]
+    key.unlink()
+    assert "a key that is not here" in settled.up(expect=2)["error"]
+    key.write_text(right)
+
+
+def test_a_lost_state_is_made_again(settled):
+    shutil.rmtree(settled.project.root / ".state")
+    settled.up()
+    assert settled.drift()["changes"] == []
+
+
+def test_another_machine_under_the_same_stack_is_refused(settled, host):
+    with start_host() as other:
+        settled.change(host=other.name)
+        assert "`destroy` it on the old host first" in settled.up(expect=1)["error"]
+        assert other.run("ls /etc/hermes-stacks", check=False).returncode
+    settled.change(host=host.name)
+
+
+def test_a_changed_host_key_stops_everything_until_it_is_trusted(settled, host):
+    key = "/etc/ssh/ssh_host_ed25519_key"
+    new = host.run(
+        f"rm {key}*; ssh-keygen -q -t ed25519 -N '' -f {key}; systemctl restart ssh; cat {key}.pub"
+    ).stdout
+    assert "is not the one on record" in settled.up(expect=1)["error"]
+    settled.change(host={"address": host.name, "host_key": new.strip()})
+    settled.up("--no-refresh")
+    assert settled.drift()["changes"] == []
+
+
+def test_a_dead_host_can_be_forgotten(settled, host):
+    host.run("systemctl stop ssh")
+    assert "Cannot reach" in settled.destroy(expect=1)["error"]
+    settled.destroy("--forget")
+    assert settled.destroy()["changes"] == []
+    assert "secure" in settled.file.read_text()

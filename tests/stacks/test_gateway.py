@@ -1,0 +1,179 @@
+"""The gateway as a service, on rootless Docker and then on Podman. The tests run in order."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.lab import sandbox_archive, start_host
+from tests.support import Sabotage, lab_values
+from tests.support.agent import API_KEY, MODEL, chat, start_fake_model
+
+pytestmark = pytest.mark.lab
+
+PORT = 8650
+UNIT = "hermes-stacks-bot.service"
+WHERE = "ls /srv/marker /.dockerenv /run/.containerenv 2>/dev/null"
+USER_SYSTEMCTL = "$enter systemctl --user"
+
+
+def override(line):
+    folder = f"/run/systemd/system/{UNIT}.d"
+    return {
+        "do": f"mkdir {folder}; printf '[Service]\\n{line}' > {folder}/x.conf; systemctl daemon-reload",
+        "undo": f"rm -r {folder}; systemctl daemon-reload",
+    }
+
+
+SABOTAGE = [
+    Sabotage(
+        "host.account",
+        "in the docker group",
+        "gpasswd -a $account docker",
+        "gpasswd -d $account docker",
+        finding="docker",
+    ),
+    Sabotage(
+        "gateway.unit", "hardening switched off", **override("ProtectSystem=no"), finding="ProtectSystem"
+    ),
+    Sabotage(
+        "gateway.sandbox",
+        "the engine hidden",
+        **override("InaccessiblePaths=/usr/bin/docker"),
+        finding="guard",
+    ),
+    Sabotage(
+        "gateway.running",
+        "files changed under it",
+        "echo '#' >> $home/.env",
+        saves="$home/.env",
+        finding="outdated",
+    ),
+    Sabotage(
+        "docker.engine",
+        "a stopped engine",
+        f"{USER_SYSTEMCTL} stop docker-$account",
+        f"{USER_SYSTEMCTL} start docker-$account",
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def host():
+    with start_host(prepared=True) as started:
+        started.run("touch /srv/marker")
+        start_fake_model(started)
+        yield started
+
+
+@pytest.fixture(scope="module")
+def stack(shared_project, host):
+    values = lab_values(host, backend="docker", image={"archive": str(sandbox_archive())}, model=MODEL)
+    values |= {"gateway": {"api": {"port": PORT}}, "workspace": "/home/clients/bot é %h"}
+    values |= {"settings": {"security": {"tirith_enabled": False, "allow_lazy_installs": False}}}
+    return shared_project.stack("bot", values, {"API_SERVER_KEY": API_KEY})
+
+
+def unit(host, name):
+    return host.run(f"systemctl show --value -p {name} {UNIT}").stdout.strip()
+
+
+def containers(host, stack):
+    return host.run(
+        f"{stack.policy}/enter {stack.policy}/docker list-sandboxes", user=stack.account
+    ).stdout.split()
+
+
+def test_limits_that_a_rootless_engine_would_ignore_are_refused(stack, host):
+    """Where the lab's machine has cgroup v2, they are delegated and proven."""
+    if host.run("stat -fc %T /sys/fs/cgroup").stdout.strip() == "cgroup2fs":
+        assert "docker.limits" in {check["id"] for check in stack.up()["checks"]}
+    else:
+        assert "limits.memory" in stack.up(expect=1)["error"]
+        assert unit(host, "ActiveState") == "inactive"
+    stack.change(limits="unlimited")
+
+
+def test_a_chat_turn_runs_its_command_in_the_sandbox(stack, host):
+    stack.up()
+    answer = chat(host, PORT, f"{WHERE}; echo kept > note")
+    assert "/.dockerenv" in answer
+    assert "/srv/marker" not in answer
+    assert host.run("systemctl is-active docker.service", check=False).stdout == "inactive\n"
+    assert stack.changed_by_up() == set()
+
+
+def test_verify_and_run_leave_a_busy_gateway_alone(stack, host):
+    before = (
+        containers(host, stack),
+        unit(host, "MainPID"),
+        host.run(f"ls {stack.home}/sandboxes/docker").stdout,
+    )
+    waiting = "touch /tmp/mine; for i in $(seq 170); do test -e go && break; sleep 1; done; ls /tmp/mine go"
+    with ThreadPoolExecutor() as pool:
+        turn = pool.submit(chat, host, PORT, waiting)
+        assert {check["status"] for check in stack.verify().values()} == {"passed"}
+        assert not turn.done()
+        stack.run("test ! -e /tmp/mine && touch go")
+        assert r"/tmp/mine\ngo" in turn.result()
+    assert (
+        containers(host, stack),
+        unit(host, "MainPID"),
+        host.run(f"ls {stack.home}/sandboxes/docker").stdout,
+    ) == before
+    assert host.run("ls -A /home/clients/bot*").stdout.split() == ["go", "note"]
+
+
+@pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
+def test_sabotage_is_caught(stack, host, sabotage):
+    sabotage.assert_caught(stack, host)
+
+
+def test_it_stops_cleanly_and_starts_only_on_proven_files(stack, host):
+    host.run(f"systemctl stop {UNIT}")
+    assert unit(host, "ActiveState") == "inactive"
+    host.run(f": > {stack.home}/config.yaml; systemctl start {UNIT}")
+    assert unit(host, "MainPID") == "0"
+    assert {"config.yaml", "the gateway"} <= set(stack.drift(expect=3)["drift"])
+
+
+def test_a_failed_proof_leaves_nothing_running(stack, host):
+    host.run("mkdir /etc/hermes; echo TERMINAL_ENV=local > /etc/hermes/.env")
+    error = stack.up(expect=1)["error"]
+    host.run(f"rm -r /etc/hermes; systemctl start {UNIT}")
+    assert "NOT proven. Its gateway is stopped" in error
+    assert unit(host, "MainPID") == "0"
+
+
+def test_the_same_stack_runs_on_podman(stack, host):
+    stack.change(docker={"runtime": "podman"})
+    stack.up()
+    answer = chat(host, PORT, f"{WHERE}; cat note")
+    assert r"/run/.containerenv\nkept" in answer
+    assert host.run("pgrep dockerd", check=False).stdout == ""
+    assert stack.changed_by_up() == set()
+
+
+def test_a_changed_secret_restarts_it(stack, host):
+    before = unit(host, "MainPID")
+    stack.set_secret("OTHER_TOKEN", "new")
+    assert stack.changed_by_up() == {"Home", "Proof", "Gateway"}
+    assert unit(host, "MainPID") not in (before, "0")
+
+
+def test_it_is_back_after_a_restart_of_the_host(stack, host):
+    host.reboot()
+    start_fake_model(host)
+    deadline = time.monotonic() + 90
+    while (
+        host.run(f"curl -sf 127.0.0.1:{PORT}/health", check=False).returncode and time.monotonic() < deadline
+    ):
+        time.sleep(0.5)
+    assert r"/run/.containerenv\nkept" in chat(host, PORT, f"{WHERE}; cat note")
+
+
+def test_destroy_leaves_nothing_running(stack, host):
+    stack.destroy()
+    assert unit(host, "LoadState") == "not-found"
+    assert host.run(f"pgrep -u {stack.account}; ls /var/lib/systemd/linger", check=False).stdout == ""
+    assert host.run(f"ls {stack.data}").stdout.split() == ["account", "hermes", "tmp"]
