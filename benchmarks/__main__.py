@@ -1,0 +1,18 @@
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import fleet, host
+
+ROUNDS = 5
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder = Path(scratch)
+    parts = {
+        "host": lambda: host.measure(folder, ROUNDS),
+        "check": lambda: fleet.measure_check(folder, ROUNDS),
+        "drift": lambda: fleet.measure_drift(folder),
+    }
+    print("| Work | Medians | Ratio | Target | |\n|---|---|---|---|---|", flush=True)
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -1,0 +1,60 @@
+"""How the commands grow with the number of stacks."""
+
+import sys
+from pathlib import Path
+
+from benchmarks.timing import medians, report
+from tests.support import Project
+from tests.support.project import COMMAND
+
+_WORKERS = 4
+# Prints the most memory that a command's processes held together, as proportional set sizes.
+_PEAK_MEMORY = """
+import pathlib, subprocess, sys, time
+
+def megabytes(pid):
+    try:
+        folder = pathlib.Path(f"/proc/{pid}")
+        own = int((folder / "smaps_rollup").read_text().split("Pss:")[1].split()[0]) / 1000
+        return own + sum(megabytes(child) for file in folder.glob("task/*/children") for child in file.read_text().split())
+    except (OSError, IndexError):
+        return 0
+
+run, peak = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL), 0
+while run.poll() is None:
+    peak = max(peak, megabytes(run.pid))
+    time.sleep(0.1)
+print(peak)
+"""
+
+
+def measure_check(folder: Path, rounds: int) -> None:
+    projects = {count: Project(folder / f"check{count}") for count in (1, 1000)}
+    for count, project in projects.items():
+        for number in range(count):
+            values = {
+                "extends": ["agency"],
+                "host": f"gw{number % 20}",
+                "workspace": f"/srv/clients/c{number}",
+            }
+            project.stack(f"c{number}", values | {"env": {"CLIENT": f"c{number}"}})
+    times = medians(
+        {str(count): lambda p=project: p.cli("check", "--all") for count, project in projects.items()}, rounds
+    )
+    report("`check --all`, 1,000 stacks / one", times["1000"], times["1"], 15)
+
+
+def measure_drift(folder: Path) -> None:
+    (folder / "home").mkdir()
+    project = Project(folder / "drift", HOME=str(folder / "home"))
+    for number in range(100):
+        project.stack(f"s{number:02}", {"backend": "local"})
+    project.cli("up", "--all", "--yes")
+    rivals = {"100": lambda: project.cli("drift", "--all"), "10": lambda: project.cli("drift", "s0?")}
+    times = medians(rivals, 3)
+    report("`drift`, 100 stacks / 10", times["100"], times["10"], 11)
+    peak = (
+        float(project.execute([sys.executable, "-c", _PEAK_MEMORY, COMMAND, "drift", "s0?"]).stdout)
+        / _WORKERS
+    )
+    print(f"| `drift`, memory per worker | {peak:.0f} MB | | 300 MB | {'met' if peak < 300 else 'MISSED'} |")
