@@ -1,0 +1,4 @@
+name: own-server
+runtime: python
+options:
+  refresh: always

@@ -1,0 +1,101 @@
+"""The files that are made from the code. `scripts/generate` writes them, and a test holds them to it."""
+
+import json
+import re
+from pathlib import Path
+
+from hermes_stacks.errors import InvalidStack
+from hermes_stacks.project.loading import context_of
+from hermes_stacks.proof.catalogue import all_checks
+from hermes_stacks.spec.schema import stack_file_schema
+from hermes_stacks.spec.stack import BACKEND_NAMES, Stack
+from hermes_stacks.spec.validation import section_in
+from hermes_stacks.trees import merge
+
+ROOT = Path(__file__).parents[2]
+_MARKED = re.compile(r"(<!-- generated -->\n).*(<!-- end -->)", re.DOTALL)
+_SETTINGS = {
+    "image": "python:3.12",
+    "workspace.path": "/srv/work",
+    "workspace.writable: false": False,
+    "limits.cpus": 2,
+    "limits.memory": "4GiB",
+    "limits.processes": 256,
+    "limits.disk": "5GiB",
+    "network: none": "none",
+    "mounts": [{"source": "/data", "target": "/mnt"}],
+    "env": {"REGION": "north"},
+    "persistent: true": True,
+    "persistent: false": False,
+    "account.egress": {"allow": []},
+}
+
+
+def _table(headings, rows):
+    return "".join(f"| {' | '.join(row)} |\n" for row in (headings, ["---"] * len(headings), *rows))
+
+
+def _verdict(backend, setting, value):
+    key = setting.partition(":")[0]
+    values = {"backend": backend, "host": "gw1"} | (
+        {"ssh": {"target": "w1", "address": "10.0.0.2"}} if backend == "ssh" else {}
+    )
+    values |= {"network": "none"} if key == "workspace.writable" else {}
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    try:
+        context_of("acme", merge(values, value), ROOT)
+    except InvalidStack as error:
+        if any(key.startswith(problem.key) or problem.key.startswith(key) for problem in error.problems):
+            return "refused"
+    return "**enforced**"
+
+
+def _backend_table():
+    rows = [
+        [f"`{setting}`", *(_verdict(name, setting, value) for name in BACKEND_NAMES)]
+        for setting, value in _SETTINGS.items()
+    ]
+    return _table(["Setting", *BACKEND_NAMES], rows)
+
+
+def _key_rows(section, above=""):
+    for name, field in section.model_fields.items():
+        key = above + (field.alias or name)
+        text = " ".join((field.description or "").split())
+        choices = re.findall(r"'(\w+)'", "".join(re.findall(r"Literal\[(.*?)\]", str(field.annotation))))
+        text += f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+        is_plain = isinstance(field.default, str | int) and field.default != "" and "Default" not in text
+        text += f" Default: `{str(field.default).lower()}`." if is_plain else ""
+        yield [f"`{key}`", text + (" Required." if field.is_required() else "")]
+        inner = section_in(field.annotation)
+        if inner and key in ("ssh.target", "account.limits"):
+            continue  # they have the keys of `host` and `limits`
+        if inner and inner.__name__ != "SecretRef":
+            yield from _key_rows(inner, key + ("[]." if key == "mounts" else "."))
+
+
+def _reference():
+    rows = {}
+    for key, text in _key_rows(Stack):
+        rows.setdefault(re.sub(r"gateway\.(?!api)\w+\.", "gateway.PLATFORM.", key), text)
+    return _table(["Key", "Meaning"], map(list, rows.items()))
+
+
+def _checks():
+    return _table(
+        ["Id", "What it shows", "If it fails"], ([f"`{c.id}`", c.sentence, c.fix] for c in all_checks())
+    )
+
+
+def files():
+    wanted = {ROOT / "stacks/schema.json": json.dumps(stack_file_schema(), indent=2) + "\n"}
+    for name, table in {"reference": _reference(), "backends": _backend_table(), "checks": _checks()}.items():
+        path = ROOT / f"docs/{name}.md"
+        wanted[path] = _MARKED.sub(lambda match, table=table: match[1] + table + match[2], path.read_text())
+    return wanted
+
+
+if __name__ == "__main__":
+    for path, text in files().items():
+        path.write_text(text)
