@@ -16,7 +16,8 @@ def megabytes(pid):
     try:
         folder = pathlib.Path(f"/proc/{pid}")
         own = int((folder / "smaps_rollup").read_text().split("Pss:")[1].split()[0]) / 1000
-        return own + sum(megabytes(child) for file in folder.glob("task/*/children") for child in file.read_text().split())
+        children = " ".join(file.read_text() for file in folder.glob("task/*/children")).split()
+        return own + sum(map(megabytes, children))
     except (OSError, IndexError):
         return 0
 

@@ -24,7 +24,7 @@ def content_digest(path: Path) -> str:
 
 
 def roles_digest(names: Iterable[str]) -> str:
-    """Of these roles and those that they include, so that an upgrade reruns only the stacks that it touches."""
+    """Of these roles and those that they include, so an upgrade reruns only the stacks it touches."""
     used, waiting = set(), set(names)
     while waiting:
         used.add(name := waiting.pop())

@@ -30,7 +30,7 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
     if stack.approvals.cron == "approve":
         yield "Scheduled jobs run dangerous commands without asking."
     if not stack.dedicated:
-        yield "Hermes runs as you, even if you are root: its own process can reach and change all that you can."
+        yield "Hermes runs as you, even if you are root: its process can reach and change all that you can."
     elif stack.workspace.path:
         yield "Only its own mode closes the workspace to other accounts, and a command can change that mode."
     yield "Scheduled scripts, hooks, plugins and MCP servers run beside Hermes, outside any sandbox."

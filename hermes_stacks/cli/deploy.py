@@ -187,8 +187,8 @@ def _refuse_if_up_without_state(selection: Selection, name: str) -> None:
         return  # a host that cannot be asked has nothing that we could remove
     if record and record["active"]:
         raise StackError(
-            f"{name} is up on {site.host}, but its state is not here, so nothing was removed. Use the state that "
-            "it was made with, or run `up` and then `destroy`."
+            f"{name} is up on {site.host}, but its state is not here, so nothing was removed. "
+            "Use the state that it was made with, or run `up` and then `destroy`."
         )
 
 

@@ -1,4 +1,4 @@
-"""Pulumi saves a stack file as it read it: `0.20` as 0.2, `022` as 18. Quotes, added first, keep the values."""
+"""Pulumi saves a stack file as it read it: `0.20` as 0.2, `022` as 18. Quotes keep the values."""
 
 import re
 import shutil

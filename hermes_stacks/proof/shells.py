@@ -15,7 +15,7 @@ from hermes_stacks.proof.hermes_tools import HermesTools
 _Run = Callable[[str], connection.Result]
 
 
-class _Backend(BaseBackend):
+class _Backend(BaseBackend):  # type: ignore[misc]
     NAME = "hermes-stacks"
 
     def __init__(self, name: str, run: _Run) -> None:

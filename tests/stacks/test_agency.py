@@ -122,7 +122,6 @@ def clients(shared_project, host):
         "cork": {"host": host.name, "backend": "bubblewrap", "account": account("cork.test", disk="64MiB")},
     }
     values["cork"]["workspace"] = "/srv/clients/cork é %h"
-    host.run("mkdir -p '/srv/clients/cork é %h' && echo before > '/srv/clients/cork é %h/old'")
     stacks = {name: shared_project.stack(name, each) for name, each in values.items()}
     stacks["acme"].set_secret("API_SERVER_KEY", API_KEY)
     stacks["cork"].workspace = values["cork"]["workspace"]
@@ -132,6 +131,7 @@ def clients(shared_project, host):
         assert passed >= {
             f"account.{name}" for name in ("egress", "proxy", "sandbox_proxy", "ports", "processes")
         }
+    host.run(f"echo before > {shlex.quote(stacks['cork'].workspace)}/old", user=stacks["cork"].account)
     return SimpleNamespace(**stacks)
 
 

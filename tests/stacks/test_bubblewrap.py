@@ -119,9 +119,7 @@ def test_the_account_cannot_get_in_the_way_of_destroy(stack, host):
 
 
 def test_an_unknown_system_is_refused_before_any_change(project, host):
-    host.run(
-        "cp --remove-destination /usr/lib/os-release /etc/os-release; sed -i 's/^ID=.*/ID=arch/' /etc/os-release"
-    )
+    host.run("cp --remove-destination /usr/lib/os-release /etc; sed -i 's/^ID=.*/ID=arch/' /etc/os-release")
     assert (
         "not a supported system"
         in project.stack("arch", {"host": host.name, "backend": "local"}).up(expect=1)["error"]

@@ -14,7 +14,20 @@ from tests.support.project import checked
 pytestmark = pytest.mark.lab
 
 ROOT = Path(__file__).parents[2]
-SHELL = "export PATH=$PATH:/mnt/pulumi:/mnt/tools PIP_FIND_LINKS=/mnt/wheels UV_FIND_LINKS=/mnt/wheels UV_NO_INDEX=1; set -e; "
+SHELL = """set -e
+export PATH=$PATH:/mnt/pulumi:/mnt/tools PIP_FIND_LINKS=/mnt/wheels UV_FIND_LINKS=/mnt/wheels UV_NO_INDEX=1
+"""
+COMMIT_A_COPY = """set -e
+git ls-files -z --cached --others --exclude-standard | tar -c --null -T - --ignore-failed-read | tar -xC "$0"
+cd "$0"; git init -q; git add -A; git -c user.name=test -c user.email=test@example.com commit -qm all
+chown -R 1000 .
+"""
+HOLD_APTS_LOCK = """
+import fcntl, time
+lock = open('/var/lib/dpkg/lock-frontend', 'w')
+fcntl.lockf(lock, fcntl.LOCK_EX)
+time.sleep(15)
+"""
 HOME = "/home/admin/.hermes/profiles/dev"
 
 
@@ -23,9 +36,7 @@ def host(tmp_path_factory):
     """It is lent the engine and the wheels, which a machine with a network would download."""
     origin = tmp_path_factory.mktemp("origin")
     origin.chmod(0o755)
-    copy = 'git ls-files -z --cached --others --exclude-standard | tar -c --null -T - --ignore-failed-read | tar -x -C "$0"'
-    commit = 'cd "$0"; git init -q; git add -A; git -c user.name=test -c user.email=test@example.com commit -qm all'
-    subprocess.run(["sh", "-c", f"{copy}; {commit}; chown -R 1000 .", origin], cwd=ROOT, check=True)
+    subprocess.run(["sh", "-c", COMMIT_A_COPY, origin], cwd=ROOT, check=True)
     lent = {"/mnt/origin": origin, "/mnt/wheels": own_wheelhouse(), "/mnt/tools/uv": Path(shutil.which("uv"))}
     with start_host(lend=lent | {"/mnt/pulumi": Path(shutil.which("pulumi")).parent}) as started:
         started.run("apt-get -qq update; apt-get -qq install git; rm /home/admin/.[bp]*")
@@ -51,8 +62,7 @@ def test_without_root_what_is_missing_is_listed(host):
 
 def test_dev_comes_up_in_a_fresh_clone_even_while_apt_is_busy(host):
     assert host.run("command -v bwrap", check=False).returncode == 1
-    holder = "import fcntl, time; f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); time.sleep(15)"
-    host.run(f'systemd-run python3 -c "{holder}"')
+    host.run(f'systemd-run python3 -c "{HOLD_APTS_LOCK}"')
     output = admin(host, "cd clone; ./hermes-stacks up --yes").stdout
     rows = {
         line[13:].split()[0]: line[:11].strip()
@@ -70,7 +80,8 @@ def test_the_roles_work_from_a_plain_playbook(host):
     play = "[{hosts: localhost, become: true, roles: [hermes_account, hermes_bubblewrap]}]"
     variables = {"hermes_account_name": "solo", "hermes_bubblewrap_account": "solo"}
     variables |= {"hermes_account_data": "/srv/solo", "hermes_account_policy": "/etc/solo"}
-    run = f"ANSIBLE_ROLES_PATH=roles .venv/bin/ansible-playbook -e ansible_python_interpreter=/usr/bin/python3 -e '{json.dumps(variables)}' ~/play.yml"
+    variables["ansible_python_interpreter"] = "/usr/bin/python3"
+    run = f"ANSIBLE_ROLES_PATH=roles .venv/bin/ansible-playbook -e '{json.dumps(variables)}' ~/play.yml"
     admin(host, f"cd clone; export LC_ALL=C.UTF-8; echo '{play}' > ~/play.yml; {run}")
     assert host.run("stat -c %U /srv/solo/account").stdout == "solo\n"
 

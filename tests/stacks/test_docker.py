@@ -37,7 +37,8 @@ def managed_config(text):
 
 
 def stray_container(flags):
-    labelled = f"--label hermes-stacks.home=$(docker inspect -f '{{{{index .Config.Labels \"hermes-stacks.home\"}}}}' $({LIVE}))"
+    template = '{{index .Config.Labels "hermes-stacks.home"}}'
+    labelled = f"--label hermes-stacks.home=$(docker inspect -f '{template}' $({LIVE}))"
     return {
         "do": f"docker run -d --name stray {labelled} {flags} lab/base sleep 999",
         "undo": "docker rm -f stray",
@@ -208,7 +209,8 @@ def test_the_agents_container_is_as_the_stack_says(stack, host):
     labels = "--label hermes-agent=1 --label hermes-task-id=default --label hermes-profile=default"
     host.run(f"docker run -d --name bystander --network none {labels} lab/base sleep infinity")
     script = (
-        "echo kept > /workspace/note; grep CapEff /proc/self/status; df -m --output=size /tmp | tail -1; ls /sys/class/net;"
+        "echo kept > /workspace/note; grep CapEff /proc/self/status;"
+        "df -m --output=size /tmp | tail -1; ls /sys/class/net;"
         "cd /sys/fs/cgroup; cat pids.max memory.max pids/pids.max memory/memory.limit_in_bytes 2>/dev/null;"
         f"ls /srv/marker {stack.home}/.env 2>/dev/null; printenv KEPT; printenv ODD"
     )
@@ -228,7 +230,8 @@ def test_sabotage_is_caught(stack, host, sabotage):
 
 
 def test_hermes_reformatting_its_config_is_no_drift(stack, host):
-    program = "import sys,yaml; f=sys.argv[1]; c=yaml.safe_load(open(f)); yaml.dump(c|{'onboarding':{'seen':1}},open(f,'w'))"
+    program = "import sys, yaml; f = sys.argv[1]; config = yaml.safe_load(open(f));"
+    program += "yaml.dump(config | {'onboarding': {'seen': 1}}, open(f, 'w'))"
     host.run(shlex.join([f"{VENV}/bin/python", "-c", program, f"{stack.home}/config.yaml"]))
     assert stack.drift()["drift"] == {}
 
@@ -251,10 +254,8 @@ def test_a_broken_config_runs_nothing_on_the_host(stack, host):
 
 
 def test_drift_is_named_and_repaired(stack, host):
-    host.run(
-        f"echo TERMINAL_ENV=local >> {stack.home}/.env; gpasswd -a {stack.account} sudo; chmod 755 {stack.data}"
-    )
-    host.run("systemctl disable docker")
+    host.run(f"echo TERMINAL_ENV=local >> {stack.home}/.env; gpasswd -a {stack.account} sudo")
+    host.run(f"chmod 755 {stack.data}; systemctl disable docker")
     named = stack.drift(expect=3)["drift"]
     assert {
         "config.yaml",

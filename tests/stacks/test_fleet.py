@@ -106,7 +106,8 @@ def test_a_backup_has_no_secret_and_restores_without_loss(fleet, home, tmp_path)
     (profile / "auth.json").write_text("SeCrEt")
     with closing(sqlite3.connect(profile / "state.db")) as live:  # still open, so its rows are in the WAL
         live.executescript(
-            "pragma journal_mode=wal; create table t(x); insert into t values (42); begin; insert into t values (43)"
+            "pragma journal_mode=wal; create table t(x); insert into t values (42);"
+            "begin; insert into t values (43)"
         )
         fleet.cli("backup", "b-one", "--out", backup)
     with tarfile.open(backup) as outer, tarfile.open(fileobj=outer.extractfile("memory.tar.gz")) as memory:
@@ -141,7 +142,8 @@ def test_no_secret_was_stored_or_shown(fleet):
 
 def test_values_survive_pulumi_saving_the_file(project):
     file = project.root / "stacks/Pulumi.odd.yaml"
-    text = "config:  # kept\n  hermes:backend: Local\n  hermes:timeout: null\n  hermes:env: {A: 0.20, B: 022, C: 2026-01-02, D: off, E: 1.0, F: True}\n"
+    text = "config:  # kept\n  hermes:backend: Local\n  hermes:timeout: null\n"
+    text += "  hermes:env: {A: 0.20, B: 022, C: 2026-01-02, D: off, E: 1.0, F: True}\n"
     file.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     project.cli("secret", "set", "odd", "TOKEN", stdin="x\n")
     project.cli("up", "odd", "--yes")

@@ -37,5 +37,6 @@ def start_fake_model(host):
 def chat(host, port, command):
     """One turn through the gateway's API. The fake model runs `command`, and answers with the result."""
     body = json.dumps({"model": "hermes", "messages": [{"role": "user", "content": f"RUN {command}"}]})
-    request = f"curl -sS --fail-with-body -m 120 -H 'Authorization: Bearer {API_KEY}' --json @- 127.0.0.1:{port}/v1/chat/completions"
+    url = f"127.0.0.1:{port}/v1/chat/completions"
+    request = f"curl -sS --fail-with-body -m 120 -H 'Authorization: Bearer {API_KEY}' --json @- {url}"
     return json.loads(host.run(request, stdin=body).stdout)["choices"][0]["message"]["content"]

@@ -12,7 +12,7 @@ class Sabotage:
     check: str
     name: str
     do: str
-    """Bash, for root. $home, $policy, $data, $workspace and $account are the stack's; $enter is its account."""
+    """Bash, for root. $home, $policy, $data, $workspace and $account are the stack's; $enter runs as it."""
     undo: str = ""
     saves: str = ""
     """Files that are put back afterwards, or removed if they were not there."""

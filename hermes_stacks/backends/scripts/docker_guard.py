@@ -33,7 +33,7 @@ def _digest(text: str) -> str:
 
 
 def is_hermes_own(home: Path, source: Path, target: str, writable: bool) -> bool:
-    """What Hermes mounts by itself: a sandbox's own folders, skills, caches, and files that a skill declares."""
+    """What Hermes mounts by itself: a sandbox's folders, skills, caches, and files that skills declare."""
     if writable or source.is_relative_to(home / "sandboxes"):
         return source.is_relative_to(home / "sandboxes")
     if source.is_relative_to(home):

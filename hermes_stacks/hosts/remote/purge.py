@@ -14,15 +14,27 @@ from .machine import Refused
 
 
 def doomed(policy: str, owner: str, data: str) -> dict[str, list[str]]:
-    """`delete` has the stack's own folders; `keep` has those that had files before it came."""
+    """`delete` has the stack's own folders; `keep` has those that are, or may be, somebody else's too."""
     if not (record := claims.record_of(policy, owner)):
         return {"delete": [], "keep": []}
     if record["active"]:
         raise Refused("the stack is still up. Run `destroy` first.")
-    ours = [path for path in record["made"] if not claims.used_by_others(Path(policy), path)]
+    current = list(record["paths"].values())
+    # A workspace that the stack has moved away from may have been put to another use since.
+    ours = [
+        path
+        for path in record["made"]
+        if (path in current or Path(path).is_relative_to(data))
+        and not claims.used_by_others(Path(policy), path)
+    ]
+    kept = [path for path in sorted({*current, *record["made"]} - set(ours)) if os.path.lexists(path)]
     return {
-        "delete": [path for path in (*ours, data, policy) if os.path.lexists(path)],
-        "keep": [path for path in record["paths"].values() if path not in ours],
+        "delete": [
+            path
+            for path in (*ours, data, policy)
+            if os.path.lexists(path) and not any(Path(other).is_relative_to(path) for other in kept)
+        ],
+        "keep": kept,
     }
 
 
