@@ -1,4 +1,4 @@
-- name: Ask what a restart would stop
+- name: Ask what a restart would stop  # noqa: jinja[invalid]
   ansible.builtin.command:
     argv: [docker, info, --format, !unsafe "{{if not .LiveRestoreEnabled}}{{.ContainersRunning}}{{end}}"]
   register: __hermes_docker_system_running

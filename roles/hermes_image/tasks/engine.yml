@@ -4,7 +4,7 @@
     tasks_from: no_snap
   when: hermes_image_engine[0] == 'docker'
 
-- name: Ask the engine what it can do
+- name: Ask the engine what it can do  # noqa: jinja[invalid]
   ansible.builtin.command:
     argv: "{{ __hermes_image_command + ['info', '--format', __hermes_image_as_json] }}"
   vars:

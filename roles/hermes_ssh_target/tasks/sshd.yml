@@ -30,7 +30,7 @@
         argv: "{{ __hermes_ssh_target_reload }}"
       changed_when: false  # also after a run that was cut off between writing and reloading
   rescue:
-    - name: Take the drop-in back
+    - name: Take the drop-in back  # noqa: no-handler
       ansible.builtin.command:
         argv: "{{ (['cp', __hermes_ssh_target_written.backup_file] if 'backup_file' in __hermes_ssh_target_written else ['rm']) + [__hermes_ssh_target_drop_in] }}"
       changed_when: true
