@@ -24,11 +24,7 @@ sed -i '/limits:/d' stacks/presets/agency.yaml
 def test_from_nothing_to_three_clients(project):
     first, *rest = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/agency.md").read_text(), re.DOTALL)
     project.environment |= {"ACME_KEY": "sk-test", "PATH": f"{Path(COMMAND).parent}:{os.environ['PATH']}"}
-    with start_host(prepared=True) as host:
-        folder = Path(os.environ["HERMES_LAB"], "ssh_config.d")
-        (folder / "gw1.conf").write_text(
-            (folder / f"{host.name}.conf").read_text().replace(f"Host {host.name}", "Host gw1")
-        )
+    with start_host(prepared=True) as host, host.alias("gw1"):
         output = project.execute(["bash", "-ec", "".join([first, FOR_THE_LAB, *rest])]).stdout
         assert "3 ok" in output
         assert host.run("ls /srv/clients").stdout.split() == ["acme", "bravo"]

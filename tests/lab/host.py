@@ -56,6 +56,18 @@ class Host:
         self._start()
 
     @contextmanager
+    def alias(self, name: str) -> Iterator[None]:
+        """Have `ssh NAME` reach this host too."""
+        config = self._identity.ssh_config
+        draft = self._identity.directory / "alias"
+        draft.write_text(config.read_text().replace(f"Host {self.name}", f"Host {name}"))
+        path = draft.rename(config.with_stem(name))
+        try:
+            yield
+        finally:
+            path.unlink()
+
+    @contextmanager
     def running(self) -> Iterator["Host"]:
         try:
             self._start()

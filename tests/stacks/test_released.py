@@ -1,0 +1,42 @@
+"""What each release stored opens whole. Never edit a sample: add one, with tests/fixtures/record.py."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from tests.fixtures.record import RELEASED, SECRET, STATE, the_same_machine
+from tests.support import Stack
+
+pytestmark = pytest.mark.lab
+
+
+def install_sample(sample, project, host):
+    stack = Stack(project, "kept")
+    places = {stack.file.name: stack.file, "kept.key": ".keys/kept.key", "state.json": STATE}
+    for name, place in places.items():
+        (project.root / place).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(sample / name, project.root / place)
+    (project.root / ".state/.pulumi/meta.yaml").write_text("version: 1\n")
+    account = f"-c 'hermes-stacks project/kept' -d {stack.data}/account -s /usr/sbin/nologin -p '*'"
+    host.run(f"useradd {account} {stack.account}")
+    with (sample / "host.tar.gz").open("rb") as archive:
+        subprocess.run(["ssh", host.name, "sudo", "tar", "-xzP"], stdin=archive, check=True)
+    return stack
+
+
+@pytest.mark.parametrize("sample", sorted(RELEASED.iterdir()), ids=lambda sample: sample.name)
+def test_a_released_stack_carries_on(project, sample):
+    with the_same_machine() as host:
+        stack = install_sample(sample, project, host)
+        stack.change(timeout="4m")
+        assert {change["operation"] for change in stack.up()["changes"]} == {"update"}
+        assert f'TOKEN="{SECRET}"' in host.run(f"cat {stack.home}/.env").stdout
+
+        files = f"{stack.workspace}/note {stack.home}/memories/MEMORY.md"
+        assert host.run(f"cat {files} && rm {files}").stdout == "kept\ntea\n"
+        project.cli("restore", "kept", sample / "backup.tar")
+        assert host.run(f"cat {files}").stdout == "kept\ntea\n"
+
+        stack.destroy()
+        assert host.run(f"ls {stack.home}/.env", check=False).returncode
