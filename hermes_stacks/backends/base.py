@@ -98,6 +98,8 @@ class Role:
     """With your own account, root is used only if this command fails."""
     from_peer: tuple[str, ...] = ()
     """More variables, which the stack's other host supplies."""
+    identified_by: tuple[str, ...] = ()
+    """When one of these variables changes, what the role made for the old value is removed."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,7 @@ class Sandbox:
     engine: bool = False
     """Whether the account keeps images and containers in the layout's `engine`."""
     connects_to: tuple[tuple[str, int], ...] = ()
-    """Hosts and ports that Hermes must reach without a proxy."""
+    """Hosts and ports that Hermes must reach without a proxy. Empty or 0 where ssh_config decides."""
     pulls: tuple[str, ...] = ()
     """Image references that the account itself pulls."""
     unit_cannot_have: tuple[str, ...] = ()

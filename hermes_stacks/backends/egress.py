@@ -70,8 +70,8 @@ def proxied_hosts(stack: Stack, sandbox: Sandbox) -> list[str]:
 
 
 def direct_endpoints(stack: Stack, connects_to: tuple[tuple[str, int], ...]) -> list[Endpoint]:
-    """Of Hermes's own account. A target's name matters only if it turns out to be this host."""
-    endpoints = [(host if is_address(host) else "", port or 22) for host, port in connects_to]
+    """Of Hermes's own account."""
+    endpoints = [(host, port) for host, port in connects_to if is_address(host) and port]
     endpoints += [("", port) for port in stack.account.host_ports]
     return sorted({*endpoints, *filter(None, [model_endpoint(stack)])})
 
@@ -87,11 +87,11 @@ def problems(stack: Stack, sandbox: Sandbox) -> Iterator[Problem]:
             f"{stack.backend} runs commands on its own machines",
             "remove it, or use a backend of your own",
         )
-    if not all(is_address(host) for host, _ in sandbox.connects_to):
+    if not all(is_address(host) and port for host, port in sandbox.connects_to):
         yield Problem(
             key,
-            "leaves the account no DNS to find its SSH target with",
-            "set `ssh.address` to its IP address",
+            "lets the account reach its SSH target at one address and port, without DNS",
+            "set `ssh.address` to its IP address, and `ssh.port`",
         )
     for platform in sorted(platforms.keys() & _NO_PROXY_SUPPORT.keys()):
         yield Problem(

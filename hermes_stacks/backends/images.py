@@ -3,6 +3,7 @@
 import re
 
 DEFAULT_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"  # Hermes 0.19's own
+REGISTRY_LOGIN = ("REGISTRY_USERNAME", "REGISTRY_PASSWORD")  # used on this machine alone
 _DOCKER_HUB = "docker.io"
 
 

@@ -1,7 +1,7 @@
 """How Hermes, and the backend's plugin, get onto the host."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hermes_stacks.backends.base import Context, Role
 from hermes_stacks.errors import Problem
@@ -61,7 +61,7 @@ def installation(context: Context, extras: Iterable[str], plugin: str | None) ->
     variables = {"name": plugin, "home": layout.home, "protected": bool(layout.account)}
     variables |= {"url": PLUGIN_REPOSITORY, "commit": PLUGIN_COMMITS[plugin]}
     role = _git_role("hermes_plugin", install.plugin, variables, "command -v git")
-    return Installation(hermes.command, [*hermes.roles, role])
+    return Installation(hermes.command, [*hermes.roles, replace(role, identified_by=("name",))])
 
 
 def install_problems(context: Context) -> Iterator[Problem]:

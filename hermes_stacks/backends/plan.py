@@ -13,6 +13,7 @@ from hermes_stacks.backends.confinement import (
     proxy_variables,
 )
 from hermes_stacks.backends.exposures import exposures
+from hermes_stacks.backends.images import REGISTRY_LOGIN
 from hermes_stacks.backends.install import install_problems, installation
 from hermes_stacks.backends.registry import backend_named
 from hermes_stacks.backends.rules import common_problems
@@ -23,7 +24,6 @@ from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.variables import steers_hermes
 from hermes_stacks.trees import Tree, leaves, lookup, merge
 
-REGISTRY_LOGIN = ("REGISTRY_USERNAME", "REGISTRY_PASSWORD")  # used on this machine alone
 # Every other terminal key decides where or with what commands run.
 _FREE_TERMINAL_KEYS = ("lifetime_seconds", "daemon_term_grace_seconds", "font_family", "sync_back_max_bytes")
 _ALWAYS_MANAGED = (

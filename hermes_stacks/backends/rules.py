@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context
+from hermes_stacks.backends.images import REGISTRY_LOGIN
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.config import PROVIDER_KEYS
 from hermes_stacks.spec.stack import BACKEND_NAMES, NAME_PATTERN
@@ -103,6 +104,8 @@ def _missing_secrets(context: Context) -> Iterator[Problem]:
         map_scalars(value, scalars.append)
         needed += [(".".join(path), item.secret) for item in scalars if isinstance(item, SecretRef)]
     for key, name in needed:
+        if name in REGISTRY_LOGIN:
+            yield Problem(key, f"{name} never leaves this machine", "store the value under another name too")
         yield from missing_secret(context, key, name)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, refuse_all
 from hermes_stacks.backends.confinement import proxy_variables
 from hermes_stacks.backends.images import DEFAULT_IMAGE
+from hermes_stacks.backends.scripts.docker_guard import PRIVATE
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within, overlap
@@ -81,6 +82,7 @@ def _guard_policy(context: Context) -> Tree:
         "scratch": places.scratch,
         "state": f"{context.layout.tmp}/apptainer",
         "home": context.layout.home,
+        "private": list(PRIVATE),
         "workdir": WORKDIR,
         "flags": flags,
         "variables": proxy_variables(stack) | context.plain_variables,
@@ -118,7 +120,12 @@ def _roles(context: Context) -> list[Role]:
             uploads=("package_file",) if package and package.file else (),
             needs_root_unless=probe,
         ),
-        Role("hermes_sif", shared | image, uploads=() if kind == "reference" else (kind,)),
+        Role(
+            "hermes_sif",
+            shared | image,
+            uploads=() if kind == "reference" else (kind,),
+            identified_by=("path", "scratch"),
+        ),
     ]
 
 

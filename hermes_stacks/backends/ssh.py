@@ -119,7 +119,7 @@ class SshBackend(Backend):
                 "ssh.json": {"data": policy},
             },
             on_path=True,
-            connects_to=((block.address or "", block.port or block.target.port or 22),),
+            connects_to=((block.address or "", block.port or block.target.port or 0),),
             reset=[launcher, "--close-connections"],
             without_hermes=[launcher, ALIAS],
         )

@@ -26,11 +26,13 @@ class CloudAccount:
             return None
         return f"{name} is set on this machine, so hermes-stacks asks another address than Hermes will use."
 
+    def scopes(self, access: Access) -> list[str]:
+        """Where the stack's sandboxes go, in words."""
+        return [f"the {self.client.scope_kind} {access.scope}"] if access.scope else []
+
     def exclusive_scopes(self, access: Access, *, exclusive: bool) -> list[str]:
-        """What no second stack may use, in words."""
-        if not (access.scope and (exclusive or self.client.has_one_sandbox)):
-            return []
-        return [f"the {self.client.scope_kind} {access.scope}"]
+        """What no second stack may use."""
+        return self.scopes(access) if exclusive or self.client.has_one_sandbox else []
 
     def evidence(self, site: Site) -> Evidence:
         site, _ = site.resolved()

@@ -91,7 +91,6 @@ class DaytonaClient(BaseClient):
             self.backend,
             f"Daytona organization {organization}" if organization else f"Daytona user {key.user_id}",
             scope=organization,
-            owner=key.user_id,
             expires_at=key.expires_at,
             unchecked={} if organization else untold,
         )

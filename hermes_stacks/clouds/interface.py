@@ -16,8 +16,6 @@ class Access:
     scope: str | None
     """Stable id of where sandboxes go: Modal workspace and environment, Daytona organization or Vercel
     project. None when an older Daytona server does not tell."""
-    owner: str | None = None
-    """The user who made a Daytona key: a hint at sharing when `scope` is unknown."""
     expires_at: datetime | None = None
     """None means never, unless `unchecked` has `expiry`."""
     unchecked: Mapping[str, str] = field(default_factory=dict)
@@ -25,14 +23,6 @@ class Access:
 
     def expires_within(self, period: timedelta) -> bool:
         return self.expires_at is not None and self.expires_at <= datetime.now(UTC) + period
-
-    def shares_scope_with(self, other: "Access") -> bool | None:
-        """None when it cannot be told. On Daytona, sharing a scope means resuming the same sandbox."""
-        if self.backend != other.backend:
-            return False
-        if self.scope is None or other.scope is None:
-            return None
-        return self.scope == other.scope
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,10 @@ def _step(role: Tree) -> Step:
     return Step(role["name"], role["variables"] | uploads)
 
 
+def _identity(role: Tree) -> tuple[str, ...]:
+    return role["name"], *(role["variables"][key] for key in role["identified_by"])
+
+
 def _uses_root(site: Site, roles: list[Tree]) -> bool:
     probes = [role["needs_root_unless"] for role in roles]
     return bool(site.account) or (site.host.sudo and site.call(machine.gets_root, probes))
@@ -26,10 +30,9 @@ def converge(site: Site, roles: list[Tree], python: str, progress: Progress) -> 
     """With no roles, this is the removal."""
     with site.host_lock(on_wait=lambda: progress("Waiting for another stack's playbook on this host")):
         site.call(running.withdraw, site.policy, site.account, reset="attempt")
-        wanted = {role["name"] for role in roles}
-        dropped = [
-            role for role in site.call(claims.applied_roles, site.policy) if role["name"] not in wanted
-        ]
+        wanted = set(map(_identity, roles))
+        applied = site.call(claims.applied_roles, site.policy)
+        dropped = [role for role in applied if _identity(role) not in wanted]
         removable = (
             role for role in reversed(dropped) if (ROLES / role["name"] / "tasks/remove.yml").exists()
         )

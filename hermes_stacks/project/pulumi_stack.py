@@ -134,5 +134,17 @@ class PulumiStack:
         self.create_if_missing()
         self.run("config", "rm", "--path", f"hermes:secrets.{name}")
 
+    def _query(self, *arguments: str) -> dict[str, Any]:
+        """Empty for a stack that the engine has never seen."""
+        try:
+            return dict(json.loads(self.run("stack", *arguments)))
+        except StackError as error:
+            if "no stack named" in str(error):
+                return {}
+            raise
+
     def outputs(self) -> dict[str, Any]:
-        return dict(json.loads(self.run("stack", "output", "--json")))
+        return self._query("output", "--json")
+
+    def has_resources(self) -> bool:
+        return bool(self._query("export").get("deployment", {}).get("resources"))

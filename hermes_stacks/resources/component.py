@@ -68,7 +68,7 @@ class HermesStack(pulumi.ComponentResource):
         resolved = pulumi.Output.from_input(values)
         self._plan = resolved.apply(lambda known: resolved_plan(shape, known))
 
-        self._exclusive_scopes: pulumi.Input[list[str]] = []
+        self._cloud_outputs: Tree = {}
         claim = self._claim()
         if not shape.stack.install:
             self._plan = refined(self._plan, "host_version", claim.hermes_version)
@@ -101,7 +101,10 @@ class HermesStack(pulumi.ComponentResource):
             return self._child(kinds.Claim, inputs.claim_inputs)
         given = {"secrets": {name: self._secrets[name] for name in names}}
         credential = self._child(kinds.Credential, inputs.credential_inputs, given)
-        self._exclusive_scopes = credential.exclusive_scopes
+        self._cloud_outputs = {
+            "cloud_scopes": credential.scopes,
+            "exclusive_scopes": credential.exclusive_scopes,
+        }
         return self._child(kinds.Claim, inputs.claim_inputs, {"scopes": credential.exclusive_scopes})
 
     def _substrates(self, claim: kinds.Claim) -> list[kinds.Substrate]:

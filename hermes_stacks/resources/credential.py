@@ -20,8 +20,11 @@ def _account(state: Tree) -> "CloudAccount":
 def _prove(state: Tree) -> Tree:
     account = _account(state)
     access = account.validate()
-    scopes = account.exclusive_scopes(access, exclusive=state["exclusive"])
-    return {"access": access.description, "exclusive_scopes": scopes}
+    return {
+        "access": access.description,
+        "scopes": account.scopes(access),
+        "exclusive_scopes": account.exclusive_scopes(access, exclusive=state["exclusive"]),
+    }
 
 
 def _list_leftovers(state: Tree, *, purgeable: bool) -> None:
@@ -37,7 +40,7 @@ def _list_leftovers(state: Tree, *, purgeable: bool) -> None:
 
 
 class CredentialProvider(Provider):
-    outputs = ("access", "exclusive_scopes")
+    outputs = ("access", "scopes", "exclusive_scopes")
 
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
         show_progress(inputs["urn"], "Asking the provider")

@@ -8,8 +8,8 @@ from typing import Any
 
 import pulumi
 
-from hermes_stacks.backends.images import fully_qualified, registry_of
-from hermes_stacks.backends.plan import REGISTRY_LOGIN, Plan
+from hermes_stacks.backends.images import REGISTRY_LOGIN, fully_qualified, registry_of
+from hermes_stacks.backends.plan import Plan
 from hermes_stacks.backends.rules import missing_secret
 from hermes_stacks.errors import InvalidStack, UsageError
 

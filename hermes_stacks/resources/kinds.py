@@ -22,6 +22,7 @@ class Child(dynamic.Resource):
 
 class Credential(Child, module="hermes", name="Credential"):
     provider_class = CredentialProvider
+    scopes: pulumi.Output[list[str]]
     exclusive_scopes: pulumi.Output[list[str]]
 
 

@@ -17,4 +17,5 @@ def main() -> None:
     stack = HermesStack(name, values, {key: str(decrypted[key]) for key in values.get("secrets", {})})
     for output in ("home", "workspace", "launcher", "checks", "exposures"):
         pulumi.export(output, getattr(stack, output))
-    pulumi.export("exclusive_scopes", stack._exclusive_scopes)
+    for output, value in stack._cloud_outputs.items():
+        pulumi.export(output, value)

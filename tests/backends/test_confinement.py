@@ -8,7 +8,7 @@ from tests.support.offline import secrets
 
 SERVER = {"backend": "local", "host": "admin@gw1", "install": {"pypi": "0.19.0"}}
 EGRESS = {"account": {"egress": {"allow": []}}}
-SSH = {"backend": "ssh", "ssh": {"target": "admin@worker", "address": "10.0.0.7"}}
+SSH = {"backend": "ssh", "ssh": {"target": "admin@worker", "address": "10.0.0.7", "port": 22}}
 DAYTONA = {"backend": "daytona", "secrets": secrets("DAYTONA_API_KEY")}
 
 
@@ -46,6 +46,7 @@ def plan(load):
         (DAYTONA | {"account": {"limits": {"disk": "1GiB"}}}, "account.limits.disk"),
         (EGRESS | SSH | {"ssh": {"target": "worker"}}, "account.egress"),
         (EGRESS | SSH | {"ssh": {"target": "worker", "address": "worker.lan"}}, "account.egress"),
+        (EGRESS | SSH | {"ssh": {"target": "worker", "address": "10.0.0.7"}}, "account.egress"),
         (EGRESS | platform("mattermost", "MATTERMOST_URL", "MATTERMOST_TOKEN"), "gateway.mattermost"),
         (EGRESS | platform("signal", "SIGNAL_HTTP_URL", "SIGNAL_ACCOUNT"), "account.egress.allow"),
         (EGRESS | {"model": {"provider": "minimax", "name": "m"}}, "account.egress.allow"),

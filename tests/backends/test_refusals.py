@@ -40,6 +40,7 @@ def mount(source, **more):
         ({"docker": {"daemon": "system", "runtime": "podman"}}, "docker.daemon"),
         ({"docker": {"daemon": "rootless"}, "host": "local"}, "docker.daemon"),
         ({"limits": {"disk": "5GiB"}}, "limits.disk"),
+        ({"env": {"X": {"secret": "REGISTRY_PASSWORD"}}, "secrets": secrets("REGISTRY_PASSWORD")}, "env.X"),
         ({"secrets": secrets("TERMINAL_ENV")}, "secrets.TERMINAL_ENV"),
         ({"secrets": secrets("HERMES_MANAGED_DIR")}, "secrets.HERMES_MANAGED_DIR"),
         ({"settings": {"terminal": {"docker_volumes": ["/:/host"]}}}, "settings.terminal.docker_volumes"),

@@ -105,6 +105,7 @@ def guard(tmp_path):
         "bin/apptainer": RECORDER,
         f"{policy['home']}/.env": 'CLIENT="a\\\\b \\"c\\""\n',
         f"{policy['home']}/skills/one": "",
+        f"{policy['home']}/state.db": "",
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -144,6 +145,7 @@ def test_commands_get_their_variables_and_none_of_hermess(guard):
     [
         "instance start --fakeroot image one",
         "instance start --bind {home}:/root/.hermes/home:ro image one",
+        "instance start --bind {home}/state.db:/root/.hermes/state.db:ro image one",
         "instance start --bind {home}/skills:/root/.hermes/skills image one",
         "instance start --bind {home}/skills:/root/.hermes/../../usr:ro image one",
         "instance start --bind /etc,{home}/skills:/root/.hermes/skills:ro image one",

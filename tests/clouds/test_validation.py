@@ -44,8 +44,7 @@ def test_an_under_scoped_credential_is_told_what_it_needs(fake, connect):
 
 def test_different_credentials_for_one_scope_are_caught(fake, connect):
     ours, rotated, neighbour = (connect(fake, case).validate() for case in ("valid", "rotated", "neighbour"))
-    assert ours.shares_scope_with(rotated) is True
-    assert ours.shares_scope_with(neighbour) is False
+    assert ours.scope == rotated.scope != neighbour.scope
 
 
 def test_threads_do_not_mix_credentials_up(fake, connect):
@@ -59,8 +58,7 @@ def test_threads_do_not_mix_credentials_up(fake, connect):
 def test_an_older_daytona_reveals_the_organization_only_through_a_sandbox(daytona, connect):
     daytona.names_organization = False
     access = connect(daytona).validate()
-    assert (access.scope, access.owner, set(access.unchecked)) == (None, "owner-of-org-acme", {"scope"})
-    assert access.shares_scope_with(access) is None
+    assert (access.scope, set(access.unchecked)) == (None, {"scope"})
     daytona.add_sandbox()
     assert connect(daytona).validate().scope == "org-acme"
 
@@ -78,7 +76,7 @@ def test_a_modal_environment_must_exist(modal, connect):
 
 def test_naming_no_modal_environment_means_the_default_one(modal, connect):
     unnamed, named = (connect(modal, MODAL_ENVIRONMENT=name).validate() for name in ("", "main"))
-    assert unnamed.shares_scope_with(named) is True
+    assert unnamed.scope == named.scope is not None
 
 
 def test_what_modal_does_not_tell_is_unchecked(modal, connect):

@@ -11,7 +11,7 @@ given, seen = json.load(sys.stdin), {}
 OUTPUTS = {
     "Image": {"repoDigest": given["digest"]},
     "Claim": {"machine": {"home": "/home/you"}, "hermes_version": ""},
-    "Credential": {"exclusive_scopes": []},
+    "Credential": {"scopes": [], "exclusive_scopes": []},
 }
 
 

@@ -183,6 +183,16 @@ def test_the_hosts_own_services_are_out_of_reach(clients, host):
         assert "refused" in host.run(connect, user=clients.cork.account, check=False).stderr
 
 
+def test_a_stopped_gateways_port_cannot_be_taken_over(clients, host):
+    unit = "hermes-stacks-acme"
+    host.run(f"systemctl stop {unit}")
+    host.run(f"systemd-run --unit=squatter --uid=nobody python3 -m http.server -b 127.0.0.1 {API_PORT}")
+    host.run(f"until ss -ltn | grep -q :{API_PORT}; do sleep 0.1; done")
+    answer = host.run(f"curl -s -m 2 127.0.0.1:{API_PORT}", check=False)
+    host.run(f"systemctl stop squatter; systemctl start {unit}")
+    assert (answer.returncode, answer.stdout) == (28, "")
+
+
 def test_each_reaches_its_own_list_alone(clients, host, web):
     names = {"acme": "acme.test", "bolt": "www.bolt.test", "cork": "cork.test"}
     for stack in vars(clients).values():
@@ -201,6 +211,16 @@ def test_an_allowed_name_never_leads_into_the_host(clients, host):
     host.run("curl -sf --retry 9 --retry-connrefused --retry-delay 1 me.bolt.test:8099")
     answers = [fetch(host, clients.bolt, f"http://{name}.bolt.test:8099/") for name in ("in", "link", "me")]
     assert answers == ["403", "403", "503"]
+
+
+def test_nor_does_it_lead_to_a_port_that_the_host_publishes(clients, host, web):
+    rule = f"ip daddr {host.address} tcp dport 8098 dnat to {CONTROLLER_ADDRESS}:{web}"  # as Docker's do
+    host.run(
+        "nft -f -",
+        stdin=f"table ip published {{ chain out {{ type nat hook output priority -100; {rule}; }}; }}",
+    )
+    host.run("curl -sf me.bolt.test:8098")
+    assert fetch(host, clients.bolt, "http://me.bolt.test:8098/") == "503"
 
 
 def test_a_bare_address_and_dns_are_blocked(clients, host, web):

@@ -275,6 +275,18 @@ class TestTwoDaytonaStacks:
         assert "may be second's" in world.project.cli("purge", "first", "--confirm", "first").text
         assert fake.live_sandboxes == {sandbox}
 
+    def test_purge_spares_what_a_stack_with_an_unreadable_state_may_be_using(self, world):
+        key = world.project.root / ".keys/second.key"
+        hidden = key.rename(key.with_suffix(".away"))
+        text = world.project.cli("purge", "first", "--confirm", "first").text
+        hidden.rename(key)
+        assert "may be second's, whose state cannot be read" in text
+
+    def test_purging_another_host_spares_the_sandbox_of_a_stack_that_is_up(self, world):
+        text = world.project.cli("purge", "second", "--confirm", "second").text
+        assert "second is up on another host" in text
+        assert world.fakes["daytona"].live_sandboxes
+
     def test_a_move_lists_what_stays_behind_and_a_revoked_key_blocks_no_offboarding(self, world, monkeypatch):
         monkeypatch.setitem(world.project.environment, "HOME", str(world.root / "elsewhere"))
         stack, fake = world.stacks["second"], world.fakes["daytona"]

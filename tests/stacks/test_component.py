@@ -22,7 +22,10 @@ class Provider(dynamic.ResourceProvider):
     def create(self, props):
         return dynamic.CreateResult("1", {{"address": {address!r}}})
 
-server = dynamic.Resource(Provider(), "server", {{"address": None}})
+class Server(dynamic.Resource):
+    pass
+
+server = Server(Provider(), "server", {{"address": None}})
 pulumi.export("address", server.address)
 pulumi.export("host_key", {host_key!r})
 if pulumi.runtime.is_dry_run():

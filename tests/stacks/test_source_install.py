@@ -157,6 +157,12 @@ def test_a_link_in_place_of_the_plugins_is_not_followed(stack, host):
     host.run(f"test -e /srv/elsewhere/singularity/precious -a ! -L {stack.home}/plugins")
 
 
+def test_a_plugin_that_the_user_put_there_is_moved_aside(stack, host):
+    host.run(f"cd {stack.home}/plugins/singularity; rm .hermes-stacks; touch precious")
+    stack.up()
+    host.run(f"test -e {stack.home}/plugins-singularity.before-*/precious")
+
+
 def test_your_own_account_installs_from_a_bundle(project, host, upstream):
     install = {"commit": "a" * 40, "version": "0.23.2", "archive": f"{upstream.root}/hermes.bundle"}
     stack = project.stack("own", {"host": {"address": host.name, "sudo": False}, "backend": "local"})

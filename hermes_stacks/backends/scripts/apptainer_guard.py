@@ -38,7 +38,7 @@ def _delete(folder: Path) -> None:
 class Guard:
     def __init__(self, policy: dict[str, Any], own_folder: Path) -> None:
         self.policy = policy
-        self.private = (Path(policy["home"]).resolve() / ".env", Path("/run"))
+        self.home = Path(policy["home"]).resolve()
         # A cluster's nodes share their folders, and not their processes.
         self.folders = Path(policy["scratch"], "instances", os.uname().nodename)
         path = [entry for entry in os.get_exec_path() if Path(entry).resolve() != own_folder.resolve()]
@@ -62,19 +62,25 @@ class Guard:
         """For Apptainer's environment, so that `ps` never shows them."""
         values = dict(self.policy["variables"])
         if self.policy["secret_variables"]:
-            text = Path(self.policy["home"], ".env").read_text("utf-8")
+            text = (self.home / ".env").read_text("utf-8")
             lines = dict(re.findall(r'^(\w+)="(.*)"$', text, re.MULTILINE))
             for name, secret in self.policy["secret_variables"].items():
                 values[name] = re.sub(r'\\(["\\])', r"\1", lines[secret])
         return {f"APPTAINERENV_{name}": value for name, value in values.items()}
+
+    def _is_private(self, source: Path) -> bool:
+        if self.home.is_relative_to(source) or source.is_relative_to("/run"):
+            return True
+        inside = source.is_relative_to(self.home) and source.relative_to(self.home).parts[0]
+        return bool(inside and inside.startswith(tuple(self.policy["private"])))
 
     def _checked_bind(self, bind: str) -> tuple[Path, str]:
         """Hermes shows commands its skills, and the credential files that they declare."""
         match = re.fullmatch(r"([^:,]+):([^:,]+):ro", bind)
         if match and os.path.normpath(match[2]).startswith(_HERMES_FILES):
             source = Path(match[1]).resolve()
-            exposes = source.is_relative_to("/run") or any(p.is_relative_to(source) for p in self.private)
-            if not exposes and not set(str(source)) & set(":,") and (source.is_dir() or source.is_file()):
+            plain = not set(str(source)) & set(":,") and (source.is_dir() or source.is_file())
+            if plain and not self._is_private(source):
                 return source, os.path.normpath(match[2])
         refuse(f"the stack does not mount {bind}")
 

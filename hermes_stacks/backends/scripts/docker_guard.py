@@ -17,7 +17,8 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
-_PRIVATE = (".", "auth.", "config.yaml", "state.db", "sessions", "memories", "profiles", "mcp-tokens")
+# How the names in a Hermes home begin that no sandbox is shown, even if a skill declares them.
+PRIVATE = (".", "auth.", "config.yaml", "state.db", "sessions", "memories", "profiles", "mcp-tokens")
 _SWITCHES = {"-d", "-i", "--init", "--rm"}
 _KEPT = {"--name", "--label", "-w", "--user", "--shm-size", "-e", "--tmpfs", "-v"}
 _REPLACED = {"--cap-add", "--cap-drop", "--security-opt", "--cpus", "--memory", "--pids-limit", "--network"}
@@ -37,7 +38,7 @@ def is_hermes_own(home: Path, source: Path, target: str, writable: bool) -> bool
     if writable or source.is_relative_to(home / "sandboxes"):
         return source.is_relative_to(home / "sandboxes")
     if source.is_relative_to(home):
-        return source != home and not source.relative_to(home).parts[0].startswith(_PRIVATE)
+        return source != home and not source.relative_to(home).parts[0].startswith(PRIVATE)
     is_skills = re.match(r"/root/\.hermes/(external_)?skills(/|$)", target)
     return bool(is_skills) and not home.is_relative_to(source) and not source.is_relative_to("/run")
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import probes
+from .machine import Refused
 
 _REASONS = {"name": "not on the allowlist", "address": "leads to a loopback or link-local address"}
 _NEWEST_LINES = 20000
@@ -17,7 +18,10 @@ _PROBED = (probes.LOOPBACK, probes.ELSEWHERE)
 
 
 def _output(*command: str) -> str:
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode:
+        raise Refused(f"{command[0]} could not list the denials. Run `up`. {done.stderr.strip()}")
+    return done.stdout
 
 
 def _by_proxy(account: str) -> Iterator[dict[str, Any]]:
@@ -38,9 +42,7 @@ def _by_proxy(account: str) -> Iterator[dict[str, Any]]:
 
 
 def _by_firewall(account: str) -> Iterator[dict[str, Any]]:
-    listing = json.loads(
-        _output("nft", "--json", "list", "table", "inet", f"hermes-stacks.{account}") or "{}"
-    )
+    listing = json.loads(_output("nft", "--json", "list", "table", "inet", f"hermes-stacks.{account}"))
     for denied in (each["set"] for each in listing.get("nftables", []) if "set" in each):
         for element in (each["elem"] for each in denied.get("elem", [])):
             host, protocol, port = element["val"]["concat"]

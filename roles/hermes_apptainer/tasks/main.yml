@@ -21,7 +21,8 @@
 
 - name: Ask where Apptainer's parts are
   ansible.builtin.command:
-    argv: "{{ [hermes_apptainer_program, 'buildcfg'] }}"
+    argv: "{{ __hermes_apptainer_command + ['buildcfg'] }}"
+    chdir: /
   register: __hermes_apptainer_build
   changed_when: false
   check_mode: false

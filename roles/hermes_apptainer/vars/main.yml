@@ -1,6 +1,8 @@
 __hermes_apptainer_as_account: "{{ ['runuser', '-u', hermes_apptainer_account, '--'] if hermes_apptainer_account else [] }}"
+# Never as root: a program at a path of the stack's choice may be the account's to replace.
+__hermes_apptainer_command: "{{ __hermes_apptainer_as_account + [hermes_apptainer_program] }}"
 __hermes_apptainer_recent: >-
-  {{ hermes_apptainer_program | quote }} --version | grep -Eq '^apptainer version (1\.[1-9]|[2-9])'
+  cd / && {{ __hermes_apptainer_command | map('quote') | join(' ') }} --version | grep -Eq '^apptainer version (1\.[1-9]|[2-9])'
 __hermes_apptainer_may_install: "{{ hermes_stacks_root | default(true) and '/' not in hermes_apptainer_program }}"
 __hermes_apptainer_need:
   name: Apptainer 1.1 or later

@@ -19,5 +19,8 @@ mkdir "$staged"
 "${git[@]}" -c tar.umask=022 archive "$COMMIT:$NAME" | unpack "$staged"
 rm -f "$staged/.hermes-stacks"
 { echo "$COMMIT" && contents "$staged"; } > "$staged/.hermes-stacks"
+if [ -e "$PLUGINS/$NAME" ] && [ ! -e "$PLUGINS/$NAME/.hermes-stacks" ]; then # the user's own copy
+    mv -T "$PLUGINS/$NAME" "$PLUGINS-$NAME.before-$(date -u +%Y%m%dT%H%M%SZ)"
+fi
 rm -rf "${PLUGINS:?}/$NAME"
 mv "$staged" "$PLUGINS/$NAME"
