@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import ansible_runner
+import psutil
 from ansible.release import __version__ as ansible_version
 
 from hermes_stacks.assets import ROLES
@@ -54,6 +55,16 @@ def _sweep_killed_runs() -> None:
             shutil.rmtree(play.parent)
 
 
+def _kill_workers() -> None:
+    """ansible-runner kills the playbook's process group, but each worker has left it."""
+    for playbook in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            playbook.suspend()  # so that it forks no more
+            for worker in playbook.children():
+                with suppress(psutil.NoSuchProcess):
+                    worker.kill()
+
+
 def _reason(result: dict[str, Any]) -> str:
     result = next((item for item in result.get("results", []) if item.get("failed")), result)
     detail = "\n".join(str(result.get("stderr") or "").strip().splitlines()[-6:])
@@ -91,14 +102,15 @@ class _Events:
         return False  # nothing is kept on disk
 
 
-def _run(request: dict[str, Any], folder: Path, cancelled: threading.Event) -> None:
+def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event) -> None:
+    # A local task starts in the play's folder, whichever user it becomes. The play holds no user's value.
+    play_folder.chmod(0o711)
+    (play_folder / "play.json").write_text(json.dumps([request["play"]]))
+    folder = play_folder / "own"
+    folder.mkdir(mode=0o700)
     inventory = {"all": {"hosts": {"stack-host": request["inventory"]}}}
-    for name, content in {
-        "play.json": [request["play"]],
-        "hosts.json": inventory,
-        "vars.json": request["variables"],
-    }.items():
-        (folder / name).write_text(json.dumps(content))
+    (folder / "hosts.json").write_text(json.dumps(inventory))
+    (folder / "vars.json").write_text(json.dumps(request["variables"]))
     (folder / "known_hosts").write_text(request["known_hosts"])
     (folder / "ansible.cfg").touch()  # in place of the user's own
     ssh = [
@@ -110,9 +122,16 @@ def _run(request: dict[str, Any], folder: Path, cancelled: threading.Event) -> N
     ]
     ssh += ["-o", "ServerAliveInterval=10", "-o", "ServerAliveCountMax=4"]
     events = _Events()
+
+    def should_cancel() -> bool:
+        if not cancelled.is_set():
+            return False
+        _kill_workers()
+        return True
+
     result = ansible_runner.run(
         private_data_dir=str(folder),
-        playbook=str(folder / "play.json"),
+        playbook=str(play_folder / "play.json"),
         inventory=str(folder / "hosts.json"),
         cmdline=shlex.join(["-e", f"@{folder}/vars.json", *(["--check"] if request["check"] else [])]),
         envvars={
@@ -131,7 +150,7 @@ def _run(request: dict[str, Any], folder: Path, cancelled: threading.Event) -> N
         },
         settings={"pexpect_timeout": 0.2},
         event_handler=events,
-        cancel_callback=cancelled.is_set,
+        cancel_callback=should_cancel,
         quiet=True,
     )
     _emit(status=result.status, stats=events.stats)

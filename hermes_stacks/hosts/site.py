@@ -114,4 +114,6 @@ class Site:
                     raise StackError(f"Cannot take the lock on {self.host}: {line.decode()}")
             yield
         finally:
-            connection.finish(process)
+            ended = connection.finish(process)
+        if ended.status:  # another stack's playbook may have run beside ours
+            raise connection.lost_connection(self.host)

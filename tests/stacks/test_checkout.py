@@ -15,7 +15,7 @@ pytestmark = pytest.mark.lab
 
 ROOT = Path(__file__).parents[2]
 SHELL = """set -e
-export PATH=$PATH:/mnt/pulumi:/mnt/tools PIP_FIND_LINKS=/mnt/wheels UV_FIND_LINKS=/mnt/wheels UV_NO_INDEX=1
+export PATH=$PATH:/mnt/pulumi:/mnt/tools PIP_FIND_LINKS=/mnt/wheels UV_FIND_LINKS=/mnt/wheels UV_OFFLINE=1
 """
 COMMIT_A_COPY = """set -e
 git ls-files -z --cached --others --exclude-standard | tar -c --null -T - --ignore-failed-read | tar -xC "$0"

@@ -98,7 +98,9 @@ SABOTAGE = [
         **env_lines("TERMINAL_ENV=local TERMINAL_CWD=/tmp"),
         finding="file of the host",
     ),
-    Sabotage("sandbox.write-roots", "no write roots", **env_lines("HERMES_WRITE_SAFE_ROOT=/")),
+    Sabotage(
+        "sandbox.write-roots", "another write root", **env_lines("HERMES_WRITE_SAFE_ROOT=/workspace:/dev/shm")
+    ),
     Sabotage(
         "sandbox.home",
         "the home mounted",

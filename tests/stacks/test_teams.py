@@ -1,10 +1,10 @@
 """Two checkouts that share state and locks on a real S3-compatible server."""
 
+import os
+import shlex
 import shutil
 import subprocess
-import time
 
-import httpx
 import pytest
 
 from tests.support import Project, Stack
@@ -13,6 +13,11 @@ from tests.support.project import COMMAND
 pytestmark = pytest.mark.lab  # for its closed loopback
 
 ENDPOINT = "127.0.0.1:18333"
+KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+SIGNED_PUT = shlex.split(
+    "curl -fsS -X PUT -d '' --noproxy '*' --aws-sigv4 aws:amz:us-east-1:s3 --user test:test"
+    " --retry 60 --retry-delay 1 --retry-all-errors"
+)
 
 
 @pytest.fixture
@@ -25,18 +30,11 @@ def bucket(tmp_path):
         "-s3.port.grpc=28333",
         "-master.volumeSizeLimitMB=16",
     ]
-    with subprocess.Popen(
-        ["weed", "server", f"-dir={tmp_path}", *options], stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-    ) as server:
+    command = ["weed", "server", f"-dir={tmp_path}", *options]
+    with subprocess.Popen(command, env=os.environ | KEYS, stderr=subprocess.DEVNULL) as server:
         try:
-            for _ in range(240):
-                time.sleep(0.5)
-                try:
-                    httpx.put(f"http://{ENDPOINT}/state", trust_env=False)
-                    if httpx.put(f"http://{ENDPOINT}/state/ready", content=b"x", trust_env=False).is_success:
-                        break
-                except httpx.TransportError:
-                    continue
+            for path in ("state", "state/ready"):
+                subprocess.run([*SIGNED_PUT, f"http://{ENDPOINT}/{path}"], check=True)
             yield f"s3://state?endpoint={ENDPOINT}&disableSSL=true&s3ForcePathStyle=true&region=us-east-1"
         finally:
             server.kill()
@@ -49,11 +47,7 @@ def test_two_checkouts_share_one_state_and_its_lock(bucket, tmp_path):
         "PULUMI_BACKEND_URL": bucket,
         "PULUMI_CONFIG_PASSPHRASE": "team",
     }
-    environment |= {
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
+    environment |= KEYS | {"AWS_EC2_METADATA_DISABLED": "true"}
     first, second = (Project(tmp_path / name / "ops", **environment) for name in ("first", "second"))
     ours, theirs = first.stack("shared", {"backend": "local"}, {"TOKEN": "SeCrEt"}), Stack(second, "shared")
     shutil.copy(ours.file, theirs.file)

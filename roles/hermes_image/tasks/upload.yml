@@ -20,10 +20,10 @@
       ansible.builtin.shell:
         cmd: |
           set -eo pipefail
-          loaded=$({{ __hermes_image_command | map('quote') | join(' ') }} load --quiet < <(cat source))
+          loaded=$({{ __hermes_image_shell }} load --quiet < <(cat {{ __hermes_image_upload.path }}/source))
           name=$(sed -n 's/^Loaded image[^:]*: //p' <<< "$loaded" | head -n 1)
-          {{ __hermes_image_command | map('quote') | join(' ') }} tag "$name" {{ hermes_image_name | quote }}
-        chdir: "{{ __hermes_image_upload.path }}"
+          {{ __hermes_image_shell }} tag "$name" {{ hermes_image_name | quote }}
+        chdir: /
         executable: /bin/bash
       changed_when: true
       when: hermes_image_archive != ''
@@ -32,8 +32,9 @@
       ansible.builtin.shell:
         cmd: |
           set -o pipefail
-          tar -c -C source . | {{ __hermes_image_command | map('quote') | join(' ') }} build --quiet --tag {{ hermes_image_name | quote }} -
-        chdir: "{{ __hermes_image_upload.path }}"
+          tar -c -C {{ __hermes_image_upload.path }}/source . |
+            {{ __hermes_image_shell }} build --quiet --tag {{ hermes_image_name | quote }} -
+        chdir: /
         executable: /bin/bash
       changed_when: true
       when: hermes_image_build != ''

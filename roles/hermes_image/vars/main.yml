@@ -17,3 +17,4 @@ __hermes_image_enforces:
   memory: "{{ (__hermes_image_has_cgroups and __hermes_image_info.MemoryLimit) or 'memory' in __hermes_image_controllers }}"
   processes: "{{ (__hermes_image_has_cgroups and __hermes_image_info.PidsLimit) or 'pids' in __hermes_image_controllers }}"
 __hermes_image_ignored: "{{ hermes_image_limits | difference(__hermes_image_enforces | dict2items | selectattr('value') | map(attribute='key')) | sort }}"
+__hermes_image_shell: "{{ __hermes_image_command | map('quote') | join(' ') }}"
