@@ -85,8 +85,13 @@ def finish(process: Process, stdin: bytes = b"") -> Result:
     return Result(process.wait(), stdout, stderr)
 
 
-def run(host: Host, command: Sequence[str], stdin: bytes = b"") -> Result:
-    result = finish(spawn(host, command), stdin)
+def finish_on(host: Host, process: Process, stdin: bytes = b"") -> Result:
+    """Raises if the connection ended before the process did."""
+    result = finish(process, stdin)
     if result.status == -1 and not host.is_local:
         raise lost_connection(host)
     return result
+
+
+def run(host: Host, command: Sequence[str], stdin: bytes = b"") -> Result:
+    return finish_on(host, spawn(host, command), stdin)

@@ -114,6 +114,5 @@ class Site:
                     raise StackError(f"Cannot take the lock on {self.host}: {line.decode()}")
             yield
         finally:
-            ended = connection.finish(process)
-        if ended.status:  # another stack's playbook may have run beside ours
-            raise connection.lost_connection(self.host)
+            # This also replaces what Mitogen says of a lost connection, which is a traceback of its own.
+            connection.finish_on(self.host, process)

@@ -3,6 +3,7 @@
 Requests and answers are JSON lines. It works in a sandbox of its own, and never touches the client's.
 """
 
+import gc
 import importlib
 import importlib.util
 import json
@@ -79,6 +80,7 @@ class Session:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Hermes is large, and loads a fifth faster
     requests, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w", buffering=1)
     quiet = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):  # Hermes prints as it likes

@@ -92,7 +92,7 @@ def test_the_pytest_plugin_runs_the_catalogue_and_users_tests(fleet, home):
         f"def test_mine(host):\n    assert host.file({str(home / 'repo/mine')!r}).exists\n"
     )
     output = fleet.execute([sys.executable, "-m", "pytest", "-v", "--hermes-stack", "b-two"]).stdout
-    assert re.search(r"files\.content .*PASSED", output)
+    assert re.search(r"files::content +PASSED", output)
     assert "test_mine PASSED" in output
     assert (
         "no stack `nope`"
