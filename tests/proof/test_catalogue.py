@@ -1,4 +1,4 @@
-"""Every check is seen to fail: each has a sabotage, in a module that CI runs."""
+"""Every check is seen to fail: each has a sabotage. Those of cgroup v2 run on the QEMU host."""
 
 from importlib import import_module
 from pathlib import Path

@@ -15,7 +15,7 @@ REPORTS = [
         "gw1",
         "2026-01-02T03:04:05+00:00",
         checks=[PASSED, SKIPPED],
-        exposures=["Open network."],
+        exposures=["Open network.", "`<img>` is mounted."],
     ),
     Report("omega", "docker", "gw1", "2026-01-02T03:04:05+00:00", checks=[PASSED, FAILED]),
 ]
@@ -33,6 +33,7 @@ def test_the_page_has_failures_first_and_loads_nothing():
     assert page.index("omega") < page.index("alpha")
     assert page.index("Sizes hold.") < page.index("Files are private.")
     assert "Open network." in page
+    assert "<code>&lt;img&gt;</code> is mounted." in page
     assert not any(markup in page for markup in ("<script", "<link", "<img", "url("))
 
 

@@ -13,7 +13,7 @@ def files_match_the_stack(subject: Subject) -> None:
     expect_none([f"{name} {what}" for name, what in drift.items()])
 
 
-@check("files.modes", "No other account can read those files, and a dedicated account cannot change them.")
+@check("files.modes", "No other account can read Hermes's files, and a dedicated account cannot change them.")
 def files_are_private(subject: Subject) -> None:
     drift = subject.files.ownership_drift(subject.files.read())
     expect_none([f"{name} {what}" for name, what in drift.items()])
