@@ -180,6 +180,11 @@ class DockerBackend(Backend):
                 "The account can use a Docker daemon that is not its own; where that runs as root, so can "
                 "anything that Hermes runs outside the sandbox."
             )
+        if podman and stack.gateway:
+            exposures.append(
+                "The gateway's unit has none of systemd's hardening, which Podman does not tolerate; "
+                "only its account confines Hermes's own process."
+            )
         if unlimited := [name for name, amount in limits.items() if not amount]:
             exposures.append(f"The sandbox has no limit on: {', '.join(unlimited)}.")
         return Sandbox(

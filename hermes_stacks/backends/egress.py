@@ -79,14 +79,8 @@ def direct_endpoints(stack: Stack, connects_to: tuple[tuple[str, int], ...]) -> 
 def problems(stack: Stack, sandbox: Sandbox) -> Iterator[Problem]:
     account, key = stack.account, "account.egress"
     platforms = stack.gateway.platforms if stack.gateway else {}
-    if not account.egress:
+    if not account.egress or sandbox.cloud_secrets:  # a cloud backend refuses it itself
         return
-    if sandbox.cloud_secrets:
-        yield Problem(
-            key,
-            f"{stack.backend} runs commands on its own machines",
-            "remove it, or use a backend of your own",
-        )
     if not all(is_address(host) and port for host, port in sandbox.connects_to):
         yield Problem(
             key,

@@ -19,6 +19,7 @@ from hermes_stacks.backends.registry import backend_named
 from hermes_stacks.backends.rules import common_problems
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.config import PROVIDER_EXTRAS, common_config, with_secret_references
+from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import Layout
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.variables import steers_hermes
@@ -55,6 +56,12 @@ class Plan:
     @property
     def stack(self) -> Stack:
         return self.context.stack
+
+    @property
+    def hosts(self) -> list[tuple[Host, Layout]]:
+        """Hermes's host, and then an SSH target."""
+        target = self.sandbox.target
+        return [(self.stack.host, self.layout), *([(target.host, target.layout)] if target else [])]
 
     @property
     def layout(self) -> Layout:

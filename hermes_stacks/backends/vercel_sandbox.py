@@ -15,11 +15,6 @@ _MEMORY_PER_CPU = 2 * GIB
 _SHORTEST_LIFE, _LONGEST_LIFE = 5 * 60, 24 * 3600
 _DEFAULT_IMAGE = "vercel/sandbox/universal:latest"  # Hermes's own
 _IMAGE_SOURCES = ("vercel/sandbox/", "vcr.vercel.com/")
-_FIRST_CONFIG_WITH_IMAGES = 49
-
-
-def _takes_images(context: Context) -> bool:
-    return context.hermes.config_version >= _FIRST_CONFIG_WITH_IMAGES
 
 
 def _cpus(stack: Stack) -> float:
@@ -68,9 +63,11 @@ class VercelBackend(CloudBackend):
         image = context.stack.image
         if not (reference := image and (image.reference or image.push)):
             return
-        if not _takes_images(context):
+        if not context.hermes.has("vercel_image"):
             reason = f"Hermes {context.hermes.version} passes no image to Vercel"
-            yield self.cannot("image", reason, "remove it, or install Hermes 0.22.2 or later")
+            yield self.cannot(
+                "image", reason, f"remove it, or install Hermes {SINCE['vercel_image']} or later"
+            )
         elif not reference.startswith(_IMAGE_SOURCES):
             yield Problem(
                 "image",
@@ -83,7 +80,7 @@ class VercelBackend(CloudBackend):
         size = {"container_cpu": cpus, "container_memory": cpus * _MEMORY_PER_CPU, "container_disk": 0}
         # A runtime would override the image.
         image = {"vercel_image": context.image_reference or _DEFAULT_IMAGE, "vercel_runtime": ""}
-        return size | (image if _takes_images(context) else {})
+        return size | (image if context.hermes.has("vercel_image") else {})
 
     def variables(self, stack: Stack) -> dict[str, str]:
         # The SDK prefers it to VERCEL_TOKEN, and the empty line overrides a shell's export.

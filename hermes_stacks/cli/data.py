@@ -21,27 +21,21 @@ from hermes_stacks.hosts.remote import purge as remote_purge
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
-from hermes_stacks.spec.host import Host
-from hermes_stacks.spec.layout import Layout, with_home
+from hermes_stacks.spec.layout import with_home
 
 
-def _load(name: str) -> tuple[Project, Plan, list[tuple[Host, Layout]]]:
+def _load(name: str) -> tuple[Project, Plan]:
     project = Project.find()
     plan = make_plan(project.load(name).context)
     ask_for_sudo([plan.context])
-    target = plan.sandbox.target
-    return (
-        project,
-        plan,
-        [(plan.stack.host, plan.layout), *([(target.host, target.layout)] if target else [])],
-    )
+    return project, plan
 
 
 def _places(name: str, *, must_be_up: bool) -> dict[str, Place]:
     """By what the hosts have on record, which an edited stack file cannot redirect."""
-    project, _, hosts = _load(name)
+    project, plan = _load(name)
     places = {}
-    for host, layout in hosts:
+    for host, layout in plan.hosts:
         site, facts = Site.of(host, layout, f"{project.name}/{name}").resolved()
         record = site.call(claims.record_of, site.policy, site.owner)
         if not record or (must_be_up and not record["active"]):
@@ -105,14 +99,16 @@ def purge(
     from hermes_stacks.clouds import Leftover
     from hermes_stacks.clouds.account import CloudAccount
 
-    project, plan, hosts = _load(stack)
+    project, plan = _load(stack)
     sites, doomed, kept = [], [], []
-    for host, layout in hosts:
+    for host, layout in plan.hosts:
         site, facts = Site.of(host, layout, f"{project.name}/{stack}").resolved()
         sites.append((site, data := with_home(layout.data, facts["home"])))
         folders = site.call(remote_purge.doomed, site.policy, site.owner, data)
         doomed += [f"{path} on {host}" for path in folders["delete"]]
         kept += [f"{path} on {host}, which is not this stack's alone" for path in folders["keep"]]
+        if folders["keep"] and site.account:
+            kept.append(f"the locked account {site.account} on {host}, whose files may be there")
     leftovers: list[Leftover] = []
     if plan.sandbox.cloud_secrets:
         cloud = CloudAccount(plan.stack.backend, plan.sandbox.env | PulumiStack(project, stack).secrets())

@@ -23,7 +23,7 @@ def denied(stack: StackName, as_json: Json = False) -> None:
         )
     ask_for_sudo([plan.context])
     target, rows = plan.sandbox.target, []
-    for host, layout in [(plan.stack.host, plan.layout), *([(target.host, target.layout)] if target else [])]:
+    for host, layout in plan.hosts:
         site = Site.of(host, layout, f"{project.name}/{stack}")
         if not (record := site.call(claims.record_of, site.policy, site.owner)) or not record["active"]:
             raise StackError(f"{stack} is not up on {host}. Run `hermes-stacks up {stack}` first.")

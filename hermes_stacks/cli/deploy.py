@@ -15,6 +15,7 @@ from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackName, S
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.cli.sharing import shared_scope_notices
 from hermes_stacks.errors import StackError
+from hermes_stacks.hermes.versions import NEWEST_ON_PYPI, SINCE
 from hermes_stacks.hosts.remote import claims
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.hosts.substrate import ADOPT, DEEP
@@ -125,11 +126,13 @@ def _show_result(outcome: Outcome, selection: Selection) -> None:
         f"{reason}: install it, then run `up` again."
         for reason in {c.detail for c in checks if c.status == "not checked" and "not installed" in c.detail}
     ]
-    steps += (
-        []
-        if context.stack.model
-        else [f"Add `hermes:model` to stacks/Pulumi.{name}.yaml, and its key with `secret set`."]
-    )
+    if steps and context.stack.backend == "bubblewrap":
+        steps.append(
+            f"bubblewrap needs Hermes {SINCE['bubblewrap']} or later, and its plugin. "
+            f"For PyPI's {NEWEST_ON_PYPI}, use `backend: docker`."
+        )
+    if not context.stack.model:
+        steps.append(f"Add `hermes:model` to stacks/Pulumi.{name}.yaml, and its key with `secret set`.")
     steps.append(f"Chat on {context.stack.host}: {become}{details['launcher']} hermes")
     steps.append(f"Prove it again: hermes-stacks verify {name}")
     terminal.print_list("Next:", steps)

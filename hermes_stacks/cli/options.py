@@ -27,5 +27,6 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Parallel = Annotated[int, typer.Option(min=1, metavar="N", help="How many stacks to work on at once.")]
 Refresh = Annotated[
-    bool, typer.Option(help="Look at the hosts first. Leave it out after changing a host's address or key.")
+    bool,
+    typer.Option(help="Look at the hosts first. Pass --no-refresh after a host's address or key changed."),
 ]

@@ -21,9 +21,9 @@ Feature = Literal[
     "desktop_placement",
     "non_interactive_hard_stop",
     "deny_rules_in_containers",
-    "ssh_send_env",
     "bubblewrap",
     "vercel_sandbox",
+    "vercel_image",
     "singularity_plugin",
 ]
 # The first version known to have each feature; an earlier one may have it too.
@@ -33,9 +33,9 @@ SINCE: dict[Feature, str] = {
     "desktop_placement": "0.22.0",
     "non_interactive_hard_stop": "0.22.0",
     "deny_rules_in_containers": "0.22.0",
-    "ssh_send_env": "0.22.0",
     "bubblewrap": "0.22.6",
     "vercel_sandbox": "0.21.0",
+    "vercel_image": "0.22.2",
     "singularity_plugin": "0.22.6",
 }
 # A stamp lower than the release's own only makes Hermes offer a migration.

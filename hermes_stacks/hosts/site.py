@@ -87,7 +87,8 @@ class Site:
         if "sudo" in stderr:
             fix = "Run `sudo -v` first" if self.host.is_local else "Allow the login sudo without a password"
             return (
-                f"A dedicated account needs root on {self.host} ({stderr}). {fix}, or set `host.sudo: false`."
+                f"A dedicated account needs root on {self.host} ({stderr}). {fix}, or set "
+                "`host.sudo: false` and `account.mode: current`."
             )
         if "python3" in stderr and "not found" in stderr:
             return f"{self.host} has no python3. Install it there."

@@ -11,6 +11,8 @@ from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.schema import stack_file_schema
 from hermes_stacks.spec.stack import NAME_PATTERN
 
+_NEVER_COMMITTED = "# Backups and rendered secrets\n/*.tar\n.env\n__pycache__/\n"
+
 
 def init_project(folder: Path) -> Project:
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("-.")[:64] or "hermes"
@@ -33,6 +35,8 @@ def init_project(folder: Path) -> Project:
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
+    with (folder / ".gitignore").open("a") as ignored:  # a repository may have one already
+        ignored.write(("\n" if ignored.tell() else "") + _NEVER_COMMITTED)
     return Project.find(folder.resolve())
 
 

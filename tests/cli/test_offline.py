@@ -1,6 +1,7 @@
 """The commands that need no engine."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -73,3 +74,14 @@ def test_version_and_completion(project):
         "COMP_CWORD": "2",
     }
     assert project.cli().stdout == "acme\n"
+
+
+def test_init_keeps_backups_and_rendered_secrets_out_of_git(project, tmp_path):
+    subprocess.run(["git", "init", "-q", repository := tmp_path / "repository"], check=True)
+    (repository / ".gitignore").write_text("mine")
+    project.cli("init", repository)
+    paths = ["mine", "acme.tar", "out/.env"]
+    ignored = subprocess.check_output(
+        ["git", "check-ignore", *paths, "Pulumi.yaml"], cwd=repository, text=True
+    )
+    assert ignored.split() == paths

@@ -38,9 +38,11 @@ def _table(headings, rows):
 def _verdict(backend, setting, value):
     key = setting.partition(":")[0]
     values = {"backend": backend, "host": "gw1"} | (
-        {"ssh": {"target": "w1", "address": "10.0.0.2"}} if backend == "ssh" else {}
+        {"ssh": {"target": "w1", "address": "10.0.0.2", "port": 22}} if backend == "ssh" else {}
     )
     values |= {"network": "none"} if key == "workspace.writable" else {}
+    if (backend, key) == ("vercel_sandbox", "image"):
+        value = "vercel/sandbox/universal:latest"  # it takes no other registry's
     for part in reversed(key.split(".")):
         value = {part: value}
     try:
@@ -64,7 +66,10 @@ def _key_rows(section, above=""):
         key = above + (field.alias or name)
         text = " ".join((field.description or "").split())
         choices = re.findall(r"'(\w+)'", "".join(re.findall(r"Literal\[(.*?)\]", str(field.annotation))))
-        text += f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+        if len(choices) > 1:
+            text += f" One of {', '.join(f'`{choice}`' for choice in choices)}."
+        elif choices and f"`{choices[0]}`" not in text:
+            text += f" May be `{choices[0]}`."
         is_plain = isinstance(field.default, str | int) and field.default != "" and "Default" not in text
         text += f" Default: `{str(field.default).lower()}`." if is_plain else ""
         yield [f"`{key}`", text + (" Required." if field.is_required() else "")]

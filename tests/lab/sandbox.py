@@ -13,8 +13,12 @@ from tests.lab.shell import run
 
 SANDBOX_IMAGE = "hermes-lab/sandbox:1"
 DEFAULTS = {"Env": ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"], "Cmd": ["bash"]}
-# Character sets are a tenth of the image, and every test that loads it would pay for them.
-OPTIONS = ("--skip=output/dev", '--customize-hook=rm -r "$1"/usr/lib/*/gconv')
+# No test needs these, and every test that loads the image would pay for them.
+UNUSED = (
+    "usr/lib/*/gconv usr/lib/*/perl-base usr/bin/perl* usr/share/zoneinfo var/lib/dpkg var/cache/* "
+    "usr/lib/python3.*/test usr/lib/python3.*/pydoc_data"
+)
+OPTIONS = ("--skip=output/dev", f'--customize-hook=cd "$1" && rm -r {UNUSED}')
 
 
 def sandbox_archive() -> Path:

@@ -147,7 +147,7 @@ def test_a_failed_proof_leaves_nothing_running(stack, host):
 
 def test_the_same_stack_runs_on_podman(stack, host):
     stack.change(docker={"runtime": "podman"})
-    stack.up()
+    assert "none of systemd's hardening" in "".join(stack.up()["exposures"])
     answer = chat(host, PORT, f"{WHERE}; cat note")
     assert r"/run/.containerenv\nkept" in answer
     assert host.run("pgrep dockerd", check=False).stdout == ""

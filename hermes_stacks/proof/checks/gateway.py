@@ -17,7 +17,7 @@ _CONFINES = re.compile(r"(User|Slice|NoNew|Capab|Protect|Private|Restrict|Lock|S
 
 @check(
     "gateway.unit",
-    "The gateway's unit is hardened, runs as the account, and starts only on a proven configuration.",
+    "The gateway runs as the account, as hardened as its backend allows, and only on proven files.",
     "run `up`; remove overrides with `systemctl revert`",
     when=lambda plan: plan.stack.gateway,
 )
