@@ -116,6 +116,8 @@ def test_all_is_back_after_a_reboot(pod, dock, host):
     host.reboot()
     assert host.run(f"cat {pod.workspace}/note").stdout == "kept\n"
     assert "No space left" in fill(host, pod, 1024).stderr
+    host.run(f"rm {pod.workspace}/big")
+    pod.verify("--only=docker.limits")  # now beside an isolated neighbour, which hides processes
     deadline = time.monotonic() + 900
     while host.run(f"curl -sf 127.0.0.1:{API_PORT}/health", check=False).returncode:
         assert time.monotonic() < deadline, host.run(f"journalctl -b -n 30 -u {GATEWAY}").stdout

@@ -149,6 +149,7 @@ def test_apptainers_limits_hold(host, project):
         quick.run(f"PATH={PREFIX}/bin:$PATH apptainer build a.sif docker-archive:a.tar", user="admin")
         subprocess.run(["scp", "-q", f"{quick.name}:a.sif", project.root], check=True)
     copy_apptainer(host)
+    host.run("mount -o remount,hidepid=2 /proc")  # as an isolated neighbour leaves it
     values = {
         "host": host.name,
         "backend": "singularity",

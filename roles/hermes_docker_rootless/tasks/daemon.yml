@@ -8,6 +8,13 @@
   loop:
     - {path: "{{ hermes_docker_rootless_engine }}", owner: "{{ hermes_docker_rootless_account }}", mode: "0710"}
     - {path: "{{ __hermes_docker_rootless_link | dirname }}", owner: root, mode: "0755"}
+    - {path: "{{ __hermes_docker_rootless_programs }}", owner: root, mode: "0755"}
+
+- name: Let containers start where processes are hidden
+  ansible.builtin.copy:
+    src: busctl
+    dest: "{{ __hermes_docker_rootless_programs }}/busctl"
+    mode: "0755"
 
 - name: Write the daemon's configuration
   ansible.builtin.copy:

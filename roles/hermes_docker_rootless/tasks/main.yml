@@ -29,5 +29,6 @@
         - path: "{{ __hermes_docker_rootless_config_file }}"
         - path: "{{ __hermes_docker_rootless_unit_file }}"
         - path: "{{ __hermes_docker_rootless_link }}"
+        - path: "{{ __hermes_docker_rootless_programs }}/busctl"
         - name: "unit {{ __hermes_docker_rootless_unit }}"
           argv: "{{ __hermes_docker_rootless_systemctl + ['is-active', __hermes_docker_rootless_unit] }}"

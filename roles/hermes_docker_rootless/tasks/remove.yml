@@ -12,6 +12,7 @@
     - "{{ __hermes_docker_rootless_link }}"
     - "{{ __hermes_docker_rootless_unit_file }}"
     - "{{ __hermes_docker_rootless_config_file }}"
+    - "{{ __hermes_docker_rootless_programs }}"
 
 - name: Delete the images
   ansible.builtin.command:  # with a disk cap, the folder is a mount point

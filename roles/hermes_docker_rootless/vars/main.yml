@@ -12,6 +12,7 @@ __hermes_docker_rootless_unit: "docker-{{ hermes_docker_rootless_account }}.serv
 __hermes_docker_rootless_unit_file: "/etc/systemd/user/{{ __hermes_docker_rootless_unit }}"
 __hermes_docker_rootless_link: "/etc/systemd/user/default.target.wants/{{ __hermes_docker_rootless_unit }}"
 __hermes_docker_rootless_config_file: "/etc/systemd/user/docker-{{ hermes_docker_rootless_account }}.json"
+__hermes_docker_rootless_programs: "/etc/systemd/user/docker-{{ hermes_docker_rootless_account }}.bin"
 __hermes_docker_rootless_systemctl:
   - sh
   - -c
