@@ -165,6 +165,12 @@ class SingularityBackend(Backend):
                 "singularity cannot enforce this: Hermes deletes its overlays when it exits",
                 "remove it, and keep what must last in the workspace or a writable mount",
             )
+        for name in limits_of(stack) if stack.account.isolated else ():
+            yield Problem(
+                f"limits.{name}",
+                "Apptainer cannot set limits where `account.isolated` hides processes",
+                f"use account.limits.{name}",
+            )
         if block.definition and stack.image:
             yield Problem("singularity.definition", "and `image` both name the image", "remove one")
         if stack.image and stack.image.build and not stack.image.push:

@@ -12,6 +12,7 @@ from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.proof.hermes_tools import HermesTools
 
+_STARTED = "hermes-stacks-started"
 _Run = Callable[[str], connection.Result]
 
 
@@ -55,7 +56,11 @@ def shell_through_hermes(tools: HermesTools) -> Host:
 
 def shell_without_hermes(site: Site, launcher: Sequence[str]) -> Host:
     def run(command: str) -> connection.Result:
-        result = connection.run(site.host, site.entered([*launcher, "bash"]), command.encode())
-        return connection.Result(result.status, (result.stdout + result.stderr).strip(), "")
+        script = f"echo {_STARTED}\n{command}"
+        result = connection.run(site.host, site.entered([*launcher, "bash"]), script.encode())
+        _, started, output = result.stdout.partition(f"{_STARTED}\n")
+        if not started:
+            raise StackError(f"The sandbox did not start: {result.stderr.strip()[-400:]}")
+        return connection.Result(result.status, (output + result.stderr).strip(), "")
 
     return _host("sandbox", run)

@@ -33,6 +33,7 @@ def plan_of(**values):
     [
         ("persistent", {"persistent": True}),
         ("limits.disk", {"limits": {"disk": "1GiB"}}),
+        ("limits.cpus", {"limits": {"cpus": 1}, "account": {"mode": "dedicated", "isolated": True}}),
         ("image.build", {"image": {"build": "templates/images/sandbox"}}),
         ("singularity.definition", {"image": "debian", "singularity": {"definition": FILE}}),
         ("singularity.definition", {"singularity": {"definition": "missing.def"}}),

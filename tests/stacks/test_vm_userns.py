@@ -149,7 +149,6 @@ def test_apptainers_limits_hold(host, project):
         quick.run(f"PATH={PREFIX}/bin:$PATH apptainer build a.sif docker-archive:a.tar", user="admin")
         subprocess.run(["scp", "-q", f"{quick.name}:a.sif", project.root], check=True)
     copy_apptainer(host)
-    host.run("mount -o remount,hidepid=2 /proc")  # as an isolated neighbour leaves it
     values = {
         "host": host.name,
         "backend": "singularity",
@@ -158,6 +157,9 @@ def test_apptainers_limits_hold(host, project):
         "singularity": {"path": f"{PREFIX}/bin/apptainer"},
     }
     stack = project.stack("limited", values)
+    host.run("mount -o remount,hidepid=2 /proc")  # as an isolated neighbour leaves it
+    assert "Use `account.limits`" in stack.up(expect=1)["error"]
+    host.run("mount -o remount,hidepid=0 /proc")
     stack.up()
 
     # A later command joins the instance's limits, also from another login.
