@@ -87,7 +87,8 @@ def test_the_roles_work_from_a_plain_playbook(host):
 
 
 @pytest.mark.parametrize(
-    ("name", "source"), [("wheel", "clone/dist/*.whl"), ("git", "git+file:///mnt/origin")]
+    ("name", "source"),
+    [("wheel", "clone/dist/*.whl"), pytest.param("git", "git+file:///mnt/origin", marks=pytest.mark.long)],
 )
 def test_an_installed_package_does_the_main_job(host, name, source):
     if name == "wheel":

@@ -18,15 +18,17 @@ pytestmark = pytest.mark.lab
 
 SECRET = "fault-SeCrEt"
 POINTS = [
+    ("Create the account's folders", signal.SIGKILL),
+    ("Gathering Facts", signal.SIGINT),
+    ("Writing Hermes's files", signal.SIGKILL),
+    ("Checking: Hermes's account", signal.SIGINT),
+]
+MORE_POINTS = [
     ("Connecting", signal.SIGKILL),
     ("Gathering Facts", signal.SIGKILL),
-    ("Gathering Facts", signal.SIGINT),
     ("Create the account", signal.SIGKILL),
-    ("Create the account's folders", signal.SIGKILL),
     ("Create the account's folders", signal.SIGINT),
-    ("Writing Hermes's files", signal.SIGKILL),
     ("Writing Hermes's files", signal.SIGINT),
-    ("Checking: Hermes's account", signal.SIGINT),
     ("Checking: Commands cannot read", signal.SIGKILL),
 ]
 
@@ -100,9 +102,13 @@ def assert_nothing_is_left(stack, host):
     assert host.run(f"cat {stack.home}/.env | tail -1", check=False).stdout in ("", f'TOKEN="{SECRET}"\n')
 
 
-@pytest.mark.parametrize(("words", "number"), POINTS, ids=lambda value: getattr(value, "name", value))
+@pytest.mark.parametrize(
+    ("words", "number"),
+    [*POINTS, *(pytest.param(*point, marks=pytest.mark.long) for point in MORE_POINTS)],
+    ids=lambda value: getattr(value, "name", value),
+)
 def test_an_interrupted_up_converges(project, host, words, number):
-    stack = new_stack(project, host, f"cut{POINTS.index((words, number))}")
+    stack = new_stack(project, host, f"cut{(POINTS + MORE_POINTS).index((words, number))}")
     run = up_until(stack, words)
     os.killpg(run.pid, number)  # as a terminal does
     assert "Traceback" not in run.communicate()[1]
