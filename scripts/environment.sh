@@ -27,8 +27,8 @@ provide_programs() {
     fi
     # Not in .venv, where the engine would look for its plugin on every run.
     uv pip install --quiet --python .venv --no-deps --target .tools/pulumi-docker --requirement requirements/pulumi-docker.txt
-    if [ -n "$conda" ] && ! { command -v actionlint && command -v weed; } >/dev/null; then
+    if [ -n "$conda" ] && ! { command -v actionlint && command -v weed && command -v curl; } >/dev/null; then
         "$conda" create --quiet --yes --prefix "$PWD/.tools/programs" --override-channels --channel conda-forge \
-            actionlint seaweedfs >/dev/null
+            actionlint seaweedfs curl >/dev/null
     fi
 }
