@@ -9,7 +9,8 @@ from tests.lab import vm_image
 from tests.lab.apptainer import apptainer_prefix
 from tests.lab.debian import base_image, prepared_image, repository
 from tests.lab.machine import install_tools, unavailable
-from tests.lab.packages import DEFAULT_RELEASE
+from tests.lab.packages import DEFAULT_RELEASE, RELEASES
+from tests.lab.registry import registry_files
 from tests.lab.sandbox import sandbox_archive
 from tests.lab.shell import LabError
 from tests.lab.wheels import own_wheelhouse, wheelhouse
@@ -35,6 +36,7 @@ def prepare(
             for part in (base_image, repository, wheelhouse):
                 jobs += [pool.submit(part, release) for release in releases]
             jobs.append(pool.submit(prepared_image, DEFAULT_RELEASE))
+            jobs += [pool.submit(registry_files)] if releases >= set(RELEASES) else []
             if vm:
                 jobs.append(pool.submit(vm_image.vm_image))
             for job in jobs:
