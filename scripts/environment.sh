@@ -1,5 +1,5 @@
 # Sourced from the project's root: sets up the development environment, and puts it on PATH.
-PATH=$PWD/.venv/bin:$PATH:$PWD/.tools/pulumi/bin:$PWD/.tools/programs/bin
+PATH=$PWD/.venv/bin:$PATH:$PWD/.tools/pulumi/bin:$PWD/.tools/linters/bin:$PWD/.tools/programs/bin
 mkdir -p .tools
 unset PYTHONDONTWRITEBYTECODE  # the tests start Python thousands of times
 
@@ -18,8 +18,20 @@ provide_engine() {
         python -c 'import pathlib; from hermes_stacks.project.engine import own_engine; own_engine(pathlib.Path.cwd())'
 }
 
+# from_conda FOLDER PACKAGE...; without micromamba, nothing.
+from_conda() {
+    prefix=$PWD/.tools/$1
+    shift
+    [ -z "$conda" ] || "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >/dev/null
+}
+
+provide_linters() {
+    command -v actionlint >/dev/null || from_conda linters actionlint
+}
+
 provide_programs() {
     provide_engine
+    provide_linters
     if ! cmp -s requirements/provider-sdks.txt .tools/provider-sdks/installed.txt; then
         uv venv --quiet --clear --python '>=3.11,<3.14' .tools/provider-sdks
         uv pip install --quiet --python .tools/provider-sdks --compile-bytecode --requirement requirements/provider-sdks.txt
@@ -27,8 +39,5 @@ provide_programs() {
     fi
     # Not in .venv, where the engine would look for its plugin on every run.
     uv pip install --quiet --python .venv --no-deps --target .tools/pulumi-docker --requirement requirements/pulumi-docker.txt
-    if [ -n "$conda" ] && ! { command -v actionlint && command -v weed && command -v curl; } >/dev/null; then
-        "$conda" create --quiet --yes --prefix "$PWD/.tools/programs" --override-channels --channel conda-forge \
-            actionlint seaweedfs curl >/dev/null
-    fi
+    command -v weed >/dev/null && command -v curl >/dev/null || from_conda programs seaweedfs curl
 }
