@@ -42,10 +42,12 @@ def _unsafe(value: Any) -> Any:
     return map_scalars(value, lambda item: {"__ansible_unsafe": item} if isinstance(item, str) else item)
 
 
-def _connection(host: Host) -> tuple[Tree, str]:
+def _connection(host: Host, *, via_sudo: bool) -> tuple[Tree, str]:
     """Inventory variables, and the known_hosts file that they rely on."""
     if host.is_local:
-        return {"ansible_connection": "local"}, ""
+        # Mitogen leaves sudo out only where it is told that the login is the wanted user already.
+        login = "root" if via_sudo or os.getuid() == 0 else getpass.getuser()
+        return {"ansible_connection": "local", "ansible_user": login}, ""
     route = route_to(host)
     variables: Tree = {"ansible_host": host.address, "ansible_user": route.user, "ansible_port": route.port}
     if host.key_file:
@@ -54,7 +56,7 @@ def _connection(host: Host) -> tuple[Tree, str]:
 
 
 def _request(site: Site, steps: Sequence[Step], python: str, *, root: bool, via_sudo: bool) -> Tree:
-    inventory, known_hosts = _connection(site.host)
+    inventory, known_hosts = _connection(site.host, via_sudo=via_sudo)
     variables = {
         "hermes_stacks_root": root,
         "hermes_stacks_owner": site.owner,

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -22,6 +23,8 @@ from hermes_stacks.assets import ROLES
 # Mitogen patches Ansible's internals, and itself refuses only versions that are too old.
 _MITOGEN_SUPPORTS = ((2, 10), (2, 19))
 _PREFIX = "hermes-stacks-play-"
+# Mitogen starts from an encoded program. It quotes that when it fails, and so does a sudo that refuses.
+_MITOGEN_COMMAND = re.compile(r"( Command was: | -c \S{0,2}import sys;sys\.path=).*")
 
 
 def _emit(**event: Any) -> None:
@@ -65,6 +68,10 @@ def _kill_workers() -> None:
                     worker.kill()
 
 
+def _fail(reason: str) -> None:
+    _emit(failure=_MITOGEN_COMMAND.sub("", reason))
+
+
 def _reason(result: dict[str, Any]) -> str:
     result = next((item for item in result.get("results", []) if item.get("failed")), result)
     detail = "\n".join(str(result.get("stderr") or "").strip().splitlines()[-6:])
@@ -92,11 +99,11 @@ class _Events:
             _emit(task=task, changed=task)
         elif kind == "runner_on_failed" and not data.get("ignore_errors"):
             refusal = data["task_action"].endswith(("assert", "fail"))
-            _emit(failure=_reason(data["res"]) if refusal else f'"{task}" failed: {_reason(data["res"])}')
+            _fail(_reason(data["res"]) if refusal else f'"{task}" failed: {_reason(data["res"])}')
         elif kind == "runner_on_unreachable":
-            _emit(failure=f"the connection was lost; run the command again. {_reason(data['res'])}")
+            _fail(f"the connection was lost; run the command again. {_reason(data['res'])}")
         elif kind in ("error", "verbose") and "ERROR" in event["stdout"]:
-            _emit(failure=event["stdout"].strip())
+            _fail(event["stdout"].strip())
         elif kind == "playbook_on_stats":
             self.stats = data.get("artifact_data", {})
         return False  # nothing is kept on disk
