@@ -1,4 +1,4 @@
 name: own-server
-runtime: python
+runtime: {name: python, options: {toolchain: pip}}
 options:
   refresh: always

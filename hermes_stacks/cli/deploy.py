@@ -242,7 +242,7 @@ def recover(
         terminal.confirm(f"Has every other run on {stack} ended?")
     engine = selection.engine(selection.project.require(stack))
     selection.ask_for_sudo()
-    engine.run("cancel", "--yes")
+    engine.unlock()
     engine.run("refresh", "--yes", "--skip-preview", "--clear-pending-creates")
     if then_up:
         up([stack], yes=True)

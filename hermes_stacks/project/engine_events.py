@@ -1,16 +1,16 @@
 """Runs one engine operation and reads what happened from its event log."""
 
 import json
-import os
 import re
 import subprocess
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
 
 from hermes_stacks.errors import StackError, UsageError
-from hermes_stacks.project.pulumi_stack import PulumiStack
+from hermes_stacks.project.pulumi_stack import PulumiStack, unanswered
 from hermes_stacks.trees import Tree, leaves
 
 _UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"  # Pulumi's stand-in for a value that is not known yet
@@ -28,6 +28,7 @@ _UNINTERESTING = (
     "scopes",
 )
 _ENGINE_NOISE = re.compile(r"(update|preview|refresh|destroy) failed$")
+_CHANGING = {"create", "update", "replace", "delete"}
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,38 @@ class Operation:
             self.changes.append(Change(name, step["op"], _changed_keys(old, new, step.get("diffs") or [])))
 
 
+@dataclass
+class _Tally:
+    """An engine that cannot write its log carries on and exits 0, so the log must show that it is whole."""
+
+    summary: Tree | None = None
+    operations: set[str] = field(default_factory=set)
+    is_garbled: bool = False
+
+    def read(self, line: bytes) -> Tree:
+        try:
+            event: Tree = json.loads(line)
+        except ValueError:
+            self.is_garbled = True
+            return {}
+        self.summary = event.get("summaryEvent", self.summary)
+        begun, done = (
+            event.get(kind, {}).get("metadata") for kind in ("resourcePreEvent", "resOutputsEvent")
+        )
+        if done:
+            self.operations.add(done["op"])
+        elif begun and not (begun.get("new") or begun.get("old") or {}).get("custom"):
+            self.operations.add(begun["op"])  # a component may have no later event
+        return event
+
+    @property
+    def is_whole(self) -> bool:
+        if self.summary is None or self.is_garbled:
+            return False
+        counted = {name for name, count in (self.summary.get("resourceChanges") or {}).items() if count}
+        return bool(self.operations & _CHANGING or not counted & _CHANGING)
+
+
 def _flat(state: Tree) -> dict[str, Any]:
     inputs = {key: value for key, value in state.get("inputs", {}).items() if key not in _UNINTERESTING}
     if isinstance(inputs.get("roles"), list):
@@ -95,31 +128,38 @@ def _changed_keys(old: Tree, new: Tree, differing: list[str]) -> dict[str, list[
     return keys
 
 
+def _lines_until(ending: Future[Any], log: BinaryIO) -> Iterator[bytes]:
+    """Only whole ones: a killed engine stops anywhere."""
+    rest, ended = b"", False
+    while not ended:
+        ended = bool(wait([ending], timeout=0.05).done)
+        *lines, rest = (rest + log.read()).split(b"\n")
+        yield from lines
+
+
 def operate(
     stack: PulumiStack,
     arguments: list[str],
     progress: Callable[[str], None],
     variables: Mapping[str, str] | None = None,
 ) -> Operation:
-    operation = Operation()
-    events, engine_end = os.pipe()
-    with open(events) as log, ThreadPoolExecutor(1) as reader:
-        try:
-            process = stack.start(
-                *arguments,
-                "--non-interactive",
-                f"--event-log=/dev/fd/{engine_end}",
-                variables={"PULUMI_DEBUG_COMMANDS": "true", **(variables or {})},  # which --event-log needs
-                pass_fds=[engine_end],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-            )
-        finally:
-            os.close(engine_end)
+    operation, tally = Operation(), _Tally()
+    # A plain file, since the engine opens it read-write, which macOS refuses for a pipe.
+    folder = TemporaryDirectory(prefix="hermes-stacks-events-")
+    with folder, open(f"{folder.name}/log", "x+b") as log, ThreadPoolExecutor(1) as reader:
+        process = stack.start(
+            *arguments,
+            "--non-interactive",
+            f"--event-log={log.name}",
+            variables={"PULUMI_DEBUG_COMMANDS": "true", **(variables or {})},  # which --event-log needs
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        )
         ending = reader.submit(process.communicate)
-        for line in (line for line in log if line.endswith("\n")):  # a killed engine stops anywhere
-            operation.take(json.loads(line), progress)
+        for line in _lines_until(ending, log):
+            folder.cleanup()  # both ends are open by now, and a killed run should leave nothing
+            operation.take(tally.read(line), progress)
         stderr = ending.result()[1].strip()
     if process.returncode:
         reasons = operation.errors or [stderr.removeprefix("error: "), *operation.notices]
@@ -127,4 +167,6 @@ def operate(
         if process.returncode < 0 or not message:
             message = f"The engine was stopped. Recover with: {stack.recovery(arguments[0])}"
         raise (UsageError if re.match(r"\S*:? ?hermes:\S+: ", message) else StackError)(message)
+    if not tally.is_whole:
+        raise unanswered(arguments[0])
     return operation

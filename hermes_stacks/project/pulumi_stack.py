@@ -6,6 +6,7 @@ import secrets
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.project.engine import own_engine
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.quoting import quote_values_at_risk
+from hermes_stacks.project.toolchain import keep_to_pip
 from hermes_stacks.project.yaml_file import read_yaml
 
 EXPORTED = "HERMES_STACKS_"  # before a variable's name, holds the value that `env` gave it
@@ -25,6 +27,13 @@ _KEYS = {"encryptionsalt", "encryptedkey"}
 def _users_own(name: str) -> bool:
     """What `hermes-stacks env` exported is for one stack of one project, and no choice of the user's."""
     return name in os.environ and os.environ[name] != os.environ.get(f"{EXPORTED}{name}")
+
+
+def unanswered(command: str) -> StackError:
+    return StackError(
+        f"`pulumi {command}` ended without a whole answer, so its result is not known. Check that "
+        f"{tempfile.gettempdir()} has room and that the `pulumi` on PATH can write there, then try again."
+    )
 
 
 def _private_folder(path: Path) -> Path:
@@ -47,10 +56,23 @@ class PulumiStack:
         path = self.project.stack_path(self.name)
         return read_yaml(path, str(path.relative_to(self.project.root)))
 
+    @cached_property
+    def _chosen_backend(self) -> str | None:
+        if _users_own("PULUMI_BACKEND_URL"):
+            return os.environ["PULUMI_BACKEND_URL"]
+        backend = read_yaml(self.project.root / "Pulumi.yaml", "Pulumi.yaml").get("backend")
+        return str(backend.get("url", "")) if isinstance(backend, dict) else None
+
+    @property
+    def _is_encrypted_by_pulumi_cloud(self) -> bool:
+        chosen = {"secretsprovider", "encryptionsalt"}.intersection(self._file)
+        return not chosen and (self._chosen_backend or "").startswith(("http://", "https://"))
+
     def key_variables(self) -> dict[str, str]:
         """Makes the stack's own key, unless the user has chosen how to encrypt."""
         chosen = any(map(_users_own, ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE")))
-        if chosen or self._file.get("secretsprovider", "passphrase") != "passphrase":
+        has_provider = self._file.get("secretsprovider", "passphrase") != "passphrase"
+        if chosen or has_provider or self._is_encrypted_by_pulumi_cloud:
             return {}
         if not self.key_file.exists():
             if "encryptionsalt" in self._file:
@@ -67,9 +89,10 @@ class PulumiStack:
     def variables(self) -> dict[str, str]:
         """What plain `pulumi` needs beyond the user's own environment."""
         root = self.project.root
+        keep_to_pip(root)
         variables = {"PULUMI_PYTHON_CMD": sys.executable, "PULUMI_SKIP_UPDATE_CHECK": "true"}
         variables |= self.key_variables()
-        if not _users_own("PULUMI_BACKEND_URL") and "backend" not in read_yaml(root / "Pulumi.yaml", ""):
+        if self._chosen_backend is None:
             variables["PULUMI_BACKEND_URL"] = f"file://{_private_folder(root / '.state')}"
         if not shutil.which("pulumi"):
             variables["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), str(own_engine(root).parent)])
@@ -86,17 +109,21 @@ class PulumiStack:
         command = ["pulumi", *arguments, f"--stack={self.name}"]
         return subprocess.Popen(command, cwd=self.project.root, env=environment, text=True, **popen)
 
-    def attempt(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
-        pipe = subprocess.PIPE
-        process = self.start(*arguments, stdin=pipe, stdout=pipe, stderr=pipe)
-        output = process.communicate(stdin)
-        return subprocess.CompletedProcess(arguments, process.returncode, *output)
-
     def run(self, *arguments: str, stdin: str = "") -> str:
-        result = self.attempt(*arguments, "--non-interactive", stdin=stdin)
-        if result.returncode:
-            raise StackError(self.explain(result.stderr.strip().removeprefix("error: ")))
-        return result.stdout
+        pipe = subprocess.PIPE
+        process = self.start(*arguments, "--non-interactive", stdin=pipe, stdout=pipe, stderr=pipe)
+        output, failure = process.communicate(stdin)
+        if process.returncode:
+            message = self.explain(failure.strip().removeprefix("error: "))
+            raise StackError(message or f"`pulumi {arguments[0]}` was stopped. Run the command again.")
+        return output
+
+    def _run_unless(self, harmless: list[str], *arguments: str) -> None:
+        try:
+            self.run(*arguments)
+        except StackError as error:
+            if not any(words in str(error) for words in harmless):
+                raise
 
     def recovery(self, operation: str) -> str:
         """Only someone who was running `up` is led into one."""
@@ -104,25 +131,51 @@ class PulumiStack:
 
     def explain(self, failure: str, operation: str = "") -> str:
         """Adds the way out to those of the engine's errors that lack one."""
-        if "currently locked" in failure:
+        if "currently locked" in failure or "update is currently in progress" in failure:
             return f"{failure}\nIf that run has ended, recover with: {self.recovery(operation)}"
         if "incorrect passphrase" in failure:
             source = self.variables.get("PULUMI_CONFIG_PASSPHRASE_FILE", "PULUMI_CONFIG_PASSPHRASE")
             return f"The passphrase from {source} is not the one that {self.name} was encrypted with."
         return failure
 
+    def _answer(self, *arguments: str, key: str | None = None) -> Any:
+        """The JSON object that the command prints, or one `key` of it."""
+        try:
+            answer = {**json.loads(self.run(*arguments))}
+            return answer[key] if key else answer
+        except (ValueError, TypeError, KeyError):
+            raise unanswered(" ".join(arguments[:2])) from None
+
+    def _query(self, *arguments: str, key: str | None = None) -> dict[str, Any] | None:
+        """None for a stack that the engine has never seen."""
+        try:
+            return dict(self._answer("stack", *arguments, key=key) or {})
+        except StackError as error:
+            if "no stack named" in str(error):
+                return None
+            raise
+
     def create_if_missing(self) -> None:
         """Leaves the selected stack alone: every shell shares it."""
-        result = self.attempt("stack", "init", "--no-select", "--non-interactive")
-        if result.returncode and "already exists" not in result.stderr:
-            raise StackError(self.explain(result.stderr.strip().removeprefix("error: ")))
+        if self._query("export", key="deployment") is not None:
+            return
+        # Unless it is told the file's provider, `init` puts the backend's own in its place and drops the key.
+        provider = self._file.get("secretsprovider") or ("encryptionsalt" in self._file and "passphrase")
+        self._run_unless(
+            ["already exists"], "stack", "init", "--no-select", f"--secrets-provider={provider or 'default'}"
+        )
 
     def select(self) -> None:
-        self.run("stack", "select", "--create")
+        self.create_if_missing()
+        self.run("stack", "select")
+
+    def unlock(self) -> None:
+        """Pulumi Cloud takes it for an error when there is nothing to cancel."""
+        self._run_unless(["has never been updated", "has already completed"], "cancel", "--yes")
 
     def secrets(self) -> dict[str, str]:
         self.create_if_missing()
-        return dict(json.loads(json.loads(self.run("config", "get", "hermes:secrets", "--json"))["value"]))
+        return dict(json.loads(self._answer("config", "get", "hermes:secrets", "--json", key="value")))
 
     def set_secret(self, name: str, value: str) -> None:
         self.create_if_missing()
@@ -134,17 +187,8 @@ class PulumiStack:
         self.create_if_missing()
         self.run("config", "rm", "--path", f"hermes:secrets.{name}")
 
-    def _query(self, *arguments: str) -> dict[str, Any]:
-        """Empty for a stack that the engine has never seen."""
-        try:
-            return dict(json.loads(self.run("stack", *arguments)))
-        except StackError as error:
-            if "no stack named" in str(error):
-                return {}
-            raise
-
     def outputs(self) -> dict[str, Any]:
-        return self._query("output", "--json")
+        return self._query("output", "--json") or {}
 
     def has_resources(self) -> bool:
-        return bool(self._query("export").get("deployment", {}).get("resources"))
+        return bool((self._query("export", key="deployment") or {}).get("resources"))

@@ -1,13 +1,12 @@
 """Pulumi saves a stack file as it read it: `0.20` as 0.2, `022` as 18. Quotes keep the values."""
 
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
-from hermes_stacks.project.yaml_file import plain_value
+from hermes_stacks.project.yaml_file import plain_value, rewrite
 
 _RETYPED = re.compile(
     r"[-+]?(\.?[0-9][0-9_]*\.?[0-9_]*([eE][-+]?[0-9]+)?|0[xob][0-9a-fA-F_]+|\.(?i:inf|nan))"
@@ -40,7 +39,4 @@ def quote_values_at_risk(path: Path) -> None:
     for end, length in sorted(spans, reverse=True):
         text = f'{text[: end - length]}"{text[end - length : end]}"{text[end:]}'
     if spans:
-        draft = path.with_name(f".{path.name}.draft")
-        draft.write_text(text, "utf-8")
-        shutil.copymode(path, draft)
-        draft.replace(path)
+        rewrite(path, text)

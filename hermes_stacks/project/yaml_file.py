@@ -4,6 +4,7 @@ The engine's own reading turns `0.20` into 0.2 and `022` into 18, so only secret
 """
 
 import re
+import shutil
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -105,3 +106,11 @@ def read_yaml(path: Path, shown_as: str) -> dict[str, Any]:
     if document is not None and not isinstance(document, dict):
         reader.fail("must be a map of keys", "start it with `config:`")
     return document or {}
+
+
+def rewrite(path: Path, text: str) -> None:
+    """In one step, so that no reader sees half of it."""
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_text(text, "utf-8")
+    shutil.copymode(path, draft)
+    draft.replace(path)

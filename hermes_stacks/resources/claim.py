@@ -22,8 +22,8 @@ def _hermes_version(site: Site, state: Tree) -> str:
     return site.call(hermes.locate, command, site.account).get("version", "") if command else ""
 
 
-def _origin(urn: str) -> str:
-    """Tells this stack from one of the same name in another team's project. Empty without a stack file."""
+def _salt(urn: str) -> str:
+    """Empty without a stack file, and where Pulumi Cloud encrypts."""
     from hermes_stacks.project.project import Project  # slow to import, and a refresh does without
     from hermes_stacks.project.yaml_file import read_yaml
 
@@ -32,8 +32,13 @@ def _origin(urn: str) -> str:
         file = read_yaml(Project.find().stack_path(stack), stack)
     except StackError:
         return ""
-    salt = file.get("encryptionsalt") or file.get("encryptedkey")
-    return hashlib.sha256(salt.encode()).hexdigest()[:16] if salt else ""
+    return str(file.get("encryptionsalt") or file.get("encryptedkey") or "")
+
+
+def _origin(inputs: Tree) -> str:
+    """Tells this stack from one of the same name in another team's project."""
+    mark = _salt(inputs["urn"]) or inputs.get("organization")
+    return hashlib.sha256(mark.encode()).hexdigest()[:16] if mark else ""
 
 
 def _refuse_stranding(inputs: Tree, before: Tree) -> None:
@@ -63,7 +68,7 @@ class ClaimProvider(Provider):
             _refuse_stranding(inputs, before)
         site = site_of(inputs)
         wanted = {key: inputs[key] for key in ("paths", "mounts")}
-        wanted["origin"] = _origin(inputs["urn"])
+        wanted["origin"] = _origin(inputs)
         wanted["exclusive"] = inputs["exclusive"] + inputs.get("scopes", [])
         site.call(
             claims.claim,

@@ -17,6 +17,7 @@ from hermes_stacks.spec.layout import with_home
 from hermes_stacks.trees import Tree, merge
 
 _MESSAGE_ALREADY_SHOWN = 32  # Pulumi's exit code for it
+_NO_ORGANIZATION = "organization"  # what every backend but Pulumi Cloud gives
 C = TypeVar("C", bound=kinds.Child)
 
 
@@ -130,5 +131,7 @@ class HermesStack(pulumi.ComponentResource):
         props: Tree = {key: late[key] for key in inputs_of(self._shape, owner)} | (more or {})
         # Its value alone: as an Output, it would make the child depend on its own parent.
         props["urn"] = pulumi.create_urn(name, f"pulumi-python:{kind._resource_type_name}", self).future()
+        if kind is kinds.Claim and pulumi.get_organization() != _NO_ORGANIZATION:
+            props["organization"] = pulumi.get_organization()
         provider, options = kind.provider_class(), pulumi.ResourceOptions(parent=self, depends_on=list(after))
         return kind(provider, name, props | dict.fromkeys(provider.outputs), options)

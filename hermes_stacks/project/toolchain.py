@@ -1,0 +1,33 @@
+"""Keeps the engine on our Python. From 3.227, unless Pulumi.yaml names a toolchain, a uv.lock or poetry.lock
+in any folder above makes it sync that project and run its Python instead."""
+
+import re
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from hermes_stacks.project.yaml_file import read_yaml, rewrite
+
+_RUNTIME = "runtime: {name: python, options: {toolchain: pip}}"
+_AS_INIT_WROTE_IT = re.compile(r"^runtime: python\b", re.MULTILINE)
+_one_stack_at_a_time = threading.Lock()
+
+
+def keep_to_pip(root: Path) -> None:
+    """For a project that was made before `init` named the toolchain."""
+    candidates = (folder / name for folder in (root, *root.parents) for name in ("uv.lock", "poetry.lock"))
+    if not (lock := next(filter(Path.exists, candidates), None)):
+        return
+    file = root / "Pulumi.yaml"
+    with _one_stack_at_a_time:
+        runtime = read_yaml(file, str(file)).get("runtime")
+        if isinstance(runtime, dict) and "toolchain" in (runtime.get("options") or {}):
+            return
+        text, found = _AS_INIT_WROTE_IT.subn(_RUNTIME, file.read_text("utf-8-sig"))
+        advice = f"Set `runtime.options.toolchain` to `pip` in {file}"
+        if found:
+            with suppress(OSError):  # a read-only checkout still works with an older engine
+                rewrite(file, text)
+                advice = f"{file} now says `toolchain: pip`. Keep that change"
+        print(f"{advice}, so that Pulumi leaves the project of {lock} alone.", file=sys.stderr)
