@@ -3,41 +3,52 @@
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from hermes_stacks.errors import StackError
 
 _CONDA_CLIENTS = ("micromamba", "mamba", "conda")
-_CONDA_PACKAGES = ("pulumi-core", "pulumi-sdk-python")
+CONDA_VERSION = "3.125.0"  # `scripts/test` runs on it
+INSTALLER_VERSION = "3.280.0"  # `scripts/test-engine` builds it, and runs on it
+_one_stack_at_a_time = threading.Lock()
 
 
 def _install_with_conda(client: str, prefix: Path) -> None:
     command = [client, "create", "-q", "-y", "-p", str(prefix), "--override-channels", "-c", "conda-forge"]
-    result = subprocess.run([*command, *_CONDA_PACKAGES], capture_output=True, text=True)
-    if result.returncode:
-        shutil.rmtree(prefix, ignore_errors=True)
-        raise StackError(f"{client} could not install Pulumi:\n{result.stderr.strip()}")
+    command += [f"{package}=={CONDA_VERSION}" for package in ("pulumi-core", "pulumi-sdk-python")]
+    subprocess.check_output(command, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT)
 
 
 def _install_from_pulumi(prefix: Path) -> None:
     from pulumi.automation import PulumiCommand
+    from semver import VersionInfo
 
+    PulumiCommand.install(root=str(prefix), version=VersionInfo.parse(INSTALLER_VERSION))
+
+
+def _install(prefix: Path) -> None:
+    client = next(filter(None, map(shutil.which, _CONDA_CLIENTS)), None)
     try:
-        PulumiCommand.install(root=str(prefix))
+        _install_with_conda(client, prefix) if client else _install_from_pulumi(prefix)
     except Exception as error:  # the SDK raises network, process and plain errors alike
-        raise StackError(f"Pulumi's installer failed: {error}\nInstall Pulumi and put it on PATH.") from None
+        shutil.rmtree(prefix, ignore_errors=True)
+        printed = error.output if isinstance(error, subprocess.CalledProcessError) else b""
+        raise StackError(
+            f"{client or 'The installer'} could not install Pulumi:\n"
+            f"{printed.decode(errors='replace').strip() or error}\n"
+            "Run this again, or install Pulumi yourself and put it on PATH."
+        ) from None
 
 
 def own_engine(root: Path) -> Path:
     """For a machine with none on PATH."""
     prefix = root / ".tools" / "pulumi"
     engine = prefix / "bin" / "pulumi"
-    if not engine.exists():
-        prefix.parent.mkdir(exist_ok=True)
-        (prefix.parent / ".gitignore").write_text("*\n")
-        print(f"Installing the Pulumi engine into {prefix}", file=sys.stderr)
-        if client := next(filter(None, map(shutil.which, _CONDA_CLIENTS)), None):
-            _install_with_conda(client, prefix)
-        else:
-            _install_from_pulumi(prefix)
+    with _one_stack_at_a_time:
+        if not engine.exists():
+            prefix.parent.mkdir(exist_ok=True)
+            (prefix.parent / ".gitignore").write_text("*\n")
+            print(f"Installing the Pulumi engine into {prefix}", file=sys.stderr)
+            _install(prefix)
     return engine

@@ -12,20 +12,18 @@ on:
 permissions:
   contents: read
 
-env:
-  PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
-
 jobs:
+  # All that a pull request gets. It needs no secret, and reaches no host.
   check:
     runs-on: ubuntu-latest
     timeout-minutes: 10
     outputs:
       stacks: ${{ steps.list.outputs.stacks }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
           cache: pip
@@ -39,8 +37,8 @@ jobs:
   stack:
     name: ${{ matrix.stack }}
     needs: check
-    # A pull request from a fork gets no secrets.
-    if: needs.check.outputs.stacks != '[]' && !github.event.pull_request.head.repo.fork
+    # Even a preview runs the branch's code with the hosts' key, so only main gets here.
+    if: needs.check.outputs.stacks != '[]' && github.ref == 'refs/heads/main'
     runs-on: ubuntu-latest
     timeout-minutes: 30
     strategy:
@@ -48,21 +46,24 @@ jobs:
       max-parallel: 4
       matrix:
         stack: ${{ fromJSON(needs.check.outputs.stacks) }}
-    # One GitHub environment per stack holds its passphrase, and can ask for a review first.
+    # It holds every secret, and must admit only main: a branch can edit the line above, but not that rule.
     environment: ${{ matrix.stack }}
     # A run that changes a host is never cancelled by a later one.
     concurrency: ${{ github.event_name == 'push' && 'up' || github.run_id }}-${{ matrix.stack }}
     env:
       STACK: ${{ matrix.stack }}
+      PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
           cache: pip
-      - uses: pulumi/actions@v6
+      - uses: pulumi/actions@v7
+        with:
+          pulumi-version: 3.280.0
       - run: pip install --quiet --requirement requirements.txt
 
       - name: Add the keys
@@ -73,6 +74,7 @@ jobs:
           STATE_KEY_ID: ${{ secrets.STATE_KEY_ID }}
           STATE_KEY_SECRET: ${{ secrets.STATE_KEY_SECRET }}
         run: |
+          : "${PULUMI_BACKEND_URL:?}" "${SSH_KEY:?}" "${SSH_KNOWN_HOSTS:?}"
           umask 077
           mkdir -p ~/.ssh ~/.aws .keys
           printenv SSH_KEY > ~/.ssh/id_ed25519
@@ -80,10 +82,6 @@ jobs:
           printenv STACK_KEY > ".keys/$STACK.key"
           printf '[default]\naws_access_key_id=%s\naws_secret_access_key=%s\n' \
             "$STATE_KEY_ID" "$STATE_KEY_SECRET" > ~/.aws/credentials
-
-      - name: Preview
-        if: github.event_name == 'pull_request'
-        run: hermes-stacks preview "$STACK"
 
       - name: Up
         if: github.event_name == 'push'
@@ -99,7 +97,7 @@ jobs:
         if: ${{ !cancelled() && steps.drift.outcome != 'skipped' }}
         run: hermes-stacks verify "$STACK" --markdown "$GITHUB_STEP_SUMMARY" --junit report.xml --html report.html
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() && steps.verify.outcome != 'skipped' }}
         with:
           name: report-${{ matrix.stack }}
