@@ -29,6 +29,7 @@ _SETTINGS = {
     "persistent: false": False,
     "account.egress": {"allow": []},
 }
+_NOT_CAPPED = {("modal", "limits.cpus"), ("modal", "limits.memory")}
 
 
 def _table(headings, rows):
@@ -50,7 +51,7 @@ def _verdict(backend, setting, value):
     except InvalidStack as error:
         if any(key.startswith(problem.key) or problem.key.startswith(key) for problem in error.problems):
             return "refused"
-    return "**enforced**"
+    return "reserved" if (backend, key) in _NOT_CAPPED else "**enforced**"
 
 
 def _backend_table():
