@@ -2,29 +2,30 @@
 
 import os
 import platform
-from collections.abc import Iterable
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.lab import vm_image
 from tests.lab.apptainer import apptainer_prefix
+from tests.lab.conda import conda_mirror
 from tests.lab.debian import base_image, prepared_image, repository
 from tests.lab.machine import install_tools, unavailable
-from tests.lab.packages import DEFAULT_RELEASE, RELEASES
 from tests.lab.registry import registry_files
+from tests.lab.releases import DEFAULT_RELEASE, RELEASES, release_named
 from tests.lab.sandbox import sandbox_archive
 from tests.lab.shell import LabError
 from tests.lab.wheels import own_wheelhouse, wheelhouse
 
 
 def prepare(
-    releases: Iterable[str] = (DEFAULT_RELEASE,), *, apptainer: bool = False, vm: bool = False
+    releases: Collection[str] = (DEFAULT_RELEASE,), *, apptainer: bool = False, vm: bool = False
 ) -> None:
     """Install the missing tools and build the missing images."""
     if reason := unavailable():
         raise LabError(reason)
     if vm and platform.machine() != "x86_64":
         raise LabError("the virtual machine needs an x86-64 machine")
-    releases = {*releases, vm_image.RELEASE} if vm else set(releases)
+    suites = {release_named(name).suite for name in (DEFAULT_RELEASE, *releases)}
     # Every user on a host must be able to read what is built.
     umask = os.umask(0o022)
     try:
@@ -33,10 +34,10 @@ def prepare(
             jobs = [pool.submit(apptainer_prefix)] if apptainer else []
             install_tools(vm=vm)
             jobs += [pool.submit(sandbox_archive), pool.submit(own_wheelhouse)]
-            for part in (base_image, repository, wheelhouse):
-                jobs += [pool.submit(part, release) for release in releases]
-            jobs.append(pool.submit(prepared_image, DEFAULT_RELEASE))
-            jobs += [pool.submit(registry_files)] if releases >= set(RELEASES) else []
+            jobs += [pool.submit(part, suite) for part in (base_image, repository) for suite in suites]
+            jobs += [pool.submit(wheelhouse), pool.submit(prepared_image)]
+            jobs += [pool.submit(registry_files)] if set(releases) >= set(RELEASES) else []
+            jobs += [pool.submit(conda_mirror)] if len(suites) > 1 else []
             if vm:
                 jobs.append(pool.submit(vm_image.vm_image))
             for job in jobs:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from tests.lab.build import prepare
 from tests.lab.container import start_host
-from tests.lab.packages import DEFAULT_RELEASE, RELEASES
+from tests.lab.releases import DEFAULT_RELEASE, RELEASES
 from tests.lab.sandbox import sandbox_archive
 from tests.lab.session import run_in_lab
 from tests.lab.shell import CommandError, LabError
@@ -21,11 +21,11 @@ def parse() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--hosts", type=int, default=1, metavar="N", help="start lab1 to labN (default: 1; 0 is allowed)")
-    add("--release", choices=RELEASES, default=DEFAULT_RELEASE, help="their release (default: %(default)s)")
+    add("--release", choices=RELEASES, default=DEFAULT_RELEASE, help="Debian 13, or a Debian stand-in")
     add("--prepared", action="store_true", help="give these hosts every package and Hermes beforehand")
     add("--apptainer", action="store_true", help="build Apptainer, and give it to these hosts")
     add("--vm", action="store_true", help="build the QEMU image, and make these hosts virtual machines")
-    add("--all-releases", action="store_true", help="build every release, for hosts that tests start")
+    add("--all-releases", action="store_true", help="build the stand-ins too, for hosts that tests start")
     add("command", nargs="*", metavar="-- COMMAND", help="what to run (default: a shell)")
     options = parser.parse_args()
     if options.hosts < 0:

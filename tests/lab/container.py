@@ -6,10 +6,11 @@ from pathlib import Path
 
 from tests.lab import network, state
 from tests.lab.apptainer import PREFIX, apptainer_prefix
+from tests.lab.conda import MIRROR, conda_mirror
 from tests.lab.debian import base_image, prepared_image, repository
 from tests.lab.host import Host
 from tests.lab.identity import new_identity
-from tests.lab.packages import DEFAULT_RELEASE, RELEASES
+from tests.lab.releases import DEFAULT_RELEASE, release_named
 from tests.lab.shell import FILES, LabError, run
 from tests.lab.wheels import wheelhouse
 
@@ -22,22 +23,27 @@ def start_host(
     apptainer: bool = False,
     lend: Mapping[str, Path] | None = None,
 ) -> Iterator[Host]:
-    """Boot a new Debian host, and delete it afterwards.
+    """Boot a new Debian host or stand-in, and delete it afterwards.
 
     A `prepared` one has every package and Hermes; `apptainer` adds /opt/apptainer; `lend` has
     more of this machine's files, read-only, by their path on the host.
     """
-    if release not in RELEASES:
-        raise LabError(f"unknown release {release!r}: choose from {', '.join(RELEASES)}")
+    system = release_named(release)
+    if prepared and system.suite != DEFAULT_RELEASE:
+        raise LabError(f"there is no prepared image of {release}")
     with new_identity() as identity:
-        image = prepared_image(release) if prepared else base_image(release)
-        shared = {"/mnt/lab/apt": repository(release), "/mnt/lab/wheels": wheelhouse(release)}
+        image = prepared_image() if prepared else base_image(system.suite)
+        shared = {"/mnt/lab/apt": repository(system.suite), "/mnt/lab/wheels": wheelhouse()}
+        if system.suite != DEFAULT_RELEASE:  # whose own Python suits Hermes
+            shared[MIRROR] = conda_mirror()
         shared |= lend or {}
         if apptainer:
             shared[PREFIX] = apptainer_prefix()
         disk = identity.directory / "disk"
         try:
             identity.write_to(_copy_all_but_usr(image, disk))
+            (disk / "root/etc/conda").mkdir()
+            (disk / "root/etc/conda/.condarc").write_text(f"channel_alias: file://{MIRROR}\n")
             launch = [
                 *("unshare", "--mount", "sh", str(FILES / "launch-container.sh"), str(image), str(disk)),
                 f"--machine={identity.name}",
@@ -46,6 +52,8 @@ def start_host(
                 *("sh", "-c", (FILES / "container-init.sh").read_text()),
             ]
             with Host(identity, launch, boot_seconds=120).running() as host:
+                for script in system.scripts:
+                    host.run((FILES / script).read_text())
                 yield host
         finally:
             state.remove_files(disk)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.lab import packages
 from tests.lab.cache import cached
+from tests.lab.releases import DEFAULT_RELEASE
 from tests.lab.shell import FILES, run
 from tests.lab.wheels import wheelhouse
 
@@ -20,62 +21,75 @@ FAST_DPKG = (
     "path-include=/usr/share/man/man[0-9]",
 )
 
+# Debian has ended bullseye's security updates, and their index lists files that are gone.
+SOURCES = {"bullseye": ('--setup-hook=sed -i /security/d "$1"/etc/apt/sources.list',)}
 
-def mmdebstrap(release: str, target: Path, variant: str, include: Iterable[str], *options: str) -> None:
+
+def _date_checks() -> list[str]:
+    """This machine's own settings, which suit its mirror, and which mmdebstrap would not read."""
+    return run("apt-config", "dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date").splitlines()
+
+
+def mmdebstrap(suite: str, target: Path, variant: str, include: Iterable[str], *options: str) -> None:
     run(
         "mmdebstrap",
         "--mode=root",
         f"--variant={variant}",
         '--aptopt=Acquire::Retries "3"',
+        *(f"--aptopt={option}" for option in _date_checks()),
         *(f"--dpkgopt={option}" for option in FAST_DPKG),
         *(f"--include={package}" for package in include),
+        *SOURCES.get(suite, ()),
         *options,
-        release,
+        suite,
         target,
     )
 
 
-def base_image(release: str) -> Path:
+def base_image(suite: str) -> Path:
     """A root file system with systemd, sshd and the user `admin`, and no identity yet."""
     script = FILES / "customize-image.sh"
 
     def build(target: Path) -> None:
         hook = f'--customize-hook=chroot "$1" sh < {shlex.quote(str(script))}'
-        mmdebstrap(release, target, "apt", packages.INSTALLED, hook)
+        mmdebstrap(suite, target, "apt", packages.installed(suite), hook)
 
-    recipe = (packages.INSTALLED, FAST_DPKG, script.read_text())
-    return cached(f"base-{release}", recipe, build, option=f"--release {release}")
+    recipe = (packages.installed(suite), FAST_DPKG, script.read_text())
+    return cached(f"base-{suite}", recipe, build, option="--all-releases")
 
 
-def download(release: str, wanted: Iterable[str], target: Path) -> None:
+def download(suite: str, wanted: Iterable[str], target: Path) -> None:
     """Fill `target` with the .deb files of `wanted` and all that they depend on."""
-    # mmdebstrap installs nothing here: it only lends its apt configuration for the release.
+    # mmdebstrap installs nothing here: it only lends its apt configuration for the suite.
     hook = (
         '--setup-hook=export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" && apt-get update --error-on=any'
         f" && apt-get install --yes --download-only {shlex.join(wanted)}"
         f' && mv "$1"/var/cache/apt/archives/*.deb {shlex.quote(str(target))}'
     )
-    mmdebstrap(release, Path(os.devnull), "extract", (), "--skip=update", hook)
+    mmdebstrap(suite, Path(os.devnull), "extract", (), "--skip=update", hook)
 
 
-def repository(release: str) -> Path:
+def repository(suite: str) -> Path:
     """A flat apt repository of everything that a host may install."""
     # With the installed packages too, since a newer library can force an older base image to upgrade.
-    wanted = packages.INSTALLED + packages.installable(release) + packages.VM
+    wanted = (
+        packages.installed(suite) + packages.installable(suite) + packages.ON_REQUEST[suite] + packages.VM
+    )
 
     def build(target: Path) -> None:
-        download(release, wanted, target)
+        download(suite, wanted, target)
         index = run("apt-ftparchive", "--no-md5", "--no-sha1", "--no-sha512", "packages", ".", cwd=target)
         (target / "Packages").write_text(index)
         (target / "Release").write_text(run("apt-ftparchive", "release", ".", cwd=target))
 
-    return cached(f"apt-{release}", wanted, build, option=f"--release {release}")
+    return cached(f"apt-{suite}", wanted, build, option="--all-releases")
 
 
-def prepared_image(release: str) -> Path:
+def prepared_image() -> Path:
     """The base image with every package installed and Hermes at HERMES_VENV, for tests that are not about
     installing."""
-    base, debs, wheels = base_image(release), repository(release), wheelhouse(release)
+    suite = DEFAULT_RELEASE
+    base, debs, wheels = base_image(suite), repository(suite), wheelhouse()
     script = (FILES / "prepare-image.sh").read_text()
     mounted = 'mount --bind "$1" "$0/mnt/lab/apt" && mount --bind "$2" "$0/mnt/lab/wheels"'
     mounted += ' && exec chroot "$0" sh -c "$3"'
@@ -87,11 +101,11 @@ def prepared_image(release: str) -> Path:
             *("sh", "-c", mounted, target, debs, wheels, script),
             env={
                 "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
-                "PACKAGES": " ".join(packages.installable(release) + packages.VM),
+                "PACKAGES": " ".join(packages.installable(suite) + packages.VM),
                 "HERMES": " ".join(packages.HERMES),
                 "HERMES_VENV": packages.HERMES_VENV,
             },
         )
 
     recipe = (base.name, debs.name, wheels.name, script, packages.HERMES_VENV)
-    return cached(f"prepared-{release}", recipe, build, option=f"--release {release}")
+    return cached(f"prepared-{suite}", recipe, build)

@@ -1,8 +1,7 @@
 """What lab hosts have, and what they can install without a network."""
 
-DEFAULT_RELEASE = "trixie"
-PYTHON = {"trixie": "3.13", "bookworm": "3.11"}
-RELEASES = tuple(PYTHON)
+# Hermes runs on this everywhere: it is trixie's Python, and the one that hermes-stacks brings to the others.
+PYTHON = "3.13"
 
 # On every host. A change here rebuilds the base images.
 INSTALLED = (
@@ -18,6 +17,12 @@ INSTALLED = (
     "systemd-sysv",
     "tzdata",
 )
+LIKE_UBUNTU = ("systemd-resolved", "ufw")
+INSTALLED_ONLY_ON = {
+    "trixie": (),
+    "forky": (*LIKE_UBUNTU, "login", "mount", "passwd", "rust-coreutils", "sudo-rs"),
+    "bullseye": ("usrmerge",),
+}
 
 # In the hosts' apt repository, with dependencies but not recommendations. A change rebuilds only that.
 INSTALLABLE = (
@@ -37,7 +42,6 @@ INSTALLABLE = (
     "git",
     "libatomic1",
     "nftables",
-    "passt",
     "podman",
     "python3-venv",
     "rootlesskit",
@@ -46,7 +50,13 @@ INSTALLABLE = (
     "squid",
     "uidmap",
 )
-INSTALLABLE_ONLY_ON = {"trixie": ("docker-buildx", "docker-cli"), "bookworm": ()}
+INSTALLABLE_ONLY_ON = {
+    "trixie": ("docker-buildx", "docker-cli", "passt"),
+    "forky": ("docker-buildx", "docker-cli", "passt"),
+    "bullseye": (),
+}
+# In the repository too, but not on prepared hosts.
+ON_REQUEST = {"trixie": (*LIKE_UBUNTU, "libnss-resolve"), "forky": ("libnss-resolve",), "bullseye": ()}
 
 # Prepared hosts and the virtual machine have all of the above installed, and these too.
 VM = ("kmod", "udev")
@@ -54,11 +64,15 @@ VM = ("kmod", "udev")
 # In the hosts' wheelhouse. The gateway's API server needs aiohttp; this is the pin in Hermes's extras.
 HERMES = ("hermes-agent==0.19.0", "aiohttp==3.14.1")
 HERMES_VENV = "/usr/local/lib/lab-hermes"  # in /usr, which hosts share without copying it
-WHEELS = (*HERMES, "pip", "setuptools", "wheel")
+WHEELS = (*HERMES, "py-rattler==0.25.0", "pip", "setuptools", "wheel")
 
 # In the sandbox image, on top of Debian's essential packages (bash, coreutils and so on).
 SANDBOX = ("procps", "python3")
 
 
-def installable(release: str) -> tuple[str, ...]:
-    return INSTALLABLE + INSTALLABLE_ONLY_ON[release]
+def installed(suite: str) -> tuple[str, ...]:
+    return INSTALLED + INSTALLED_ONLY_ON[suite]
+
+
+def installable(suite: str) -> tuple[str, ...]:
+    return INSTALLABLE + INSTALLABLE_ONLY_ON[suite]

@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.lab import packages
 from tests.lab.cache import cached
 from tests.lab.debian import FAST_DPKG, mmdebstrap
+from tests.lab.releases import DEFAULT_RELEASE
 from tests.lab.shell import run
 
 SANDBOX_IMAGE = "hermes-lab/sandbox:1"
@@ -29,7 +30,7 @@ def sandbox_archive() -> Path:
 
 def _build(target: Path) -> None:
     layer = target / "layer.tar"
-    mmdebstrap(packages.DEFAULT_RELEASE, layer, "essential", packages.SANDBOX, *OPTIONS)
+    mmdebstrap(DEFAULT_RELEASE, layer, "essential", packages.SANDBOX, *OPTIONS)
     with layer.open("rb") as file:
         layer_digest = hashlib.file_digest(file, "sha256").hexdigest()
     config = json.dumps(

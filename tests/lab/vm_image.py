@@ -5,10 +5,10 @@ from pathlib import Path
 
 from tests.lab.cache import cached
 from tests.lab.debian import download, prepared_image, repository
+from tests.lab.releases import DEFAULT_RELEASE
 from tests.lab.shell import FILES, run
 from tests.lab.wheels import wheelhouse
 
-RELEASE = "trixie"
 # This kernel has NVMe and ext4 built in, so it boots without an initramfs.
 KERNEL = "linux-image-cloud-amd64"
 DISK_SIZE = "16G"
@@ -16,7 +16,7 @@ DISK_SIZE = "16G"
 
 def vm_image() -> Path:
     """A directory with `vmlinuz` and `disk.raw`. Emulation is slow, so everything is installed already."""
-    base, debs, wheels = prepared_image(RELEASE), repository(RELEASE), wheelhouse(RELEASE)
+    base, debs, wheels = prepared_image(), repository(DEFAULT_RELEASE), wheelhouse()
     init = FILES / "vm-init.sh"
 
     def build(target: Path) -> None:
@@ -40,7 +40,7 @@ def _unpack_kernel(root: Path, target: Path) -> None:
     # Unpacked and not installed, because its scripts would build an initramfs.
     scratch = target / "kernel"
     scratch.mkdir()
-    download(RELEASE, [KERNEL], scratch)
+    download(DEFAULT_RELEASE, [KERNEL], scratch)
     (package,) = scratch.glob("linux-image-[0-9]*.deb")
     run("dpkg-deb", "--extract", package, scratch)
     (kernel,) = scratch.glob("boot/vmlinuz-*")

@@ -1,6 +1,7 @@
 """The hosts' offline source of Python packages."""
 
 import importlib.util
+import platform
 import sys
 from pathlib import Path
 
@@ -15,28 +16,27 @@ def has_pip() -> bool:
     return importlib.util.find_spec("pip") is not None
 
 
-def _download(name: str, release: str, *wanted: str) -> Path:
-    options = (f"--python-version={packages.PYTHON[release]}", "--only-binary=:all:", *wanted)
+def _download(name: str, *wanted: str) -> Path:
+    options = (f"--python-version={packages.PYTHON}", "--only-binary=:all:", *wanted)
 
     def build(target: Path) -> None:
         python = sys.executable if has_pip() else "/usr/bin/python3"
         run(python, "-m", "pip", "download", "--quiet", "--dest", target, *options)
 
-    return cached(f"{name}-{release}", options, build, option=f"--release {release}")
+    return cached(name, options, build)
 
 
-def wheelhouse(release: str) -> Path:
-    """Hermes and its dependencies, for the Python of `release`."""
-    return _download("wheels", release, *packages.WHEELS)
+def wheelhouse() -> Path:
+    """Hermes and its dependencies, for every host: none needs a glibc newer than bullseye's 2.31."""
+    tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(31, 16, -1))]
+    return _download("wheels", *(f"--platform={tag}_{platform.machine()}" for tag in tags), *packages.WHEELS)
 
 
 def own_wheelhouse() -> Path:
     """What hermes-stacks itself needs, for tests that install it on a host."""
     pins = Path(__file__).parents[2] / "requirements/runtime.txt"
-    python = dict.fromkeys(
-        ("python_version", "python_full_version"), packages.PYTHON[packages.DEFAULT_RELEASE]
-    )
+    python = dict.fromkeys(("python_version", "python_full_version"), packages.PYTHON)
     # pip would judge the markers by this machine's Python.
     lines = (Requirement(line) for line in pins.read_text().splitlines() if line[:1].isalpha())
     wanted = [f"{pin.name}{pin.specifier}" for pin in lines if not pin.marker or pin.marker.evaluate(python)]
-    return _download("own-wheels", packages.DEFAULT_RELEASE, "--no-deps", *wanted)
+    return _download("own-wheels", "--no-deps", *wanted)

@@ -65,8 +65,8 @@ def host():
 
 @pytest.fixture(scope="module")
 def target(host):
-    """Debian 12, as `behind-HOST` in ssh_config."""
-    with start_host("bookworm") as started:
+    """Debian 11, as `behind-HOST` in ssh_config."""
+    with start_host("old") as started:
         folder = Path(os.environ["HERMES_LAB"], "ssh_config.d")
         direct = (folder / f"{started.name}.conf").read_text()
         (folder / "jump.conf").write_text(

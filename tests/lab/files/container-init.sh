@@ -5,6 +5,12 @@ set -eu
 ip address add "$(cat /etc/lab-address)" dev host0
 ip link set host0 up
 
+# From version 258, systemd boots only on cgroup v2. This mount is the host's own.
+if [ "$(systemctl --version | awk 'NR == 1 { print $2 }')" -ge 258 ] && [ ! -e /sys/fs/cgroup/cgroup.procs ]; then
+    umount --recursive /sys/fs/cgroup
+    mount -t cgroup2 cgroup2 /sys/fs/cgroup
+fi
+
 # On cgroup v1, nspawn mounts the controllers read-only, and then no limit would hold.
 for hierarchy in $(findmnt --noheadings --list --types cgroup --output TARGET); do
     mount -o remount,bind,rw "$hierarchy"
