@@ -12,8 +12,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+_MACHINE_ID = Path("/etc/machine-id")
+_OS_RELEASE = Path("/etc/os-release")
+_IOREG = ("/usr/sbin/ioreg", "-rd1", "-c", "IOPlatformExpertDevice")
+# Fedora and the RHEL family are let through, but have never been run, so no message recommends them.
 _OLDEST_RELEASES = {
-    "debian": 12,
+    "debian": 11,
     "ubuntu": 22,
     "fedora": 0,
     "rhel": 9,
@@ -28,15 +32,23 @@ class Refused(Exception):
     """The host is not as the operation needs it."""
 
 
-def identity() -> str:
-    """Hashed, as machine-id(5) asks."""
-    path = Path("/etc/machine-id")
-    raw = (path.read_text().strip() if path.exists() else "") or platform.node()
-    return hashlib.sha256(f"hermes-stacks {raw}".encode()).hexdigest()[:16]
+def _platform_uuid() -> list[str]:
+    """A Mac's host name changes with the network; this does not."""
+    if platform.system() != "Darwin":
+        return []
+    listing = subprocess.run(_IOREG, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
+    return re.findall(r'"IOPlatformUUID" = "([^"]+)"', listing)
+
+
+def _identities() -> list[str]:
+    """The best first; earlier versions knew a Mac by its name. Hashed, as machine-id(5) asks."""
+    machine_id = _MACHINE_ID.read_text().strip() if _MACHINE_ID.exists() else ""
+    names = [*_platform_uuid(), machine_id or platform.node()]
+    return [hashlib.sha256(f"hermes-stacks {name}".encode()).hexdigest()[:16] for name in names]
 
 
 def require(expected: str | None) -> None:
-    if expected and identity() != expected:
+    if expected and expected not in _identities():
         raise Refused(
             "this is not the machine that the stack was set up on, so nothing was changed. To move a stack, "
             "`destroy` it on the old host first; if that host is gone, run `destroy --forget`."
@@ -44,13 +56,15 @@ def require(expected: str | None) -> None:
 
 
 def why_unsupported() -> str | None:
-    path = Path("/etc/os-release")
-    release = dict(re.findall(r'^(\w+)="?(.*?)"?$', path.read_text() if path.exists() else "", re.MULTILINE))
+    text = _OS_RELEASE.read_text() if _OS_RELEASE.exists() else ""
+    release = dict(re.findall(r'^(\w+)="?(.*?)"?$', text, re.MULTILINE))
+    if release.get("ID") == "debian" and "VERSION_ID" not in release:
+        return None  # testing and unstable have no number
     major = release.get("VERSION_ID", "").partition(".")[0]
     if not major.isdigit() or int(major) < _OLDEST_RELEASES.get(release.get("ID", ""), sys.maxsize):
         return (
-            f"{release.get('PRETTY_NAME', platform.system())} is not a supported system. Use Debian 12+, "
-            "Ubuntu 22.04+, Fedora or the RHEL 9+ family, or your own account with `host.sudo: false`."
+            f"{release.get('PRETTY_NAME', platform.system())} is not a supported system. Use Debian 11+, "
+            "Ubuntu 22.04+, or your own account with `host.sudo: false`."
         )
     return None
 
@@ -58,7 +72,7 @@ def why_unsupported() -> str | None:
 def facts() -> dict[str, Any]:
     keys = sorted(Path("/etc/ssh").glob("ssh_host_*_key.pub"))
     return {
-        "id": identity(),
+        "id": _identities()[0],
         "home": os.path.expanduser("~"),
         "python": sys.executable,
         "host_keys": [" ".join(key.read_text().split()[:2]) for key in keys if os.access(key, os.R_OK)],
