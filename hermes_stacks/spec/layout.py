@@ -53,15 +53,18 @@ def layout_of(name: str, stack: Stack, login_home: str = LOGIN_HOME) -> Layout:
     def mine(path: str) -> str:
         return login_home + path[1:] if path.startswith("~") else path
 
+    data = mine(f"~/.local/state/hermes-stacks/{name}")
+    # A person's own gateway serves every profile in ~/.hermes, without our guards.
+    home = f"~/.hermes/profiles/{name}" if stack.schema_ == 1 else f"{data}/hermes"
     return Layout(
         account=None,
         account_home=login_home,
         policy=mine(f"~/.config/hermes-stacks/{name}"),
-        data=mine(f"~/.local/state/hermes-stacks/{name}"),
+        data=data,
         software=mine("~/.local/share/hermes-stacks"),
-        home=mine(stack.home or f"~/.hermes/profiles/{name}"),
+        home=mine(stack.home or home),
         workspace=mine(stack.workspace.path or f"~/hermes-workspaces/{name}"),
-        tmp=mine(f"~/.local/state/hermes-stacks/{name}/tmp"),
+        tmp=f"{data}/tmp",
     )
 
 

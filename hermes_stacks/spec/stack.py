@@ -20,7 +20,7 @@ from hermes_stacks.spec.text import HostPath
 from hermes_stacks.spec.units import Duration
 from hermes_stacks.spec.variables import Encrypted, SecretName, VariableName, VariableValue
 
-SCHEMA = 1
+NEWEST_SCHEMA = 2
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,63}"  # what Hermes accepts as a profile
 BackendName = Literal[
     "local", "bubblewrap", "docker", "ssh", "singularity", "modal", "daytona", "vercel_sandbox"
@@ -30,14 +30,16 @@ _BACKEND_ALIASES = {"bwrap": "bubblewrap", "apptainer": "singularity", "vercel":
 
 
 def _known_schema(schema: int) -> int:
-    if schema != SCHEMA:
-        raise Invalid(f"this version reads schema {SCHEMA}, not {schema}", "upgrade hermes-stacks")
+    if not 1 <= schema <= NEWEST_SCHEMA:
+        raise Invalid(
+            f"this version reads schemas 1 to {NEWEST_SCHEMA}, not {schema}", "upgrade hermes-stacks"
+        )
     return schema
 
 
 class Stack(Section):
-    schema_: Annotated[int, AfterValidator(_known_schema), Field(alias="schema")] = SCHEMA
-    """The format of this file."""
+    schema_: Annotated[int, AfterValidator(_known_schema), Field(alias="schema")] = 1
+    """The format of this file, which decides the defaults. New stacks have 2; see `home`."""
     extends: list[str] = []
     """Presets from stacks/presets, merged in order, before this file."""
     backend: Annotated[BackendName, one_of(*BACKEND_NAMES, aliases=_BACKEND_ALIASES)]
@@ -49,7 +51,8 @@ class Stack(Section):
     install: Install | None = None
     """Where Hermes comes from. Default: the host's own `hermes`, if it has one."""
     home: HostPath | None = None
-    """HERMES_HOME. Default: /var/lib/hermes-stacks/STACK/hermes, or ~/.hermes/profiles/STACK."""
+    """HERMES_HOME. Default: /var/lib/hermes-stacks/STACK/hermes. With your own account it is
+    ~/.local/state/hermes-stacks/STACK/hermes, or ~/.hermes/profiles/STACK in schema 1."""
     image: ImageField | None = None
     """The sandbox's image."""
     workspace: WorkspaceField = Field(default_factory=Workspace)

@@ -3,7 +3,7 @@
 # First: hermes-stacks secret set STACK TELEGRAM_BOT_TOKEN
 #        hermes-stacks secret set STACK OPENROUTER_API_KEY
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:extends: [prod]
   hermes:host: admin@gw1.example.com
   hermes:persistent: false

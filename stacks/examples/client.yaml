@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=schema.json
 # One of an agency's clients. docs/agency.md is the guide.
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:extends: [agency]
   hermes:host: gw1  # an ssh_config alias
   hermes:workspace: /srv/clients/STACK

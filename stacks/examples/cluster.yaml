@@ -2,7 +2,7 @@
 # Apptainer on a cluster, as you and without root. docs/backends/apptainer.md explains the keys.
 # After `up`, start Hermes there with: ~/.config/hermes-stacks/STACK/enter hermes
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:backend: singularity
   hermes:host: {address: login.example.edu, sudo: false}
   hermes:install: {pypi: "0.19.0"}

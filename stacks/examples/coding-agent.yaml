@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=schema.json
 # One repository, on this machine, with a network for packages and no way to push.
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:install: {pypi: "0.19.0"}
   hermes:backend: docker
   hermes:image: {build: images/sandbox}

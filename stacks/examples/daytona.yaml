@@ -3,7 +3,7 @@
 # within one, every Hermes resumes the same sandbox. Before `up`:
 #   hermes-stacks secret set STACK DAYTONA_API_KEY    (with write:sandboxes and delete:sandboxes)
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:backend: daytona
   hermes:install: {pypi: "0.19.0"}
   # Daytona keeps a sandbox as it was made, so choose these before the agent's first command.

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=schema.json
 # The Docker that this machine already has, such as Docker Desktop. It needs no root.
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:host: {address: local, sudo: false}
   hermes:install: {pypi: "0.19.0"}
   hermes:backend: docker

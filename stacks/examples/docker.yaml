@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=schema.json
 # A hardened, rootless container on a server. docs/reference.md has every key.
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:host: admin@gw1.example.com  # or an ssh_config alias; it needs sudo without a password
   hermes:install: {pypi: "0.19.0"}
   hermes:backend: docker

@@ -4,7 +4,7 @@
 #   hermes-stacks secret set STACK MODAL_TOKEN_SECRET
 # Modal's credential is proven with the extra hermes-stacks[modal].
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:backend: modal
   hermes:install: {pypi: "0.19.0"}
   hermes:image: python:3.12-slim

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # The prod environment. Its preset has the rules; this file has what is particular to one server.
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:extends: [prod]
   hermes:host: admin@prod.example.com

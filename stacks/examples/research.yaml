@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=schema.json
 # Private files, and a model on the same machine. Commands have no network.
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:extends: [base]
   hermes:host: admin@lab.example.com
   hermes:network: none

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=schema.json
 # Hermes on one host, its commands on another.
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:host: admin@gw1.example.com
   hermes:install: {pypi: "0.19.0"}
   hermes:backend: ssh

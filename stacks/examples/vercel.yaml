@@ -5,7 +5,7 @@
 #   hermes-stacks secret set STACK VERCEL_PROJECT_ID
 #   hermes-stacks secret set STACK VERCEL_TEAM_ID
 config:
-  hermes:schema: 1
+  hermes:schema: 2
   hermes:backend: vercel_sandbox
   hermes:limits: {cpus: 2}  # one or an even number; each comes with 2GiB
   hermes:timeout: 30m  # also how long a sandbox lives; the Hobby plan allows 45m
