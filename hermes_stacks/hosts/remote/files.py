@@ -77,8 +77,9 @@ def write_together(files: dict[Path, tuple[str, int]], group: str | None = None)
     """Stages all of them before any goes live, so a full disk changes nothing."""
     staged = {}
     try:
-        for path, (text, mode) in files.items():
+        for path in files:  # beforehand, since one file's name may begin with another's
             remove_staged(path)
+        for path, (text, mode) in files.items():
             descriptor, staged[path] = tempfile.mkstemp(dir=path.parent, prefix=f".staged-{path.name}-")
             with open(descriptor, "w", encoding="utf-8") as file:
                 if group:
