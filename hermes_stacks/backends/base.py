@@ -53,6 +53,8 @@ class Context:
     stack: Stack
     digests: Mapping[str, str] = field(default_factory=dict)
     """Of the stack's local sources, by their key."""
+    project: str = ""
+    """The project's folder on this machine."""
     login_home: str = LOGIN_HOME
     host_version: str | None = None
     """Of the host's own Hermes, once it has been asked."""
@@ -133,6 +135,8 @@ class Sandbox:
     on_path: bool = False
     """Whether the policy folder leads Hermes's PATH, so that its scripts stand in for programs."""
     plugin: str | None = None
+    plugin_is_ours: bool = False
+    """Whether `roles` brings it. Upstream's comes with `install`."""
     target: Target | None = None
     cloud_secrets: tuple[str, ...] = ()
     """The secrets that make up a provider's credential."""

@@ -1,39 +1,126 @@
-"""Each command in its own bwrap sandbox, through Hermes's bubblewrap plugin."""
+"""A bwrap sandbox over the host's own programs, through upstream's plugin or, before that exists, ours."""
 
 from collections.abc import Iterator
 
-from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, refuse_all
+from hermes_stacks.backends.base import Backend, Context, Guarantee, Role, Sandbox, refuse_all
+from hermes_stacks.backends.confinement import proxy_variables
 from hermes_stacks.backends.passthrough import passthrough_problems, unlisted_secrets_exposure
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.versions import SINCE
 from hermes_stacks.spec.stack import Stack
+from hermes_stacks.spec.text import is_within
+from hermes_stacks.trees import Tree
 
-# The plugin's profile for each (network, writable workspace).
+# Upstream's profile for each (network, writable workspace).
 _PROFILES = {("open", True): "network", ("none", True): "workspace", ("none", False): "restricted"}
-_KEYS_EXPOSURE = "That includes this project and its .keys folder, so keep servers' stacks in another place."
-_PROBE = ("prlimit", "bwrap", "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "true")
+PROBE = ("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true")
+_GUARANTEES: set[Guarantee] = {
+    "isolated",
+    "own-processes",
+    "private-tmp",
+    "no-new-privileges",
+    "host-workspace",
+}
+# Hidden even if `home_allow` names them, or a link leads from them to a folder without a dot.
+_CREDENTIALS = (
+    *(".hermes", ".pulumi", ".config/hermes-stacks", ".local/state/hermes-stacks"),
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config/gh", ".config/gcloud"),
+    *(".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".vault-token", ".password-store"),
+    *(".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml", ".local/share/keyrings", ".mozilla"),
+)
+
+
+def has_our_plugin(context: Context) -> bool:
+    return context.stack.backend == "bubblewrap" and not context.hermes.has("bubblewrap_plugin")
+
+
+def binds_of(context: Context) -> list[tuple[str, str, bool]]:
+    """Source, target, and whether commands may write."""
+    workspace = context.layout.workspace
+    binds = [(workspace, workspace, context.stack.workspace.writable)]
+    return binds + [(mount.source, mount.target, mount.writable) for mount in context.mounts]
+
+
+def hidden_paths(context: Context) -> list[str]:
+    layout, project = context.layout, context.project if context.stack.host.is_local else None
+    paths = [layout.home, layout.policy, "/etc/hermes-stacks", "/etc/hermes"]
+    paths += [f"{layout.account_home}/{name}" for name in _CREDENTIALS]
+    # All of the project, since backups and rendered secrets land there too. The other two may be links.
+    return paths + ([f"{project}/.keys", f"{project}/.state", project] if project else [])
 
 
 def _profile(stack: Stack) -> str | None:
     return _PROFILES.get((stack.network, stack.workspace.writable))
 
 
-def _own_bwrap(context: Context) -> list[str]:
-    """The layout that the plugin documents, to prove what the host can do before the plugin is there."""
-    stack, layout, limits = context.stack, context.layout, context.stack.bubblewrap
-    command = ["prlimit"]
-    command += [f"--as={limits.address_space * 2**20}"] if limits.address_space else []
-    command += [f"--cpu={limits.cpu_time}"] if limits.cpu_time else []
-    command += ["bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-    command += ["--share-net"] if stack.network == "open" else []
-    command += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
-    command += ["--tmpfs", layout.home]
-    binds = [(layout.workspace, layout.workspace, stack.workspace.writable)]
-    binds += [(mount.source, mount.target, mount.writable) for mount in context.mounts]
-    for source, target, writable in binds:
-        command += ["--bind" if writable else "--ro-bind", source, target]
-    command += ["--chdir", layout.workspace]
-    return command + (["prlimit", f"--nproc={limits.processes}"] if limits.processes else [])
+def _guard_policy(context: Context) -> Tree:
+    stack, layout, block = context.stack, context.layout, context.stack.bubblewrap
+    limits = {
+        "RLIMIT_AS": block.address_space * 2**20,
+        "RLIMIT_CPU": block.cpu_time,
+        "RLIMIT_NPROC": block.processes,
+    }
+    return {
+        "home": layout.home,
+        "account_home": layout.account_home,
+        "home_allow": block.home_allow,
+        "hidden": hidden_paths(context),
+        "binds": [list(bind) for bind in binds_of(context)],
+        "workdir": layout.workspace,
+        "network": stack.network == "open",
+        "limits": {name: amount for name, amount in limits.items() if amount},
+        "variables": sorted({*stack.env, *proxy_variables(stack)}),
+    }
+
+
+def _upstream_settings(context: Context) -> Tree:
+    block = context.stack.bubblewrap
+    return {
+        "profile": _profile(context.stack),
+        "binds": [{"src": m.source, "dest": m.target, "readonly": not m.writable} for m in context.mounts],
+        "home_allow": block.home_allow,
+        "memory_mb": block.address_space,
+        "cpu_seconds": block.cpu_time,
+        "max_procs": block.processes,
+    }
+
+
+def _roles(context: Context) -> list[Role]:
+    layout, probe = context.layout, ("prlimit", *PROBE)
+    variables = {"account": layout.account, "userns": context.stack.user_namespaces}
+    if not has_our_plugin(context):
+        return [Role("hermes_bubblewrap", variables, needs_root_unless=probe)]
+    plugin = {"name": "bubblewrap", "home": layout.home, "protected": bool(layout.account)}
+    return [
+        Role("hermes_bubblewrap", variables | {"oldest": "0.4"}, needs_root_unless=probe),
+        Role("hermes_plugin", plugin, identified_by=("name",)),
+    ]
+
+
+def _exposures(context: Context) -> Iterator[str]:
+    if has_our_plugin(context):
+        yield "Commands can read the host's files that the account can, but for its dot files and /var."
+        return
+    yield (
+        "Commands can read the host's files that the account can, apart from the Hermes home and the "
+        "dot entries of the account's home."
+    )
+    if context.stack.host.is_local and not context.stack.dedicated:
+        yield "That includes this project and its .keys folder, so keep servers' stacks in another place."
+    yield "Depending on the plugin's version, Hermes's file tools run on the host, outside bwrap."
+    yield from unlisted_secrets_exposure(context)
+
+
+def _our_plugins_problems(context: Context) -> Iterator[Problem]:
+    install, writable = context.stack.install, [target for _, target, rw in binds_of(context) if rw]
+    if install and install.plugin.model_fields_set:
+        reason = f"names upstream's plugin, which needs Hermes {SINCE['bubblewrap_plugin']} or later"
+        yield Problem("install.plugin", reason, "remove it; hermes-stacks brings its own for this Hermes")
+    for index, mount in enumerate(context.mounts):
+        others = [folder for folder in writable if folder != mount.target]
+        if any(is_within(mount.target, folder) for folder in ("/var/tmp", *others)):
+            reason = "is inside a writable folder, where a command could swap it for a link"
+            yield Problem(f"mounts[{index}].target", reason, "choose another, such as /mnt/NAME")
 
 
 class BubblewrapBackend(Backend):
@@ -50,66 +137,47 @@ class BubblewrapBackend(Backend):
 
     def problems(self, context: Context) -> Iterator[Problem]:
         yield from passthrough_problems(context)
-        if not context.hermes.has("bubblewrap"):
-            yield Problem(
-                "backend",
-                f"bubblewrap needs Hermes {SINCE['bubblewrap']} or later, not {context.hermes.version}",
-                "install a newer Hermes, or use the docker backend",
-            )
+        if has_our_plugin(context):
+            yield from _our_plugins_problems(context)
         if not _profile(context.stack):
             yield Problem(
                 "workspace.writable",
-                "the plugin has no profile with a read-only workspace and a network",
+                "upstream's plugin has no profile with a read-only workspace and a network",
                 "add `network: none`, or make the workspace writable",
             )
 
     def sandbox(self, context: Context) -> Sandbox:
-        stack, workspace, block = context.stack, context.layout.workspace, context.stack.bubblewrap
-        settings = {
-            "profile": _profile(stack),
-            "binds": [
-                {"src": m.source, "dest": m.target, "readonly": not m.writable} for m in context.mounts
-            ],
-            "home_allow": block.home_allow,
-            "memory_mb": block.address_space,
-            "cpu_seconds": block.cpu_time,
-            "max_procs": block.processes,
-        }
-        writable = [workspace] if stack.workspace.writable else []
+        stack, layout, ours = context.stack, context.layout, has_our_plugin(context)
+        guard = f"{layout.policy}/bubblewrap"
+        config: Tree = {"terminal": {"cwd": layout.workspace, "env_passthrough": sorted(stack.env)}}
+        if not ours:
+            config["plugins"] = {"entries": {self.name: {"settings": _upstream_settings(context)}}}
         return Sandbox(
-            workdir=workspace,
-            write_roots=writable + [mount.target for mount in context.mounts if mount.writable],
+            workdir=layout.workspace,
+            write_roots=[target for _, target, writable in binds_of(context) if writable],
             guarantees=frozenset(
-                {"isolated", "own-processes", "private-tmp", "no-new-privileges", "host-workspace"}
+                _GUARANTEES | ({"isolated-tools", "only-listed-variables"} if ours else set())
             ),
-            exposures=[
-                "Commands can read the host's files that the account can, apart from the Hermes home and the "
-                "dot entries of the account's home.",
-                *([] if stack.dedicated or not stack.host.is_local else [_KEYS_EXPOSURE]),
-                "Depending on the plugin's version, Hermes's file tools run on the host, outside bwrap.",
-                *unlisted_secrets_exposure(context),
-            ],
-            roles=[
-                Role(
-                    "hermes_bubblewrap",
-                    {"account": context.layout.account, "userns": stack.user_namespaces},
-                    needs_root_unless=_PROBE,
-                )
-            ],
+            exposures=list(_exposures(context)),
+            roles=_roles(context),
             plugin=self.name,
+            plugin_is_ours=ours,
             unit_cannot_have=(
                 "RestrictNamespaces",
+                "RestrictSUIDSGID",  # it forbids openat2, which bubblewrap 0.12 needs
                 "ProtectKernelTunables",
                 "ProtectKernelLogs",
                 "ProtectHostname",
             ),
-            config={
-                "terminal": {"cwd": workspace, "env_passthrough": sorted(stack.env)},
-                "plugins": {"entries": {self.name: {"settings": settings}}},
-            },
-            env=context.plain_variables,
+            config=config,
+            env=context.plain_variables | ({"HERMES_STACKS_BUBBLEWRAP": guard} if ours else {}),
             secret_env=context.secret_variables,
-            without_hermes=_own_bwrap(context),
+            policy_files={
+                "bubblewrap": {"script": "bwrap_guard"},
+                "bubblewrap-init": {"script": "bwrap_init"},
+                "bubblewrap.json": {"data": _guard_policy(context)},
+            },
+            without_hermes=[guard],
         )
 
 

@@ -139,9 +139,8 @@ def make_plan(context: Context) -> Plan:
     stack = context.stack
     sandbox = backend_named(stack.backend).sandbox(context)
     model_extra = PROVIDER_EXTRAS.get(stack.model.provider) if stack.model else None
-    hermes = installation(
-        context, [*sandbox.extras, *gateway.extras(stack), *filter(None, [model_extra])], sandbox.plugin
-    )
+    extras = [*sandbox.extras, *gateway.extras(stack), *filter(None, [model_extra])]
+    hermes = installation(context, extras, None if sandbox.plugin_is_ours else sandbox.plugin)
     config = merge(merge(stack.settings, _managed_config(context, sandbox)), _enabled_plugins(stack, sandbox))
     write_roots = sandbox.write_roots if stack.approvals.write_roots is None else stack.approvals.write_roots
     return Plan(

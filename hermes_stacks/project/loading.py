@@ -49,7 +49,7 @@ def context_of(
     stack, problems = validate(values)
     if stack:
         digests, unreadable = _digests(stack, root) if digests is None else (digests, [])
-        context = Context(name, stack, digests)
+        context = Context(name, stack, digests, str(root.resolve()))
         broken = set(map(_section, problems))
         # A rule that speaks of a broken key would speak of its default.
         if not broken & {"host", "account", "install", "secrets"}:

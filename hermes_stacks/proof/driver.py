@@ -35,6 +35,8 @@ class Session:
         os.environ.pop("HERMES_EXEC_ASK", None)  # nobody is there to approve a command
         tempfile.tempdir = self.scratch
         self.terminal = importlib.import_module("tools.terminal_tool")
+        moved = importlib.util.find_spec("tools.terminal_tool_lifecycle")  # since 0.22
+        self.lifecycle = importlib.import_module(moved.name) if moved else self.terminal
         self.resolved = self.terminal._get_env_config()
         os.environ.update(start["variables"], TERMINAL_DOCKER_ORPHAN_REAPER="false")
         # Without an override, Hermes maps every task to `default`, the client's sandbox.
@@ -66,16 +68,16 @@ class Session:
         return json.loads(tool.execute_code(code, task_id=self.task))
 
     def environment(self) -> dict[str, Any]:
-        made = self.terminal.get_active_env(self.task)
+        made = self.lifecycle.get_active_env(self.task)
         remote = getattr(made, "_sandbox", None)
         identifier = getattr(remote, "object_id", None) or getattr(remote, "sandbox_id", None)
         return {"kind": type(made).__name__, "provider_id": identifier}
 
     def close(self) -> None:
-        made = self.terminal.get_active_env(self.task)
+        made = self.lifecycle.get_active_env(self.task)
         if made and self.discard:
             subprocess.run([*self.discard, self.task], stdin=subprocess.DEVNULL)
-        self.terminal.cleanup_vm(self.task)
+        self.lifecycle.cleanup_vm(self.task)
         shutil.rmtree(self.scratch, ignore_errors=True)
 
 

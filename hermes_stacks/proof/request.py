@@ -13,6 +13,7 @@ class Request:
     owner: str
     values: Tree
     digests: dict[str, str]
+    project: str = "."
     during_up: bool = False
     """The gateway starts only after this proof."""
     live: bool = False
@@ -23,4 +24,4 @@ class Request:
     @classmethod
     def from_project(cls, project: Project, name: str) -> Self:
         file = project.load(name)
-        return cls(name, f"{project.name}/{name}", file.values, dict(file.context.digests))
+        return cls(name, f"{project.name}/{name}", file.values, dict(file.context.digests), str(project.root))

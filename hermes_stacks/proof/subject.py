@@ -25,7 +25,7 @@ class Subject:
 
     @classmethod
     def of(cls, request: Request) -> Self:
-        context = context_of(request.name, request.values, Path.cwd(), request.digests)
+        context = context_of(request.name, request.values, Path(request.project), request.digests)
         site, facts = Site.of(context.stack.host, context.layout, request.owner).resolved()
         record = site.call(claims.record_of, site.policy, site.owner)
         if not (record and record["active"]):

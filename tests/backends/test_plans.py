@@ -71,3 +71,22 @@ def test_exposures_are_stated(load, values, words):
 
 def test_a_closed_stack_claims_no_open_network(load):
     assert "network" not in " ".join(make_plan(load({"backend": "docker", "network": "none"})).exposures)
+
+
+@pytest.mark.parametrize(
+    ("values", "home"),
+    [
+        ({}, "${HOME}/.hermes/profiles/acme"),
+        ({"schema": 1}, "${HOME}/.hermes/profiles/acme"),
+        ({"schema": 2}, "${HOME}/.local/state/hermes-stacks/acme/hermes"),
+    ],
+)
+def test_only_a_new_schema_moves_your_own_hermes_home(load, values, home):
+    assert load({"backend": "local"} | values).layout.home == home
+
+
+@pytest.mark.parametrize(("version", "ours"), [("0.19.0", True), ("0.22.5", True), ("0.22.6", False)])
+def test_bubblewrap_has_upstreams_plugin_from_the_version_that_it_needs(load, version, ours):
+    plan = make_plan(load({"backend": "bubblewrap", **hermes(version)}))
+    [plugin] = [role for role in plan.roles if role.name == "hermes_plugin"]
+    assert ("commit" not in plugin.variables, "entries" not in plan.config["plugins"]) == (ours, ours)

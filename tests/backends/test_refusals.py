@@ -8,6 +8,7 @@ from tests.support.offline import secrets
 SERVER = {"backend": "docker", "host": "admin@gw1", "install": {"pypi": "0.19.0"}}
 SSH = {"backend": "ssh", "ssh": {"target": "admin@worker"}}
 BWRAP = {"backend": "bubblewrap", "install": None}
+OUR_BWRAP = {"backend": "bubblewrap"}
 
 
 def mount(source, **more):
@@ -54,7 +55,8 @@ def mount(source, **more):
         ({"install": {"pypi": "0.22.6"}}, "install.pypi"),
         ({"bubblewrap": {"cpu_time": "1m"}}, "bubblewrap"),
         ({"backend": "local", "network": "none"}, "network"),
-        ({"backend": "bubblewrap"}, "backend"),
+        (OUR_BWRAP | {"install": {"pypi": "0.19.0", "plugin": {"commit": "a" * 40}}}, "install.plugin"),
+        (OUR_BWRAP | mount("/data", target="/var/lib/hermes-stacks/acme/workspace/m"), "mounts[0].target"),
         (BWRAP | {"limits": {"memory": "1GiB"}}, "limits.memory"),
         (BWRAP | {"workspace": {"writable": False}}, "workspace.writable"),
         (BWRAP | {"env": {"GH_TOKEN": "x"}}, "env.GH_TOKEN"),
@@ -85,7 +87,14 @@ def test_refused(load, values, key):
 
 @pytest.mark.parametrize(
     "values",
-    [{}, SSH, BWRAP, mount("/data/models"), {"settings": {"terminal": {"lifetime_seconds": 60}}}],
+    [
+        {},
+        SSH,
+        BWRAP,
+        OUR_BWRAP | mount("/data"),
+        mount("/data/models"),
+        {"settings": {"terminal": {"lifetime_seconds": 60}}},
+    ],
     ids=str,
 )
 def test_their_sound_neighbours_are_accepted(load, values):

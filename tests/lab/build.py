@@ -10,6 +10,8 @@ from tests.lab.apptainer import apptainer_prefix
 from tests.lab.conda import conda_mirror
 from tests.lab.debian import base_image, prepared_image, repository
 from tests.lab.machine import install_tools, unavailable
+from tests.lab.newer_hermes import newer_wheelhouse
+from tests.lab.packages import FORKY_PYTHON
 from tests.lab.registry import registry_files
 from tests.lab.releases import DEFAULT_RELEASE, RELEASES, release_named
 from tests.lab.sandbox import sandbox_archive
@@ -18,9 +20,13 @@ from tests.lab.wheels import own_wheelhouse, wheelhouse
 
 
 def prepare(
-    releases: Collection[str] = (DEFAULT_RELEASE,), *, apptainer: bool = False, vm: bool = False
+    releases: Collection[str] = (DEFAULT_RELEASE,),
+    *,
+    apptainer: bool = False,
+    vm: bool = False,
+    bare: bool = False,
 ) -> None:
-    """Install the missing tools and build the missing images."""
+    """Install the missing tools and build the missing images; with `bare`, only what a bare host needs."""
     if reason := unavailable():
         raise LabError(reason)
     if vm and platform.machine() != "x86_64":
@@ -33,10 +39,12 @@ def prepare(
             # This needs none of the tools, so it goes first.
             jobs = [pool.submit(apptainer_prefix)] if apptainer else []
             install_tools(vm=vm)
-            jobs += [pool.submit(sandbox_archive), pool.submit(own_wheelhouse)]
+            jobs += [pool.submit(wheelhouse), pool.submit(own_wheelhouse)]
             jobs += [pool.submit(part, suite) for part in (base_image, repository) for suite in suites]
-            jobs += [pool.submit(wheelhouse), pool.submit(prepared_image)]
-            jobs += [pool.submit(registry_files)] if set(releases) >= set(RELEASES) else []
+            jobs += [] if bare else [pool.submit(sandbox_archive), pool.submit(prepared_image)]
+            if set(releases) >= set(RELEASES):
+                jobs += [pool.submit(registry_files), pool.submit(newer_wheelhouse)]
+                jobs.append(pool.submit(own_wheelhouse, FORKY_PYTHON))
             jobs += [pool.submit(conda_mirror)] if len(suites) > 1 else []
             if vm:
                 jobs.append(pool.submit(vm_image.vm_image))

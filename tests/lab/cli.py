@@ -22,6 +22,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--hosts", type=int, default=1, metavar="N", help="start lab1 to labN (default: 1; 0 is allowed)")
     add("--release", choices=RELEASES, default=DEFAULT_RELEASE, help="Debian 13, or a Debian stand-in")
+    add("--bare", action="store_true", help="build neither the prepared image nor the sandbox image")
     add("--prepared", action="store_true", help="give these hosts every package and Hermes beforehand")
     add("--apptainer", action="store_true", help="build Apptainer, and give it to these hosts")
     add("--vm", action="store_true", help="build the QEMU image, and make these hosts virtual machines")
@@ -49,14 +50,14 @@ def main() -> int:
             )
             host = hosts.enter_context(starting)
             print(f"lab: `ssh {host.name}` reaches {host.address}", file=sys.stderr)
-        if options.hosts:
+        if options.hosts and not options.bare:
             print(f"lab: a sandbox image is in {sandbox_archive()}", file=sys.stderr)
 
     try:
         if "HERMES_LAB" in os.environ:
             raise LabError("this is already a lab")
         releases = RELEASES if options.all_releases else [options.release]
-        prepare(releases, apptainer=options.apptainer, vm=options.vm)
+        prepare(releases, apptainer=options.apptainer, vm=options.vm, bare=options.bare)
         return run_in_lab(start_hosts, options.command or [os.environ.get("SHELL", "/bin/sh")])
     except (LabError, CommandError) as error:
         print(f"lab: {error}", file=sys.stderr)

@@ -2,6 +2,7 @@
 
 # Hermes runs on this everywhere: it is trixie's Python, and the one that hermes-stacks brings to the others.
 PYTHON = "3.13"
+FORKY_PYTHON = "3.14"
 
 # On every host. A change here rebuilds the base images.
 INSTALLED = (

@@ -16,12 +16,20 @@ def has_pip() -> bool:
     return importlib.util.find_spec("pip") is not None
 
 
-def _download(name: str, *wanted: str) -> Path:
-    options = (f"--python-version={packages.PYTHON}", "--only-binary=:all:", *wanted)
+def download_wheels(name: str, *wanted: str, python: str = packages.PYTHON) -> Path:
+    options = (f"--python-version={python}", "--only-binary=:all:", *wanted)
 
     def build(target: Path) -> None:
-        python = sys.executable if has_pip() else "/usr/bin/python3"
-        run(python, "-m", "pip", "download", "--quiet", "--dest", target, *options)
+        run(
+            sys.executable if has_pip() else "/usr/bin/python3",
+            "-m",
+            "pip",
+            "download",
+            "--quiet",
+            "--dest",
+            target,
+            *options,
+        )
 
     return cached(name, options, build)
 
@@ -29,14 +37,16 @@ def _download(name: str, *wanted: str) -> Path:
 def wheelhouse() -> Path:
     """Hermes and its dependencies, for every host: none needs a glibc newer than bullseye's 2.31."""
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(31, 16, -1))]
-    return _download("wheels", *(f"--platform={tag}_{platform.machine()}" for tag in tags), *packages.WHEELS)
+    return download_wheels(
+        "wheels", *(f"--platform={tag}_{platform.machine()}" for tag in tags), *packages.WHEELS
+    )
 
 
-def own_wheelhouse() -> Path:
+def own_wheelhouse(python: str = packages.PYTHON) -> Path:
     """What hermes-stacks itself needs, for tests that install it on a host."""
     pins = Path(__file__).parents[2] / "requirements/runtime.txt"
-    python = dict.fromkeys(("python_version", "python_full_version"), packages.PYTHON)
+    there = dict.fromkeys(("python_version", "python_full_version"), python)
     # pip would judge the markers by this machine's Python.
     lines = (Requirement(line) for line in pins.read_text().splitlines() if line[:1].isalpha())
-    wanted = [f"{pin.name}{pin.specifier}" for pin in lines if not pin.marker or pin.marker.evaluate(python)]
-    return _download("own-wheels", "--no-deps", *wanted)
+    wanted = [f"{pin.name}{pin.specifier}" for pin in lines if not pin.marker or pin.marker.evaluate(there)]
+    return download_wheels(f"own-wheels-{python}", "--no-deps", *wanted, python=python)

@@ -1,4 +1,4 @@
-"""bubblewrap and local stacks. Hermes's plugin cannot be had here, so bwrap is proven by our own launch."""
+"""bubblewrap and local stacks without `install`: on a host with no Hermes, then with the host's own."""
 
 import pytest
 
@@ -16,16 +16,10 @@ def in_place_of(program, script):
 
 SABOTAGE = [
     Sabotage(
-        "bubblewrap.limits",
-        "a prlimit that sets nothing",
-        **in_place_of("prlimit", 'while [[ $1 == -* ]]; do shift; done; exec "$@"'),
-        finding="address_space",
-    ),
-    Sabotage(
         "bubblewrap.host",
         "a writable host",
         **in_place_of("bwrap", 'exec /usr/bin/bwrap "${@/--ro-bind/--bind}"'),
-        finding="/var/tmp",
+        finding="mounted writable",
     ),
     Sabotage(
         "sandbox.network",
@@ -67,16 +61,17 @@ def test_sabotage_is_caught(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
 
 
-def test_a_hermes_that_appears_on_the_host_is_noticed_and_judged(stack, host):
+def test_a_hermes_that_appears_on_the_host_is_noticed_and_gets_our_plugin(stack, host):
     host.run(f"ln -s {lab_values(host)['install']['existing']} /usr/local/bin/hermes")
     assert stack.drift(expect=3)["drift"] == {"Hermes": "was absent, is 0.19.0"}
-    assert "bubblewrap needs Hermes 0.22.6" in stack.up(expect=1)["error"]
+    assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
 
 
 def test_local_runs_on_the_hosts_own_hermes_and_says_what_it_is(stack, host):
     stack.change(backend="local", network=None, mounts=None, env={"CLIENT": "a b"})
     result = stack.up()
     assert {check["status"] for check in result["checks"]} == {"passed"}
+    assert host.run(f"ls {stack.home}/plugins").stdout == ""
     assert result["exposures"][0].startswith("NO SANDBOX")
     assert "_config_version: 33" in host.run(f"cat {stack.home}/config.yaml").stdout
     assert agent_runs(host, stack, "pwd; printenv CLIENT") == f"{stack.workspace}\na b"

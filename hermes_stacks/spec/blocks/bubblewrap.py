@@ -23,4 +23,4 @@ class Bubblewrap(Section):
     cpu_time: DurationLimit = 1800
     """CPU time of each process, or `unlimited`. Default: 30m."""
     processes: CountLimit = 1024
-    """Processes and threads of each command, or `unlimited`."""
+    """Processes and threads of each sandbox, or `unlimited`."""

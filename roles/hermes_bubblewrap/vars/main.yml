@@ -1,4 +1,8 @@
-__hermes_bubblewrap_recent: bwrap --version | grep -Eq ' (0\.(9|[1-9][0-9])|[1-9])'
 __hermes_bubblewrap_needs:
-  - {name: bubblewrap 0.9 or later, test: "{{ __hermes_bubblewrap_recent }}", Debian: [bubblewrap], RedHat: [bubblewrap]}
+  - name: bubblewrap {{ hermes_bubblewrap_oldest }} or later
+    test: >-
+      version=$(bwrap --version) && printf '%s\n' {{ hermes_bubblewrap_oldest | quote }} "${version##* }" | sort -CV
+    Debian: [bubblewrap]
+    RedHat: [bubblewrap]
+    hint: upgrade the system, or use the docker backend
   - {name: prlimit, test: command -v prlimit, Debian: [util-linux], RedHat: [util-linux]}

@@ -19,3 +19,28 @@ installed_commit() {
         [ "$(tail -n +2 "$plugin/.hermes-stacks")" = "$(contents "$plugin")" ] &&
         head -n 1 "$plugin/.hermes-stacks"
 }
+
+# Usage: place_plugin WRITER, which is given the folder to fill. Needs PLUGINS, NAME, COMMIT and PROTECTED.
+place_plugin() {
+    local staged=$PLUGINS/.$NAME.new
+    if [ -z "$PROTECTED" ]; then
+        mkdir -p "$PLUGINS"
+    elif ! is_ours "$PLUGINS"; then
+        if [ -e "$PLUGINS" ] || [ -L "$PLUGINS" ]; then
+            mv -T "$PLUGINS" "$PLUGINS.before-$(date -u +%Y%m%dT%H%M%SZ)"
+        fi
+        mkdir "$PLUGINS"
+    fi
+    chmod go-w "$PLUGINS"
+
+    rm -rf "$staged"
+    mkdir "$staged"
+    "$1" "$staged"
+    rm -f "$staged/.hermes-stacks"
+    { echo "$COMMIT" && contents "$staged"; } > "$staged/.hermes-stacks"
+    if [ -e "$PLUGINS/$NAME" ] && [ ! -e "$PLUGINS/$NAME/.hermes-stacks" ]; then # the user's own copy
+        mv -T "$PLUGINS/$NAME" "$PLUGINS-$NAME.before-$(date -u +%Y%m%dT%H%M%SZ)"
+    fi
+    rm -rf "${PLUGINS:?}/$NAME"
+    mv "$staged" "$PLUGINS/$NAME"
+}

@@ -1,6 +1,6 @@
 argument_specs:
   main:
-    short_description: One of Hermes's plugins at a pinned commit, in a Hermes home
+    short_description: One of Hermes's plugins at a pinned commit, or one of ours, in a Hermes home
     options:
       hermes_plugin_name:
         description: The plugin, and its folder in the repository.
@@ -9,11 +9,11 @@ argument_specs:
         description: HERMES_HOME.
         required: true
       hermes_plugin_commit:
-        description: The full hash.
-        required: true
+        description: The full hash. Without it, the plugin is the one of that name in this role's files.
+        default: ""
       hermes_plugin_url:
         description: The git repository.
-        required: true
+        default: ""
       hermes_plugin_archive:
         description: A git bundle on the controller, in place of the URL.
         default: ""

@@ -15,8 +15,4 @@
     hermes_builder_separate: "{{ hermes_plugin_protected }}"
     hermes_builder_upload: "{{ hermes_plugin_archive }}"
     hermes_builder_script: "{{ __hermes_plugin_functions }}\n{{ lookup('ansible.builtin.file', 'install-plugin.sh') }}"
-    hermes_builder_variables:
-      URL: "{{ hermes_plugin_url }}"
-      COMMIT: "{{ hermes_plugin_commit }}"
-      PLUGINS: "{{ __hermes_plugin_folder }}"
-      NAME: "{{ hermes_plugin_name }}"
+    hermes_builder_variables: "{{ __hermes_plugin_variables | combine({'URL': hermes_plugin_url}) }}"

@@ -1,0 +1,106 @@
+"""The first process of a bubblewrap sandbox. Arguments: the limits as JSON, and perhaps one command.
+
+Without a command it runs all that Hermes's plugin sends, so that background processes outlive the command
+that started them. Standard input is then a socket. Each message has a command as JSON, and three
+descriptors: the command's input, its output, and a line back to the caller. The line gets the exit status,
+and the command is killed if the caller closes it first.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import resource
+import select
+import signal
+import socket
+import struct
+import sys
+from contextlib import suppress
+
+_PR_SET_DUMPABLE = 4
+_LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF, _LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET = 444, 446, 1
+_LARGEST_REQUEST = 2**20
+_CANNOT_RUN = 126
+
+
+def _confine(limits: dict[str, int]) -> None:
+    libc = ctypes.CDLL(None)
+    # Otherwise a command could take this process over, and keep the sandbox alive after Hermes.
+    libc.prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4)
+    # Abstract sockets, X11's for one, come with the host's network. Before Linux 6.12 the proof warns.
+    rules = struct.pack("QQQ", 0, 0, _LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET)
+    if (ruleset := libc.syscall(_LANDLOCK_CREATE_RULESET, rules, ctypes.c_size_t(len(rules)), 0)) >= 0:
+        libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0)
+        os.close(ruleset)
+    for name, amount in limits.items():
+        resource.setrlimit(getattr(resource, name), (amount, amount))
+
+
+def _answer(line: int, status: int) -> None:
+    with suppress(OSError):
+        os.write(line, str(status).encode())
+    os.close(line)
+
+
+class Server:
+    def __init__(self) -> None:
+        self.requests = socket.socket(fileno=0)
+        self.lines: dict[int, int] = {}
+        """By the process of each running command."""
+
+    def start(self) -> None:
+        request, descriptors, _, _ = socket.recv_fds(self.requests, _LARGEST_REQUEST, 3)
+        if not request:
+            sys.exit(0)  # and the kernel ends all else in the sandbox
+        stdin, output, line = descriptors
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        streams = [(os.POSIX_SPAWN_DUP2, source, n) for n, source in enumerate((stdin, output, output))]
+        command, ignored = json.loads(request), (signal.SIGPIPE, signal.SIGXFSZ)  # by Python
+        try:
+            process = os.posix_spawnp(
+                command[0], command, os.environ, file_actions=streams, setsid=True, setsigdef=ignored
+            )
+            self.lines[process] = line
+        except (OSError, ValueError) as error:
+            with suppress(OSError):
+                os.write(output, f"The sandbox could not start the command: {error}\n".encode())
+            _answer(line, _CANNOT_RUN)
+        os.close(stdin)
+        os.close(output)
+
+    def reap(self) -> None:
+        """Orphans come to the first process too."""
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] in self.lines:
+                    status = os.waitstatus_to_exitcode(ended[1])
+                    _answer(self.lines.pop(ended[0]), 128 - status if status < 0 else status)
+
+    def serve(self) -> None:
+        children, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a first process gets no signal that it does not handle
+        self.requests.send(b"ready")
+        while True:
+            ready = select.select([0, children, *self.lines.values()], [], [])[0]
+            for process in [process for process, line in self.lines.items() if line in ready]:
+                os.close(self.lines.pop(process))
+                with suppress(ProcessLookupError):
+                    os.killpg(process, signal.SIGKILL)
+            if children in ready:
+                os.read(children, 4096)
+                self.reap()
+            if 0 in ready:
+                self.start()
+
+
+if __name__ == "__main__":
+    _confine(json.loads(sys.argv[1]))
+    if sys.argv[2:]:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execvp(sys.argv[2], sys.argv[2:])
+    Server().serve()

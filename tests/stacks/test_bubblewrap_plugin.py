@@ -1,0 +1,184 @@
+"""Our own bubblewrap plugin, through real Hermes: 0.19.0 with a gateway, then 0.22.2, in that order."""
+
+import json
+import shlex
+
+import pytest
+
+from tests.lab import newer_hermes, start_host
+from tests.lab.packages import HERMES_VENV
+from tests.support import Sabotage, lab_values
+from tests.support.agent import API_KEY, MODEL, chat, start_fake_model
+
+pytestmark = pytest.mark.lab
+
+PORT = 8660
+GIVEN, WITHHELD = 'given p #q x"y a\\b $5', "withheld-SeCrEt"
+NOTEBOOK = json.dumps({"cells": [{"cell_type": "markdown", "source": ["in the notebook"]}]})
+CALL_TOOLS = """
+import json, os, sys
+os.environ["TIRITH_ENABLED"] = "false"
+import gateway.run, run_agent, model_tools
+if sys.argv[1] == "False":
+    os.environ.pop("HERMES_EXEC_ASK", None)
+offered = [tool["function"]["name"] for tool in model_tools.get_tool_definitions(quiet_mode=True)]
+answers = [json.loads(model_tools.handle_function_call(*call)) for call in json.load(sys.stdin)]
+print("\\n" + json.dumps([offered, answers]))
+"""
+LISTEN = "import socket, sys, time; s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); time.sleep(9999)"
+
+
+def policy_edit(change):
+    program = f"import json; f='$policy/bubblewrap.json'; p=json.load(open(f)); {change}"
+    return {
+        "do": f"""python3 -c "{program}; json.dump(p, open(f, 'w'))" """,
+        "saves": "$policy/bubblewrap.json",
+    }
+
+
+SABOTAGE = [
+    Sabotage("bubblewrap.limits", "no limits", **policy_edit("p['limits'] = {}"), finding="address_space"),
+    Sabotage(
+        "bubblewrap.hidden", "nothing hidden", **policy_edit("p['hidden'] = []"), finding="/etc/hermes-stacks"
+    ),
+    Sabotage(
+        "bubblewrap.sockets",
+        "the host's /run/dbus",
+        **policy_edit("p['binds'] += [['/run/dbus', '/run/dbus', False]]"),
+        finding="system_bus_socket",
+    ),
+    Sabotage(
+        "sandbox.secrets", "a secret let in", **policy_edit("p['variables'] += ['KEPT']"), finding="KEPT"
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def host():
+    with start_host(
+        prepared=True, lend={newer_hermes.WHEELS_ON_HOST: newer_hermes.newer_wheelhouse()}
+    ) as host:
+        host.run("install -d -m 777 /srv/in /srv/out; echo shown > /srv/in/note")
+        host.run(shlex.join(["systemd-run", "-p", "UMask=0", "python3", "-c", LISTEN, "/srv/service.sock"]))
+        start_fake_model(host)
+        yield host
+
+
+@pytest.fixture(scope="module")
+def stack(shared_project, host):
+    values = lab_values(host, backend="bubblewrap", model=MODEL, gateway={"api": {"port": PORT}})
+    values |= {
+        "mounts": [
+            {"source": "/srv/in", "target": "/models"},
+            {"source": "/srv/out", "target": "/mnt/new/out", "writable": True},
+        ],
+        "env": {"CLIENT": "a b é", "TOKEN": {"secret": "GIVEN"}},
+        "bubblewrap": {"home_allow": [".config/nvim", ".ssh"]},
+        "settings": {"security": {"tirith_enabled": False, "allow_lazy_installs": False}},
+    }
+    return shared_project.stack(
+        "small", values, {"API_SERVER_KEY": API_KEY, "GIVEN": GIVEN, "KEPT": WITHHELD}
+    )
+
+
+def tools(host, stack, *calls, venv=HERMES_VENV, asking=False):
+    """The names of the tools that the model is offered, and the answer to each call, all from one Hermes."""
+    command = shlex.join([f"{stack.policy}/enter", f"{venv}/bin/python", "-c", CALL_TOOLS, str(asking)])
+    return json.loads(host.run(command, user=stack.account, stdin=json.dumps(calls)).stdout.splitlines()[-1])
+
+
+def terminal(command, **more):
+    return "terminal", {"command": command, **more}
+
+
+def test_every_check_passes_through_hermes(stack, host):
+    result = stack.up()
+    checks = {check["id"]: check["status"] for check in result["checks"]}
+    assert set(checks.values()) == {"passed"}
+    assert {"sandbox.backend", "sandbox.tools", "sandbox.secrets", "bubblewrap.sockets"} <= set(checks)
+    assert host.run(f"find {stack.home}/plugins ! -user root").stdout == ""
+    assert stack.drift("--deep")["changes"] == []
+
+
+def test_a_background_process_outlives_its_turn_and_ends_with_hermes(stack, host):
+    assert "No such" not in chat(host, PORT, "echo kept > /var/tmp/note; (setsid sleep 4321 &)")
+    answer = chat(host, PORT, f"pgrep -c -x sleep; pgrep -c -x sshd; cat {stack.home}/.env")
+    assert r"1\n0\n" in answer
+    assert "No such file" in answer
+    host.run(f"systemctl kill -s KILL --kill-whom=main hermes-stacks-{stack.name}")
+    host.run("timeout 20 sh -c 'while pgrep -x sleep; do sleep 0.1; done'")
+
+
+def assert_confined(host, stack, venv):
+    account = f"{stack.data}/account"
+    host.run(
+        f"mkdir -p .config/nvim .config/other .ssh docs; echo '{NOTEBOOK}' > {stack.workspace}/a.ipynb;"
+        f"echo '{NOTEBOOK}' | tee .config/nvim/x .config/other/x .ssh/x docs/x .hidden.ipynb",
+        user=stack.account,
+    )
+    offered, answers = tools(
+        host,
+        stack,
+        terminal("mkdir -p sub; cd sub; export KEPT_BETWEEN=yes; echo scratch > /tmp/inside"),
+        terminal("echo $PWD $KEPT_BETWEEN; cat /var/tmp/note /models/note; exit 3"),
+        terminal('printf "%s|" "$CLIENT" "$TOKEN"; cat /proc/*/environ 2>/dev/null | grep -ac SeCrEt'),
+        terminal("ls ~/.config/nvim/x ~/.config/other/x ~/.ssh/x ~/docs/x 2>/dev/null"),
+        terminal("find /run /srv /var /tmp -exec test -S {} ';' -print 2>/dev/null"),
+        ("read_file", {"path": "/tmp/inside"}),
+        ("write_file", {"path": "/mnt/new/out/large", "content": "é" * 200_000}),
+        ("read_file", {"path": f"{stack.workspace}/a.ipynb"}),
+        ("read_file", {"path": f"{account}/.hidden.ipynb"}),
+        ("execute_code", {"code": "print(open('/tmp/inside').read())"}),
+        terminal("sleep 777 | cat", timeout=1),
+        terminal("sleep 2; echo late > /tmp/late", background=True),
+        terminal("sleep 3; pkill python; cat /tmp/late; pgrep -cf 'sleep 77[7]'"),
+        venv=venv,
+    )
+    _, carried, variables, home, sockets, read, _, shown, hidden, code, slow, _, later = answers
+    assert {"terminal", "read_file", "write_file", "execute_code"} <= set(offered)
+    assert (carried["output"], carried["exit_code"]) == (f"{stack.workspace}/sub yes\nkept\nshown", 3)
+    assert variables["output"] == f"a b é|{GIVEN}|0"
+    assert home["output"].split() == [f"{account}/.config/nvim/x", f"{account}/docs/x"]
+    assert sockets["output"] == ""
+    assert "scratch" in read["content"]
+    assert host.run("cat /srv/out/large; rm /srv/out/large").stdout == "é" * 200_000
+    assert "in the notebook" in shown["content"]
+    assert "in the notebook" not in str(hidden)
+    assert code["output"].strip() == "scratch"
+    assert slow["exit_code"] == 124
+    assert later["output"] == "late\n0"
+
+
+def test_terminal_file_and_code_tools_work_inside(stack, host):
+    assert_confined(host, stack, HERMES_VENV)
+
+
+def test_a_dangerous_command_and_code_wait_for_approval(stack, host):
+    host.run(f"mkdir {stack.workspace}/precious", user=stack.account)
+    code = ("execute_code", {"code": "import os; os.rmdir('precious')"})
+    _, answers = tools(host, stack, terminal(f"rm -rf {stack.workspace}/precious"), code, asking=True)
+    assert ["approval" in str(answer).lower() for answer in answers] == [True, True]
+    host.run(f"test -d {stack.workspace}/precious")
+
+
+@pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
+def test_sabotage_is_caught(stack, host, sabotage):
+    sabotage.assert_caught(stack, host)
+
+
+def test_without_the_plugin_no_command_runs(stack, host):
+    host.run(f"rm -r {stack.home}/plugins/bubblewrap")
+    write = ("write_file", {"path": f"{stack.workspace}/ran", "content": "x"})
+    offered, answers = tools(host, stack, terminal(f"touch {stack.workspace}/ran"), write)
+    assert "terminal" not in offered
+    assert all(answer["error"] for answer in answers)
+    host.run(f"test ! -e {stack.workspace}/ran")
+    assert "plugin bubblewrap" in stack.drift(expect=3)["drift"]
+
+
+def test_the_same_stack_runs_on_a_hermes_with_providers(stack, host):
+    command = newer_hermes.install_newer_hermes(host)
+    stack.change(install={"existing": command, "version": newer_hermes.VERSION}, gateway=None)
+    stack.project.cli("secret", "remove", stack.name, "API_SERVER_KEY")
+    assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
+    assert_confined(host, stack, newer_hermes.VENV)
