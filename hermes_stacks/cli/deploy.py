@@ -10,18 +10,18 @@ from typing import Annotated
 import typer
 
 from hermes_stacks.cli import terminal
+from hermes_stacks.cli.advice import way_around_bubblewrap
 from hermes_stacks.cli.fleet import Job, Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackName, StackNames, Yes
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.cli.sharing import shared_scope_notices
+from hermes_stacks.cli.summary import show_summary
 from hermes_stacks.errors import StackError
-from hermes_stacks.hermes.versions import NEWEST_ON_PYPI, SINCE
 from hermes_stacks.hosts.remote import claims
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.hosts.substrate import ADOPT, DEEP
 from hermes_stacks.project.engine_events import Operation, operate
 from hermes_stacks.project.pulumi_stack import PulumiStack
-from hermes_stacks.proof.results import Result
 
 _SIGNS = {"create": "+", "delete": "-"}
 
@@ -114,28 +114,8 @@ def drift(
 
 def _show_result(outcome: Outcome, selection: Selection) -> None:
     _show_notices(outcome)
-    if len(selection.names) > 1:
-        return
-    name, details, context = outcome.stack, outcome.details, selection.file(outcome.stack).context
-    checks = [Result(**check) for check in details["checks"]]
-    print(f"{name} is up ({outcome.summary}).\n")
-    terminal.print_checks(checks)
-    terminal.print_list("Not covered:", details["exposures"])
-    become = f"sudo -u {context.layout.account} " if context.layout.account else ""
-    steps = [
-        f"{reason}: install it, then run `up` again."
-        for reason in {c.detail for c in checks if c.status == "not checked" and "not installed" in c.detail}
-    ]
-    if steps and context.stack.backend == "bubblewrap":
-        steps.append(
-            f"bubblewrap needs Hermes {SINCE['bubblewrap']} or later, and its plugin. "
-            f"For PyPI's {NEWEST_ON_PYPI}, use `backend: docker`."
-        )
-    if not context.stack.model:
-        steps.append(f"Add `hermes:model` to stacks/Pulumi.{name}.yaml, and its key with `secret set`.")
-    steps.append(f"Chat on {context.stack.host}: {become}{details['launcher']} hermes")
-    steps.append(f"Prove it again: hermes-stacks verify {name}")
-    terminal.print_list("Next:", steps)
+    if len(selection.names) == 1:
+        show_summary(outcome, selection.project, selection.file(outcome.stack).context)
 
 
 def up(
@@ -165,9 +145,9 @@ def up(
         terminal.confirm("Go on?")
 
     def job(name: str, progress: Progress) -> Outcome:
-        selection.file(name)
         arguments = ["up", "--yes", "--skip-preview", f"--refresh={str(refresh).lower()}"]
-        operation = _operate(selection.engine(name), arguments, progress, {ADOPT: "1"} if adopt else {})
+        with way_around_bubblewrap(selection.project, selection.file(name).context):
+            operation = _operate(selection.engine(name), arguments, progress, {ADOPT: "1"} if adopt else {})
         operation.notices += shared_scope_notices(selection, name, operation.outputs)
         return Outcome(
             name, "ok", _count(operation, "changed"), details=operation.outputs | _details(operation)

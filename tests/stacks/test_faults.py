@@ -121,7 +121,7 @@ def test_an_interrupted_up_converges(project, host, words, number):
     finished = project.cli(
         *(["recover", "--up"] if number == signal.SIGKILL else ["up"]), stack.name, "--yes"
     )
-    assert "passed       sandbox.home" in finished.stdout
+    assert "checks passed" in finished.stdout
 
 
 def test_a_cut_connection_is_named_and_destroy_cleans_up_after_it(project, host):

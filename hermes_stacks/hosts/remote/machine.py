@@ -79,15 +79,15 @@ def facts() -> dict[str, Any]:
     }
 
 
-def _succeeds(command: list[str]) -> bool:
+def succeeds(command: list[str]) -> bool:
     if not shutil.which(command[0]):
         return False
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
 
 
 def needs_root(probes: list[list[str]]) -> bool:
-    return not why_unsupported() and not all(map(_succeeds, probes))
+    return not why_unsupported() and not all(map(succeeds, probes))
 
 
 def gets_root(probes: list[list[str]]) -> bool:
-    return needs_root(probes) and (os.getuid() == 0 or _succeeds(["sudo", "-n", "true"]))
+    return needs_root(probes) and (os.getuid() == 0 or succeeds(["sudo", "-n", "true"]))

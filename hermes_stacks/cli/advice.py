@@ -1,0 +1,69 @@
+"""What to do next, as commands that work when they are pasted."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hermes_stacks.backends.base import Context
+from hermes_stacks.backends.bubblewrap import PROBE
+from hermes_stacks.errors import StackError
+from hermes_stacks.hermes.versions import NEWEST_ON_PYPI
+from hermes_stacks.hosts.remote.machine import succeeds
+from hermes_stacks.project.project import Project
+
+
+def command(project: Project, *arguments: str) -> str:
+    """Neither a checkout's command nor that of an inactive virtual environment is on PATH."""
+    program = "hermes-stacks"
+    if not shutil.which(program):
+        checkout = project.root / program
+        program = os.path.join(".", os.path.relpath(checkout)) if checkout.is_file() else sys.argv[0]
+    return shlex.join([program, *arguments])
+
+
+def _adding(project: Project, name: str, what: str, line: str, *commands: str) -> str:
+    file = os.path.relpath(project.stack_path(name))
+    commands = (*commands, command(project, "up", name, "--yes"))
+    steps = [f"To {what}, add this line under `config:` in {file}:", f"  {line}", "Then run:"]
+    return "\n".join([*steps, *(f"  {each}" for each in commands)])
+
+
+def adding_a_model(project: Project, name: str) -> str:
+    line = "hermes:model: {provider: openrouter, name: anthropic/claude-sonnet-5}"
+    secret = command(project, "secret", "set", name, "OPENROUTER_API_KEY")
+    return _adding(project, name, "choose a model", line, secret)
+
+
+def adding_hermes(project: Project, name: str) -> str:
+    return _adding(project, name, "install Hermes", f'hermes:install: {{pypi: "{NEWEST_ON_PYPI}"}}')
+
+
+def _without_bubblewrap(project: Project) -> str:
+    if succeeds(["docker", "info"]):
+        example, lead = "desktop", "This machine's Docker can be the sandbox. Run:"
+    else:
+        example = "unsandboxed"
+        lead = (
+            "No Docker answers here either; start one and run this again to use it. "
+            "On a machine that you can throw away, such as a container, Hermes can run with NO SANDBOX:"
+        )
+    new = (
+        [] if project.stack_path(example).exists() else [command(project, "new", example, "--from", example)]
+    )
+    return f"{lead}\n  {' && '.join([*new, command(project, 'up', example, '--yes')])}"
+
+
+@contextmanager
+def way_around_bubblewrap(project: Project, context: Context) -> Iterator[None]:
+    """Adds another way to the error of an `up` on a machine where bubblewrap cannot work."""
+    stack = context.stack
+    try:
+        yield
+    except StackError as error:
+        here = stack.backend == "bubblewrap" and stack.host.is_local and not stack.dedicated
+        if here and ("bubblewrap" in str(error) or "bwrap" in str(error)) and not succeeds(list(PROBE)):
+            raise StackError(f"{error}\n{_without_bubblewrap(project)}") from None
+        raise

@@ -1,0 +1,40 @@
+"""What `up` says of the one stack that it brought up."""
+
+from textwrap import indent
+
+from hermes_stacks.backends.base import Context
+from hermes_stacks.cli import advice, terminal
+from hermes_stacks.cli.fleet import Outcome
+from hermes_stacks.project.project import Project
+from hermes_stacks.proof.results import Result
+
+
+def _tally(outcome: Outcome, unchecked: list[Result]) -> str:
+    total = len(outcome.details["checks"])
+    passed = f"{total - len(unchecked)} of {total} checks" if unchecked else f"All {total} checks"
+    proven_now = any(change["resource"].startswith("Proof ") for change in outcome.details["changes"])
+    return f"{passed} passed{'' if proven_now else ' when it last changed'}"
+
+
+def show_summary(outcome: Outcome, project: Project, context: Context) -> None:
+    name, details, stack = outcome.stack, outcome.details, context.stack
+    unchecked = [Result(**check) for check in details["checks"] if check["status"] != "passed"]
+    print(f"{name} is up on {stack.host} ({outcome.summary}). {_tally(outcome, unchecked)}.\n")
+    rows = [
+        *([["Hermes", stack.install.release]] if stack.install else []),
+        ["Backend", stack.backend],
+        ["Workspace", details["workspace"]],
+        ["Hermes home", details["home"]],
+    ]
+    terminal.print_table(["", ""], rows)
+    if unchecked:
+        print()
+        terminal.print_checks(unchecked)
+    terminal.print_list("Not covered:", details["exposures"])
+    lacks_hermes = any(check.detail.startswith("Hermes is not installed") for check in unchecked)
+    steps = [advice.adding_hermes(project, name)] if lacks_hermes else []
+    steps += [] if stack.model else [advice.adding_a_model(project, name)]
+    steps.append(f"To talk to the agent, run:\n  {advice.command(project, 'chat', name)}")
+    print("\nNext:")
+    for number, step in enumerate(steps, 1):
+        print(f"  {number}. {indent(step, '     ').lstrip()}")
