@@ -1,5 +1,5 @@
-# Debian 13 split the client off.
-__hermes_docker_split: "{{ ansible_facts.distribution == 'Debian' and ansible_facts.distribution_major_version | int >= 13 }}"
+# Debian 13 split the client off. Testing has no number.
+__hermes_docker_split: "{{ ansible_facts.distribution == 'Debian' and ansible_facts.distribution_major_version not in ['11', '12'] }}"
 __hermes_docker_needs:
   - name: Docker
     test: command -v dockerd && command -v docker

@@ -10,11 +10,12 @@
     - {path: "{{ __hermes_docker_rootless_link | dirname }}", owner: root, mode: "0755"}
     - {path: "{{ __hermes_docker_rootless_programs }}", owner: root, mode: "0755"}
 
-- name: Let containers start where processes are hidden
+- name: Write the daemon's helpers
   ansible.builtin.copy:
-    src: busctl
-    dest: "{{ __hermes_docker_rootless_programs }}/busctl"
+    src: "{{ item }}"
+    dest: "{{ __hermes_docker_rootless_programs }}/{{ item }}"
     mode: "0755"
+  loop: [busctl, start-dockerd]
 
 - name: Write the daemon's configuration
   ansible.builtin.copy:
@@ -22,7 +23,7 @@
     dest: "{{ __hermes_docker_rootless_config_file }}"
     group: "{{ hermes_docker_rootless_account }}"
     mode: "0640"
-    validate: dockerd --validate --config-file %s
+    validate: sh -c '! dockerd --help | grep -q -e --validate || dockerd --validate --config-file "$0"' %s  # from Docker 23
   register: __hermes_docker_rootless_configured
 
 - name: Write the daemon's unit

@@ -30,5 +30,6 @@
         - path: "{{ __hermes_docker_rootless_unit_file }}"
         - path: "{{ __hermes_docker_rootless_link }}"
         - path: "{{ __hermes_docker_rootless_programs }}/busctl"
+        - path: "{{ __hermes_docker_rootless_programs }}/start-dockerd"
         - name: "unit {{ __hermes_docker_rootless_unit }}"
           argv: "{{ __hermes_docker_rootless_systemctl + ['is-active', __hermes_docker_rootless_unit] }}"

@@ -1,7 +1,6 @@
-__hermes_docker_rootless_path: /usr/bin:/usr/sbin:/bin:/sbin:/usr/share/docker.io/contrib
 __hermes_docker_rootless_needs:
-  - name: Docker's rootless mode
-    test: "PATH={{ __hermes_docker_rootless_path }}; command -v rootlesskit && command -v dockerd-rootless.sh"
+  - name: rootlesskit
+    test: PATH=/usr/bin:/usr/sbin:/bin:/sbin; command -v rootlesskit
     Debian: [rootlesskit]
     Fedora: [moby-engine-rootless-extras]
     hint: docker-ce-rootless-extras from Docker's own repository

@@ -18,7 +18,7 @@
     content: "{{ item.content | to_nice_json }}\n"
     dest: "{{ item.path }}"
     mode: "0644"
-    validate: dockerd --validate --config-file %s
+    validate: sh -c '! dockerd --help | grep -q -e --validate || dockerd --validate --config-file "$0"' %s  # from Docker 23
   loop:
     - {path: "{{ __hermes_docker_system_record }}", content: "{{ __hermes_docker_system_ours | combine(hermes_docker_system_config) }}"}
     - {path: "{{ __hermes_docker_system_file }}", content: "{{ __hermes_docker_system_wanted }}"}
