@@ -14,3 +14,7 @@ argument_specs:
         type: list
         elements: str
         default: []
+      hermes_packages_lock_seconds:
+        description: How long to wait for another program that is using apt.
+        type: int
+        default: 1800

@@ -21,15 +21,31 @@
       failed_when: false
       check_mode: false
 
+    - name: Wait for apt
+      ansible.builtin.include_tasks: wait.yml
+      when: ansible_facts.pkg_mgr == 'apt' and not ansible_check_mode
+
     - name: Install with apt {{ __hermes_packages_names | join(', ') }}
       ansible.builtin.apt:
         name: "{{ __hermes_packages_names }}"
         state: latest  # noqa: package-latest (one that is present but failed its test is too old)
         install_recommends: false
         update_cache: true
-        lock_timeout: 60
+        fail_on_autoremove: true  # a package of ours never displaces the administrator's, such as Docker CE's
+        lock_timeout: "{{ hermes_packages_lock_seconds }}"
         policy_rc_d: "{{ 101 if hermes_packages_unwanted_units else omit }}"
+      register: __hermes_packages_apt
+      failed_when: __hermes_packages_apt is failed and not __hermes_packages_conflict
       when: ansible_facts.pkg_mgr == 'apt'
+
+    - name: Keep the packages that are there
+      ansible.builtin.fail:
+        msg: |-
+          installing {{ __hermes_packages_names | join(', ') }} would remove {{ __hermes_packages_displaced }}, so nothing was installed. Add these yourself, then run `up` again:
+          {% for need in __hermes_packages_choices %}
+            - {{ need.name }}: {{ need.hint | default(need.packages | join(' ')) }}
+          {% endfor %}
+      when: __hermes_packages_conflict
 
     - name: Install {{ __hermes_packages_names | join(', ') }}
       ansible.builtin.package:
@@ -43,3 +59,15 @@
       loop: "{{ __hermes_packages_units.results | selectattr('rc', 'ne', 0) }}"
       register: __hermes_packages_off
       failed_when: __hermes_packages_off is failed and 'Could not find' not in __hermes_packages_off.msg
+
+- name: Look again
+  ansible.builtin.import_tasks: test.yml
+
+- name: List what the packages did not bring
+  ansible.builtin.fail:
+    msg: |-
+      these are still missing after their packages were installed. Add them, then run `up` again:
+      {% for need in __hermes_packages_choices %}
+        - {{ need.name }} (not in {{ need.packages | join(', ') }}): {{ need.hint | default('`' ~ need.test ~ '` must succeed') }}
+      {% endfor %}
+  when: __hermes_packages_missing | length > 0 and not ansible_check_mode

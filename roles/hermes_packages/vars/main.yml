@@ -7,3 +7,12 @@ __hermes_packages_choices: >-
   {%- endfor -%}
   {{ chosen }}
 __hermes_packages_names: "{{ __hermes_packages_choices | map(attribute='packages') | flatten | unique }}"
+__hermes_packages_lock_holder:
+  - sh
+  - -c
+  - >-
+    lslocks --noheadings --raw --output COMMAND,PID,PATH |
+    awk '$3 ~ "^/var/(lib|cache)/(apt|dpkg)/" { print $1 " (process " $2 ")"; exit }'
+__hermes_packages_conflict: "{{ 'remove is disabled' in __hermes_packages_apt.stderr | default('') }}"
+__hermes_packages_displaced: >-
+  {{ __hermes_packages_apt.stdout | regex_findall('REMOVED:((?:\n .*)+)') | join | split | join(', ') or 'other packages' }}
