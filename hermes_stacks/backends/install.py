@@ -17,6 +17,11 @@ from hermes_stacks.spec.install import GitSource, Install
 from hermes_stacks.trees import Tree
 
 _HAS_INSTALLER_NEEDS = "command -v git && command -v curl && /sbin/ldconfig -p | grep -q libatomic"
+# As hermes_pypi looks. Any of these can run Hermes, or can install our own Python, without root.
+_HAS_PYTHON = (
+    "for python in /usr/bin/python3 python3.13 python3.12 python3.11 python3; do "
+    "$python -I -c 'import ensurepip, sys; assert sys.version_info >= (3, 9)' && exit; done"
+)
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,13 @@ def _hermes(context: Context, install: Install, extras: list[str]) -> Installati
     if install.existing:
         return Installation(layout.expand(install.existing), [])
     prefix = f"{layout.software}/hermes/{'+'.join([install.commit or install.release, *extras])}"
-    variables: Tree = {"extras": extras, "prefix": prefix}
+    variables: Tree = {"extras": extras, "prefix": prefix, "shared": bool(layout.account)}
     if install.commit:
-        variables |= {"url": REPOSITORY, "shared": bool(layout.account)}
+        variables |= {"url": REPOSITORY}
         role = _git_role("hermes_source", install, variables, _HAS_INSTALLER_NEEDS)
         return Installation(f"{prefix}/hermes-agent/.hermes/bin/hermes", [role])
     variables |= {"version": install.release}
-    role = Role("hermes_pypi", variables, needs_root_unless=("python3", "-c", "import ensurepip"))
+    role = Role("hermes_pypi", variables, needs_root_unless=("sh", "-c", _HAS_PYTHON))
     return Installation(f"{prefix}/bin/hermes", [role])
 
 

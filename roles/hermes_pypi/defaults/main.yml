@@ -1,1 +1,2 @@
 hermes_pypi_extras: []
+hermes_pypi_shared: false

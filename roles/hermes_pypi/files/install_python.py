@@ -56,7 +56,7 @@ async def download(path: str, digest: str, folder: Path) -> Path:
 def record(package: Path) -> rattler.RepoDataRecord:
     name, version, build = package.stem.rsplit("-", 2)
     described = rattler.PackageRecord(name, version, build, 0, package.parent.name)
-    return rattler.RepoDataRecord(described, package.name, package.as_uri(), "conda-forge")
+    return rattler.RepoDataRecord(described, package.name, package.as_uri(), package.parents[1].as_uri())
 
 
 async def install(prefix: Path, pins: str) -> None:

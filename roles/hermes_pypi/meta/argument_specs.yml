@@ -13,3 +13,7 @@ argument_specs:
         type: list
         elements: str
         default: []
+      hermes_pypi_shared:
+        description: Whether other accounts run it, so that only the system's folders are searched for a Python.
+        type: bool
+        default: false

@@ -4,12 +4,22 @@
   vars:
     hermes_packages_needs: "{{ __hermes_pypi_needs }}"
 
-- name: Choose a Python
+- name: List the host's Pythons
   ansible.builtin.command:
-    argv: [sh, -c, "{{ __hermes_pypi_find_python }}"]
-  register: __hermes_pypi_python
+    argv: [sh, -c, "{{ __hermes_pypi_list_pythons }}"]
+  register: __hermes_pypi_pythons
   changed_when: false
+  failed_when: __hermes_pypi_pythons.rc != 0 and not ansible_check_mode
   check_mode: false
+
+- name: Remove an unfinished installation
+  ansible.builtin.file:
+    path: "{{ hermes_pypi_prefix }}"
+    state: absent
+
+- name: Bring a Python of our own
+  ansible.builtin.include_tasks: python.yml
+  when: __hermes_pypi_suitable | length == 0 and not ansible_check_mode
 
 # Not the pip module, which needs packages of its own on the host. Wheels only: a build would run its code.
 - name: Install Hermes {{ hermes_pypi_version }}
@@ -17,9 +27,8 @@
     cmd: |
       set -e
       umask 022
-      {{ __hermes_pypi_python.stdout | quote }} -m venv --clear {{ hermes_pypi_prefix | quote }}
-      {{ (hermes_pypi_prefix ~ '/bin/python') | quote }} -m pip install --quiet --no-cache-dir \
-        --disable-pip-version-check --only-binary=:all: {{ __hermes_pypi_requirement | quote }}
+      {{ __hermes_pypi_python | quote }} -m venv {{ hermes_pypi_prefix | quote }} >&2
+      {{ (hermes_pypi_prefix ~ '/bin/python') | quote }} {{ __hermes_pypi_pip }} {{ __hermes_pypi_requirement | quote }}
   changed_when: true
 
 - name: Mark the installation as whole

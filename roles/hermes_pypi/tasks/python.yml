@@ -1,0 +1,26 @@
+- name: Install Python 3.13 for Hermes
+  ansible.builtin.shell:
+    cmd: |
+      set -e
+      umask 022
+      python={{ __hermes_pypi_own_python | quote }}
+      installer={{ (hermes_pypi_prefix ~ '/.installer') | quote }}
+      trap 'rm -rf "$installer"' EXIT
+      {{ __hermes_pypi_pythons.stdout_lines[0].split(' ', 1)[1] | quote }} -m venv "$installer" >&2
+      "$installer/bin/python" {{ __hermes_pypi_pip }} {{ __hermes_pypi_installer }} </dev/null
+      "$installer/bin/python" -I -c {{ lookup('ansible.builtin.file', 'install_python.py') | quote }} "$python"
+      chmod -R go=rX "$python"
+    stdin: "{{ lookup('ansible.builtin.file', 'python-pins.txt') }}"
+  register: __hermes_pypi_brought
+  changed_when: true
+  failed_when: false
+
+- name: Say why there is no Python for Hermes
+  ansible.builtin.fail:
+    msg: |-
+      Hermes needs Python 3.11 to 3.13, and this host has {{ __hermes_pypi_versions | join(' and ') }}. Installing 3.13 failed:
+      {{ __hermes_pypi_brought.stderr_lines[-6:] | join(' ') }}
+      Put that right, or install one of those Pythons with its venv module, and run `up` again.
+  vars:
+    __hermes_pypi_versions: "{{ __hermes_pypi_pythons.stdout_lines | map('split') | map('first') | unique }}"
+  when: __hermes_pypi_brought.rc != 0
