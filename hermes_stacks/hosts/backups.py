@@ -44,14 +44,15 @@ def _download(site: Site, command: Sequence[str], file: IO[bytes]) -> bool:
         file.truncate()
         process = connection.spawn(site.host, command)
         process.stdin.close()
-        with ThreadPoolExecutor(1) as reader:
+        with ThreadPoolExecutor(1) as reader, process.stdout:  # closed first, which ends tar after Ctrl-C
             complaint = reader.submit(process.stderr.read)
             shutil.copyfileobj(process.stdout, file)
         reason = complaint.result().decode(errors="replace").strip()
-        if (status := process.wait()) == 0:
+        status = connection.completed(site.host, connection.Result(process.wait(), "", reason)).status
+        if status == 0:
             return True
-        if status != _CHANGED_WHILE_READ or not reason.startswith("tar: "):
-            raise StackError(f"The backup failed on {site.host}: {reason or 'the connection was lost'}")
+        if status != _CHANGED_WHILE_READ or not reason.rpartition("\n")[2].startswith("tar: "):
+            raise StackError(f"The backup failed on {site.host}: {reason or 'it gave no reason'}")
     return False
 
 
@@ -132,7 +133,7 @@ def restore(places: Mapping[str, Place], path: Path) -> Iterator[str]:
             process = connection.spawn(place.site.host, place.script("unpack", place.folder))
             with suppress(OSError):  # a command that ended early explains itself on stderr
                 shutil.copyfileobj(_member(archive, f"{part}.tar.gz"), process.stdin)
-            result = connection.finish(process)
+            result = connection.completed(place.site.host, connection.finish(process))
             if result.status:
                 raise StackError(f"The {part} was not restored on {place.site.host}: {result.stderr.strip()}")
             yield from filter(None, [result.stdout.strip()])

@@ -1,16 +1,24 @@
-"""One connection to each host per process, this machine included."""
+"""Runs commands on a host, this machine included."""
 
+import shlex
 import subprocess
-import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import IO, Protocol, cast
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.environment import child_environment
+from hermes_stacks.hosts.shared_ssh import NO_ROOM, ssh_options
 from hermes_stacks.spec.host import Host
+
+_SSH_FAILED = 255
+_MARK = "hermes-stacks-mark"
+# The first marks end what the login printed. The last tells a command's own 255 from that of ssh.
+_MARKED = (
+    f'echo {_MARK}; echo {_MARK} >&2; "$@"; s=$?; [ $s != {_SSH_FAILED} ] || printf {_MARK} >&2; exit $s'
+)
 
 
 class Process(Protocol):
@@ -21,25 +29,6 @@ class Process(Protocol):
     def wait(self) -> int: ...
 
 
-class _Transport(Protocol):
-    @property
-    def is_open(self) -> bool: ...
-
-    def spawn(self, command: Sequence[str]) -> Process: ...
-
-
-class _LocalTransport:
-    is_open = True
-
-    def spawn(self, command: Sequence[str]) -> Process:
-        pipe = subprocess.PIPE
-        # `env` reports a missing program as a shell on a remote host would.
-        process = subprocess.Popen(
-            ["env", *command], stdin=pipe, stdout=pipe, stderr=pipe, env=child_environment()
-        )
-        return cast(Process, process)
-
-
 @dataclass(frozen=True)
 class Result:
     status: int
@@ -47,51 +36,92 @@ class Result:
     stderr: str
 
 
-_transports: dict[Host, _Transport] = {}
-_connecting: dict[Host, threading.Lock] = {}
-
-
-def _transport(host: Host) -> _Transport:
-    if host.is_local:
-        return _LocalTransport()
-    from hermes_stacks.hosts.ssh_transport import SshTransport  # Paramiko is slow to import
-
-    with _connecting.setdefault(host, threading.Lock()):
-        if host not in _transports or not _transports[host].is_open:
-            _transports[host] = SshTransport(host)
-        return _transports[host]
-
-
 def lost_connection(host: Host) -> StackError:
     return StackError(f"The connection to {host} was lost. Run the command again when it is back.")
 
 
+def _start(command: Sequence[str], process_group: int | None = None) -> Process:
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=pipe, env=child_environment(), process_group=process_group
+    )
+    return cast(Process, process)
+
+
+def _ssh(host: Host, options: Sequence[str], command: Sequence[str]) -> list[str]:
+    # With SSH_CLIENT, each bash that Hermes starts would read .bashrc again, and print what that prints.
+    return ["ssh", *options, "--", host.address, f"exec env -u SSH_CLIENT {shlex.join(command)}"]
+
+
+def _skip_to_mark(stream: IO[bytes]) -> bytes | None:
+    """If no mark comes, returns all that came instead."""
+    skipped = b""
+    for line in stream:
+        if line.endswith(f"{_MARK}\n".encode()):
+            return None
+        skipped += line
+    return skipped
+
+
 def spawn(host: Host, command: Sequence[str]) -> Process:
-    try:
-        return _transport(host).spawn(command)
-    except ConnectionError:
-        raise lost_connection(host) from None
+    """Its output is the command's alone, whatever the login prints."""
+    if host.is_local:
+        return _start(["env", *command])  # `env` reports a missing program as a shell does
+    for options in ssh_options(host):
+        # In a group of its own, so that one Ctrl-C lets a step finish. It ends when its pipes close.
+        process = _start(_ssh(host, options, ["sh", "-c", _MARKED, "sh", *command]), process_group=0)
+        instead = _skip_to_mark(process.stdout)
+        if instead is None and _skip_to_mark(process.stderr) is None:
+            return process
+        if NO_ROOM not in (result := finish(process)).stderr:
+            break
+    if result.status == _SSH_FAILED:
+        raise lost_connection(host)
+    said = f"{(instead or b'').decode(errors='replace')} {result.stderr}".strip()[-400:]
+    raise StackError(f"The login to {host} runs no commands. Check `user`. It said: {said or 'nothing'}")
 
 
-def finish(process: Process, stdin: bytes = b"") -> Result:
+def finish(process: Process, stdin: bytes = b"", *, hold_stdin: bool = False) -> Result:
+    """With `hold_stdin`, the end of its input tells the command that we are gone."""
     with ThreadPoolExecutor(2) as readers:
         outputs = [readers.submit(stream.read) for stream in (process.stdout, process.stderr)]
-        with suppress(OSError, EOFError):  # a command that ended early explains itself on stderr
-            try:
-                process.stdin.write(stdin)
-            finally:
-                process.stdin.close()
+        with suppress(OSError), closing(process.stdin):  # a command that ended early explains itself
+            process.stdin.write(stdin)
+            if hold_stdin:
+                process.stdin.flush()
+                wait(outputs)
         stdout, stderr = (output.result().decode(errors="replace") for output in outputs)
     return Result(process.wait(), stdout, stderr)
 
 
-def finish_on(host: Host, process: Process, stdin: bytes = b"") -> Result:
-    """Raises if the connection ended before the process did."""
-    result = finish(process, stdin)
-    if result.status == -1 and not host.is_local:
+def completed(host: Host, result: Result) -> Result:
+    """Raises if the connection ended before the command did."""
+    if host.is_local or 0 <= result.status < _SSH_FAILED:
+        return result
+    if _MARK not in result.stderr:
         raise lost_connection(host)
-    return result
+    return Result(result.status, result.stdout, result.stderr.replace(_MARK, ""))
 
 
-def run(host: Host, command: Sequence[str], stdin: bytes = b"") -> Result:
-    return finish_on(host, spawn(host, command), stdin)
+def run(host: Host, command: Sequence[str], stdin: bytes = b"", *, hold_stdin: bool = False) -> Result:
+    return completed(host, finish(spawn(host, command), stdin, hold_stdin=hold_stdin))
+
+
+def attach(host: Host, command: Sequence[str]) -> int:
+    """Runs a command on our terminal, and returns its exit code."""
+    if host.is_local:
+        status = subprocess.call(["env", *command], env=child_environment(terminal=True))
+        return status if status >= 0 else 128 - status
+    for options in ssh_options(host):
+        done = subprocess.run(
+            _ssh(host, [*options, "-tt", "-e", "none"], command),
+            stderr=subprocess.PIPE,  # only that of ssh itself
+            env=child_environment(terminal=True),
+        )
+        if NO_ROOM.encode() not in done.stderr:
+            break
+    if b"PTY allocation request failed" in done.stderr:
+        raise StackError(f"{host} gives the login no terminal. Allow it there with PermitTTY, or use -q.")
+    if done.returncode == _SSH_FAILED:
+        raise lost_connection(host)
+    return done.returncode

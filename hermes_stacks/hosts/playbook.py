@@ -7,12 +7,12 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.environment import child_environment
-from hermes_stacks.hosts.openssh import STRICT, route_to, trusted_keys
+from hermes_stacks.hosts.openssh import route_to
+from hermes_stacks.hosts.shared_ssh import NO_ROOM, ssh_options
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.spec.host import Host
 from hermes_stacks.trees import Tree, map_scalars
@@ -42,21 +42,16 @@ def _unsafe(value: Any) -> Any:
     return map_scalars(value, lambda item: {"__ansible_unsafe": item} if isinstance(item, str) else item)
 
 
-def _connection(host: Host, *, via_sudo: bool) -> tuple[Tree, str]:
-    """Inventory variables, and the known_hosts file that they rely on."""
+def _inventory(host: Host, *, via_sudo: bool) -> Tree:
+    """Mitogen leaves sudo out only where it is told that the login is the wanted user already."""
     if host.is_local:
-        # Mitogen leaves sudo out only where it is told that the login is the wanted user already.
         login = "root" if via_sudo or os.getuid() == 0 else getpass.getuser()
-        return {"ansible_connection": "local", "ansible_user": login}, ""
-    route = route_to(host)
-    variables: Tree = {"ansible_host": host.address, "ansible_user": route.user, "ansible_port": route.port}
-    if host.key_file:
-        variables["ansible_ssh_private_key_file"] = str(Path(host.key_file).expanduser().resolve())
-    return variables, "".join(f"stack-host {key}\n" for key in trusted_keys(host, route))
+        return {"ansible_connection": "local", "ansible_user": login}
+    return {"ansible_host": host.address, "ansible_user": route_to(host).user}
 
 
 def _request(site: Site, steps: Sequence[Step], python: str, *, root: bool, via_sudo: bool) -> Tree:
-    inventory, known_hosts = _connection(site.host, via_sudo=via_sudo)
+    inventory = _inventory(site.host, via_sudo=via_sudo)
     variables = {
         "hermes_stacks_root": root,
         "hermes_stacks_owner": site.owner,
@@ -88,16 +83,11 @@ def _request(site: Site, steps: Sequence[Step], python: str, *, root: bool, via_
         "play": play,
         "variables": _unsafe(variables),
         "inventory": inventory | {"ansible_python_interpreter": python, "mitogen_ssh_compression": False},
-        "known_hosts": known_hosts,
-        "ssh_options": list(STRICT),
     }
 
 
-def run_steps(
-    site: Site, steps: Sequence[Step], python: str, progress: Progress, *, root: bool, check: bool = False
-) -> Outcome:
-    # Ansible leaves the terminal, and with it sudo's ticket, so here it is started as root.
-    via_sudo = root and site.host.is_local and os.getuid() != 0
+def _play(request: Tree, progress: Progress, *, via_sudo: bool) -> Outcome | str:
+    """The outcome, or why there is none."""
     command = [sys.executable, "-B", "-m", "hermes_stacks.hosts.runner"]
     child = subprocess.Popen(
         ["sudo", "-n", "-H", "--", *command] if via_sudo else command,
@@ -110,7 +100,6 @@ def run_steps(
     )
     assert child.stdin
     assert child.stdout
-    request = _request(site, steps, python, root=root, via_sudo=via_sudo) | {"check": check}
     changed, failure = [], "Ansible ended without a result"
     end: Tree = {}
     with child:  # the child cancels when its stdin closes, which also happens if we are killed
@@ -126,5 +115,20 @@ def run_steps(
             failure = event.get("failure", failure)
             end = event if "status" in event else end
     if end.get("status") != "successful":
-        raise StackError(f"On {site.host}: {failure}")
+        return failure
     return Outcome(end["stats"].get("hermes_owned", []), end["stats"].get("hermes_shared", {}), changed)
+
+
+def run_steps(
+    site: Site, steps: Sequence[Step], python: str, progress: Progress, *, root: bool, check: bool = False
+) -> Outcome:
+    # Ansible leaves the terminal, and with it sudo's ticket, so here it is started as root.
+    via_sudo = root and site.host.is_local and os.getuid() != 0
+    request = _request(site, steps, python, root=root, via_sudo=via_sudo) | {"check": check}
+    for options in [[]] if site.host.is_local else ssh_options(site.host):
+        outcome = _play(request | {"ssh_options": options}, progress, via_sudo=via_sudo)
+        if isinstance(outcome, Outcome):
+            return outcome
+        if NO_ROOM not in outcome:
+            break
+    raise StackError(f"On {site.host}: {outcome}")

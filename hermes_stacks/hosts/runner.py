@@ -118,16 +118,7 @@ def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event)
     inventory = {"all": {"hosts": {"stack-host": request["inventory"]}}}
     (folder / "hosts.json").write_text(json.dumps(inventory))
     (folder / "vars.json").write_text(json.dumps(request["variables"]))
-    (folder / "known_hosts").write_text(request["known_hosts"])
     (folder / "ansible.cfg").touch()  # in place of the user's own
-    ssh = [
-        *request["ssh_options"],
-        "-o",
-        f"UserKnownHostsFile={folder}/known_hosts",
-        "-o",
-        "HostKeyAlias=stack-host",
-    ]
-    ssh += ["-o", "ServerAliveInterval=10", "-o", "ServerAliveCountMax=4"]
     events = _Events()
 
     def should_cancel() -> bool:
@@ -150,8 +141,8 @@ def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event)
             "ANSIBLE_PIPELINING": "true",
             "ANSIBLE_NOCOLOR": "true",
             "ANSIBLE_HOST_KEY_CHECKING": "true",
-            "ANSIBLE_SSH_COMMON_ARGS": shlex.join(ssh),
-            "ANSIBLE_SSH_CONTROL_PATH_DIR": str(folder),
+            "ANSIBLE_SSH_ARGS": shlex.join(request["ssh_options"]),
+            "ANSIBLE_SSH_TRANSFER_METHOD": "piped",  # sftp and scp fail where the login prints
             "ANSIBLE_TIMEOUT": "30",
             **strategy_settings(ansible_version),
         },

@@ -1,6 +1,7 @@
 """A stack's place on one host, and how to act there as the right user."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,12 +18,20 @@ from hermes_stacks.spec.layout import Layout, with_home
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_AS_ROOT = ("sh", "-c", 'if [ "$(id -u)" = 0 ]; then exec "$@"; else exec sudo -n -- "$@"; fi', "sh")
+# Root's PATH lacks sbin after `su` and under cron, and runuser is there.
+_AS_ROOT = (
+    "sh",
+    "-c",
+    'PATH=$PATH:/usr/sbin:/sbin; [ "$(id -u)" = 0 ] || set -- sudo -n -- "$@"; exec "$@"',
+    "sh",
+)
 # The system's Python, not one from a virtual environment that happens to be active.
 _PYTHON = ("sh", "-c", 'p=/usr/bin/python3; [ -x $p ] || p=python3; exec $p -I -S -c "$1"', "sh")
 _BOOT = (
     "import sys,json;r=json.loads(sys.stdin.buffer.readline());exec(r['sources']['__main__'],{'request':r})"
 )
+# Any line about sudo, but for the warning that it prints before it goes on.
+_SUDO_REFUSAL = re.compile(r"^(?!sudo: unable to resolve host).*\bsudo.*", re.MULTILINE)
 
 
 @cache
@@ -54,14 +63,14 @@ class Site:
         """Root with a dedicated account; otherwise there is nobody but the login."""
         return [*_AS_ROOT, *command] if self.account else list(command)
 
-    def as_account(self, command: Sequence[str]) -> list[str]:
-        # A session of its own keeps the account away from the administrator's terminal.
-        become = ["setsid", "-w", "runuser", "-u", self.account, "--"] if self.account else []
-        return self.as_admin([*become, *command])
+    def as_account(self, command: Sequence[str], *, terminal: bool = False) -> list[str]:
+        # A session or a terminal of its own keeps the account from typing into the administrator's.
+        runuser = ["runuser", "--pty"] if terminal else ["setsid", "-w", "runuser"]
+        return self.as_admin([*runuser, "-u", self.account, "--", *command] if self.account else command)
 
-    def entered(self, command: Sequence[str]) -> list[str]:
+    def entered(self, command: Sequence[str], *, terminal: bool = False) -> list[str]:
         """As the account, with the environment that Hermes gets."""
-        return self.as_account([f"{self.policy}/enter", *command])
+        return self.as_account([f"{self.policy}/enter", *command], terminal=terminal)
 
     def _request(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> bytes:
         request = {
@@ -75,7 +84,6 @@ class Site:
         return json.dumps(request).encode() + b"\n"
 
     def _answer(self, result: connection.Result) -> Any:
-        # A login script may print before our line does.
         if result.status or not (line := result.stdout.strip().rpartition("\n")[2]):
             raise StackError(self._explain(result.stderr.strip()))
         answer = json.loads(line)
@@ -83,15 +91,21 @@ class Site:
             raise StackError(f"On {self.host}: {answer['error']}")
         return answer["result"]
 
+    def _way_to_root(self, stderr: str) -> str:
+        if re.search(r"sudo: (command )?not found", stderr):
+            return "Run this as root" if self.host.is_local else "Log in as root, with `host.user: root`"
+        if "must have a tty" in stderr:
+            return "Its sudoers has `requiretty`. Exempt the login with `Defaults:LOGIN !requiretty`"
+        return "Run `sudo -v` first" if self.host.is_local else "Allow the login sudo without a password"
+
     def _explain(self, stderr: str) -> str:
-        if "sudo" in stderr:
-            fix = "Run `sudo -v` first" if self.host.is_local else "Allow the login sudo without a password"
-            return (
-                f"A dedicated account needs root on {self.host} ({stderr}). {fix}, or set "
-                "`host.sudo: false` and `account.mode: current`."
-            )
-        if "python3" in stderr and "not found" in stderr:
+        if re.search(r"python3: (command )?not found", stderr):
             return f"{self.host} has no python3. Install it there."
+        if refusal := _SUDO_REFUSAL.search(stderr):
+            return (
+                f"A dedicated account needs root on {self.host} ({refusal[0]}). {self._way_to_root(stderr)}, "
+                "or set `host.sudo: false` and `account.mode: current`."
+            )
         return (
             f"A command failed on {self.host}: {stderr.splitlines()[-1] if stderr else 'it gave no reason'}"
         )
@@ -116,4 +130,4 @@ class Site:
             yield
         finally:
             # This also replaces what Mitogen says of a lost connection, which is a traceback of its own.
-            connection.finish_on(self.host, process)
+            connection.completed(self.host, connection.finish(process))

@@ -37,7 +37,12 @@ def _host(name: str, run: _Run) -> Host:
 
 def shell_on(site: Site, wrap: Callable[[Sequence[str]], list[str]]) -> Host:
     def run(command: str) -> connection.Result:
-        return connection.run(site.host, wrap(["sh", "-c", f"cd /; PATH=$PATH:/usr/sbin:/sbin\n{command}"]))
+        wrapped = wrap(["sh", "-c", f"cd /; PATH=$PATH:/usr/sbin:/sbin\n{command}"])
+        if site.host.is_local:
+            return connection.run(site.host, wrapped)
+        from hermes_stacks.hosts.fabric_session import connection_to  # Fabric is slow to import
+
+        return connection_to(site.host).result_of(shlex.join(wrapped))
 
     return _host(str(site.host), run)
 

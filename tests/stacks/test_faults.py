@@ -1,6 +1,7 @@
 """Runs that go wrong: each gives one clear message, leaves nothing half-done, and the next run converges."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from hermes_stacks.hosts.openssh import LINGER_SECONDS
 from tests.lab import start_host
 from tests.support import Project
 from tests.support.project import COMMAND
@@ -75,6 +77,11 @@ def up_until(stack, words):
     return run
 
 
+def wait_until_logged_out(host):
+    """The shared connection ends by itself, soon after its last use."""
+    host.run(f"timeout {LINGER_SECONDS + 20} sh -c 'while pgrep -u admin sshd; do sleep 0.2; done'")
+
+
 def processes_of(project):
     mark = f"TMPDIR={project.environment['TMPDIR']}".encode()
     found = []
@@ -83,8 +90,8 @@ def processes_of(project):
             found += [(process / "cmdline").read_text()] if mark in (process / "environ").read_bytes() else []
         except OSError:
             continue
-    # A killed engine's idle language host ends by itself, within five minutes.
-    return [command for command in found if "pulumi-language-python" not in command]
+    # These end by themselves: a killed engine's idle language host, and the shared connection.
+    return [command for command in found if not re.search(r"pulumi-language-python|^ssh: .*\[mux\]", command)]
 
 
 def assert_nothing_is_left(stack, host):
@@ -137,6 +144,15 @@ def test_a_cut_connection_is_named_and_destroy_cleans_up_after_it(project, host)
     stack.up()
 
 
+def test_a_killed_run_leaves_no_login(project, host):
+    stack = new_stack(project, host, "killed")
+    run = up_until(stack, "Gathering Facts")
+    os.killpg(run.pid, signal.SIGKILL)
+    run.communicate()
+    assert host.run("pgrep -u admin sshd").stdout
+    wait_until_logged_out(host)
+
+
 def test_one_stack_twice_at_once(project, host):
     stack = new_stack(project, host, "twice")
     first = up_until(stack, "Connecting")
@@ -185,6 +201,7 @@ def test_a_changed_host_key_stops_everything_until_it_is_trusted(settled, host):
     new = host.run(
         f"rm {key}*; ssh-keygen -q -t ed25519 -N '' -f {key}; systemctl restart ssh; cat {key}.pub"
     ).stdout
+    wait_until_logged_out(host)
     assert "is not the one on record" in settled.up(expect=1)["error"]
     settled.change(host={"address": host.name, "host_key": new.strip()})
     settled.up("--no-refresh")
@@ -192,7 +209,7 @@ def test_a_changed_host_key_stops_everything_until_it_is_trusted(settled, host):
 
 
 def test_a_dead_host_can_be_forgotten(settled, host):
-    host.run("systemctl stop ssh")
+    host.run("systemctl stop ssh; pkill -u admin sshd || true")
     assert "Cannot reach" in settled.destroy(expect=1)["error"]
     settled.destroy("--forget")
     assert settled.destroy()["changes"] == []
