@@ -1,4 +1,7 @@
-"""An OpenAI-style model on loopback. Told `RUN x`, it calls the terminal tool and repeats what came back."""
+"""An OpenAI-style model on loopback, which repeats what it is told.
+
+Told `RUN x`, it calls the terminal tool and repeats what came back. Told `FAIL`, it refuses the request.
+"""
 
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -20,6 +23,8 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if "messages" not in request:
             return self.send_error(404)
+        if request["messages"][-1]["content"] == "FAIL":
+            return self.send_error(401)
         message, reason = reply_to(request)
         streams = request.get("stream")
         choice = {

@@ -1,0 +1,118 @@
+"""Talks to a stack's agent. It asks only the host, so it needs no engine, state or key."""
+
+import json
+import os
+import re
+import signal
+import sys
+from importlib.resources import files
+from typing import Annotated
+
+import typer
+
+from hermes_stacks.backends.base import Context
+from hermes_stacks.cli.options import StackName
+from hermes_stacks.cli.sudo import ask_for_sudo
+from hermes_stacks.errors import StackError, UsageError
+from hermes_stacks.hermes.compare import parse_config
+from hermes_stacks.hermes.config import PROVIDER_KEYS
+from hermes_stacks.hosts import connection
+from hermes_stacks.hosts.remote import claims, hermes, home, running
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.project.project import Project
+
+_TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _no_model(project: Project, name: str) -> StackError:
+    others = "".join(
+        f"`{other}` with {key}, " for other, key in PROVIDER_KEYS.items() if other != "openrouter"
+    )
+    return UsageError(
+        f"{name} has no model yet. Add these lines under `config:` in "
+        f"{os.path.relpath(project.stack_path(name))}, with a model of your choice:\n\n"
+        "  hermes:model:\n    provider: openrouter\n    name: anthropic/claude-sonnet-5\n\n"
+        "Then store the provider's key, and bring both to the host:\n\n"
+        f"  hermes-stacks secret set {name} {PROVIDER_KEYS['openrouter']}\n  hermes-stacks up {name}\n\n"
+        f"Other providers are {others}and `custom` with a `base_url`."
+    )
+
+
+def _require_model(project: Project, context: Context, config: str) -> None:
+    """In your own account, `hermes setup` may have chosen one that the stack file does not name."""
+    name, wanted, found = context.name, context.stack.model, (parse_config(config) or {}).get("model")
+    if isinstance(found, dict):
+        found = found.get("default") or found.get("model") or found.get("provider")
+    if not (wanted or found):
+        raise _no_model(project, name)
+    if wanted and found != wanted.name:
+        pending = f"The model {wanted.name} is in the stack file, but not yet on {context.stack.host}."
+        if not found:
+            raise StackError(f"{pending} Run `hermes-stacks up {name}` first.")
+        print(f"{pending} Until you run `hermes-stacks up {name}`, the old one answers.", file=sys.stderr)
+
+
+def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
+    """Its place and its Hermes, by what the host has on record."""
+    project = Project.find()
+    context = project.load(name).context
+    ask_for_sudo([context])
+    site, _ = Site.of(context.stack.host, context.layout, f"{project.name}/{name}").resolved()
+    not_up = StackError(f"{name} is not up on {site.host}. Run `hermes-stacks up {name}` first.")
+    record = site.call(claims.record_of, site.policy, site.owner)
+    if not (record and record["active"]):
+        raise not_up
+    entry, stamp = f"{site.policy}/enter.json", f"{site.policy}/{running.STAMP}"
+    config = f"{record['paths']['home']}/config.yaml"
+    found = site.call(home.read, [entry, config, stamp])
+    if entry not in found or config not in found:
+        raise not_up
+    installed = site.call(hermes.locate, json.loads(found[entry]["text"])["hermes"], site.account)
+    if not installed:
+        raise StackError(
+            f"There is no Hermes on {site.host}. Install it, or add `hermes:install` to the stack, and run "
+            f"`hermes-stacks up {name}`."
+        )
+    _require_model(project, context, found[config]["text"])
+    if stamp not in found:
+        raise StackError(
+            f"The sandbox of {name} is not proven, so nothing was started. Run `hermes-stacks up {name}`."
+        )
+    return site, installed
+
+
+def _answer(site: Site, installed: dict[str, str], text: str) -> int:
+    source = (files("hermes_stacks.hosts") / "query_script.py").read_text()
+    request = json.dumps(installed | {"text": text}).encode() + b"\n"
+    command = site.entered([installed["python"], "-I", "-c", source])
+    result = connection.run(site.host, command, request, hold_stdin=True)
+    # The agent is not trusted, so its words must not steer a terminal.
+    stdout, stderr = (_TERMINAL_COMMANDS.sub("", said).strip("\n") for said in (result.stdout, result.stderr))
+    if result.status:
+        print(f"The turn failed on {site.host}.", *filter(None, [stdout, stderr]), sep="\n", file=sys.stderr)
+    else:
+        print(stdout)
+    return 1 if result.status else 0
+
+
+def chat(
+    stack: StackName,
+    query: Annotated[
+        str | None,
+        typer.Option(
+            "--query", "-q", metavar="TEXT", help="Ask once and print the answer. `-` reads standard input."
+        ),
+    ] = None,
+) -> None:
+    """Talk to the stack's agent, on whichever host it is."""
+    if query is None and not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("There is no terminal to chat on. Ask one question with -q TEXT.")
+    if query is not None:
+        query = (sys.stdin.buffer.read() if query == "-" else os.fsencode(query)).decode(errors="replace")
+        if not query.strip():
+            raise UsageError("The question is empty. Write it after -q.")
+    site, installed = _ready_agent(stack)
+    if query:
+        raise typer.Exit(_answer(site, installed, query))
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for Hermes, which may well carry on
+    raise typer.Exit(connection.attach(site.host, site.entered(["hermes", "chat"], terminal=True)))

@@ -1,0 +1,33 @@
+"""Runs on the host, under Hermes's own Python: one turn of `hermes chat`.
+
+The question comes on stdin, since every account can read a process's arguments. Hermes's own `-z` is not
+used, because it approves every command.
+"""
+
+import importlib
+import importlib.util
+import json
+import os
+import signal
+import sys
+import threading
+
+
+def _stop_when_the_caller_leaves(descriptor: int) -> None:
+    os.read(descriptor, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def main() -> None:
+    request = json.loads(sys.stdin.buffer.readline())
+    threading.Thread(target=_stop_when_the_caller_leaves, args=[os.dup(0)], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    sys.argv = [request["command"], "chat", "--quiet", f"--query={request['text']}"]
+    sys.path[:0] = [request["source"]] if request["source"] else []
+    if importlib.util.find_spec("hermes_bootstrap"):
+        importlib.import_module("hermes_bootstrap")
+    sys.exit(importlib.import_module("hermes_cli.main").main())
+
+
+if __name__ == "__main__":
+    main()
