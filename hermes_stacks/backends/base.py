@@ -147,8 +147,6 @@ class Sandbox:
     """Whether the account keeps images and containers in the layout's `engine`."""
     connects_to: tuple[tuple[str, int], ...] = ()
     """Hosts and ports that Hermes must reach without a proxy. Empty or 0 where ssh_config decides."""
-    pulls: tuple[str, ...] = ()
-    """Image references that the account itself pulls."""
     unit_cannot_have: tuple[str, ...] = ()
     """Hardening directives that would break this sandbox in the gateway's unit."""
     extras: tuple[str, ...] = ()

@@ -43,9 +43,7 @@ def allowed_hosts(context: Context, sandbox: Sandbox) -> list[str] | None:
     if not stack.account.egress:
         return None
     direct = egress.direct_endpoints(stack, sandbox.connects_to)
-    return egress.proxied_hosts(stack, sandbox) + [
-        f"{host or 'localhost'} port {port}" for host, port in direct
-    ]
+    return egress.proxied_hosts(stack) + [f"{host or 'localhost'} port {port}" for host, port in direct]
 
 
 def needs_session(stack: Stack) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, refuse_all
 from hermes_stacks.backends.confinement import proxy_variables
-from hermes_stacks.backends.images import DEFAULT_IMAGE, fully_qualified
+from hermes_stacks.backends.images import DEFAULT_IMAGE, fully_qualified, login_variables
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.blocks.docker import CAPABILITIES
 from hermes_stacks.spec.stack import Stack
@@ -12,6 +12,7 @@ from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.trees import Tree
 
 WORKDIR = "/workspace"
+_OWN_IMAGES = "localhost/hermes-stacks/sandbox"
 _DEFAULT_LIMITS = {"cpus": 1.0, "memory": 2048, "processes": 512}
 _DEFAULT_TMPFS = {"/tmp": 512, "/var/tmp": 256, "/run": 64}
 # Podman runs inside the gateway's unit, and its setuid helpers and namespaces outlive it.
@@ -50,12 +51,29 @@ def capabilities_of(stack: Stack) -> list[str]:
     return [] if "ALL" in dropped else [name for name in CAPABILITIES if name not in dropped]
 
 
-def image_of(context: Context) -> str:
-    for kind in _uploaded(context):
-        return f"localhost/hermes-stacks/sandbox:{context.digests.get(f'image.{kind}')}"
+def _fetcher(context: Context) -> str:
+    """Who pulls or builds. The account does not where it would need a way out, or would see a login."""
+    stack = context.stack
+    if "archive" in _uploaded(context) or not (stack.account.egress or login_variables(context)):
+        return "account"
+    return "builder" if daemon_of(stack) == "rootless" or stack.docker.runtime == "podman" else "root"
+
+
+def _reference(context: Context) -> str:
     reference = context.image_reference or DEFAULT_IMAGE
     # Podman would ask which registry is meant.
     return fully_qualified(reference) if context.stack.docker.runtime == "podman" else reference
+
+
+def image_of(context: Context) -> str:
+    """As the account's engine knows it."""
+    for kind in _uploaded(context):
+        return f"{_OWN_IMAGES}:{context.digests.get(f'image.{kind}')}"
+    _, pinned, digest = _reference(context).partition("@sha256:")
+    # An engine knows a digest only if it pulled the image itself.
+    return (
+        f"{_OWN_IMAGES}:sha256-{digest}" if pinned and _fetcher(context) == "builder" else _reference(context)
+    )
 
 
 def volumes_of(context: Context) -> list[str]:
@@ -68,12 +86,13 @@ def _guard_policy(context: Context) -> Tree:
     stack, limits = context.stack, limits_of(context.stack)
     flags = ["--cap-drop=ALL", *(f"--cap-add={name}" for name in capabilities_of(stack))]
     flags += ["--security-opt=no-new-privileges", "--pull=never"]
+    flags += ["--security-opt=label=disable"]  # SELinux would deny it the workspace
     flags += [f"--cpus={limits['cpus']}"] if limits["cpus"] else []
     flags += [f"--{kind}={limits['memory']}m" for kind in ("memory", "memory-swap") if limits["memory"]]
     flags += [f"--pids-limit={limits['processes']}"] if limits["processes"] else []
     flags += ["--network=none"] if stack.network == "none" else []
     if stack.docker.runtime == "podman":
-        flags += ["--http-proxy=false", "--security-opt=label=disable"]  # SELinux would deny it the workspace
+        flags += ["--http-proxy=false"]
         flags += ["--network=slirp4netns"] if stack.network == "open" else []
     return {
         "engine": engine_of(context),
@@ -107,7 +126,7 @@ def _engine_roles(context: Context) -> list[Role]:
 
 def _image_role(context: Context) -> Role:
     stack, uploaded = context.stack, _uploaded(context)
-    variables = {
+    variables: Tree = {
         "name": image_of(context),
         "engine": engine_of(context),
         "account": context.layout.account,
@@ -116,6 +135,9 @@ def _image_role(context: Context) -> Role:
         # Not the amounts: changing one must not run Ansible.
         "limits": [name for name, amount in limits_of(stack).items() if amount],
     }
+    if (fetcher := _fetcher(context)) != "account":
+        variables |= {"fetcher": fetcher, "daemon_config": stack.docker.daemon_config}
+        variables |= login_variables(context) | ({} if uploaded else {"reference": _reference(context)})
     return Role("hermes_image", variables | uploaded, uploads=tuple(uploaded))
 
 
@@ -206,7 +228,6 @@ class DockerBackend(Backend):
             account_groups=("docker",) if stack.dedicated and not (rootless or podman) else (),
             session=rootless or podman,
             engine=rootless,
-            pulls=() if _uploaded(context) else (image_of(context),),
             unit_cannot_have=_PODMAN_CANNOT_HAVE if podman else (),
             config={
                 "terminal": {

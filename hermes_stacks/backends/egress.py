@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 
 from hermes_stacks.backends.base import Sandbox
 from hermes_stacks.backends.gateway import PLATFORM_HOSTS
-from hermes_stacks.backends.images import registry_of
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.account import HOST_NAME
 from hermes_stacks.spec.stack import Stack
@@ -25,7 +24,6 @@ _PROVIDER_HOSTS = {
     "xai": "api.x.ai",
     "nvidia": "integrate.api.nvidia.com",
 }
-_REGISTRY_HOSTS = {"docker.io": ["*.docker.io", "*.docker.com"]}  # its layers come from the second
 _NO_PROXY_SUPPORT = {"email": "IMAP and SMTP", "mattermost": "Hermes's Mattermost client"}
 
 
@@ -60,12 +58,10 @@ def _model_host(stack: Stack) -> str | None:
     return _split(url)[0] if url else _PROVIDER_HOSTS.get(stack.model.provider)
 
 
-def proxied_hosts(stack: Stack, sandbox: Sandbox) -> list[str]:
+def proxied_hosts(stack: Stack) -> list[str]:
     hosts = [*(stack.account.egress.allow if stack.account.egress else ()), _model_host(stack)]
     for platform in stack.gateway.platforms if stack.gateway else ():
         hosts += PLATFORM_HOSTS.get(platform, [])
-    for registry in map(registry_of, sandbox.pulls):
-        hosts += _REGISTRY_HOSTS.get(registry, [_split(f"https://{registry}")[0]])
     return sorted({host for host in hosts if host and host != "localhost"})
 
 

@@ -105,7 +105,9 @@ def _missing_secrets(context: Context) -> Iterator[Problem]:
         needed += [(".".join(path), item.secret) for item in scalars if isinstance(item, SecretRef)]
     for key, name in needed:
         if name in REGISTRY_LOGIN:
-            yield Problem(key, f"{name} never leaves this machine", "store the value under another name too")
+            yield Problem(
+                key, f"{name} is never given to the agent", "store the value under another name too"
+            )
         yield from missing_secret(context, key, name)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, refuse_all
 from hermes_stacks.backends.confinement import proxy_variables
-from hermes_stacks.backends.images import DEFAULT_IMAGE
+from hermes_stacks.backends.images import DEFAULT_IMAGE, login_variables
 from hermes_stacks.backends.scripts.docker_guard import PRIVATE
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.stack import Stack
@@ -113,6 +113,7 @@ def _roles(context: Context) -> list[Role]:
         runtime |= {f"package_{key}": value for key, value in package if value}
     kind, source, identity = _image_source(context)
     image = {"path": places.image, "scratch": places.scratch, kind: source, "source": f"{kind} {identity}"}
+    image |= login_variables(context) if kind == "reference" else {}
     return [
         Role(
             "hermes_apptainer",

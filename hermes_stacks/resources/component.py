@@ -11,7 +11,7 @@ from hermes_stacks.backends.plan import Plan
 from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.hermes.env_values import secret_problems
 from hermes_stacks.resources import inputs, kinds
-from hermes_stacks.resources.image import pushed_image
+from hermes_stacks.resources.image import check_push, pull_login, pushed_image
 from hermes_stacks.resources.planning import refined, resolved_plan, shape_of
 from hermes_stacks.spec.layout import with_home
 from hermes_stacks.trees import Tree, merge
@@ -61,7 +61,7 @@ class HermesStack(pulumi.ComponentResource):
             super().__init__("hermes-stacks:index:HermesStack", name, None, opts)
             # One by one: a secret map would hide even the names from a preview.
             self._secrets = {key: pulumi.Output.secret(value) for key, value in secrets.items()}
-            image = pushed_image(shape, self._secrets, self)
+            check_push(shape)
         except StackError as error:
             stop(error)
         if shape.allowed_hosts is not None:
@@ -73,7 +73,7 @@ class HermesStack(pulumi.ComponentResource):
         claim = self._claim()
         if not shape.stack.install:
             self._plan = refined(self._plan, "host_version", claim.hermes_version)
-        if image is not None:
+        if (image := pushed_image(shape, self._secrets, claim.machine, self)) is not None:
             self._plan = refined(self._plan, "pushed_image", image)
         on_host = {"machine": claim.machine}
         substrates = self._substrates(claim)
@@ -110,7 +110,8 @@ class HermesStack(pulumi.ComponentResource):
 
     def _substrates(self, claim: kinds.Claim) -> list[kinds.Substrate]:
         if not self._shape.sandbox.target:
-            return [self._child(kinds.Substrate, inputs.substrate_inputs, {"machine": claim.machine})]
+            login = pull_login(self._shape, self._secrets)
+            return [self._child(kinds.Substrate, inputs.substrate_inputs, {"machine": claim.machine} | login)]
         far = self._child(kinds.Claim, inputs.target_claim_inputs, after=[claim], suffix="-target")
         near = self._child(
             kinds.Substrate, inputs.substrate_inputs, {"machine": claim.machine, "peer": far.machine}

@@ -1,4 +1,4 @@
-"""`image.push`: built on this machine and pushed by pulumi-docker."""
+"""An image's registry: `image.push`, which pulumi-docker builds on this machine, and the login for a pull."""
 
 import re
 from collections.abc import Mapping
@@ -12,6 +12,11 @@ from hermes_stacks.backends.images import REGISTRY_LOGIN, fully_qualified, regis
 from hermes_stacks.backends.plan import Plan
 from hermes_stacks.backends.rules import missing_secret
 from hermes_stacks.errors import InvalidStack, UsageError
+from hermes_stacks.trees import Tree
+
+_CLOUD_PLATFORM = "linux/amd64"
+# By `uname -m`, where an image's platform has another name.
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm/v7", "i686": "386"}
 
 
 def _sdk() -> Any:
@@ -30,23 +35,48 @@ def _by_digest(reference: str | None) -> str:
     return reference
 
 
+def pull_login(plan: Plan, secrets: Mapping[str, pulumi.Output[str]]) -> Tree:
+    """More inputs for the substrate, if one of its roles pulls with a login."""
+    wanted = any("login_pipe" in role.variables for role in plan.roles)
+    return {"secrets": {name: secrets[name] for name in REGISTRY_LOGIN}} if wanted else {}
+
+
+def check_push(plan: Plan) -> None:
+    """Before any resource is declared."""
+    if not (plan.stack.image and plan.stack.image.push):
+        return
+    lacking = [found for name in REGISTRY_LOGIN for found in missing_secret(plan.context, "image.push", name)]
+    if len(lacking) == 1:  # with neither, the plugin uses this machine's `docker login`
+        raise InvalidStack(lacking)
+    _sdk()
+
+
+def _platform_of(machine: Tree) -> str:
+    # Only a preview sees a claim from before the architecture was recorded.
+    architecture = machine.get("architecture", "x86_64")
+    return f"linux/{_ARCHITECTURES.get(architecture, architecture)}"
+
+
 def pushed_image(
-    plan: Plan, secrets: Mapping[str, pulumi.Output[str]], parent: pulumi.Resource
+    plan: Plan,
+    secrets: Mapping[str, pulumi.Output[str]],
+    machine: pulumi.Output[Tree],
+    parent: pulumi.Resource,
 ) -> pulumi.Output[str] | None:
     """The reference by digest, so that hosts and providers run exactly what was built."""
     image = plan.stack.image
     if not (image and image.push and image.build):
         return None
-    lacking = [found for name in REGISTRY_LOGIN for found in missing_secret(plan.context, "image.push", name)]
-    if len(lacking) == 1:  # with neither, the plugin uses this machine's `docker login`
-        raise InvalidStack(lacking)
+    platform = image.platform or (
+        _CLOUD_PLATFORM if plan.sandbox.cloud_secrets else machine.apply(_platform_of)
+    )
     docker, context = _sdk(), Path(image.build).expanduser()
     username, password = (secrets.get(name) for name in REGISTRY_LOGIN)
     built = docker.Image(
         plan.name,
         image_name=fully_qualified(image.push),  # the plugin assumes no registry
         build=docker.DockerBuildArgs(
-            context=str(context), dockerfile=str(context / "Dockerfile"), platform=image.platform
+            context=str(context), dockerfile=str(context / "Dockerfile"), platform=platform
         ),
         registry=docker.RegistryArgs(server=registry_of(image.push), username=username, password=password),
         opts=pulumi.ResourceOptions(parent=parent),

@@ -39,6 +39,8 @@ def claim_inputs(plan: Plan, owner: str) -> Tree:
         # A dedicated account's folders come from its role.
         "own_folders": [] if layout.account else [layout.data, layout.tmp, *workspace.values()],
     }
+    if plan.stack.image and plan.stack.image.push:
+        inputs["pushes"] = True  # so that a claim which lacks the host's architecture asks again
     return inputs | ({} if install and not install.existing else {"hermes_command": plan.hermes_command})
 
 

@@ -2,7 +2,7 @@
 
 import os
 
-from hermes_stacks.hosts import substrate
+from hermes_stacks.hosts import registry_login, substrate
 from hermes_stacks.hosts.remote import snapshot
 from hermes_stacks.resources.engine_link import show_progress
 from hermes_stacks.resources.provider import Drift, Provider, new_revision, site_of
@@ -18,9 +18,10 @@ class SubstrateProvider(Provider):
 
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
         site, python = site_of(inputs), inputs["machine"]["python"]
-        done = substrate.converge(
-            site, _roles(inputs), python, lambda task: show_progress(inputs["urn"], task)
-        )
+        with registry_login.lent(site, inputs["roles"], inputs.get("secrets", {})):
+            done = substrate.converge(
+                site, _roles(inputs), python, lambda task: show_progress(inputs["urn"], task)
+            )
         state = site.call(snapshot.take, done.owned)
         return {"revision": new_revision(), "owned": done.owned, "snapshot": state, "shared": done.shared}
 

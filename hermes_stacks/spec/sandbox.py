@@ -27,9 +27,9 @@ class Image(Section):
     """A folder with a Dockerfile, on this machine, relative to the project."""
     push: ImageReference | None = None
     """Builds `build` on this machine, pushes it here, and uses it by digest. A registry's login is in the
-    secrets REGISTRY_USERNAME and REGISTRY_PASSWORD, which never reach the host."""
-    platform: Annotated[Text, matching(r"linux/[a-z0-9/]+", "a platform", "linux/arm64")] = "linux/amd64"
-    """What `push` builds for."""
+    secrets REGISTRY_USERNAME and REGISTRY_PASSWORD, which never reach the agent."""
+    platform: Annotated[Text, matching(r"linux/[a-z0-9/]+", "a platform", "linux/arm64")] | None = None
+    """What `push` builds for. Default: the host's architecture, and `linux/amd64` for a cloud."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

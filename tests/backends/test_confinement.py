@@ -72,7 +72,7 @@ def test_refusals(load, values, key):
         (custom("https://LLM.example.com:8443/v1"), ["llm.example.com"]),
         (custom("http://localhost:11434/v1"), ["localhost port 11434"]),
         (platform("telegram", "TELEGRAM_BOT_TOKEN"), ["api.telegram.org"]),
-        ({"backend": "docker", "image": "images.example.com:5000/box"}, ["images.example.com"]),
+        ({"backend": "docker", "image": "images.example.com:5000/box"}, []),
         (SSH, ["10.0.0.7 port 22"]),
     ],
 )
@@ -110,3 +110,23 @@ def test_isolation_alone_needs_no_proxy(plan):
     assert firewall["direct"] == [{"address": "", "port": 5432}]
     assert made.allowed_hosts is None
     assert "HTTPS_PROXY" not in made.env
+
+
+LOGIN = {"secrets": secrets("REGISTRY_USERNAME", "REGISTRY_PASSWORD")}
+
+
+@pytest.mark.parametrize(
+    ("values", "fetcher", "has_login"),
+    [
+        ({}, "account", False),
+        ({"secrets": secrets("REGISTRY_USERNAME")}, "account", False),
+        (LOGIN | {"host": "local"}, "account", False),
+        (EGRESS, "builder", False),
+        (LOGIN, "builder", True),
+        (LOGIN | {"docker": {"runtime": "podman", "daemon": "existing"}}, "builder", True),
+        (LOGIN | {"docker": {"daemon": "system"}}, "root", True),
+    ],
+)
+def test_the_account_pulls_only_with_an_open_network_and_no_login(plan, values, fetcher, has_login):
+    image = by_name(plan({"backend": "docker"} | values).roles)["hermes_image"]
+    assert (image.get("fetcher", "account"), "login_pipe" in image) == (fetcher, has_login)

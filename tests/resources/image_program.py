@@ -10,7 +10,7 @@ from hermes_stacks import HermesStack
 given, seen = json.load(sys.stdin), {}
 OUTPUTS = {
     "Image": {"repoDigest": given["digest"]},
-    "Claim": {"machine": {"home": "/home/you"}, "hermes_version": ""},
+    "Claim": {"machine": {"home": "/home/you", "architecture": "aarch64"}, "hermes_version": ""},
     "Credential": {"scopes": [], "exclusive_scopes": []},
 }
 

@@ -18,10 +18,10 @@ SECRET_MARK = "4dabf18193072939515e22adb298388d"  # the key by which Pulumi tags
 DIGEST = "@sha256:" + "ab" * 32
 
 
-def declare(backend, secrets, push="registry.example.com/box:1", *, digest=None, with_sdk=True):
+def declare(backend, secrets, push="registry.example.com/box:1", *, digest=None, with_sdk=True, **image):
     """In a process of its own, since the mocks are global and the SDK is kept out of this environment."""
     assert SDK.exists(), "pulumi-docker is not installed; ./scripts/test installs it."
-    settings = {"backend": backend, "image": {"build": BUILD, "push": push}}
+    settings = {"backend": backend, "image": {"build": BUILD, "push": push, **image}}
     given = {"settings": settings, "secrets": secrets, "digest": digest or f"{push}".split(":")[0] + DIGEST}
     done = subprocess.run(
         [sys.executable, Path(__file__).with_name("image_program.py")],
@@ -43,7 +43,7 @@ def test_the_image_is_built_and_pushed_with_a_login_that_stays_here():
     assert image["build"] == {
         "context": BUILD,
         "dockerfile": f"{BUILD}/Dockerfile",
-        "platform": "linux/amd64",
+        "platform": "linux/arm64",  # the host's
     }
     assert SECRET_MARK in image["registry"]
     assert image["registry"]["value"] == {
@@ -70,10 +70,15 @@ def test_the_image_is_built_and_pushed_with_a_login_that_stays_here():
 def test_every_backend_with_images_gets_the_digest(backend, key, repository, secrets):
     seen, errors = declare(backend, dict.fromkeys(secrets.split(), "value"), f"{repository}:1")
     assert not errors
+    assert seen["Image"]["build"]["platform"] == ("linux/amd64" if key else "linux/arm64")
     if key:
         assert seen["Home"]["config"]["terminal"][key] == repository + DIGEST
     else:
         assert repository + DIGEST in json.dumps(seen["Substrate"]["roles"])
+
+
+def test_a_platform_that_is_given_wins():
+    assert declare("docker", {}, platform="linux/riscv64")[0]["Image"]["build"]["platform"] == "linux/riscv64"
 
 
 def test_a_short_name_goes_to_docker_hub_with_this_machines_login():

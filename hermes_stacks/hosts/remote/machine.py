@@ -75,6 +75,7 @@ def facts() -> dict[str, Any]:
         "id": _identities()[0],
         "home": os.path.expanduser("~"),
         "python": sys.executable,
+        "architecture": platform.machine(),
         "host_keys": [" ".join(key.read_text().split()[:2]) for key in keys if os.access(key, os.R_OK)],
     }
 

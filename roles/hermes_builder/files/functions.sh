@@ -43,6 +43,25 @@ unpack() {
     tar --extract --file=- --no-same-owner --no-same-permissions --directory="$1"
 }
 
+# A registry's login, as one line of JSON. It waits in the pipe that LOGIN_PIPE names, so Ansible never has it.
+read_login() {
+    login=''
+    [ -z "${LOGIN_PIPE:-}" ] || IFS= read -r -t 10 login <> "$LOGIN_PIPE" ||
+        die "The registry's login did not arrive. Run \`up\` again."
+}
+
+# Usage: pull_with_login IMAGE FUNCTION. The second try has REGISTRY_LOGIN in its environment, so a public
+# registry is never shown a login that was meant for another.
+pull_with_login() {
+    local said advice="Check its name. A private one needs the secrets REGISTRY_USERNAME and REGISTRY_PASSWORD."
+    said=$(REGISTRY_LOGIN='' "$2" "$1" 2>&1) && return
+    if [ -n "$login" ]; then
+        said=$(REGISTRY_LOGIN=$login "$2" "$1" 2>&1) && return
+        advice="Check its name, and the secrets REGISTRY_USERNAME and REGISTRY_PASSWORD."
+    fi
+    die "$(printf '%s\n' "$said" | tail -n 4)"$'\n'"The image $1 cannot be pulled. $advice"
+}
+
 if [ -n "$BUILDER" ]; then
     chown "root:$(id -g "$BUILDER")" "$WORK"
     chmod 750 "$WORK"

@@ -5,3 +5,7 @@ hermes_image_limits: []
 hermes_image_variables: {}
 hermes_image_archive: ""
 hermes_image_build: ""
+hermes_image_fetcher: account
+hermes_image_reference: "{{ hermes_image_name }}"
+hermes_image_daemon_config: {}
+hermes_image_login_pipe: ""

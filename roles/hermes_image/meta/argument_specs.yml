@@ -33,3 +33,18 @@ argument_specs:
       hermes_image_build:
         description: A folder with a Dockerfile, on the controller.
         default: ""
+      hermes_image_fetcher:
+        description:
+          - Who pulls or builds. C(root) uses the same engine as the account.
+          - C(builder) is the account for builds, with an engine that lasts for this one image.
+        choices: [account, builder, root]
+        default: account
+      hermes_image_reference:
+        description: What the builder pulls, if not C(hermes_image_name). A digest does not survive the handover.
+      hermes_image_daemon_config:
+        description: Keys for the builder's Docker daemon, such as C(registry-mirrors).
+        type: dict
+        default: {}
+      hermes_image_login_pipe:
+        description: A named pipe on the host that holds a registry's login, as JSON with C(Username) and C(Secret).
+        default: ""

@@ -9,10 +9,9 @@
   failed_when: false
   check_mode: false
 
-- name: Pull {{ hermes_image_name }}
-  ansible.builtin.command:
-    argv: "{{ __hermes_image_command + ['pull', '--quiet', hermes_image_name] }}"
-  changed_when: true
+- name: Pull the image
+  ansible.builtin.include_tasks:
+    file: "{{ 'pull.yml' if hermes_image_fetcher == 'account' else 'fetch.yml' }}"
   when: __hermes_image_found.rc != 0 and not (hermes_image_archive or hermes_image_build)
 
 - name: Make the image from local files

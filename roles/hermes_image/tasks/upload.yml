@@ -33,11 +33,15 @@
         cmd: |
           set -o pipefail
           tar -c -C {{ __hermes_image_upload.path }}/source . |
-            {{ __hermes_image_shell }} build --quiet --tag {{ hermes_image_name | quote }} -
+            {{ __hermes_image_shell }} build {{ __hermes_image_build_flags }} --tag {{ hermes_image_name | quote }} -
         chdir: /
         executable: /bin/bash
       changed_when: true
-      when: hermes_image_build != ''
+      when: hermes_image_build != '' and hermes_image_fetcher == 'account'
+
+    - name: Have the image built for the account
+      ansible.builtin.include_tasks: fetch.yml
+      when: hermes_image_build != '' and hermes_image_fetcher != 'account'
   always:
     - name: Remove the upload
       ansible.builtin.file:

@@ -18,3 +18,13 @@ __hermes_image_enforces:
   processes: "{{ (__hermes_image_has_cgroups and __hermes_image_info.PidsLimit) or 'pids' in __hermes_image_controllers }}"
 __hermes_image_ignored: "{{ hermes_image_limits | difference(__hermes_image_enforces | dict2items | selectattr('value') | map(attribute='key')) | sort }}"
 __hermes_image_shell: "{{ __hermes_image_command | map('quote') | join(' ') }}"
+# Podman 5 would build with pasta, which need not be installed. Its sandboxes use slirp4netns too.
+__hermes_image_build_flags: >-
+  --quiet{{ ' --network=slirp4netns' if (__hermes_image_info.version.Version | default('')).startswith('5.') else '' }}
+# With no bridge and no session, it needs neither iptables nor cgroups.
+__hermes_image_builder_daemon:
+  bridge: none
+  iptables: false
+  ip6tables: false
+  ip-forward: false
+  exec-opts: [native.cgroupdriver=cgroupfs]

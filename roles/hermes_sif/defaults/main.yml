@@ -3,3 +3,4 @@ hermes_sif_program: apptainer
 hermes_sif_reference: ""
 hermes_sif_archive: ""
 hermes_sif_definition: ""
+hermes_sif_login_pipe: ""

@@ -10,8 +10,20 @@ chmod "00$MODE" "$folder" # the zeros clear an inherited setgid bit
 export APPTAINER_TMPDIR=$WORK/build APPTAINER_CACHEDIR=$folder/layers
 [ -z "$BUILDER" ] || export APPTAINER_CACHEDIR=$WORK/build/layers APPTAINER_CONFIGDIR=$WORK/build/config
 
+pull() {
+    local field='import json, os, sys; print(json.loads(os.environ["REGISTRY_LOGIN"])[sys.argv[1]])'
+    if [ -n "$REGISTRY_LOGIN" ]; then
+        APPTAINER_DOCKER_USERNAME=$(python3 -I -c "$field" Username)
+        APPTAINER_DOCKER_PASSWORD=$(python3 -I -c "$field" Secret)
+        export APPTAINER_DOCKER_USERNAME APPTAINER_DOCKER_PASSWORD
+    fi
+    builder "$PROGRAM" --quiet build "$built" "docker://$1"
+}
+
 if [ -n "$REFERENCE" ]; then
-    source=docker://$REFERENCE
+    source=''
+    read_login
+    pull_with_login "$REFERENCE" pull
 elif [ -n "$DEFINITION" ]; then
     source=$WORK/upload
 elif builder "$PROGRAM" sif header "$WORK/upload" > /dev/null 2>&1; then

@@ -26,3 +26,6 @@ argument_specs:
       hermes_sif_definition:
         description: A definition file, on the controller.
         default: ""
+      hermes_sif_login_pipe:
+        description: A named pipe on the host that holds a registry's login, as JSON with C(Username) and C(Secret).
+        default: ""

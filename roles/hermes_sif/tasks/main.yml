@@ -23,6 +23,7 @@
       MODE: "{{ __hermes_sif_folder_mode }}"
       SOURCE: "{{ hermes_sif_source }}"
       REFERENCE: "{{ hermes_sif_reference }}"
+      LOGIN_PIPE: "{{ hermes_sif_login_pipe }}"
       DEFINITION: "{{ hermes_sif_definition }}"
   when: __hermes_sif_found.rc != 0
 
