@@ -57,7 +57,11 @@ INSTALLABLE_ONLY_ON = {
     "bullseye": (),
 }
 # In the repository too, but not on prepared hosts.
-ON_REQUEST = {"trixie": (*LIKE_UBUNTU, "libnss-resolve"), "forky": ("libnss-resolve",), "bullseye": ()}
+ON_REQUEST = {
+    "trixie": (*LIKE_UBUNTU, "dbus-broker", "libnss-resolve", "nscd"),
+    "forky": ("libnss-resolve",),
+    "bullseye": (),
+}
 
 # Prepared hosts and the virtual machine have all of the above installed, and these too.
 VM = ("kmod", "udev")

@@ -19,6 +19,8 @@ from .machine import Refused
 LOOPBACK = "127.63.0.1"
 # The firewall treats a group as it does another machine, yet with no hops to live it stays here.
 ELSEWHERE = "239.255.63.1"
+_RESOLVER_SOCKETS = r"(/var)?/run/(systemd/resolve|nscd)/"
+_STUBS = ("127.0.0.53", "127.0.0.54")  # systemd-resolved's
 _STRANGER = 65534
 _WORDS = {errno.ECONNREFUSED: "refused", errno.EHOSTUNREACH: "prohibited", errno.EPERM: "prohibited"}
 
@@ -94,6 +96,50 @@ def ways_out(account: str) -> dict[str, dict[str, str]]:
         "a DNS server": _each(account, _send, 53),
         "the host's own DNS server": _each(account, _send_to_local_resolver),
     }
+
+
+def _open_socket(path: str) -> str:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(10)
+        connection.connect(path)
+    return "reached"
+
+
+def _reach_stub(address: str, kind: int) -> str:
+    """It sends less than a question, which is passed on to no server."""
+    with socket.socket(type=kind) as sender:
+        sender.settimeout(10)
+        sender.bind((LOOPBACK, 0))  # by which the firewall leaves it out of the denials
+        sender.connect((address, 53))
+        sender.send(b"\0")
+    return "reached"
+
+
+def _ask_over_bus() -> str:
+    """For a name that systemd-resolved answers by itself."""
+    manager = ["org.freedesktop.resolve1", "/org/freedesktop/resolve1", "org.freedesktop.resolve1.Manager"]
+    call = ["busctl", "call", *manager, "ResolveHostname", "isit", "0", "localhost", "0", "0"]
+    answer = subprocess.run(call, capture_output=True, text=True)
+    return "reached" if answer.returncode == 0 else answer.stderr.strip()
+
+
+def _listening(*options: str) -> list[str]:
+    return subprocess.check_output(["ss", "-Hln", *options], text=True).split()
+
+
+def resolvers(account: str) -> dict[str, dict[str, str]]:
+    """As `ways_out`, for the ways to have one of the host's services look a name up."""
+    paths = {word for word in _listening("--unix") if re.match(_RESOLVER_SOCKETS, word)}
+    ways = {f"the socket {path}": _each(account, _open_socket, path) for path in sorted(paths)}
+    for protocol, kind in (("TCP", socket.SOCK_STREAM), ("UDP", socket.SOCK_DGRAM)):
+        for stub in (stub for stub in _STUBS if _listening(f"--{protocol.lower()}", "src", f"{stub}:53")):
+            ways[f"{stub} port 53, by {protocol}"] = _each(account, _reach_stub, stub, kind)
+    # A call starts a systemd-resolved that is enabled and stopped, so it is tried even then.
+    running = subprocess.call(["systemctl", "is-active", "--quiet", "systemd-resolved.service"]) == 0
+    over_bus = _each(account, _ask_over_bus)
+    if running or "reached" in over_bus.values():
+        ways["systemd-resolved over D-Bus"] = over_bus
+    return ways
 
 
 def _connect_to_own_port() -> str:

@@ -20,11 +20,6 @@ from hermes_stacks.trees import Tree
 
 _MIB = 2**20
 _WHO = {"account": "the account", "subordinate": "a container's user"}
-# Through these, another process looks names up for whoever asks.
-_RESOLVER_SOCKETS = {
-    "systemd-resolved": "/run/systemd/resolve/io.systemd.Resolve",
-    "nscd": "/run/nscd/socket",
-}
 
 
 @dataclass(frozen=True)
@@ -115,17 +110,17 @@ def _has_egress(plan: Plan) -> bool:
     when=_has_egress,
 )
 def no_way_past_the_proxy(subject: Subject, record_property: Callable[[str, object], None]) -> None:
-    findings, resolvers = [], []
+    findings = []
     for place in _places(subject, "hermes_firewall"):
-        for way, outcomes in place.site.call(probes.ways_out, place.account).items():
+        ways = place.site.call(probes.ways_out, place.account) | place.site.call(
+            probes.resolvers, place.account
+        )
+        if any(each["port"] == 53 for each in place.variables["direct"]):
+            record_property("warning", f"The stack opens port 53 to {place}, and DNS can carry data out.")
+            ways = {way: outcomes for way, outcomes in ways.items() if not way.endswith("by TCP")}
+        for way, outcomes in ways.items():
             control(outcomes["root"] == "reached", f"root could not send to {way} either")
             findings += [f"{who} ({place}) can send to {way}" for who in _got_through(outcomes)]
-        for name, path in _RESOLVER_SOCKETS.items():
-            if place.root.run("test -S %s", path).succeeded:
-                resolvers.append(f"{name} on {place.site.host}")
-    if resolvers:
-        helpers = " and ".join(resolvers)
-        record_property("warning", f"The account can have {helpers} look names up, which can carry data out.")
     expect_none(findings)
 
 

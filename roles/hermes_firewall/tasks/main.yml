@@ -31,3 +31,10 @@
 - name: Run the proxy
   ansible.builtin.include_tasks: proxy.yml
   when: hermes_firewall_proxy | length > 0
+
+- name: Close the host's resolvers to an account with a proxy
+  ansible.builtin.include_role:
+    name: hermes_resolvers
+    tasks_from: "{{ 'main' if hermes_firewall_proxy else 'remove' }}"
+  vars:
+    hermes_resolvers_account: "{{ hermes_firewall_account }}"

@@ -27,6 +27,11 @@
         state: absent
       loop: "{{ __hermes_firewall_files }}"
 
+- name: Open the host's resolvers
+  ansible.builtin.include_role:
+    name: hermes_resolvers
+    tasks_from: remove
+
 - name: Forget the firewall's units
   ansible.builtin.systemd_service:
     daemon_reload: true
