@@ -53,3 +53,13 @@ def test_a_secret_goes_by_the_environment(guard):
 def test_what_would_undo_the_sandbox_is_refused(guard, flags):
     with pytest.raises(SystemExit, match="125"):
         guard.run_arguments([*flags.replace("HOME", str(guard.home)).split(), "image"])
+
+
+@pytest.mark.parametrize(
+    ("version", "network"), [("3.4.4", "slirp4netns"), ("5.8.1", "slirp4netns"), ("6.0.0-dev", "pasta")]
+)
+def test_podmans_network_follows_its_version(load, monkeypatch, version, network):
+    monkeypatch.setattr("subprocess.check_output", lambda *_, **__: f"podman version {version}\n")
+    plan = make_plan(load({"backend": "docker", "docker": {"runtime": "podman"}}))
+    arguments = Guard(plan.policy_files["docker.json"]["data"]).run_arguments(["image"])
+    assert [word for word in arguments if word.startswith("--network")] == [f"--network={network}"]

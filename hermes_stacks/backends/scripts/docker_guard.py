@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 
 # How the names in a Hermes home begin that no sandbox is shown, even if a skill declares them.
 PRIVATE = (".", "auth.", "config.yaml", "state.db", "sessions", "memories", "profiles", "mcp-tokens")
+_SLIRP = "--network=slirp4netns"
 _SWITCHES = {"-d", "-i", "--init", "--rm"}
 _KEPT = {"--name", "--label", "-w", "--user", "--shm-size", "-e", "--tmpfs", "-v"}
 _REPLACED = {"--cap-add", "--cap-drop", "--security-opt", "--cpus", "--memory", "--pids-limit", "--network"}
@@ -50,6 +51,19 @@ class Guard:
         self.engine: list[str] = policy["engine"]
         self.stack_label = "hermes-stacks.home=" + _digest(policy["home"])
         self.policy_label = "hermes-stacks.policy=" + _digest(json.dumps(policy, sort_keys=True))
+
+    def _podman_version(self) -> int:
+        """The major one, or 0 for Docker. Asked each time, since the host may upgrade it after `up`."""
+        if self.engine[0] != "podman":
+            return 0
+        answer = subprocess.check_output(["podman", "--version"], text=True)
+        return int(answer.split()[2].partition(".")[0])
+
+    def _flags(self) -> list[str]:
+        flags: list[str] = self.policy["flags"]
+        if _SLIRP in flags and self._podman_version() >= 6:  # which has only pasta
+            return ["--network=pasta" if flag == _SLIRP else flag for flag in flags]
+        return flags
 
     def _keeps_volume(self, volume: str) -> bool:
         source, target, *options = volume.split(":")
@@ -87,7 +101,7 @@ class Guard:
         return [
             *kept,
             *(f"--label={label}" for label in (self.stack_label, self.policy_label)),
-            *policy["flags"],
+            *self._flags(),
             *(f"--tmpfs={path}:{options}" for path, options in policy["tmpfs"].items()),
             *(f"--volume={volume}" for volume in policy["volumes"]),
             *(f"--env={name}={value}" for name, value in policy["variables"].items()),
@@ -102,7 +116,7 @@ class Guard:
 
     def remove(self, *labels: str) -> None:
         if found := self.containers(*labels, every=self.policy["rootless"]):
-            at_once = ["--time=0"] if self.engine[0] == "podman" else []
+            at_once = ["--time=0"] if self._podman_version() >= 4 else []
             subprocess.run(
                 [*self.engine, "rm", "-f", "-v", *at_once, *found], check=True, stdout=subprocess.DEVNULL
             )
@@ -113,6 +127,7 @@ class Guard:
         shutil.rmtree(folder, ignore_errors=True)
         if folder.exists():  # what the container's root made, only a container can delete
             mount = ["--network=none", f"--volume={folder}:/gone", "--user=0", "--entrypoint=rm"]
+            mount += ["--security-opt=label=disable"]
             command = [*self.engine, "run", "--rm", *mount, self.policy["image"], "-rf", "/gone/home"]
             subprocess.run(command, check=True)
             shutil.rmtree(folder)
