@@ -21,11 +21,13 @@ def readable(log):
     return text + b"".join(map(base64.b64decode, values))
 
 
-def test_its_logs_give_no_secret_away(project, tmp_path):
+def test_its_logs_give_no_secret_away_without_the_stacks_key(project, tmp_path):
+    """It logs secrets, and cannot be told not to. Those logs it encrypts, as it does the state."""
     values = {"backend": "local", "host": {"address": "local", "sudo": False}}
     stack = project.stack("one", values, {"TOKEN": SECRET})
     stack.up()
     stack.drift()
+    stack.pulumi("stack", "output", "--json")  # it decrypts the state, and its log is a plain one
     project.cli("render", "one", "--out", tmp_path / "out")
     project.cli("recover", "one", "--yes")
     stack.destroy()

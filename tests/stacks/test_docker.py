@@ -189,7 +189,7 @@ def stack(shared_project, host):
 
 def test_docker_from_snap_is_refused(stack, host):
     host.run("mkdir -p /snap/bin; touch /snap/bin/docker")
-    assert "docker.io" in stack.pulumi("up", "--yes", "--skip-preview", expect=255).text
+    assert "docker.io" in stack.pulumi("up", "--yes", "--skip-preview", fails=True).text
     host.run("rm -r /snap")
 
 

@@ -161,6 +161,6 @@ def test_plain_pulumi_gives_the_message_that_check_gives_and_deletes_nothing(pro
     stack.change(netwrk="none")
     message = project.cli("check", "typo", expect=2).stderr.strip()
     assert "did you mean `network`" in message
-    output = stack.pulumi("up", "--yes", "--skip-preview", expect=255).text
+    output = stack.pulumi("up", "--yes", "--skip-preview", fails=True).text
     assert " ".join(message.split()) in " ".join(output.split())
     assert len(json.loads(stack.pulumi("stack", "export").stdout)["deployment"]["resources"]) == 7

@@ -102,9 +102,12 @@ class Stack:
     def run(self, script, expect=0):
         return self.project.cli("run", self.name, "--", "bash", "-c", script, expect=expect).stdout
 
-    def pulumi(self, *arguments, expect=0):
+    def pulumi(self, *arguments, fails=False):
+        """A failure is 255 on older engines, and 1 on newer ones."""
         script = f'eval "$({shlex.join([COMMAND, "env", self.name])})" && exec pulumi "$@" --non-interactive'
-        return self.project.execute(["sh", "-c", script, "sh", *arguments], expect=expect)
+        done = self.project.execute(["sh", "-c", script, "sh", *arguments], expect=None)
+        assert done.returncode in ((1, 255) if fails else (0,)), done.text
+        return done
 
     def changed_by_up(self):
         """The kinds of resource that `up` changed, such as {"Home", "Proof"}."""
