@@ -99,7 +99,7 @@ def _roles(context: Context) -> list[Role]:
 
 def _exposures(context: Context) -> Iterator[str]:
     if has_our_plugin(context):
-        yield "Commands can read the host's files that the account can, but for its dot files and /var."
+        yield "Commands can read the host's files that the account can, apart from its dot files and /var."
         return
     yield (
         "Commands can read the host's files that the account can, apart from the Hermes home and the "

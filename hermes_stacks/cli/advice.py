@@ -1,40 +1,32 @@
-"""What to do next, as commands that work when they are pasted."""
+"""What to do next, in the words of this project and this machine."""
 
 import os
-import shlex
-import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.backends.bubblewrap import PROBE
 from hermes_stacks.errors import StackError
+from hermes_stacks.hermes.config import PROVIDER_KEYS
 from hermes_stacks.hermes.versions import NEWEST_ON_PYPI
 from hermes_stacks.hosts.remote.machine import succeeds
 from hermes_stacks.project.project import Project
 
 
-def command(project: Project, *arguments: str) -> str:
-    """Neither a checkout's command nor that of an inactive virtual environment is on PATH."""
-    program = "hermes-stacks"
-    if not shutil.which(program):
-        checkout = project.root / program
-        program = os.path.join(".", os.path.relpath(checkout)) if checkout.is_file() else sys.argv[0]
-    return shlex.join([program, *arguments])
-
-
 def _adding(project: Project, name: str, what: str, line: str, *commands: str) -> str:
     file = os.path.relpath(project.stack_path(name))
-    commands = (*commands, command(project, "up", name, "--yes"))
     steps = [f"To {what}, add this line under `config:` in {file}:", f"  {line}", "Then run:"]
-    return "\n".join([*steps, *(f"  {each}" for each in commands)])
+    return "\n".join([*steps, *(f"  hermes-stacks {each}" for each in (*commands, f"up {name} --yes"))])
 
 
 def adding_a_model(project: Project, name: str) -> str:
     line = "hermes:model: {provider: openrouter, name: anthropic/claude-sonnet-5}"
-    secret = command(project, "secret", "set", name, "OPENROUTER_API_KEY")
-    return _adding(project, name, "choose a model", line, secret)
+    return _adding(project, name, "choose a model", line, f"secret set {name} {PROVIDER_KEYS['openrouter']}")
+
+
+def other_providers() -> str:
+    others = "".join(f"`{name}` with {key}, " for name, key in PROVIDER_KEYS.items() if name != "openrouter")
+    return f"Other providers are {others}and `custom` with a `base_url`."
 
 
 def adding_hermes(project: Project, name: str) -> str:
@@ -50,10 +42,8 @@ def _without_bubblewrap(project: Project) -> str:
             "No Docker answers here either; start one and run this again to use it. "
             "On a machine that you can throw away, such as a container, Hermes can run with NO SANDBOX:"
         )
-    new = (
-        [] if project.stack_path(example).exists() else [command(project, "new", example, "--from", example)]
-    )
-    return f"{lead}\n  {' && '.join([*new, command(project, 'up', example, '--yes')])}"
+    new = "" if project.stack_path(example).exists() else f"hermes-stacks new {example} --from {example} && "
+    return f"{lead}\n  {new}hermes-stacks up {example} --yes"
 
 
 @contextmanager

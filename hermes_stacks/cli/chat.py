@@ -11,11 +11,11 @@ from typing import Annotated
 import typer
 
 from hermes_stacks.backends.base import Context
+from hermes_stacks.cli import advice
 from hermes_stacks.cli.options import StackName
 from hermes_stacks.cli.sudo import ask_for_sudo
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.hermes.compare import parse_config
-from hermes_stacks.hermes.config import PROVIDER_KEYS
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.remote import claims, hermes, home, running
 from hermes_stacks.hosts.site import Site
@@ -24,27 +24,15 @@ from hermes_stacks.project.project import Project
 _TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def _no_model(project: Project, name: str) -> StackError:
-    others = "".join(
-        f"`{other}` with {key}, " for other, key in PROVIDER_KEYS.items() if other != "openrouter"
-    )
-    return UsageError(
-        f"{name} has no model yet. Add these lines under `config:` in "
-        f"{os.path.relpath(project.stack_path(name))}, with a model of your choice:\n\n"
-        "  hermes:model:\n    provider: openrouter\n    name: anthropic/claude-sonnet-5\n\n"
-        "Then store the provider's key, and bring both to the host:\n\n"
-        f"  hermes-stacks secret set {name} {PROVIDER_KEYS['openrouter']}\n  hermes-stacks up {name}\n\n"
-        f"Other providers are {others}and `custom` with a `base_url`."
-    )
-
-
 def _require_model(project: Project, context: Context, config: str) -> None:
     """In your own account, `hermes setup` may have chosen one that the stack file does not name."""
     name, wanted, found = context.name, context.stack.model, (parse_config(config) or {}).get("model")
     if isinstance(found, dict):
         found = found.get("default") or found.get("model") or found.get("provider")
     if not (wanted or found):
-        raise _no_model(project, name)
+        raise UsageError(
+            f"{name} has no model yet. {advice.adding_a_model(project, name)}\n{advice.other_providers()}"
+        )
     if wanted and found != wanted.name:
         pending = f"The model {wanted.name} is in the stack file, but not yet on {context.stack.host}."
         if not found:
@@ -69,10 +57,7 @@ def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
         raise not_up
     installed = site.call(hermes.locate, json.loads(found[entry]["text"])["hermes"], site.account)
     if not installed:
-        raise StackError(
-            f"There is no Hermes on {site.host}. Install it, or add `hermes:install` to the stack, and run "
-            f"`hermes-stacks up {name}`."
-        )
+        raise StackError(f"There is no Hermes on {site.host}. {advice.adding_hermes(project, name)}")
     _require_model(project, context, found[config]["text"])
     if stamp not in found:
         raise StackError(

@@ -106,9 +106,8 @@ def finish(outcomes: Sequence[Outcome], as_json: bool, show: Callable[[Outcome],
             show(outcome)
         sys.stdout.flush()
         for outcome in (outcome for outcome in outcomes if outcome.error):
-            print(
-                f"\n{outcome.stack}:" if len(outcomes) > 1 else "", outcome.error, sep="\n", file=sys.stderr
-            )
+            heading = f"\n{outcome.stack}:" if len(outcomes) > 1 else ""
+            print(heading, terminal.pasteable(outcome.error), sep="\n", file=sys.stderr)
         if len(outcomes) > 1:
             print()
             terminal.print_table(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hermes_stacks.cli import chat, data, denied, deploy, offline, setup, verify
+from hermes_stacks.cli import chat, data, denied, deploy, offline, setup, terminal, verify
 from hermes_stacks.errors import StackError
 
 app = typer.Typer(
@@ -48,7 +48,7 @@ def main() -> None:
     try:
         app(prog_name="hermes-stacks")
     except StackError as error:
-        print(error, file=sys.stderr)
+        print(terminal.pasteable(str(error)), file=sys.stderr)
         sys.exit(error.exit_code)
     except OSError as error:
         print(f"{error.filename or 'hermes-stacks'}: {error.strerror or error}", file=sys.stderr)

@@ -10,6 +10,7 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from hermes_stacks.cli.options import StackName
+from hermes_stacks.cli.terminal import pasteable
 from hermes_stacks.errors import InvalidStack, UsageError
 from hermes_stacks.hermes.env_values import secret_problems
 from hermes_stacks.project.project import Project
@@ -40,7 +41,7 @@ def new(
     project = Project.find()
     path = add_stack(project, stack, example)
     key = PulumiStack(project, stack).key_variables().get("PULUMI_CONFIG_PASSPHRASE_FILE")
-    print(f"Wrote {path}. Edit it, then run: hermes-stacks check {stack}")
+    print(pasteable(f"Wrote {path}. Edit it, then run: hermes-stacks check {stack}"))
     if key:
         print(f"Its secrets are encrypted with {key}, which git ignores. Keep a copy.")
 
@@ -78,10 +79,10 @@ def set_secret(stack: StackName, name: _Name) -> None:
     if problems := list(secret_problems({name: value})):
         raise InvalidStack(problems)
     engine.set_secret(name, value)
-    print(f"Set {name}. It reaches the host with: hermes-stacks up {stack}")
+    print(pasteable(f"Set {name}. It reaches the host with: hermes-stacks up {stack}"))
 
 
 def remove_secret(stack: StackName, name: _Name) -> None:
     """Take a secret out of the stack file."""
     _engine(stack).remove_secret(name)
-    print(f"Removed {name}. It leaves the host with: hermes-stacks up {stack}")
+    print(pasteable(f"Removed {name}. It leaves the host with: hermes-stacks up {stack}"))

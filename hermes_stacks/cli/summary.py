@@ -34,7 +34,7 @@ def show_summary(outcome: Outcome, project: Project, context: Context) -> None:
     lacks_hermes = any(check.detail.startswith("Hermes is not installed") for check in unchecked)
     steps = [advice.adding_hermes(project, name)] if lacks_hermes else []
     steps += [] if stack.model else [advice.adding_a_model(project, name)]
-    steps.append(f"To talk to the agent, run:\n  {advice.command(project, 'chat', name)}")
+    steps.append(f"To talk to the agent, run:\n  hermes-stacks chat {name}")
     print("\nNext:")
     for number, step in enumerate(steps, 1):
-        print(f"  {number}. {indent(step, '     ').lstrip()}")
+        print(f"  {number}. {indent(terminal.pasteable(step), '     ').lstrip()}")

@@ -1,7 +1,12 @@
 """What people see, and what they are asked."""
 
+import os
+import re
+import shlex
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import typer
 from rich.console import Console
@@ -13,6 +18,16 @@ from hermes_stacks.proof.results import Result
 
 _STYLES = {"passed": "green", "ok": "green", "failed": "bold red", "invalid": "bold red"}
 _STYLES |= {"not checked": "yellow", "drift": "yellow", "skipped": "yellow"}
+_OUR_COMMAND = re.compile(r"(?<![\w/.-])hermes-stacks(?= (up|chat|check|init|new|recover|secret)\b)")
+
+
+def pasteable(message: str) -> str:
+    """With our command as it must be typed: a checkout's is not on PATH, nor an inactive environment's."""
+    if shutil.which("hermes-stacks"):
+        return message
+    checkout = Path(sys.prefix).parent / "hermes-stacks"
+    program = os.path.join(".", os.path.relpath(checkout)) if checkout.is_file() else sys.argv[0]
+    return _OUR_COMMAND.sub(lambda _: shlex.quote(program), message)
 
 
 def console(*, stderr: bool = False) -> Console:

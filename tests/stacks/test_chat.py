@@ -83,13 +83,13 @@ def test_its_advice_leads_from_nothing_to_a_model(stack):
     stack.up()
     advice = ask(stack, "hello", expect=2).stderr
     assert "under `config:` in stacks/Pulumi.agent.yaml" in advice
-    _, lines, _, commands, _ = advice.split("\n\n")
-    stack.file.write_text(stack.file.read_text().replace("config:\n", f"config:\n{lines}\n"))
-    store, up = map(shlex.split, commands.splitlines())
+    _, line, _, *commands, _ = advice.splitlines()
+    stack.file.write_text(stack.file.read_text().replace("config:\n", f"config:\n{line}\n"))
+    store, up = map(shlex.split, commands)
     stack.project.cli(*store[1:], stdin="not-a-key")
     assert "is in the stack file, but not yet on" in ask(stack, "hello", expect=1).stderr
     stack.change(model=MODEL)  # the lab reaches no other
-    stack.project.cli(*up[1:], "--yes")
+    stack.project.cli(*up[1:])
 
 
 def test_text_stays_text_and_needs_no_engine_state_or_key(stack, tmp_path):
