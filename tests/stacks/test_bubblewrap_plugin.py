@@ -97,6 +97,10 @@ def test_every_check_passes_through_hermes(stack, host):
     assert set(checks.values()) == {"passed"}
     assert {"sandbox.backend", "sandbox.tools", "sandbox.secrets", "bubblewrap.sockets"} <= set(checks)
     assert host.run(f"find {stack.home}/plugins ! -user root").stdout == ""
+    landlock = int(
+        host.run("python3 -c 'import ctypes; print(ctypes.CDLL(None).syscall(444, 0, 0, 1))'").stdout
+    )
+    assert ("abstract sockets" in str(result["notices"])) == (landlock < 6)
     assert stack.drift("--deep")["changes"] == []
 
 

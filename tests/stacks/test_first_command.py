@@ -38,18 +38,20 @@ def assert_the_advice_leads_to_a_chat(person, output):
     assert "SeCrEt" not in person.run("cat ~/hermes-workspaces/dev/variables").stdout
 
 
-def assert_all_passed(person, output):
+def first_command(person):
+    """Its output, without the warning that depends on the lab's kernel."""
+    output = re.sub(r"\Adev: .* abstract sockets.*\n", "", person.run(FIRST_COMMAND).stdout)
     assert re.match(r"dev is up on this machine \(4 changed\)\. All \d+ checks passed\.", output)
     assert "not checked" not in output
     assert person.host.run(f"find {person.home} ! -user {person.user}").stdout == ""
+    return output
 
 
 @pytest.mark.main_job
 def test_as_root_without_sudo():
     with newcomer("root") as root:
         root.host.run("SUDO_FORCE_REMOVE=yes dpkg --purge sudo; ! command -v bwrap")
-        output = root.run(FIRST_COMMAND).stdout
-        assert_all_passed(root, output)
+        output = first_command(root)
         assert f"```text\n{output}```" in (ROOT / "README.md").read_text()
         assert_the_advice_leads_to_a_chat(root, output)
         root.host.run("test ! -e .hermes")
@@ -66,8 +68,7 @@ def test_as_a_user_with_sudo_and_a_hermes_of_their_own():
         before = host.run(OWN_HERMES, user="admin").stdout
         admin.run("./hermes-stacks --version")
         host.run(f'! command -v bwrap && systemd-run python3 -c "{HOLD_APTS_LOCK}"')
-        output = admin.run(FIRST_COMMAND).stdout
-        assert_all_passed(admin, output)
+        output = first_command(admin)
         assert_the_advice_leads_to_a_chat(admin, output)
         assert "(unchanged)" in admin.run(FIRST_COMMAND).stdout
         assert host.run(OWN_HERMES, user="admin").stdout == before
@@ -75,6 +76,5 @@ def test_as_a_user_with_sudo_and_a_hermes_of_their_own():
 
 def test_as_root_with_sudo_where_the_only_python_is_too_new_for_hermes():
     with newcomer("root", release="like-ubuntu-26.04", python=FORKY_PYTHON) as root:
-        output = root.run(FIRST_COMMAND).stdout
-        assert_all_passed(root, output)
+        output = first_command(root)
         assert_the_advice_leads_to_a_chat(root, output)

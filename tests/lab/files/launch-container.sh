@@ -18,5 +18,5 @@ exec systemd-nspawn --quiet --directory="$disk/root" \
     --register=no --keep-unit --settings=no --link-journal=no --resolv-conf=off --timezone=off \
     --console=pipe --kill-signal=SIGKILL \
     --capability=all --drop-capability=CAP_SYS_TIME,CAP_SYS_MODULE,CAP_SYS_RAWIO,CAP_MAC_ADMIN \
-    --system-call-filter='@keyring bpf' \
+    --system-call-filter='@keyring bpf landlock_create_ruleset landlock_restrict_self' \
     "$@"

@@ -37,7 +37,7 @@ class Command:
         self._line, far_line = socket.socketpair()
         output, far_output = os.pipe()
         self.stdout = os.fdopen(output, encoding="utf-8", errors="replace")
-        with far_line, open(far_output, "wb"), open(os.memfd_create("stdin"), "w+b") as given:
+        with far_line, open(far_output, "wb"), tempfile.TemporaryFile() as given:
             given.write(stdin.encode("utf-8", "surrogateescape"))
             given.seek(0)
             request = json.dumps(arguments, ensure_ascii=False).encode("utf-8", "surrogatepass")
