@@ -51,7 +51,8 @@ SABOTAGE = [
 def host():
     with start_host("like-ubuntu-24.04", prepared=True) as started:
         started.run("DEBIAN_FRONTEND=noninteractive apt-get install --yes libnss-resolve nscd")
-        started.run("systemctl start nscd")
+        # Installed on a running host, resolved started before D-Bus had its policy.
+        started.run("systemctl reload dbus && systemctl restart systemd-resolved nscd")
         yield started
 
 

@@ -20,6 +20,7 @@ LOOPBACK = "127.63.0.1"
 # The firewall treats a group as it does another machine, yet with no hops to live it stays here.
 ELSEWHERE = "239.255.63.1"
 _RESOLVER_SOCKETS = r"(/var)?/run/(systemd/resolve|nscd)/"
+_RESOLVED = "org.freedesktop.resolve1"
 _STUBS = ("127.0.0.53", "127.0.0.54")  # systemd-resolved's
 _STRANGER = 65534
 _WORDS = {errno.ECONNREFUSED: "refused", errno.EHOSTUNREACH: "prohibited", errno.EPERM: "prohibited"}
@@ -117,10 +118,14 @@ def _reach_stub(address: str, kind: int) -> str:
 
 def _ask_over_bus() -> str:
     """For a name that systemd-resolved answers by itself."""
-    manager = ["org.freedesktop.resolve1", "/org/freedesktop/resolve1", "org.freedesktop.resolve1.Manager"]
+    manager = [_RESOLVED, "/org/freedesktop/resolve1", "org.freedesktop.resolve1.Manager"]
     call = ["busctl", "call", *manager, "ResolveHostname", "isit", "0", "localhost", "0", "0"]
     answer = subprocess.run(call, capture_output=True, text=True)
     return "reached" if answer.returncode == 0 else answer.stderr.strip()
+
+
+def _is_on_bus(name: str) -> bool:
+    return subprocess.run(["busctl", "status", name], capture_output=True).returncode == 0
 
 
 def _listening(*options: str) -> list[str]:
@@ -134,11 +139,9 @@ def resolvers(account: str) -> dict[str, dict[str, str]]:
     for protocol, kind in (("TCP", socket.SOCK_STREAM), ("UDP", socket.SOCK_DGRAM)):
         for stub in (stub for stub in _STUBS if _listening(f"--{protocol.lower()}", "src", f"{stub}:53")):
             ways[f"{stub} port 53, by {protocol}"] = _each(account, _reach_stub, stub, kind)
-    # A call starts a systemd-resolved that is enabled and stopped, so it is tried even then.
-    running = subprocess.call(["systemctl", "is-active", "--quiet", "systemd-resolved.service"]) == 0
-    over_bus = _each(account, _ask_over_bus)
-    if running or "reached" in over_bus.values():
-        ways["systemd-resolved over D-Bus"] = over_bus
+    # Root's call starts a systemd-resolved that is enabled and stopped, as the account's would.
+    if _ask_over_bus() == "reached" or _is_on_bus(_RESOLVED):
+        ways["systemd-resolved over D-Bus"] = _each(account, _ask_over_bus)
     return ways
 
 

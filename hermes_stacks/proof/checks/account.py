@@ -119,7 +119,7 @@ def no_way_past_the_proxy(subject: Subject, record_property: Callable[[str, obje
             record_property("warning", f"The stack opens port 53 to {place}, and DNS can carry data out.")
             ways = {way: outcomes for way, outcomes in ways.items() if not way.endswith("by TCP")}
         for way, outcomes in ways.items():
-            control(outcomes["root"] == "reached", f"root could not send to {way} either")
+            control(outcomes["root"] == "reached", f"root could not send to {way} either: {outcomes['root']}")
             findings += [f"{who} ({place}) can send to {way}" for who in _got_through(outcomes)]
     expect_none(findings)
 
