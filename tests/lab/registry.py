@@ -27,6 +27,7 @@ LOGIN = {"REGISTRY_USERNAME": USERNAME, "REGISTRY_PASSWORD": PASSWORD}
 IMAGES = (SANDBOX_IMAGE, "python:3.12-slim", "library/python:3.12-slim")
 _PASSWORD_HASH = "$2b$04$sbjGGNpzx71cW735Xt1z5OdzPOE3FFumWvUNOiRVQNKCXgn2gVnaK"  # bcrypt
 _RELEASE = "bookworm"  # It runs on this machine, whose C library may be as old.
+_HISTORY = {"history": [{"created": "1970-01-01T00:00:00Z"}]}  # Podman 3 builds on no image without one
 _MEDIA = "application/vnd.docker"
 
 
@@ -129,7 +130,9 @@ def registry_files() -> Path:
         shutil.rmtree(debs)
         _store(archive, target / "storage")
 
-    return cached("registry", (_RELEASE, IMAGES, archive.parent.name), build, option="--all-releases")
+    return cached(
+        "registry", (_RELEASE, IMAGES, _HISTORY, archive.parent.name), build, option="--all-releases"
+    )
 
 
 def _store(archive: Path, storage: Path) -> None:
@@ -148,7 +151,9 @@ def _store(archive: Path, storage: Path) -> None:
     with tarfile.open(archive) as saved:
         members = {member.name: file.read() for member in saved if (file := saved.extractfile(member))}
     (entry,) = json.loads(members["manifest.json"])
-    config = blob("container.image.v1+json", members[entry["Config"]])
+    config = blob(
+        "container.image.v1+json", json.dumps(json.loads(members[entry["Config"]]) | _HISTORY).encode()
+    )
     layer = blob("image.rootfs.diff.tar.gzip", gzip.compress(members[entry["Layers"][0]], 1))
     kind = "distribution.manifest.v2+json"
     manifest = {"schemaVersion": 2, "mediaType": f"{_MEDIA}.{kind}", "config": config, "layers": [layer]}

@@ -55,6 +55,9 @@ def test_podman_3_works_and_an_older_one_is_refused(project):
 
 def test_podman_5_builds_without_pasta_behind_a_closed_resolver(project):
     with start_registry() as registry, start_host("like-ubuntu-26.04") as host:
+        # Podman has a limit of its own, and on some machines the lab's cgroup v2 has no controllers.
+        conf = "/etc/containers/containers.conf.d/lab.conf"
+        host.run(f"install -D -m 644 /dev/stdin {conf}", stdin="[containers]\npids_limit = 0\n")
         stack = podman_stack(project, host, registry, egress={"allow": []})
         passed = {check["id"] for check in stack.up()["checks"] if check["status"] == "passed"}
         assert passed >= {"account.egress", "account.sandbox_proxy"}
