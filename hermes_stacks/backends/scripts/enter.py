@@ -49,7 +49,7 @@ def main(command: list[str]) -> None:
         command = policy["reset"] or ["true"]
     if policy["account"]:
         if os.getuid() == 0:
-            sys.exit(f"Hermes must not run as root. Use: sudo -u {policy['account']} {sys.argv[0]} ...")
+            sys.exit(f"Hermes must not run as root. Use: runuser -u {policy['account']} -- {sys.argv[0]} ...")
         terminal = {name: os.environ[name] for name in ("TERM", "INVOCATION_ID") if name in os.environ}
         os.environ.clear()
         os.environ.update(terminal, XDG_RUNTIME_DIR=f"/run/user/{os.getuid()}")
