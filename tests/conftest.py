@@ -7,6 +7,18 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support import Project  # noqa: E402
 from tests.support.offline import load, presets  # noqa: E402, F401
 
+# A file's tests stay on one worker, so a long file that started last would leave the others idle.
+LONGEST_FIRST = (
+    *("stand_ins", "faults", "agency", "docker", "images", "podman_versions", "checkout", "apptainer"),
+    *("gateway", "bubblewrap_plugin", "first_command", "prerequisites", "resolvers", "source_install", "ssh"),
+    *("clouds", "fleet", "chat", "bubblewrap"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 def pytest_runtest_setup(item):
     if "HERMES_LAB" not in os.environ and (item.get_closest_marker("lab") or item.get_closest_marker("vm")):

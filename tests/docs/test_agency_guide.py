@@ -21,7 +21,6 @@ sed -i '/limits:/d' stacks/presets/agency.yaml
 """
 
 
-@pytest.mark.long
 def test_from_nothing_to_three_clients(project):
     first, *rest = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/agency.md").read_text(), re.DOTALL)
     project.environment |= {"ACME_KEY": "sk-test", "PATH": f"{Path(COMMAND).parent}:{os.environ['PATH']}"}

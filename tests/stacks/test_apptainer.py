@@ -140,7 +140,6 @@ def test_the_proof_catches(sabotage, stack, host):
     sabotage.assert_caught(stack, host)
 
 
-@pytest.mark.long
 def test_a_changed_source_replaces_the_image(stack, host):
     before = image_identity(stack, host)
     host.run(f"cp {stack.data}/image/sandbox.sif /srv/base.sif")

@@ -24,8 +24,6 @@ POINTS = [
     ("Gathering Facts", signal.SIGINT),
     ("Writing Hermes's files", signal.SIGKILL),
     ("Checking: Hermes's account", signal.SIGINT),
-]
-MORE_POINTS = [
     ("Connecting", signal.SIGKILL),
     ("Gathering Facts", signal.SIGKILL),
     ("Create the account", signal.SIGKILL),
@@ -111,11 +109,11 @@ def assert_nothing_is_left(stack, host):
 
 @pytest.mark.parametrize(
     ("words", "number"),
-    [*POINTS, *(pytest.param(*point, marks=pytest.mark.long) for point in MORE_POINTS)],
+    POINTS,
     ids=lambda value: getattr(value, "name", value),
 )
 def test_an_interrupted_up_converges(project, host, words, number):
-    stack = new_stack(project, host, f"cut{(POINTS + MORE_POINTS).index((words, number))}")
+    stack = new_stack(project, host, f"cut{POINTS.index((words, number))}")
     run = up_until(stack, words)
     os.killpg(run.pid, number)  # as a terminal does
     assert "Traceback" not in run.communicate()[1]

@@ -7,7 +7,7 @@ from tests.lab.registry import LOGIN, start_registry
 from tests.stacks.test_images import build_from
 from tests.stacks.test_resolvers import assert_closed
 
-pytestmark = [pytest.mark.lab, pytest.mark.long]
+pytestmark = pytest.mark.lab
 
 
 def podman_stack(project, host, registry, **account):

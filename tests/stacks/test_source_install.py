@@ -150,7 +150,6 @@ def test_the_proof_catches(sabotage, stack, host):
     sabotage.assert_caught(stack, host)
 
 
-@pytest.mark.long
 def test_a_link_in_place_of_the_plugins_is_not_followed(stack, host):
     host.run(f"mv {stack.home}/plugins /srv/elsewhere; touch /srv/elsewhere/singularity/precious")
     host.run(f"ln -s /srv/elsewhere {stack.home}/plugins", user=stack.account)
@@ -158,7 +157,6 @@ def test_a_link_in_place_of_the_plugins_is_not_followed(stack, host):
     host.run(f"test -e /srv/elsewhere/singularity/precious -a ! -L {stack.home}/plugins")
 
 
-@pytest.mark.long
 def test_a_plugin_that_the_user_put_there_is_moved_aside(stack, host):
     host.run(f"cd {stack.home}/plugins/singularity; rm .hermes-stacks; touch precious")
     stack.up()

@@ -115,7 +115,6 @@ def test_sabotage_is_caught(stack, host, target, sabotage):
     sabotage.assert_caught(stack, target if sabotage.on_target else host)
 
 
-@pytest.mark.long
 def test_a_second_stack_works_beside_it_whatever_its_name(stack, host, target):
     other = stack.project.stack(LONG_NAME, lab_values(host, backend="ssh", ssh={"target": target.name}))
     assert {check["status"] for check in other.up()["checks"]} == {"passed"}
