@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.backends.bubblewrap import PROBE
+from hermes_stacks.backends.plan import problems
 from hermes_stacks.errors import StackError
 from hermes_stacks.hermes.config import PROVIDER_KEYS
 from hermes_stacks.hermes.versions import NEWEST_ON_PYPI
@@ -29,7 +31,12 @@ def other_providers() -> str:
     return f"Other providers are {others}and `custom` with a `base_url`."
 
 
-def adding_hermes(project: Project, name: str) -> str:
+def adding_hermes(project: Project, context: Context) -> str:
+    name = context.name
+    if problems(replace(context, host_version=NEWEST_ON_PYPI)):
+        return (
+            f"Add a Hermes after {NEWEST_ON_PYPI} to `hermes:install`, as docs/hermes.md says, and run `up`."
+        )
     return _adding(project, name, "install Hermes", f'hermes:install: {{pypi: "{NEWEST_ON_PYPI}"}}')
 
 

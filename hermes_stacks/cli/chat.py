@@ -57,7 +57,7 @@ def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
         raise not_up
     installed = site.call(hermes.locate, json.loads(found[entry]["text"])["hermes"], site.account)
     if not installed:
-        raise StackError(f"There is no Hermes on {site.host}. {advice.adding_hermes(project, name)}")
+        raise StackError(f"There is no Hermes on {site.host}. {advice.adding_hermes(project, context)}")
     _require_model(project, context, found[config]["text"])
     if stamp not in found:
         raise StackError(

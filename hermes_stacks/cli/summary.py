@@ -32,7 +32,7 @@ def show_summary(outcome: Outcome, project: Project, context: Context) -> None:
         terminal.print_checks(unchecked)
     terminal.print_list("Not covered:", details["exposures"])
     lacks_hermes = any(check.detail.startswith("Hermes is not installed") for check in unchecked)
-    steps = [advice.adding_hermes(project, name)] if lacks_hermes else []
+    steps = [advice.adding_hermes(project, context)] if lacks_hermes else []
     steps += [] if stack.model else [advice.adding_a_model(project, name)]
     steps.append(f"To talk to the agent, run:\n  hermes-stacks chat {name}")
     print("\nNext:")

@@ -68,9 +68,13 @@ def hermes_lacks(subject: Subject, account: Host) -> str:
     return ""
 
 
+def promises_hermes(plan: Plan) -> bool:
+    """What the stack installs, it promises. Our own plugin is installed wherever a Hermes needs it."""
+    return bool(plan.stack.install or plan.sandbox.plugin_is_ours)
+
+
 def excuse(subject: Subject, lack: str) -> None:
-    """What the stack installs, it promises."""
-    if lack and subject.plan.stack.install:
+    if lack and promises_hermes(subject.plan):
         fail(lack)
     if lack:
         pytest.skip(lack)
@@ -89,7 +93,7 @@ def sandbox(request: pytest.FixtureRequest, subject: Subject, hermes_lacks: str)
     plan = subject.plan
     if plan.sandbox.cloud_secrets:
         pytest.skip("a cloud sandbox costs money; only the check cloud.live enters one")
-    if hermes_lacks and plan.sandbox.without_hermes and not plan.stack.install:
+    if hermes_lacks and plan.sandbox.without_hermes and not promises_hermes(plan):
         return shells.shell_without_hermes(subject.site, plan.sandbox.without_hermes)
     tools: HermesTools = request.getfixturevalue("hermes")
     # Hermes 0.19 makes a weaker container when a file tool comes first, so that is what gets proven.

@@ -65,6 +65,8 @@ def test_a_hermes_that_appears_on_the_host_is_noticed_and_gets_our_plugin(stack,
     host.run(f"ln -s {lab_values(host)['install']['existing']} /usr/local/bin/hermes")
     assert stack.drift(expect=3)["drift"] == {"Hermes": "was absent, is 0.19.0"}
     assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
+    host.run(f"rm {stack.home}/plugins/bubblewrap/plugin.yaml")
+    assert stack.verify("--only", "hermes.plugin", expect=1)["hermes.plugin"]["status"] == "failed"
 
 
 def test_local_runs_on_the_hosts_own_hermes_and_says_what_it_is(stack, host):

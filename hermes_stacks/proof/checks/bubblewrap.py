@@ -82,7 +82,7 @@ def _not_mounted(paths: list[str], plan: Plan) -> list[str]:
 
 @check(
     "bubblewrap.hidden",
-    "Commands cannot read this project's keys and state, other stacks' files or the account's credentials.",
+    "Commands cannot read this project's keys and state, the stacks' secrets or the account's credentials.",
     when=lambda plan: _ON_BUBBLEWRAP(plan) and plan.sandbox.plugin_is_ours,
 )
 def private_files_are_hidden(sandbox: Host, account: Host, plan: Plan) -> None:

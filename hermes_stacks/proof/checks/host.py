@@ -6,7 +6,7 @@ from testinfra.host import Host
 
 from hermes_stacks.backends.plan import Plan
 from hermes_stacks.proof.catalogue import check, control, dedicated, expect, expect_none
-from hermes_stacks.proof.fixtures import excuse
+from hermes_stacks.proof.fixtures import excuse, promises_hermes
 from hermes_stacks.proof.observations import account_findings, ownership_findings
 from hermes_stacks.proof.subject import Subject
 
@@ -55,7 +55,7 @@ def code_is_read_only(subject: Subject, account: Host, plan: Plan) -> None:
     search = "find -H %s ! -type l -writable -print -quit 2>/dev/null"
     control(account.run(search, plan.layout.tmp).stdout, "the account's own folder did not look writable")
     code = subject.hermes["source"] or str(PurePosixPath(subject.hermes["python"]).parent.parent)
-    installed = plan.sandbox.plugin and plan.stack.install
+    installed = plan.sandbox.plugin and promises_hermes(plan)
     plugins = [f"{plan.layout.home}/plugins/{plan.sandbox.plugin}"] if installed else []
     for path in (code, subject.hermes["command"], *plugins):
         writable = account.run(search, path).stdout.strip()
