@@ -9,9 +9,9 @@ from pathlib import Path
 from benchmarks.delay import Relay
 from benchmarks.timing import medians, report
 from hermes_stacks.assets import ROLES
-from hermes_stacks.backends.plan import Plan, make_plan
 from hermes_stacks.hosts.playbook import Step, run_steps
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.plan.planner import Plan, make_plan
 from hermes_stacks.project.loading import context_of
 from hermes_stacks.trees import Tree, merge
 from tests.lab import Host, sandbox_archive, start_host

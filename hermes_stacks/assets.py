@@ -10,6 +10,13 @@ ROLES = (_DATA / "roles").resolve()
 TEMPLATES = (_DATA / "templates").resolve()
 EXAMPLES = (_DATA / "examples").resolve()
 PRESETS = (_DATA / "presets").resolve()
+ON_HOST = Path(__file__).parent / "onhost"
+
+
+def script(name: str) -> str:
+    """One of onhost/scripts as a single file: what it imports from its neighbours is written into it."""
+    source = (ON_HOST / "scripts" / f"{name}.py").read_text()
+    return re.sub(r"^from \.(\w+) import .*\n", lambda line: script(line[1]), source, flags=re.MULTILINE)
 
 
 def content_digest(path: Path) -> str:

@@ -9,10 +9,10 @@ from typing import ClassVar, Literal
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.versions import NEWEST, Hermes
 from hermes_stacks.spec.host import Host
+from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.layout import LOGIN_HOME, Layout, layout_of
 from hermes_stacks.spec.sandbox import Mount
 from hermes_stacks.spec.stack import Stack
-from hermes_stacks.spec.variables import SecretRef
 from hermes_stacks.trees import Tree
 
 # The settings that mean the same everywhere, and how to tell that a stack asks for one.
@@ -80,13 +80,14 @@ class Context:
         return [m.model_copy(update={"source": self.layout.expand(m.source)}) for m in self.stack.mounts]
 
     @property
-    def plain_variables(self) -> dict[str, str]:
-        return {name: value for name, value in self.stack.env.items() if isinstance(value, str)}
+    def login_variables(self) -> dict[str, str]:
+        """For a role that pulls. Your own account is the agent's too, so it is lent no login."""
+        lent = self.stack.dedicated and all(name in self.stack.secrets for name in REGISTRY_LOGIN)
+        return {"login_pipe": f"{self.layout.policy}/registry-login"} if lent else {}
 
-    @property
-    def secret_variables(self) -> dict[str, str]:
-        """The secret behind each variable that commands are given."""
-        return {name: value.secret for name, value in self.stack.env.items() if isinstance(value, SecretRef)}
+    def missing_secret(self, key: str, name: str) -> Iterator[Problem]:
+        if name not in self.stack.secrets:
+            yield Problem(key, f"needs the secret {name}", f"hermes-stacks secret set {self.name} {name}")
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Sandbox:
     secret_env: dict[str, str] = field(default_factory=dict)
     """More lines for .env: the secret that fills each."""
     policy_files: dict[str, Tree] = field(default_factory=dict)
-    """By name: {"script": MODULE} from backends/scripts, or {"data": JSON}."""
+    """By name: {"script": MODULE} from onhost/scripts, or {"data": JSON}."""
     skips_approvals: bool = False
     """Hermes trusts some containers, and then asks nobody."""
     on_path: bool = False
@@ -138,7 +139,7 @@ class Sandbox:
     plugin_is_ours: bool = False
     """Whether `roles` brings it. Upstream's comes with `install`."""
     target: Target | None = None
-    cloud_secrets: tuple[str, ...] = ()
+    credentials: tuple[str, ...] = ()
     """The secrets that make up a provider's credential."""
     account_groups: tuple[str, ...] = ()
     session: bool = False

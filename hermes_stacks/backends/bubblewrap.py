@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Backend, Context, Guarantee, Role, Sandbox, refuse_all
-from hermes_stacks.backends.confinement import proxy_variables
-from hermes_stacks.backends.passthrough import passthrough_problems, unlisted_secrets_exposure
 from hermes_stacks.errors import Problem
+from hermes_stacks.hermes.passthrough import passthrough_problems, unlisted_secrets_exposure
 from hermes_stacks.hermes.versions import SINCE
+from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within
 from hermes_stacks.trees import Tree
@@ -108,7 +108,7 @@ def _exposures(context: Context) -> Iterator[str]:
     if context.stack.host.is_local and not context.stack.dedicated:
         yield "That includes this project and its .keys folder, so keep servers' stacks in another place."
     yield "Depending on the plugin's version, Hermes's file tools run on the host, outside bwrap."
-    yield from unlisted_secrets_exposure(context)
+    yield from unlisted_secrets_exposure(context.stack)
 
 
 def _our_plugins_problems(context: Context) -> Iterator[Problem]:
@@ -136,7 +136,7 @@ class BubblewrapBackend(Backend):
     )
 
     def problems(self, context: Context) -> Iterator[Problem]:
-        yield from passthrough_problems(context)
+        yield from passthrough_problems(context.stack)
         if has_our_plugin(context):
             yield from _our_plugins_problems(context)
         if not _profile(context.stack):
@@ -170,8 +170,8 @@ class BubblewrapBackend(Backend):
                 "ProtectHostname",
             ),
             config=config,
-            env=context.plain_variables | ({"HERMES_STACKS_BUBBLEWRAP": guard} if ours else {}),
-            secret_env=context.secret_variables,
+            env=context.stack.plain_variables | ({"HERMES_STACKS_BUBBLEWRAP": guard} if ours else {}),
+            secret_env=context.stack.secret_variables,
             policy_files={
                 "bubblewrap": {"script": "bwrap_guard"},
                 "bubblewrap-init": {"script": "bwrap_init"},

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 from hermes_stacks.backends.base import Backend, Context, Sandbox, refuse_all
-from hermes_stacks.backends.rules import missing_secret
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree
@@ -57,7 +56,7 @@ class CloudBackend(Backend):
     def problems(self, context: Context) -> Iterator[Problem]:
         stack = context.stack
         for name in self.credentials:
-            yield from missing_secret(context, "backend", name)
+            yield from context.missing_secret("backend", name)
         for name in sorted(self.steering.keys() & stack.secrets.keys()):
             reason = f"would make Hermes use {self.provider} in another way than `up` proves"
             yield Problem(f"secrets.{name}", reason, f"remove it; {self.steering[name]}")
@@ -87,7 +86,7 @@ class CloudBackend(Backend):
             config={"terminal": terminal | self.terminal(context)},
             env=self.variables(context.stack),
             skips_approvals=True,
-            cloud_secrets=self.credentials,
+            credentials=self.credentials,
             extras=(self.sdk,),
             # Otherwise Hermes would keep the throwaway, stopped or as a snapshot.
             throwaway_variables={"TERMINAL_CONTAINER_PERSISTENT": "false"},

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, refuse_all
-from hermes_stacks.backends.confinement import proxy_variables
-from hermes_stacks.backends.images import DEFAULT_IMAGE, fully_qualified, login_variables
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.blocks.docker import CAPABILITIES
+from hermes_stacks.spec.images import DEFAULT_IMAGE, fully_qualified
+from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.trees import Tree
@@ -54,7 +54,7 @@ def capabilities_of(stack: Stack) -> list[str]:
 def _fetcher(context: Context) -> str:
     """Who pulls or builds. The account does not where it would need a way out, or would see a login."""
     stack = context.stack
-    if "archive" in _uploaded(context) or not (stack.account.egress or login_variables(context)):
+    if "archive" in _uploaded(context) or not (stack.account.egress or context.login_variables):
         return "account"
     return "builder" if daemon_of(stack) == "rootless" or stack.docker.runtime == "podman" else "root"
 
@@ -104,8 +104,8 @@ def _guard_policy(context: Context) -> Tree:
             for path, size in tmpfs_of(stack).items()
         },
         "volumes": volumes_of(context),
-        "variables": proxy_variables(stack) | context.plain_variables,
-        "secret_variables": context.secret_variables,
+        "variables": proxy_variables(stack) | context.stack.plain_variables,
+        "secret_variables": context.stack.secret_variables,
         "image": image_of(context),
     }
 
@@ -137,7 +137,7 @@ def _image_role(context: Context) -> Role:
     }
     if (fetcher := _fetcher(context)) != "account":
         variables |= {"fetcher": fetcher, "daemon_config": stack.docker.daemon_config}
-        variables |= login_variables(context) | ({} if uploaded else {"reference": _reference(context)})
+        variables |= context.login_variables | ({} if uploaded else {"reference": _reference(context)})
     return Role("hermes_image", variables | uploaded, uploads=tuple(uploaded))
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from hermes_stacks.backends.base import Backend, Context, Sandbox, refuse_all
-from hermes_stacks.backends.passthrough import passthrough_problems
 from hermes_stacks.errors import Problem
+from hermes_stacks.hermes.passthrough import passthrough_problems
 
 
 class LocalBackend(Backend):
@@ -17,7 +17,7 @@ class LocalBackend(Backend):
     )
 
     def problems(self, context: Context) -> Iterable[Problem]:
-        return passthrough_problems(context)
+        return passthrough_problems(context.stack)
 
     def sandbox(self, context: Context) -> Sandbox:
         workspace = context.layout.workspace
@@ -30,8 +30,8 @@ class LocalBackend(Backend):
                 "the stack's secrets included."
             ],
             config={"terminal": {"cwd": workspace, "env_passthrough": sorted(context.stack.env)}},
-            env=context.plain_variables,
-            secret_env=context.secret_variables,
+            env=context.stack.plain_variables,
+            secret_env=context.stack.secret_variables,
         )
 
 

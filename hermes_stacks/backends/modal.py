@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from hermes_stacks.backends.base import Context, refuse_all
 from hermes_stacks.backends.cloud import CLOUD_REFUSALS, GIB, CloudBackend, snapshot_exposures
-from hermes_stacks.backends.images import DEFAULT_IMAGE
 from hermes_stacks.errors import Problem
+from hermes_stacks.spec.images import DEFAULT_IMAGE
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree
 

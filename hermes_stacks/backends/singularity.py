@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, refuse_all
-from hermes_stacks.backends.confinement import proxy_variables
-from hermes_stacks.backends.images import DEFAULT_IMAGE, login_variables
-from hermes_stacks.backends.scripts.docker_guard import PRIVATE
 from hermes_stacks.errors import Problem
+from hermes_stacks.onhost.scripts.docker_guard import PRIVATE
+from hermes_stacks.spec.images import DEFAULT_IMAGE
+from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.trees import Tree
@@ -85,8 +85,8 @@ def _guard_policy(context: Context) -> Tree:
         "private": list(PRIVATE),
         "workdir": WORKDIR,
         "flags": flags,
-        "variables": proxy_variables(stack) | context.plain_variables,
-        "secret_variables": context.secret_variables,
+        "variables": proxy_variables(stack) | context.stack.plain_variables,
+        "secret_variables": context.stack.secret_variables,
     }
 
 
@@ -113,7 +113,7 @@ def _roles(context: Context) -> list[Role]:
         runtime |= {f"package_{key}": value for key, value in package if value}
     kind, source, identity = _image_source(context)
     image = {"path": places.image, "scratch": places.scratch, kind: source, "source": f"{kind} {identity}"}
-    image |= login_variables(context) if kind == "reference" else {}
+    image |= context.login_variables if kind == "reference" else {}
     return [
         Role(
             "hermes_apptainer",

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from hermes_stacks.backends.account import target_account_roles
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, Target, refuse_all
-from hermes_stacks.backends.confinement import Confined, proxy_variables
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.blocks.ssh import Ssh
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import target_layout_of
+from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.variables import steers_hermes
 
 ALIAS = "target.hermes-stacks.invalid"
@@ -21,10 +20,6 @@ def keys_folder(context: Context) -> str:
 
 def _target(context: Context, block: Ssh) -> Target:
     stack, layout = context.stack, target_layout_of(context.name, context.stack)
-    egress = stack.account.egress
-    confined = Confined(
-        layout, has_workspace=True, allowed_hosts=sorted(set(egress.allow)) if egress else None
-    )
     variables = {
         "account": layout.account,
         "home": layout.account_home,
@@ -33,7 +28,7 @@ def _target(context: Context, block: Ssh) -> Target:
         "variables": proxy_variables(stack),
     }
     access = Role("hermes_ssh_target", variables, from_peer=("public_key",))
-    return Target(block.target, layout, [*target_account_roles(context, confined), access])
+    return Target(block.target, layout, [access])
 
 
 def _client_role(context: Context, block: Ssh, user: str | None) -> Role:
@@ -91,8 +86,8 @@ class SshBackend(Backend):
             "config": f"{keys_folder(context)}/config",
             "home": layout.home,
             "tmp": layout.tmp,
-            "variables": context.plain_variables,
-            "secret_variables": context.secret_variables,
+            "variables": context.stack.plain_variables,
+            "secret_variables": context.stack.secret_variables,
         }
         return Sandbox(
             workdir=workspace,

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.backends.bubblewrap import PROBE
-from hermes_stacks.backends.plan import problems
 from hermes_stacks.errors import StackError
 from hermes_stacks.hermes.config import PROVIDER_KEYS
 from hermes_stacks.hermes.versions import NEWEST_ON_PYPI
-from hermes_stacks.hosts.remote.machine import succeeds
+from hermes_stacks.onhost.machine import succeeds
+from hermes_stacks.plan.planner import problems
 from hermes_stacks.project.project import Project
 
 

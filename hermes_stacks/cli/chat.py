@@ -5,11 +5,11 @@ import os
 import re
 import signal
 import sys
-from importlib.resources import files
 from typing import Annotated
 
 import typer
 
+from hermes_stacks import assets
 from hermes_stacks.backends.base import Context
 from hermes_stacks.cli import advice
 from hermes_stacks.cli.options import StackName
@@ -17,8 +17,8 @@ from hermes_stacks.cli.sudo import ask_for_sudo
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.hermes.compare import parse_config
 from hermes_stacks.hosts import connection
-from hermes_stacks.hosts.remote import claims, hermes, home, running
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import claims, hermes, home, running
 from hermes_stacks.project.project import Project
 
 _TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -67,7 +67,7 @@ def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
 
 
 def _answer(site: Site, installed: dict[str, str], text: str) -> int:
-    source = (files("hermes_stacks.hosts") / "query_script.py").read_text()
+    source = assets.script("query")
     request = json.dumps(installed | {"text": text}).encode() + b"\n"
     command = site.entered([installed["python"], "-I", "-c", source])
     result = connection.run(site.host, command, request, hold_stdin=True)

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from hermes_stacks.backends.plan import Plan, make_plan
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.options import StackName
 from hermes_stacks.cli.selection import Selection
@@ -16,9 +15,10 @@ from hermes_stacks.cli.sudo import ask_for_sudo
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.hosts import backups
 from hermes_stacks.hosts.backups import Place
-from hermes_stacks.hosts.remote import claims, running
-from hermes_stacks.hosts.remote import purge as remote_purge
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import claims, running
+from hermes_stacks.onhost import purge as remote_purge
+from hermes_stacks.plan.planner import Plan, make_plan
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.spec.layout import with_home
@@ -110,7 +110,7 @@ def purge(
         if folders["keep"] and site.account:
             kept.append(f"the locked account {site.account} on {host}, whose files may be there")
     leftovers: list[Leftover] = []
-    if plan.sandbox.cloud_secrets:
+    if plan.stack.is_cloud:
         cloud = CloudAccount(plan.stack.backend, plan.sandbox.env | PulumiStack(project, stack).secrets())
         leftovers, not_ours = sort_leftovers(cloud, sites[0][0], Selection([stack], False), stack)
         kept += not_ours

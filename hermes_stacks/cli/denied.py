@@ -3,13 +3,13 @@
 import json
 from datetime import UTC, datetime
 
-from hermes_stacks.backends.plan import make_plan
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.options import Json, StackName
 from hermes_stacks.cli.sudo import ask_for_sudo
 from hermes_stacks.errors import StackError, UsageError
-from hermes_stacks.hosts.remote import claims, denials
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import claims, denials
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.project import Project
 
 

@@ -17,9 +17,9 @@ from hermes_stacks.cli.selection import Selection
 from hermes_stacks.cli.sharing import shared_scope_notices
 from hermes_stacks.cli.summary import show_summary
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts.remote import claims
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.hosts.substrate import ADOPT, DEEP
+from hermes_stacks.onhost import claims
 from hermes_stacks.project.engine_events import Operation, operate
 from hermes_stacks.project.pulumi_stack import PulumiStack
 

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from hermes_stacks.backends.plan import make_plan
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.fleet import Outcome, finish
 from hermes_stacks.cli.options import All, Json, StackName, StackNames
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import InvalidStack, UsageError
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.layers import DENY, origins
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack

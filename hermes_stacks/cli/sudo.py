@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterable
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.backends.plan import make_plan
-from hermes_stacks.hosts.remote import machine
+from hermes_stacks.onhost import machine
+from hermes_stacks.plan.planner import make_plan
 
 
 def _needs_root(context: Context, *, installing: bool) -> bool:

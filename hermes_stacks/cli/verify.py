@@ -88,7 +88,7 @@ def run(
     subject = Subject.of(Request.from_project(selection.project, stack))
     if not subject.hermes:
         raise StackError(f"{subject.site.host} has no Hermes. Install it, or add `install` to the stack.")
-    with (CloudTools if subject.plan.sandbox.cloud_secrets else HermesTools)(subject) as tools:
+    with (CloudTools if subject.plan.stack.is_cloud else HermesTools)(subject) as tools:
         if (found := tools.settings["terminal"]["env_type"]) != subject.plan.stack.backend:
             raise StackError(
                 f"Hermes would use the {found} backend, so nothing ran. Run `hermes-stacks up {stack}`."

@@ -6,8 +6,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from hermes_stacks.clouds import Access, Evidence, Leftover, client_for
-from hermes_stacks.hosts.remote import claims, home
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import claims, home
 
 
 class CloudAccount:

@@ -7,11 +7,11 @@ from pathlib import PurePosixPath
 from typing import Self
 
 from hermes_stacks.backends.cloud import CloudBackend
-from hermes_stacks.backends.plan import Plan
 from hermes_stacks.errors import StackError
 from hermes_stacks.hermes.compare import parse_env
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.plan.planner import Plan
 
 _MANAGED = "HERMES_MANAGED_DIR"
 # As the account, so that it follows the links, and meets the permissions, that Hermes would.

@@ -15,6 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, cast
 
+from hermes_stacks import assets
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.site import Site
@@ -33,7 +34,7 @@ class Place:
     scratch: str
 
     def script(self, *arguments: str) -> list[str]:
-        source = (Path(__file__).parent / "archive_script.py").read_text()
+        source = assets.script("archive")
         return self.site.as_account([self.python, "-I", "-S", "-c", source, *arguments])
 
 
@@ -48,7 +49,7 @@ def _download(site: Site, command: Sequence[str], file: IO[bytes]) -> bool:
             complaint = reader.submit(process.stderr.read)
             shutil.copyfileobj(process.stdout, file)
         reason = complaint.result().decode(errors="replace").strip()
-        status = connection.completed(site.host, connection.Result(process.wait(), "", reason)).status
+        status = connection.completed(site.host, connection.Finished(process.wait(), "", reason)).status
         if status == 0:
             return True
         if status != _CHANGED_WHILE_READ or not reason.rpartition("\n")[2].startswith("tar: "):

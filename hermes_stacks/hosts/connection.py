@@ -30,7 +30,7 @@ class Process(Protocol):
 
 
 @dataclass(frozen=True)
-class Result:
+class Finished:
     status: int
     stdout: str
     stderr: str
@@ -81,7 +81,7 @@ def spawn(host: Host, command: Sequence[str]) -> Process:
     raise StackError(f"The login to {host} runs no commands. Check `user`. It said: {said or 'nothing'}")
 
 
-def finish(process: Process, stdin: bytes = b"", *, hold_stdin: bool = False) -> Result:
+def finish(process: Process, stdin: bytes = b"", *, hold_stdin: bool = False) -> Finished:
     """With `hold_stdin`, the end of its input tells the command that we are gone."""
     with ThreadPoolExecutor(2) as readers:
         outputs = [readers.submit(stream.read) for stream in (process.stdout, process.stderr)]
@@ -91,19 +91,19 @@ def finish(process: Process, stdin: bytes = b"", *, hold_stdin: bool = False) ->
                 process.stdin.flush()
                 wait(outputs)
         stdout, stderr = (output.result().decode(errors="replace") for output in outputs)
-    return Result(process.wait(), stdout, stderr)
+    return Finished(process.wait(), stdout, stderr)
 
 
-def completed(host: Host, result: Result) -> Result:
+def completed(host: Host, result: Finished) -> Finished:
     """Raises if the connection ended before the command did."""
     if host.is_local or 0 <= result.status < _SSH_FAILED:
         return result
     if _MARK not in result.stderr:
         raise lost_connection(host)
-    return Result(result.status, result.stdout, result.stderr.replace(_MARK, ""))
+    return Finished(result.status, result.stdout, result.stderr.replace(_MARK, ""))
 
 
-def run(host: Host, command: Sequence[str], stdin: bytes = b"", *, hold_stdin: bool = False) -> Result:
+def run(host: Host, command: Sequence[str], stdin: bytes = b"", *, hold_stdin: bool = False) -> Finished:
     return completed(host, finish(spawn(host, command), stdin, hold_stdin=hold_stdin))
 
 

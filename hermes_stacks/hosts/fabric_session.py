@@ -60,14 +60,14 @@ class _SharedConnection(fabric.Connection):  # type: ignore[misc]
         assert self._place
         return _Session(self._place)
 
-    def result_of(self, command: str) -> connection.Result:
+    def result_of(self, command: str) -> connection.Finished:
         assert self._place
         # Fabric decodes each piece as it arrives, which would break a character that spans two.
         done = self.run(command, hide=True, warn=True, in_stream=False, encoding="latin-1")
         stdout, stderr = (
             text.encode("latin-1").decode(errors="replace") for text in (done.stdout, done.stderr)
         )
-        return connection.completed(self._place, connection.Result(done.exited, stdout, stderr))
+        return connection.completed(self._place, connection.Finished(done.exited, stdout, stderr))
 
 
 connection_to = cache(_SharedConnection)

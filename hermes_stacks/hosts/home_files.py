@@ -4,13 +4,13 @@ import copy
 import json
 import time
 from dataclasses import dataclass, field
-from importlib.resources import files
 
+from hermes_stacks import assets
 from hermes_stacks.hermes import compare
 from hermes_stacks.hermes.render import env_values, render_config, render_env
-from hermes_stacks.hosts.remote import home as remote_home
-from hermes_stacks.hosts.remote import running
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import home as remote_home
+from hermes_stacks.onhost import running
 from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup, merge
 
 _Found = dict[str, dict[str, str]]
@@ -65,7 +65,7 @@ class HomeFiles:
         rendered = {}
         for name, file in self.policy_files.items():
             if "script" in file:
-                source = (files("hermes_stacks.backends.scripts") / f"{file['script']}.py").read_text()
+                source = assets.script(file["script"])
                 text = f"#!{self.python} -IS\n{source}"
             else:
                 text = json.dumps(file["data"], indent=2, sort_keys=True) + "\n"

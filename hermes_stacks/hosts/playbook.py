@@ -28,7 +28,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Played:
     owned: list[Tree]
     """What the roles reported as theirs, for `remote.snapshot`."""
     shared: Tree
@@ -86,7 +86,7 @@ def _request(site: Site, steps: Sequence[Step], python: str, *, root: bool, via_
     }
 
 
-def _play(request: Tree, progress: Progress, *, via_sudo: bool) -> Outcome | str:
+def _play(request: Tree, progress: Progress, *, via_sudo: bool) -> Played | str:
     """The outcome, or why there is none."""
     command = [sys.executable, "-B", "-m", "hermes_stacks.hosts.runner"]
     child = subprocess.Popen(
@@ -116,18 +116,18 @@ def _play(request: Tree, progress: Progress, *, via_sudo: bool) -> Outcome | str
             end = event if "status" in event else end
     if end.get("status") != "successful":
         return failure
-    return Outcome(end["stats"].get("hermes_owned", []), end["stats"].get("hermes_shared", {}), changed)
+    return Played(end["stats"].get("hermes_owned", []), end["stats"].get("hermes_shared", {}), changed)
 
 
 def run_steps(
     site: Site, steps: Sequence[Step], python: str, progress: Progress, *, root: bool, check: bool = False
-) -> Outcome:
+) -> Played:
     # Ansible leaves the terminal, and with it sudo's ticket, so here it is started as root.
     via_sudo = root and site.host.is_local and os.getuid() != 0
     request = _request(site, steps, python, root=root, via_sudo=via_sudo) | {"check": check}
     for options in [[]] if site.host.is_local else ssh_options(site.host):
         outcome = _play(request | {"ssh_options": options}, progress, via_sudo=via_sudo)
-        if isinstance(outcome, Outcome):
+        if isinstance(outcome, Played):
             return outcome
         if NO_ROOM not in outcome:
             break

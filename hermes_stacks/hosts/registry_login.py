@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from hermes_stacks.backends.images import REGISTRY_LOGIN
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.trees import Tree
 
 # What a pipe holds is gone once nobody has it open, and this shell ends with our connection.

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
+from hermes_stacks.assets import ON_HOST
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
-from hermes_stacks.hosts.remote import claims, machine
+from hermes_stacks.onhost import claims, machine
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import Layout, with_home
 
@@ -36,7 +36,7 @@ _SUDO_REFUSAL = re.compile(r"^(?!sudo: unable to resolve host).*\bsudo.*", re.MU
 
 @cache
 def _remote_sources() -> dict[str, str]:
-    return {path.stem: path.read_text() for path in (Path(__file__).parent / "remote").glob("*.py")}
+    return {path.stem: path.read_text() for path in ON_HOST.glob("*.py")}
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Site:
         }
         return json.dumps(request).encode() + b"\n"
 
-    def _answer(self, result: connection.Result) -> Any:
+    def _answer(self, result: connection.Finished) -> Any:
         if result.status or not (line := result.stdout.strip().rpartition("\n")[2]):
             raise StackError(self._explain(result.stderr.strip()))
         answer = json.loads(line)
@@ -111,7 +111,7 @@ class Site:
         )
 
     def call(self, function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
-        """Runs a function of `hosts.remote` on the host, in one command. Arguments travel on stdin."""
+        """Runs a function of `onhost` on the host, in one command. Arguments travel on stdin."""
         request = self._request(function, args, kwargs)
         return cast(R, self._answer(connection.run(self.host, self.as_admin([*_PYTHON, _BOOT]), request)))
 

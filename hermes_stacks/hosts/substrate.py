@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from hermes_stacks.assets import ROLES
-from hermes_stacks.hosts.playbook import Outcome, Progress, Step, run_steps
-from hermes_stacks.hosts.remote import claims, machine, running
+from hermes_stacks.hosts.playbook import Played, Progress, Step, run_steps
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import claims, machine, running
 from hermes_stacks.trees import Tree
 
 ADOPT = "HERMES_STACKS_ADOPT"  # set, it lets a new stack file take over its namesake on a host
@@ -26,7 +26,7 @@ def _uses_root(site: Site, roles: list[Tree]) -> bool:
     return bool(site.account) or (site.host.sudo and site.call(machine.gets_root, probes))
 
 
-def converge(site: Site, roles: list[Tree], python: str, progress: Progress) -> Outcome:
+def converge(site: Site, roles: list[Tree], python: str, progress: Progress) -> Played:
     """With no roles, this is the removal."""
     with site.host_lock(on_wait=lambda: progress("Waiting for another stack's playbook on this host")):
         site.call(running.withdraw, site.policy, site.account, reset="attempt")
@@ -39,14 +39,14 @@ def converge(site: Site, roles: list[Tree], python: str, progress: Progress) -> 
         steps = [Step(role["name"], role["variables"], remove=True) for role in removable]
         steps += map(_step, roles)
         if not steps:
-            return Outcome([], {}, [])
+            return Played([], {}, [])
         site.call(claims.record_roles, site.policy, roles + dropped)
         outcome = run_steps(site, steps, python, progress, root=_uses_root(site, roles))
         site.call(claims.record_roles, site.policy, roles)
         return outcome
 
 
-def rehearse(site: Site, roles: list[Tree], python: str) -> Outcome:
+def rehearse(site: Site, roles: list[Tree], python: str) -> Played:
     """Ansible's check mode."""
     steps = list(map(_step, roles))
     return run_steps(site, steps, python, lambda _: None, root=_uses_root(site, roles), check=True)

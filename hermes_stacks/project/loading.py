@@ -8,8 +8,8 @@ from pathlib import Path
 
 from hermes_stacks.assets import content_digest
 from hermes_stacks.backends.base import Context
-from hermes_stacks.backends.plan import problems as plan_problems
 from hermes_stacks.errors import InvalidStack, Problem
+from hermes_stacks.plan.planner import problems as plan_problems
 from hermes_stacks.project.layers import Layer, merged, read_layers, with_files
 from hermes_stacks.spec.layout import with_home
 from hermes_stacks.spec.stack import Stack

@@ -11,7 +11,7 @@ from typing import Literal, NoReturn, TypeVar
 import pytest
 
 from hermes_stacks.backends.base import Guarantee
-from hermes_stacks.backends.plan import Plan
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.request import Request
 
 FOLDER = Path(__file__).parent / "checks"

@@ -12,7 +12,7 @@ import pytest
 from hermes_stacks.errors import StackError
 from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.results import Result, Status
-from hermes_stacks.proof.selection import Selection, check_of
+from hermes_stacks.proof.selection import CheckPlugin, check_of
 from hermes_stacks.proof.subject import Subject
 
 _OPTIONS = ["-c", os.devnull, "--noconftest", "--assert=plain", "--capture=no", "--tb=no"]
@@ -75,7 +75,7 @@ def main() -> None:
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
     # Without a path, pytest would also collect the project's own tests.
     status = pytest.main(
-        [*_OPTIONS, "--pyargs", "hermes_stacks.proof.checks"], plugins=[Selection(subject), events]
+        [*_OPTIONS, "--pyargs", "hermes_stacks.proof.checks"], plugins=[CheckPlugin(subject), events]
     )
     if status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
         events.emit(finished=True)

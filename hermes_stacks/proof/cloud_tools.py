@@ -4,11 +4,11 @@ import re
 from types import TracebackType
 from typing import TYPE_CHECKING
 
+from hermes_stacks.backends import backend_named
 from hermes_stacks.backends.cloud import CloudBackend
-from hermes_stacks.backends.plan import Plan
-from hermes_stacks.backends.registry import backend_named
 from hermes_stacks.errors import StackError
 from hermes_stacks.hermes.compare import parse_env
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.trees import Tree
@@ -29,7 +29,7 @@ def _env_file(subject: Subject) -> dict[str, str]:
 
 
 def _credential(subject: Subject) -> dict[str, str]:
-    found, names = _env_file(subject), subject.plan.sandbox.cloud_secrets
+    found, names = _env_file(subject), subject.plan.sandbox.credentials
     if missing := [name for name in names if not found.get(name)]:
         raise StackError(f"{subject.files.env_path} lacks {' and '.join(missing)}.")
     return {name: found[name] for name in names}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pytest
 from testinfra.host import Host
 
-from hermes_stacks.backends.plan import Plan
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof import shells
 from hermes_stacks.proof.catalogue import fail
 from hermes_stacks.proof.hermes_tools import HermesTools
@@ -91,7 +91,7 @@ def hermes(subject: Subject, hermes_lacks: str) -> Iterator[HermesTools]:
 def sandbox(request: pytest.FixtureRequest, subject: Subject, hermes_lacks: str) -> Host:
     """A sandbox of the stack's kind, beside the client's own, entered through Hermes's terminal tool."""
     plan = subject.plan
-    if plan.sandbox.cloud_secrets:
+    if plan.stack.is_cloud:
         pytest.skip("a cloud sandbox costs money; only the check cloud.live enters one")
     if hermes_lacks and plan.sandbox.without_hermes and not promises_hermes(plan):
         return shells.shell_without_hermes(subject.site, plan.sandbox.without_hermes)

@@ -1,11 +1,11 @@
-"""Hermes's terminal, file and code tools on a stack's host. `driver.py` is the other end."""
+"""Hermes's terminal, file and code tools on a stack's host. The script `driver` is the other end."""
 
 import json
 import secrets
-from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+from hermes_stacks import assets
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
 from hermes_stacks.proof.subject import Subject
@@ -16,7 +16,7 @@ class HermesTools:
     def __init__(self, subject: Subject, task: str | None = None) -> None:
         self.task = task or f"verify-{secrets.token_hex(4)}"
         self._subject = subject
-        source = (Path(__file__).parent / "driver.py").read_text()
+        source = assets.script("driver")
         command = subject.site.entered([subject.hermes["python"], "-I", "-c", source])
         self._process = connection.spawn(subject.site.host, command)
 

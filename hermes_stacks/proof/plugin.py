@@ -16,10 +16,10 @@ def pytest_configure(config: pytest.Config) -> None:
     from hermes_stacks.errors import StackError
     from hermes_stacks.project.project import Project
     from hermes_stacks.proof.request import Request
-    from hermes_stacks.proof.selection import Selection
+    from hermes_stacks.proof.selection import CheckPlugin
     from hermes_stacks.proof.subject import Subject
 
     try:
-        config.pluginmanager.register(Selection(Subject.of(Request.from_project(Project.find(), name))))
+        config.pluginmanager.register(CheckPlugin(Subject.of(Request.from_project(Project.find(), name))))
     except StackError as error:
         raise pytest.UsageError(str(error)) from None

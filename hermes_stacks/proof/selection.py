@@ -23,7 +23,7 @@ def _position(item: pytest.Item) -> int:
     return _FIRST_TOPICS.index(topic) if topic in _FIRST_TOPICS else len(_FIRST_TOPICS)
 
 
-class Selection:
+class CheckPlugin:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
 

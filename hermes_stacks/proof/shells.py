@@ -13,7 +13,7 @@ from hermes_stacks.hosts.site import Site
 from hermes_stacks.proof.hermes_tools import HermesTools
 
 _STARTED = "hermes-stacks-started"
-_Run = Callable[[str], connection.Result]
+_Run = Callable[[str], connection.Finished]
 
 
 class _Backend(BaseBackend):  # type: ignore[misc]
@@ -36,7 +36,7 @@ def _host(name: str, run: _Run) -> Host:
 
 
 def shell_on(site: Site, wrap: Callable[[Sequence[str]], list[str]]) -> Host:
-    def run(command: str) -> connection.Result:
+    def run(command: str) -> connection.Finished:
         wrapped = wrap(["sh", "-c", f"cd /; PATH=$PATH:/usr/sbin:/sbin\n{command}"])
         if site.host.is_local:
             return connection.run(site.host, wrapped)
@@ -50,22 +50,22 @@ def shell_on(site: Site, wrap: Callable[[Sequence[str]], list[str]]) -> Host:
 def shell_through_hermes(tools: HermesTools) -> Host:
     """Hermes joins both output streams, so all of it is `stdout`."""
 
-    def run(command: str) -> connection.Result:
+    def run(command: str) -> connection.Finished:
         answer = tools.run(shlex.join(["bash", "-c", command]), past_approvals=True)
         if answer.get("error") and answer.get("exit_code") in (None, -1):
             raise StackError(f"Hermes ran no command: {str(answer['error']).strip()[:400]}")
-        return connection.Result(answer["exit_code"], answer["output"], "")
+        return connection.Finished(answer["exit_code"], answer["output"], "")
 
     return _host("sandbox", run)
 
 
 def shell_without_hermes(site: Site, launcher: Sequence[str]) -> Host:
-    def run(command: str) -> connection.Result:
+    def run(command: str) -> connection.Finished:
         script = f"echo {_STARTED}\n{command}"
         result = connection.run(site.host, site.entered([*launcher, "bash"]), script.encode())
         _, started, output = result.stdout.partition(f"{_STARTED}\n")
         if not started:
             raise StackError(f"The sandbox did not start: {result.stderr.strip()[-400:]}")
-        return connection.Result(result.status, (output + result.stderr).strip(), "")
+        return connection.Finished(result.status, (output + result.stderr).strip(), "")
 
     return _host("sandbox", run)

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from hermes_stacks.backends.plan import Plan, make_plan, problems
 from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.hosts.home_files import HomeFiles
-from hermes_stacks.hosts.remote import claims, files, hermes
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import claims, files, hermes
+from hermes_stacks.plan.planner import Plan, make_plan, problems
 from hermes_stacks.project.loading import context_of
 from hermes_stacks.proof.request import Request
 

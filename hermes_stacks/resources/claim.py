@@ -8,8 +8,8 @@ from dataclasses import replace
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import substrate
 from hermes_stacks.hosts.openssh import route_to
-from hermes_stacks.hosts.remote import claims, hermes, home, machine
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import claims, hermes, home, machine
 from hermes_stacks.resources.engine_link import show_progress, warn
 from hermes_stacks.resources.provider import Drift, Provider, site_of
 from hermes_stacks.spec.layout import with_home

@@ -7,9 +7,9 @@ from typing import Any, NoReturn, TypeVar
 
 import pulumi
 
-from hermes_stacks.backends.plan import Plan
 from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.hermes.env_values import secret_problems
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.resources import inputs, kinds
 from hermes_stacks.resources.image import check_push, pull_login, pushed_image
 from hermes_stacks.resources.planning import refined, resolved_plan, shape_of
@@ -98,7 +98,7 @@ class HermesStack(pulumi.ComponentResource):
         self.register_outputs({"home": self.home, "workspace": self.workspace})
 
     def _claim(self) -> kinds.Claim:
-        if not (names := self._shape.sandbox.cloud_secrets):
+        if not (names := self._shape.sandbox.credentials):
             return self._child(kinds.Claim, inputs.claim_inputs)
         given = {"secrets": {name: self._secrets[name] for name in names}}
         credential = self._child(kinds.Credential, inputs.credential_inputs, given)

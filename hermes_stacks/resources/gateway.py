@@ -1,6 +1,6 @@
 """The running gateway. Its unit comes from the substrate, and refuses to start without the proof's stamp."""
 
-from hermes_stacks.hosts.remote import running
+from hermes_stacks.onhost import running
 from hermes_stacks.resources.engine_link import show_progress
 from hermes_stacks.resources.provider import Drift, Provider, new_revision, site_of
 from hermes_stacks.trees import Tree

@@ -1,7 +1,7 @@
 """config.yaml, .env and the policy files. No Ansible, so secrets never pass through it."""
 
 from hermes_stacks.hosts.home_files import HomeFiles
-from hermes_stacks.hosts.remote import home
+from hermes_stacks.onhost import home
 from hermes_stacks.resources.engine_link import show_progress
 from hermes_stacks.resources.provider import Drift, Provider, new_revision, site_of
 from hermes_stacks.trees import Tree

@@ -8,10 +8,9 @@ from typing import Any
 
 import pulumi
 
-from hermes_stacks.backends.images import REGISTRY_LOGIN, fully_qualified, registry_of
-from hermes_stacks.backends.plan import Plan
-from hermes_stacks.backends.rules import missing_secret
 from hermes_stacks.errors import InvalidStack, UsageError
+from hermes_stacks.plan.planner import Plan
+from hermes_stacks.spec.images import REGISTRY_LOGIN, fully_qualified, registry_of
 from hermes_stacks.trees import Tree
 
 _CLOUD_PLATFORM = "linux/amd64"
@@ -45,7 +44,7 @@ def check_push(plan: Plan) -> None:
     """Before any resource is declared."""
     if not (plan.stack.image and plan.stack.image.push):
         return
-    lacking = [found for name in REGISTRY_LOGIN for found in missing_secret(plan.context, "image.push", name)]
+    lacking = [found for name in REGISTRY_LOGIN for found in plan.context.missing_secret("image.push", name)]
     if len(lacking) == 1:  # with neither, the plugin uses this machine's `docker login`
         raise InvalidStack(lacking)
     _sdk()
@@ -67,9 +66,7 @@ def pushed_image(
     image = plan.stack.image
     if not (image and image.push and image.build):
         return None
-    platform = image.platform or (
-        _CLOUD_PLATFORM if plan.sandbox.cloud_secrets else machine.apply(_platform_of)
-    )
+    platform = image.platform or (_CLOUD_PLATFORM if plan.stack.is_cloud else machine.apply(_platform_of))
     docker, context = _sdk(), Path(image.build).expanduser()
     username, password = (secrets.get(name) for name in REGISTRY_LOGIN)
     built = docker.Image(

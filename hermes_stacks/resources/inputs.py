@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from hermes_stacks.assets import roles_digest
 from hermes_stacks.backends.base import Role, Target
-from hermes_stacks.backends.plan import Plan
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import Layout
 from hermes_stacks.trees import Tree, map_scalars, merge
@@ -60,7 +60,7 @@ def substrate_inputs(plan: Plan, owner: str) -> Tree:
 
 def target_substrate_inputs(plan: Plan, owner: str) -> Tree:
     target = _target(plan)
-    return _site(target.host, target.layout, owner) | _roles(target.roles)
+    return _site(target.host, target.layout, owner) | _roles(plan.target_roles)
 
 
 def credential_inputs(plan: Plan, owner: str) -> Tree:

@@ -6,8 +6,8 @@ from typing import Any
 
 import pulumi
 
-from hermes_stacks.backends.plan import Plan, make_plan, problems
 from hermes_stacks.errors import InvalidStack, StackError
+from hermes_stacks.plan.planner import Plan, make_plan, problems
 from hermes_stacks.project.loading import context_of
 from hermes_stacks.trees import Tree, map_scalars
 

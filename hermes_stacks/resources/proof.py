@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts.remote import running
+from hermes_stacks.onhost import running
 from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.results import Report
 from hermes_stacks.proof.run import prove

@@ -3,7 +3,7 @@
 import os
 
 from hermes_stacks.hosts import registry_login, substrate
-from hermes_stacks.hosts.remote import snapshot
+from hermes_stacks.onhost import snapshot
 from hermes_stacks.resources.engine_link import show_progress
 from hermes_stacks.resources.provider import Drift, Provider, new_revision, site_of
 from hermes_stacks.trees import Tree

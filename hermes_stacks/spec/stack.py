@@ -18,7 +18,7 @@ from hermes_stacks.spec.install import Install
 from hermes_stacks.spec.sandbox import ImageField, Limits, LimitsField, Mount, Workspace, WorkspaceField
 from hermes_stacks.spec.text import HostPath
 from hermes_stacks.spec.units import Duration
-from hermes_stacks.spec.variables import Encrypted, SecretName, VariableName, VariableValue
+from hermes_stacks.spec.variables import Encrypted, SecretName, SecretRef, VariableName, VariableValue
 
 NEWEST_SCHEMA = 2
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,63}"  # what Hermes accepts as a profile
@@ -107,6 +107,20 @@ class Stack(Section):
     def ports(self) -> list[int]:
         """That the stack listens on."""
         return [self.gateway.api.port] if self.gateway and self.gateway.api else []
+
+    @property
+    def plain_variables(self) -> dict[str, str]:
+        return {name: value for name, value in self.env.items() if isinstance(value, str)}
+
+    @property
+    def secret_variables(self) -> dict[str, str]:
+        """The secret behind each variable that commands are given."""
+        return {name: value.secret for name, value in self.env.items() if isinstance(value, SecretRef)}
+
+    @property
+    def is_cloud(self) -> bool:
+        """Whether commands run at a provider."""
+        return isinstance(getattr(self, self.backend, None), Cloud)
 
     @property
     def cloud(self) -> Cloud:

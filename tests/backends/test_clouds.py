@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from hermes_stacks.assets import EXAMPLES
-from hermes_stacks.backends.plan import make_plan
 from hermes_stacks.errors import InvalidStack
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.loading import context_of
 
 SECRETS = {
@@ -148,5 +148,5 @@ def test_the_report_says_that_nobody_is_asked(backend):
 def test_an_example_lacks_only_the_secrets_that_it_names(example):
     text = (EXAMPLES / f"{example}.yaml").read_text()
     values = {key.removeprefix("hermes:"): value for key, value in yaml.safe_load(text)["config"].items()}
-    for name in plan_of(**values).sandbox.cloud_secrets:
+    for name in plan_of(**values).sandbox.credentials:
         assert f"secret set STACK {name}" in text

@@ -2,8 +2,8 @@
 
 import pytest
 
-from hermes_stacks.backends.plan import make_plan
 from hermes_stacks.errors import InvalidStack
+from hermes_stacks.plan.planner import make_plan
 from tests.support.offline import secrets
 
 SERVER = {"backend": "local", "host": "admin@gw1", "install": {"pypi": "0.19.0"}}
@@ -91,7 +91,7 @@ def test_a_model_at_an_address_is_reached_without_the_proxy(plan):
 def test_a_target_gets_the_list_and_the_disk_but_not_the_ways_to_the_model(plan):
     account = {"egress": {"allow": ["a.com"]}, "limits": {"disk": "1GiB"}, "host_ports": [5432]}
     made = plan(SSH | custom("https://llm.example.com/v1") | {"account": account})
-    near, far = by_name(made.roles), by_name(made.sandbox.target.roles)
+    near, far = by_name(made.roles), by_name(made.target_roles)
     assert near["hermes_firewall"]["proxy"]["hosts"] == ["a.com", "llm.example.com"]
     assert (far["hermes_firewall"]["proxy"]["hosts"], far["hermes_firewall"]["direct"]) == (["a.com"], [])
     assert "hermes_disk" not in near

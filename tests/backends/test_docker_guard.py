@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from hermes_stacks.backends.plan import make_plan
-from hermes_stacks.backends.scripts.docker_guard import Guard
+from hermes_stacks.onhost.scripts.docker_guard import Guard
+from hermes_stacks.plan.planner import make_plan
 from tests.support.offline import secrets
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from hermes_stacks.assets import ROLES
-from hermes_stacks.backends.plan import make_plan
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.hermes.versions import PLUGIN_COMMITS
-from hermes_stacks.hosts.remote.hermes import locate
-from hermes_stacks.hosts.remote.machine import Refused
+from hermes_stacks.onhost.hermes import locate
+from hermes_stacks.onhost.machine import Refused
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.loading import context_of
 
 ROOT = Path(__file__).parents[2]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hermes_stacks.backends.plan import make_plan
+from hermes_stacks.plan.planner import make_plan
 from tests.support.offline import secrets
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from hermes_stacks.backends.plan import make_plan
-from hermes_stacks.backends.scripts import apptainer_guard
 from hermes_stacks.errors import InvalidStack
+from hermes_stacks.onhost.scripts import apptainer_guard
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.loading import context_of
 from hermes_stacks.spec.layout import with_home
 

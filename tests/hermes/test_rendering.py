@@ -11,11 +11,11 @@ import yaml
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from hermes_stacks.backends.plan import make_plan
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.hermes.compare import config_drift, env_drift, parse_env
 from hermes_stacks.hermes.env_values import secret_problems, why_unwritable
 from hermes_stacks.hermes.render import render_config, render_env
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.loading import context_of
 
 HERMES_PYTHON = Path(__file__).parents[2] / ".tools/provider-sdks/bin/python"

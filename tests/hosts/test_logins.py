@@ -173,7 +173,7 @@ def test_a_login_that_runs_nothing_is_quoted(login):
 def test_output_and_exit_codes_are_the_commands_own(login):
     place, text = login(), "é" * 5000
     script = f"printf x{text}; printf oops >&2; exit 255"
-    expected = connection.Result(255, f"x{text}", "oops")
+    expected = connection.Finished(255, f"x{text}", "oops")
     assert connection.run(place, ["sh", "-c", script]) == expected
     assert connection_to(place).result_of(f"sh -c '{script}'") == expected
     with pytest.raises(StackError, match="was lost"):

@@ -1,6 +1,6 @@
 import pytest
 
-from hermes_stacks.hosts.remote import claims, purge
+from hermes_stacks.onhost import claims, purge
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from hermes_stacks.assets import EXAMPLES, PRESETS
-from hermes_stacks.backends.plan import make_plan
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.hermes.render import render_config, render_env
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.scaffold import add_stack, init_project
 from hermes_stacks.spec.schema import stack_file_schema
 from tests.support.offline import secrets

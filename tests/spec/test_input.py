@@ -2,8 +2,8 @@
 
 import pytest
 
-from hermes_stacks.backends.plan import make_plan
 from hermes_stacks.errors import InvalidStack
+from hermes_stacks.plan.planner import make_plan
 
 CLEAN = """\
 config:

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hermes_stacks.backends.egress import PROXY_ADDRESS
+from hermes_stacks.spec.proxy import PROXY_ADDRESS
 from tests.lab import CONTROLLER_ADDRESS, sandbox_archive, start_host
 from tests.support import Sabotage, lab_values
 from tests.support.agent import API_KEY, MODEL, chat, start_fake_model

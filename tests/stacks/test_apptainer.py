@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from hermes_stacks.backends.gateway import hardening
-from hermes_stacks.backends.plan import make_plan
+from hermes_stacks.plan.gateway import hardening
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.loading import load_stack
 from tests.lab import CONTROLLER_ADDRESS, HERMES, sandbox_archive, start_host
 from tests.lab.apptainer import PREFIX

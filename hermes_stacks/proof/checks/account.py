@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import pytest
 from testinfra.host import Host
 
-from hermes_stacks.backends import egress
 from hermes_stacks.backends.base import Role
-from hermes_stacks.backends.confinement import needs_session
-from hermes_stacks.backends.plan import Plan
-from hermes_stacks.hosts.remote import probes
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import probes
+from hermes_stacks.plan.confinement import needs_session
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof import shells
 from hermes_stacks.proof.catalogue import check, control, expect, expect_none
 from hermes_stacks.proof.subject import Subject
+from hermes_stacks.spec.proxy import PROXY_ADDRESS, PROXY_PORT
 from hermes_stacks.trees import Tree
 
 _MIB = 2**20
@@ -37,8 +37,8 @@ class _Place:
 def _places(subject: Subject, role: str) -> Iterator[_Place]:
     """The accounts that get this role."""
     sites: list[tuple[Site, list[Role]]] = [(subject.site, subject.plan.roles)]
-    if subject.target and subject.plan.sandbox.target:
-        sites.append((subject.target, subject.plan.sandbox.target.roles))
+    if subject.target:
+        sites.append((subject.target, subject.plan.target_roles))
     for site, roles in sites:
         for variables in (each.variables for each in roles if each.name == role):
             yield _Place(site, str(site.account), shells.shell_on(site, site.as_admin), variables)
@@ -133,7 +133,7 @@ def no_way_past_the_proxy(subject: Subject, record_property: Callable[[str, obje
 def proxy_keeps_to_the_list(subject: Subject) -> None:
     for place in _places(subject, "hermes_firewall"):
         site = place.site
-        found = site.call(probes.proxy, place.account, site.policy, egress.PROXY_ADDRESS, egress.PROXY_PORT)
+        found = site.call(probes.proxy, place.account, site.policy, PROXY_ADDRESS, PROXY_PORT)
         expect(found["unlisted"].startswith(("denied", "HTTP")), f"the proxy of {place} does not answer")
         # The two reasons are each other's control: the second request did get past the list.
         expect(found["unlisted"] == "denied for its name", f"the proxy of {place} accepts an unlisted host")
@@ -149,7 +149,7 @@ def proxy_keeps_to_the_list(subject: Subject) -> None:
     when=lambda plan: _has_egress(plan) and plan.stack.network == "open",
 )
 def commands_reach_the_proxy(subject: Subject, sandbox: Host) -> None:
-    address, port = egress.PROXY_ADDRESS, egress.PROXY_PORT
+    address, port = PROXY_ADDRESS, PROXY_PORT
     told = sandbox.run("printenv https_proxy").stdout.strip()
     expect(told == f"http://{address}:{port}", "commands do not have the proxy in https_proxy")
     *_, place = _places(subject, "hermes_firewall")

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from testinfra.host import Host
 
 from hermes_stacks.backends.bubblewrap import binds_of, hidden_paths
-from hermes_stacks.backends.plan import Plan
-from hermes_stacks.backends.scripts.bwrap_guard import socket_files
+from hermes_stacks.onhost.scripts.bwrap_guard import socket_files
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import process_status
 from hermes_stacks.proof.subject import Subject

@@ -6,7 +6,7 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.backends.cloud import GIB, is_persistent
-from hermes_stacks.backends.plan import Plan
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.cloud_tools import CloudTools, account_of, backend_of, rivals_of
 from hermes_stacks.proof.fixtures import excuse
@@ -16,7 +16,7 @@ _NOTICE = timedelta(days=14)
 
 
 def _in_a_cloud(plan: Plan) -> bool:
-    return bool(plan.sandbox.cloud_secrets)
+    return plan.stack.is_cloud
 
 
 @check(

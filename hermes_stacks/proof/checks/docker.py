@@ -9,8 +9,8 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.backends import docker
-from hermes_stacks.backends.plan import Plan
-from hermes_stacks.backends.scripts.docker_guard import is_hermes_own
+from hermes_stacks.onhost.scripts.docker_guard import is_hermes_own
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import process_status
 from hermes_stacks.trees import Tree

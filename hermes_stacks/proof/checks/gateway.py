@@ -5,9 +5,9 @@ import shlex
 
 from testinfra.host import Host
 
-from hermes_stacks.backends.gateway import hardening
-from hermes_stacks.backends.plan import Plan
-from hermes_stacks.hosts.remote import running
+from hermes_stacks.onhost import running
+from hermes_stacks.plan.gateway import hardening
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.observations import unit_properties
 from hermes_stacks.proof.subject import Subject

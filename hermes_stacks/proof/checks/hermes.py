@@ -3,7 +3,7 @@
 import shlex
 from fnmatch import fnmatchcase
 
-from hermes_stacks.backends.plan import Plan
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, control, expect, expect_none
 from hermes_stacks.proof.fixtures import excuse
 from hermes_stacks.proof.hermes_tools import HermesTools
@@ -55,7 +55,7 @@ def settings_resolve(hermes: HermesTools, plan: Plan) -> None:
 
 def _harmless_matches(plan: Plan) -> dict[str, str]:
     """For each deny rule that allows it, a command that matches and would do nothing."""
-    if plan.sandbox.cloud_secrets or (
+    if plan.stack.is_cloud or (
         plan.sandbox.skips_approvals and not plan.context.hermes.has("deny_rules_in_containers")
     ):
         return {}

@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 
 from testinfra.host import Host
 
-from hermes_stacks.backends.plan import Plan
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, control, dedicated, expect, expect_none
 from hermes_stacks.proof.fixtures import excuse, promises_hermes
 from hermes_stacks.proof.observations import account_findings, ownership_findings

@@ -5,8 +5,8 @@ import shlex
 
 from testinfra.host import Host
 
-from hermes_stacks.backends.plan import Plan
 from hermes_stacks.hermes.compare import parse_env
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, control, expect, expect_none, guarantees
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.observations import process_status
@@ -16,7 +16,7 @@ _LOOK_ABOVE = "run `up`; the checks above usually name the cause"
 
 
 def self_hosted(plan: Plan) -> bool:
-    return not plan.sandbox.cloud_secrets
+    return not plan.stack.is_cloud
 
 
 @check(
@@ -99,8 +99,8 @@ def secrets_stay_outside(sandbox: Host, plan: Plan) -> None:
 )
 def variables_arrive(hermes: HermesTools, sandbox: Host, subject: Subject, plan: Plan) -> None:
     on_host = parse_env(subject.files.read()[subject.files.env_path]["text"])
-    secret = {name: on_host.get(source, "") for name, source in plan.context.secret_variables.items()}
-    wanted = plan.context.plain_variables | secret
+    secret = {name: on_host.get(source, "") for name, source in plan.stack.secret_variables.items()}
+    wanted = plan.stack.plain_variables | secret
     digests = "; ".join(f"printenv {shlex.quote(name)} | sha256sum" for name in wanted)
     found = dict(zip(wanted, sandbox.run(digests).stdout.splitlines(), strict=False))
     expect_none(

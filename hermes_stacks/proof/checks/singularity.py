@@ -9,7 +9,7 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.backends import singularity
-from hermes_stacks.backends.plan import Plan
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import process_status
 from hermes_stacks.spec.text import is_within

@@ -2,8 +2,8 @@
 
 from testinfra.host import Host
 
-from hermes_stacks.backends.plan import Plan
 from hermes_stacks.backends.ssh import ALIAS, keys_folder
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import account_findings, ownership_findings
 from hermes_stacks.spec.layout import Layout, target_layout_of

@@ -2,7 +2,7 @@
 
 from testinfra.host import Host
 
-from hermes_stacks.backends.plan import Plan
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, control, expect, expect_none, guarantees
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.spec.text import is_within
@@ -36,7 +36,7 @@ def _can_write_somewhere(sandbox: Host, nonce: str) -> None:
 @check(
     "sandbox.workspace",
     "The workspace is the stack's folder, writable only if the stack says so.",
-    when=lambda plan: not plan.sandbox.cloud_secrets,
+    when=lambda plan: not plan.stack.is_cloud,
 )
 def workspace_is_mounted(sandbox: Host, worker: Host, plan: Plan, nonce: str) -> None:
     _can_write_somewhere(sandbox, nonce)
@@ -74,7 +74,7 @@ def tmp_is_private(sandbox: Host, account: Host, nonce: str) -> None:
 
 def _outside_write_roots(plan: Plan) -> str | None:
     """A folder that commands can write to, so that only Hermes's own rule stops its file tool."""
-    folders = () if plan.sandbox.cloud_secrets else ("/dev/shm", "/var/tmp", "/tmp")
+    folders = () if plan.stack.is_cloud else ("/dev/shm", "/var/tmp", "/tmp")
     return next(
         (path for path in folders if not any(is_within(path, root) for root in plan.write_roots)), None
     )

@@ -1,5 +1,5 @@
 # Prints the version and path of each Python that can make a virtual environment, the system's first.
-# A shared installation must not rest on one in somebody's home. backends/install.py asks the same question.
+# A shared installation must not rest on one in somebody's home. plan/install.py asks the same question.
 __hermes_pypi_list_pythons: >-
   {{ 'PATH=/usr/bin:/usr/local/bin:/bin;' if hermes_pypi_shared else '' }}
   for python in /usr/bin/python3 /usr/bin/python3.1[321] python3.13 python3.12 python3.11 python3; do

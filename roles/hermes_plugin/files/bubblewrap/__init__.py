@@ -1,7 +1,7 @@
 """Gives Hermes 0.19 to 0.22.5 the terminal backend `bubblewrap`. It runs in Hermes's own process.
 
 The stack's guard decides what a sandbox is. This only hands commands to the sandbox's first process, whose
-protocol is described in hermes_stacks/backends/scripts/bwrap_init.py.
+protocol is described in hermes_stacks/onhost/scripts/bwrap_init.py.
 """
 
 import json

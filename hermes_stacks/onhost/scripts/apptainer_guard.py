@@ -15,6 +15,8 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
+from .env_file import read_env
+
 _SWITCHES = {"--containall", "--no-home", "--writable-tmpfs"}
 _REPLACED = {"--overlay", "--memory", "--cpus"}
 _INHERITED = ("HOME", "USER", "LOGNAME", "LANG", "LD_LIBRARY_PATH", "XDG_RUNTIME_DIR")
@@ -62,10 +64,8 @@ class Guard:
         """For Apptainer's environment, so that `ps` never shows them."""
         values = dict(self.policy["variables"])
         if self.policy["secret_variables"]:
-            text = (self.home / ".env").read_text("utf-8")
-            lines = dict(re.findall(r'^(\w+)="(.*)"$', text, re.MULTILINE))
-            for name, secret in self.policy["secret_variables"].items():
-                values[name] = re.sub(r'\\(["\\])', r"\1", lines[secret])
+            lines = read_env(self.policy["home"])
+            values |= {name: lines[secret] for name, secret in self.policy["secret_variables"].items()}
         return {f"APPTAINERENV_{name}": value for name, value in values.items()}
 
     def _is_private(self, source: Path) -> bool:

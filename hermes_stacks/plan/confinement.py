@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hermes_stacks.backends import egress
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.errors import Problem
+from hermes_stacks.plan import egress
 from hermes_stacks.spec.layout import Layout
+from hermes_stacks.spec.proxy import PROXY_ADDRESS, PROXY_PORT, proxy_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree
 
@@ -25,16 +26,6 @@ class Confined:
     connects_to: tuple[tuple[str, int], ...] = ()
     own_ports: tuple[int, ...] = ()
     """On loopback."""
-
-
-def proxy_variables(stack: Stack) -> dict[str, str]:
-    if not stack.account.egress:
-        return {}
-    proxy, model = f"http://{egress.PROXY_ADDRESS}:{egress.PROXY_PORT}", egress.model_endpoint(stack)
-    direct = dict.fromkeys(filter(None, ["localhost", "127.0.0.1", "::1", model and model[0]]))
-    variables = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ",".join(direct)}
-    # Programs disagree on the case.
-    return variables | {name.upper(): value for name, value in variables.items()}
 
 
 def allowed_hosts(context: Context, sandbox: Sandbox) -> list[str] | None:
@@ -69,7 +60,7 @@ def _firewall(stack: Stack, confined: Confined) -> Tree:
     }
     if stack.account.egress:
         hosts = [host for host in confined.allowed_hosts or () if " port " not in host]
-        variables["proxy"] = {"address": egress.PROXY_ADDRESS, "port": egress.PROXY_PORT, "hosts": hosts}
+        variables["proxy"] = {"address": PROXY_ADDRESS, "port": PROXY_PORT, "hosts": hosts}
     return variables
 
 
@@ -96,9 +87,7 @@ def confinement_roles(stack: Stack, confined: Confined) -> list[Role]:
     return roles
 
 
-def confinement_problems(context: Context) -> Iterator[Problem]:
-    from hermes_stacks.backends.registry import backend_named  # the backends import this module
-
+def confinement_problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
     stack, account = context.stack, context.stack.account
     asked = {
         "limits": needs_session(stack) or account.limits.disk,
@@ -116,8 +105,7 @@ def confinement_problems(context: Context) -> Iterator[Problem]:
         yield Problem(f"env.{name}", "is set by account.egress", "remove it")
     for name in sorted(stack.secrets.keys() & proxy_variables(stack).keys()):
         yield Problem(f"secrets.{name}", "is set by account.egress", "remove it")
-    sandbox = backend_named(stack.backend).sandbox(context)
-    if account.limits.disk and sandbox.cloud_secrets:
+    if account.limits.disk and stack.is_cloud:
         yield Problem(
             "account.limits.disk", f"{stack.backend} keeps the workspace on its own machines", "remove it"
         )

@@ -1,19 +1,13 @@
 """What an account must still reach once its network is closed."""
 
 from collections.abc import Iterator
-from ipaddress import ip_address
-from urllib.parse import urlsplit
 
 from hermes_stacks.backends.base import Sandbox
-from hermes_stacks.backends.gateway import PLATFORM_HOSTS
 from hermes_stacks.errors import Problem
+from hermes_stacks.plan.gateway import PLATFORM_HOSTS
 from hermes_stacks.spec.account import HOST_NAME
+from hermes_stacks.spec.proxy import Endpoint, host_and_port, is_address, model_endpoint
 from hermes_stacks.spec.stack import Stack
-
-# The same for every account: each one's rules lead it to a proxy of its own.
-PROXY_ADDRESS, PROXY_PORT = "169.254.31.28", 928
-Endpoint = tuple[str, int]
-"""An IP address, or "" for any of the host's own, and a TCP port."""
 
 _PROVIDER_HOSTS = {
     "openrouter": "openrouter.ai",
@@ -27,35 +21,11 @@ _PROVIDER_HOSTS = {
 _NO_PROXY_SUPPORT = {"email": "IMAP and SMTP", "mattermost": "Hermes's Mattermost client"}
 
 
-def is_address(host: str) -> bool:
-    try:
-        return "%" not in str(ip_address(host))
-    except ValueError:
-        return False
-
-
-def _split(url: str) -> tuple[str, int]:
-    """The host is empty if the URL makes no sense."""
-    try:
-        parts = urlsplit(url)
-        return (parts.hostname or "").rstrip("."), parts.port or (443 if parts.scheme == "https" else 80)
-    except ValueError:
-        return "", 0
-
-
-def model_endpoint(stack: Stack) -> Endpoint | None:
-    """Of a model that has no name for the proxy to allow."""
-    host, port = _split(stack.model.base_url) if stack.model and stack.model.base_url else ("", 0)
-    if host == "localhost":
-        return "", port
-    return (host, port) if is_address(host) else None
-
-
 def _model_host(stack: Stack) -> str | None:
     if not stack.model or model_endpoint(stack):
         return None
     url = stack.model.base_url
-    return _split(url)[0] if url else _PROVIDER_HOSTS.get(stack.model.provider)
+    return host_and_port(url)[0] if url else _PROVIDER_HOSTS.get(stack.model.provider)
 
 
 def proxied_hosts(stack: Stack) -> list[str]:
@@ -75,7 +45,7 @@ def direct_endpoints(stack: Stack, connects_to: tuple[tuple[str, int], ...]) -> 
 def problems(stack: Stack, sandbox: Sandbox) -> Iterator[Problem]:
     account, key = stack.account, "account.egress"
     platforms = stack.gateway.platforms if stack.gateway else {}
-    if not account.egress or sandbox.cloud_secrets:  # a cloud backend refuses it itself
+    if not account.egress or stack.is_cloud:  # a cloud backend refuses it itself
         return
     if not all(is_address(host) and port for host, port in sandbox.connects_to):
         yield Problem(

@@ -1,7 +1,7 @@
 """The roles that make a dedicated account, on Hermes's host and on a target alike."""
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.backends.confinement import Confined, allowed_hosts, confinement_roles, needs_session
+from hermes_stacks.plan.confinement import Confined, allowed_hosts, confinement_roles, needs_session
 from hermes_stacks.trees import Tree
 
 
@@ -30,5 +30,10 @@ def account_roles(context: Context, sandbox: Sandbox) -> list[Role]:
     return _roles(context, confined, groups, session=sandbox.session or bool(context.stack.gateway))
 
 
-def target_account_roles(context: Context, confined: Confined) -> list[Role]:
-    return _roles(context, confined, {"shell": "/bin/bash"}, session=False)
+def target_roles(context: Context, sandbox: Sandbox) -> list[Role]:
+    if not (target := sandbox.target):
+        return []
+    egress = context.stack.account.egress
+    allowed = sorted(set(egress.allow)) if egress else None
+    confined = Confined(target.layout, has_workspace=True, allowed_hosts=allowed)
+    return [*_roles(context, confined, {"shell": "/bin/bash"}, session=False), *target.roles]

@@ -2,8 +2,6 @@
 
 import re
 
-from hermes_stacks.backends.base import Context
-
 DEFAULT_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"  # Hermes 0.19's own
 REGISTRY_LOGIN = ("REGISTRY_USERNAME", "REGISTRY_PASSWORD")  # never given to Hermes or its account
 _DOCKER_HUB = "docker.io"
@@ -22,10 +20,3 @@ def fully_qualified(reference: str) -> str:
     if _names_a_registry(reference):
         return reference
     return f"{_DOCKER_HUB}/{'' if '/' in reference else 'library/'}{reference}"
-
-
-def login_variables(context: Context) -> dict[str, str]:
-    """For a role that pulls. Your own account is the agent's too, so it is lent no login."""
-    stack = context.stack
-    lent = stack.dedicated and all(name in stack.secrets for name in REGISTRY_LOGIN)
-    return {"login_pipe": f"{context.layout.policy}/registry-login"} if lent else {}

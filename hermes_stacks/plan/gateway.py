@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.backends.rules import missing_secret
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.stack import Stack
 
@@ -78,7 +77,7 @@ def problems(context: Context) -> Iterator[Problem]:
     for name, secrets in _SECRETS.items():
         if name in listed:
             for secret in secrets.split():
-                yield from missing_secret(context, f"gateway.{name}", secret)
+                yield from context.missing_secret(f"gateway.{name}", secret)
         elif (secret := secrets.split()[0]) in stack.secrets:
             yield Problem(
                 f"secrets.{secret}", f"would turn {name} on", f"add `gateway.{name}`, or remove the secret"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.backends.images import REGISTRY_LOGIN
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.config import PROVIDER_KEYS
+from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.stack import BACKEND_NAMES, NAME_PATTERN
 from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.spec.variables import SecretRef
@@ -94,7 +94,7 @@ def _model_problems(context: Context) -> Iterator[Problem]:
 
 def _missing_secrets(context: Context) -> Iterator[Problem]:
     stack = context.stack
-    needed = [(f"env.{variable}", secret) for variable, secret in context.secret_variables.items()]
+    needed = [(f"env.{variable}", secret) for variable, secret in context.stack.secret_variables.items()]
     if stack.model and stack.model.api_key:
         needed.append(("model.api_key", stack.model.api_key.secret))
     elif stack.model and stack.model.provider in PROVIDER_KEYS:
@@ -108,12 +108,7 @@ def _missing_secrets(context: Context) -> Iterator[Problem]:
             yield Problem(
                 key, f"{name} is never given to the agent", "store the value under another name too"
             )
-        yield from missing_secret(context, key, name)
-
-
-def missing_secret(context: Context, key: str, name: str) -> Iterator[Problem]:
-    if name not in context.stack.secrets:
-        yield Problem(key, f"needs the secret {name}", f"hermes-stacks secret set {context.name} {name}")
+        yield from context.missing_secret(key, name)
 
 
 def common_problems(context: Context) -> Iterator[Problem]:

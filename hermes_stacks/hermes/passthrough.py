@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.env_values import why_unwritable
+from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.variables import steers_hermes
 
 # The common part of Hermes's blocklist. The proof catches any other name that does not arrive.
@@ -15,24 +15,22 @@ _WITHHELD = re.compile(
 )
 
 
-def passthrough_problems(context: Context) -> Iterator[Problem]:
+def passthrough_problems(stack: Stack) -> Iterator[Problem]:
     rename = "choose another name, or use the docker backend"
-    for name in context.stack.env:
+    for name in stack.env:
         key = f"env.{name}"
         if steers_hermes(name):
             yield Problem(key, "would also change Hermes's own process on this backend", rename)
         elif _WITHHELD.fullmatch(name):
             yield Problem(key, "is a name that Hermes withholds from commands on this backend", rename)
-        elif name in context.stack.secrets and context.secret_variables.get(name) != name:
+        elif name in stack.secrets and stack.secret_variables.get(name) != name:
             yield Problem(key, "is also the name of a secret, and both go to .env", rename)
-        elif reason := why_unwritable(name, context.plain_variables.get(name, "")):
+        elif reason := why_unwritable(name, stack.plain_variables.get(name, "")):
             yield Problem(key, reason, "change the value, or use the docker backend")
 
 
-def unlisted_secrets_exposure(context: Context) -> list[str]:
-    names = [
-        name for name in context.stack.secrets if not (_WITHHELD.fullmatch(name) or name in context.stack.env)
-    ]
+def unlisted_secrets_exposure(stack: Stack) -> list[str]:
+    names = [name for name in stack.secrets if not (_WITHHELD.fullmatch(name) or name in stack.env)]
     if not names:
         return []
     return [f"Commands inherit the secrets that Hermes does not know as its own, perhaps {', '.join(names)}."]

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
+
+from .env_file import read_env
 
 _CONTROL_PATH = "ControlPath="
 
@@ -26,8 +27,7 @@ def _real(program: str, own_folder: Path) -> str:
 
 
 def _variables(policy: dict[str, Any]) -> dict[str, str]:
-    lines = re.findall(r'^(\w+)="(.*)"$', Path(policy["home"], ".env").read_text("utf-8"), re.MULTILINE)
-    secrets = {name: re.sub(r'\\(["\\])', r"\1", value) for name, value in lines}
+    secrets = read_env(policy["home"])
     return {
         **policy["variables"],
         **{name: secrets[source] for name, source in policy["secret_variables"].items()},

@@ -17,6 +17,8 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
+from .env_file import read_env
+
 # How the names in a Hermes home begin that no sandbox is shown, even if a skill declares them.
 PRIVATE = (".", "auth.", "config.yaml", "state.db", "sessions", "memories", "profiles", "mcp-tokens")
 _SLIRP = "--network=slirp4netns"
@@ -82,8 +84,7 @@ class Guard:
     def _secrets(self) -> dict[str, str]:
         if not self.policy["secret_variables"]:
             return {}
-        lines = re.findall(r'^(\w+)="(.*)"$', (self.home / ".env").read_text("utf-8"), re.MULTILINE)
-        values = {name: re.sub(r'\\(["\\])', r"\1", value) for name, value in lines}
+        values = read_env(self.policy["home"])
         return {name: values[secret] for name, secret in self.policy["secret_variables"].items()}
 
     def run_arguments(self, arguments: list[str]) -> list[str]:

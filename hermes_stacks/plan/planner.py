@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hermes_stacks.backends import gateway
-from hermes_stacks.backends.account import account_roles
+from hermes_stacks.backends import backend_named
 from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.backends.confinement import (
+from hermes_stacks.errors import Problem
+from hermes_stacks.hermes.config import PROVIDER_EXTRAS, common_config, with_secret_references
+from hermes_stacks.plan import gateway
+from hermes_stacks.plan.account import account_roles, target_roles
+from hermes_stacks.plan.confinement import (
     allowed_hosts,
     confinement_problems,
     needs_session,
-    proxy_variables,
 )
-from hermes_stacks.backends.exposures import exposures
-from hermes_stacks.backends.images import REGISTRY_LOGIN
-from hermes_stacks.backends.install import install_problems, installation
-from hermes_stacks.backends.registry import backend_named
-from hermes_stacks.backends.rules import common_problems
-from hermes_stacks.errors import Problem
-from hermes_stacks.hermes.config import PROVIDER_EXTRAS, common_config, with_secret_references
+from hermes_stacks.plan.exposures import exposures
+from hermes_stacks.plan.install import install_problems, installation
+from hermes_stacks.plan.rules import common_problems
 from hermes_stacks.spec.host import Host
+from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.layout import Layout
+from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.variables import steers_hermes
 from hermes_stacks.trees import Tree, leaves, lookup, merge
@@ -41,6 +41,7 @@ class Plan:
     sandbox: Sandbox
     hermes_command: str
     roles: list[Role]
+    target_roles: list[Role]
     config: Tree
     env: dict[str, str]
     secret_env: dict[str, str]
@@ -89,8 +90,7 @@ def _enabled_plugins(stack: Stack, sandbox: Sandbox) -> Tree:
     return {"plugins": {"enabled": [sandbox.plugin, *others]}} if sandbox.plugin else {}
 
 
-def _settings_problems(context: Context) -> Iterator[Problem]:
-    sandbox = backend_named(context.stack.backend).sandbox(context)
+def _settings_problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
     managed = [path for path, _ in leaves(_managed_config(context, sandbox))] + list(_ALWAYS_MANAGED)
     for path, _ in leaves(context.stack.settings):
         if (
@@ -104,14 +104,15 @@ def _settings_problems(context: Context) -> Iterator[Problem]:
 
 def problems(context: Context) -> list[Problem]:
     backend = backend_named(context.stack.backend)
+    sandbox = backend.sandbox(context)
     return [
         *common_problems(context),
         *install_problems(context),
-        *confinement_problems(context),
+        *confinement_problems(context, sandbox),
         *gateway.problems(context),
         *backend.refusals(context.stack),
         *backend.problems(context),
-        *_settings_problems(context),
+        *_settings_problems(context, sandbox),
     ]
 
 
@@ -153,6 +154,7 @@ def make_plan(context: Context) -> Plan:
             *hermes.roles,
             *gateway.roles(context, sandbox),
         ],
+        target_roles=target_roles(context, sandbox),
         config=with_secret_references(config) | {"_config_version": context.hermes.config_version},
         env={
             **proxy_variables(stack),

@@ -12,7 +12,7 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
         yield "Commands can send what they read to every host on the allowlist."
     elif stack.network == "open":
         yield "The network is open: commands can send what they read to whatever they can reach."
-    if secrets := sorted(context.secret_variables):
+    if secrets := sorted(context.stack.secret_variables):
         yield f"Commands are given these secrets: {', '.join(secrets)}."
     if stack.approvals.mode == "off":
         yield "Approvals are off: dangerous commands run without asking."
