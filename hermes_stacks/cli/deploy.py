@@ -12,21 +12,19 @@ import typer
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.advice import way_around_bubblewrap
 from hermes_stacks.cli.fleet import Job, Outcome, Progress, finish, run_all
-from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackName, StackNames, Yes
+from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackNames, Yes
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.cli.sharing import shared_scope_notices
 from hermes_stacks.cli.summary import show_summary
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts.site import Site
 from hermes_stacks.hosts.substrate import ADOPT, DEEP
-from hermes_stacks.onhost import claims
 from hermes_stacks.project.engine_events import Operation, operate
 from hermes_stacks.project.pulumi_stack import PulumiStack
 
 _SIGNS = {"create": "+", "delete": "-"}
 
 
-def _operate(
+def operate_on(
     stack: PulumiStack, arguments: list[str], progress: Progress, variables: Mapping[str, str] | None = None
 ) -> Operation:
     try:
@@ -38,7 +36,7 @@ def _operate(
     return operate(stack, arguments, progress, variables)
 
 
-def _details(operation: Operation) -> dict[str, object]:
+def details_of(operation: Operation) -> dict[str, object]:
     return {
         "changes": list(map(asdict, operation.changes)),
         "drift": operation.drift,
@@ -50,7 +48,7 @@ def _count(operation: Operation, verb: str) -> str:
     return f"{len(operation.changes)} {verb}" if operation.changes else "unchanged"
 
 
-def _show_notices(outcome: Outcome) -> None:
+def show_notices(outcome: Outcome) -> None:
     for notice in outcome.details["notices"]:
         print(f"{outcome.stack}: {notice}")
 
@@ -64,7 +62,7 @@ def _show_changes(outcome: Outcome) -> None:
         for key, (old, new) in change["keys"].items() if change["operation"] != "delete" else ():
             shown = [json.dumps(value, ensure_ascii=False) for value in (old, new)]
             print(f"      {key}: {shown[1] if old is None else ' -> '.join(shown)}")
-    _show_notices(outcome)
+    show_notices(outcome)
 
 
 def _previewing(
@@ -73,9 +71,9 @@ def _previewing(
     def job(name: str, progress: Progress) -> Outcome:
         selection.file(name)
         arguments = ["preview", f"--refresh={str(refresh).lower()}"]
-        operation = _operate(selection.engine(name), arguments, progress, {DEEP: "1"} if deep else {})
+        operation = operate_on(selection.engine(name), arguments, progress, {DEEP: "1"} if deep else {})
         status = "drift" if as_drift and operation.changes else "ok"
-        return Outcome(name, status, _count(operation, "to change"), details=_details(operation))  # type: ignore[arg-type]
+        return Outcome(name, status, _count(operation, "to change"), details=details_of(operation))  # type: ignore[arg-type]
 
     return job
 
@@ -113,7 +111,7 @@ def drift(
 
 
 def _show_result(outcome: Outcome, selection: Selection) -> None:
-    _show_notices(outcome)
+    show_notices(outcome)
     if len(selection.names) == 1:
         show_summary(outcome, selection.project, selection.file(outcome.stack).context)
 
@@ -147,10 +145,10 @@ def up(
     def job(name: str, progress: Progress) -> Outcome:
         arguments = ["up", "--yes", "--skip-preview", f"--refresh={str(refresh).lower()}"]
         with way_around_bubblewrap(selection.project, selection.file(name).context):
-            operation = _operate(selection.engine(name), arguments, progress, {ADOPT: "1"} if adopt else {})
+            operation = operate_on(selection.engine(name), arguments, progress, {ADOPT: "1"} if adopt else {})
         operation.notices += shared_scope_notices(selection, name, operation.outputs)
         return Outcome(
-            name, "ok", _count(operation, "changed"), details=operation.outputs | _details(operation)
+            name, "ok", _count(operation, "changed"), details=operation.outputs | details_of(operation)
         )
 
     outcomes, rest = run_all(selection.names[:canary], job, parallel), selection.names[canary:]
@@ -159,71 +157,3 @@ def up(
     else:
         outcomes += run_all(rest, job, parallel)
     finish(outcomes, as_json, lambda outcome: _show_result(outcome, selection))
-
-
-def _refuse_if_up_without_state(selection: Selection, name: str) -> None:
-    try:
-        context = selection.file(name).context
-        site, _ = Site.of(context.stack.host, context.layout, f"{selection.project.name}/{name}").resolved()
-        record = site.call(claims.record_of, site.policy, site.owner)
-    except StackError:
-        return  # a host that cannot be asked has nothing that we could remove
-    if record and record["active"]:
-        raise StackError(
-            f"{name} is up on {site.host}, but its state is not here, so nothing was removed. "
-            "Use the state that it was made with, or run `up` and then `destroy`."
-        )
-
-
-def destroy(
-    stacks: StackNames = None,
-    everything: All = False,
-    yes: Yes = False,
-    as_json: Json = False,
-    parallel: Parallel = 4,
-    forget: Annotated[
-        bool, typer.Option("--forget", help="Drop the state of a host that is gone, and touch nothing.")
-    ] = False,
-) -> None:
-    """Remove the secrets, access and services. The workspace and the agent's memory stay."""
-    selection = Selection(stacks, everything)
-    if not yes:
-        terminal.confirm(f"{'Forget' if forget else 'Destroy'} {', '.join(selection.names)}?")
-    selection.ask_for_sudo()
-
-    def job(name: str, progress: Progress) -> Outcome:
-        if forget:
-            selection.engine(name).create_if_missing()
-            selection.engine(name).run("stack", "rm", "--yes", "--force", "--preserve-config")
-            notice = "forgotten. If its host is still alive it has the stack's secrets, so revoke them."
-            return Outcome(name, "ok", "forgotten", details=_details(Operation(notices=[notice])))
-        operation = _operate(
-            selection.engine(name), ["destroy", "--yes", "--skip-preview", "--refresh=false"], progress
-        )
-        if not operation.changes:
-            _refuse_if_up_without_state(selection, name)
-        kept = "destroyed. Its workspace and memory stay until `purge`."
-        operation.notices.append(kept if operation.changes else "was not up.")
-        return Outcome(
-            name, "ok", "destroyed" if operation.changes else "was not up", details=_details(operation)
-        )
-
-    finish(run_all(selection.names, job, parallel), as_json, _show_notices)
-
-
-def recover(
-    stack: StackName,
-    yes: Yes = False,
-    then_up: Annotated[bool, typer.Option("--up", help="Then run `up`.")] = False,
-) -> None:
-    """Release the lock of a run that was killed."""
-    selection = Selection([stack], False)
-    if not yes:
-        terminal.confirm(f"Has every other run on {stack} ended?")
-    engine = selection.engine(selection.project.require(stack))
-    selection.ask_for_sudo()
-    engine.unlock()
-    engine.run("refresh", "--yes", "--skip-preview", "--clear-pending-creates")
-    if then_up:
-        up([stack], yes=True)
-    print(f"{stack} is unlocked. Run your command again.")

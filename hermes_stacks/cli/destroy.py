@@ -1,0 +1,83 @@
+"""The commands that take a stack down, or release it after a killed run."""
+
+from typing import Annotated
+
+import typer
+
+from hermes_stacks.cli import terminal
+from hermes_stacks.cli.deploy import details_of, operate_on, show_notices, up
+from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
+from hermes_stacks.cli.options import All, Json, Parallel, StackName, StackNames, Yes
+from hermes_stacks.cli.selection import Selection
+from hermes_stacks.errors import StackError
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import claims
+from hermes_stacks.project.engine_events import Operation
+
+
+def _refuse_if_up_without_state(selection: Selection, name: str) -> None:
+    try:
+        context = selection.file(name).context
+        site, _ = Site.of(context.stack.host, context.layout, f"{selection.project.name}/{name}").resolved()
+        record = site.call(claims.record_of, site.policy, site.owner)
+    except StackError:
+        return  # a host that cannot be asked has nothing that we could remove
+    if record and record["active"]:
+        raise StackError(
+            f"{name} is up on {site.host}, but its state is not here, so nothing was removed. "
+            "Use the state that it was made with, or run `up` and then `destroy`."
+        )
+
+
+def destroy(
+    stacks: StackNames = None,
+    everything: All = False,
+    yes: Yes = False,
+    as_json: Json = False,
+    parallel: Parallel = 4,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Drop the state of a host that is gone, and touch nothing.")
+    ] = False,
+) -> None:
+    """Remove the secrets, access and services. The workspace and the agent's memory stay."""
+    selection = Selection(stacks, everything)
+    if not yes:
+        terminal.confirm(f"{'Forget' if forget else 'Destroy'} {', '.join(selection.names)}?")
+    selection.ask_for_sudo()
+
+    def job(name: str, progress: Progress) -> Outcome:
+        if forget:
+            selection.engine(name).create_if_missing()
+            selection.engine(name).run("stack", "rm", "--yes", "--force", "--preserve-config")
+            notice = "forgotten. If its host is still alive it has the stack's secrets, so revoke them."
+            return Outcome(name, "ok", "forgotten", details=details_of(Operation(notices=[notice])))
+        operation = operate_on(
+            selection.engine(name), ["destroy", "--yes", "--skip-preview", "--refresh=false"], progress
+        )
+        if not operation.changes:
+            _refuse_if_up_without_state(selection, name)
+        kept = "destroyed. Its workspace and memory stay until `purge`."
+        operation.notices.append(kept if operation.changes else "was not up.")
+        return Outcome(
+            name, "ok", "destroyed" if operation.changes else "was not up", details=details_of(operation)
+        )
+
+    finish(run_all(selection.names, job, parallel), as_json, show_notices)
+
+
+def recover(
+    stack: StackName,
+    yes: Yes = False,
+    then_up: Annotated[bool, typer.Option("--up", help="Then run `up`.")] = False,
+) -> None:
+    """Release the lock of a run that was killed."""
+    selection = Selection([stack], False)
+    if not yes:
+        terminal.confirm(f"Has every other run on {stack} ended?")
+    engine = selection.engine(selection.project.require(stack))
+    selection.ask_for_sudo()
+    engine.unlock()
+    engine.run("refresh", "--yes", "--skip-preview", "--clear-pending-creates")
+    if then_up:
+        up([stack], yes=True)
+    print(f"{stack} is unlocked. Run your command again.")
