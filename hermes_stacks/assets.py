@@ -19,14 +19,19 @@ def script(name: str) -> str:
     return re.sub(r"^from \.(\w+) import .*\n", lambda line: script(line[1]), source, flags=re.MULTILINE)
 
 
+def files_of(path: Path) -> list[Path]:
+    """The file itself, or all that are in the folder."""
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [file for file in found if file.is_file() and "__pycache__" not in file.parts]
+
+
 def content_digest(path: Path) -> str:
     """A short digest of a file, or of a folder's file names, executable bits and contents."""
     digest = hashlib.sha256()
-    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-        if file.is_file() and "__pycache__" not in file.parts:
-            digest.update(f"{file.relative_to(path)}\0{file.stat().st_mode & 0o100}\0".encode())
-            with file.open("rb") as content:
-                digest.update(hashlib.file_digest(content, "sha256").digest())
+    for file in files_of(path):
+        digest.update(f"{file.relative_to(path)}\0{file.stat().st_mode & 0o100}\0".encode())
+        with file.open("rb") as content:
+            digest.update(hashlib.file_digest(content, "sha256").digest())
     return digest.hexdigest()[:16]
 
 

@@ -43,7 +43,7 @@ def _require_model(project: Project, context: Context, config: str) -> None:
 def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
     """Its place and its Hermes, by what the host has on record."""
     project = Project.find()
-    context = project.load(name).context
+    context = project.load(name, sources=False).context
     ask_for_sudo([context])
     site, _ = Site.of(context.stack.host, context.layout, f"{project.name}/{name}").resolved()
     not_up = StackError(f"{name} is not up on {site.host}. Run `hermes-stacks up {name}` first.")

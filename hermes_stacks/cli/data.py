@@ -26,14 +26,14 @@ from hermes_stacks.spec.layout import with_home
 
 def _load(name: str) -> tuple[Project, Plan]:
     project = Project.find()
-    plan = make_plan(project.load(name).context)
+    plan = make_plan(project.load(name, sources=False).context)
     ask_for_sudo([plan.context])
     return project, plan
 
 
 def _places(name: str, *, must_be_up: bool) -> dict[str, Place]:
     """By what the hosts have on record, which an edited stack file cannot redirect."""
-    project, plan = _load(name)
+    project, plan = _load(name, sources=False)
     places = {}
     for host, layout in plan.hosts:
         site, facts = Site.of(host, layout, f"{project.name}/{name}").resolved()

@@ -16,7 +16,7 @@ from hermes_stacks.project.project import Project
 def denied(stack: StackName, as_json: Json = False) -> None:
     """Show what the stack's account tried to reach and was denied."""
     project = Project.find()
-    plan = make_plan(project.load(stack).context)
+    plan = make_plan(project.load(stack, sources=False).context)
     if not (plan.stack.account.egress or plan.stack.account.isolated):
         raise UsageError(
             f"{stack} has neither `account.egress` nor `account.isolated`, so nothing is denied."

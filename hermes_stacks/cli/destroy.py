@@ -40,7 +40,7 @@ def destroy(
     ] = False,
 ) -> None:
     """Remove the secrets, access and services. The workspace and the agent's memory stay."""
-    selection = Selection(stacks, everything)
+    selection = Selection(stacks, everything, sources=False)
     if not yes:
         terminal.confirm(f"{'Forget' if forget else 'Destroy'} {', '.join(selection.names)}?")
     selection.ask_for_sudo()
@@ -71,7 +71,7 @@ def recover(
     then_up: Annotated[bool, typer.Option("--up", help="Then run `up`.")] = False,
 ) -> None:
     """Release the lock of a run that was killed."""
-    selection = Selection([stack], False)
+    selection = Selection([stack], False, sources=False)
     if not yes:
         terminal.confirm(f"Has every other run on {stack} ended?")
     engine = selection.engine(selection.project.require(stack))

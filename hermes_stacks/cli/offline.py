@@ -14,6 +14,7 @@ from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import InvalidStack, UsageError
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.layers import DENY, origins
+from hermes_stacks.project.loading import with_digests
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.spec.schema import stack_file_schema
@@ -91,7 +92,7 @@ def render(
     from hermes_stacks.hermes.render import env_values, render_config, render_env
 
     project = Project.find()
-    plan = make_plan(project.load(stack).context)
+    plan = make_plan(with_digests(project.load(stack).context))
     for path in (out / "config.yaml", out / ".env"):
         if path.exists() and not path.read_bytes().startswith(b"# Written by hermes-stacks"):
             raise UsageError(

@@ -9,10 +9,10 @@ from hermes_stacks.project.pulumi_stack import PulumiStack
 
 
 class Selection:
-    def __init__(self, patterns: list[str] | None, everything: bool) -> None:
+    def __init__(self, patterns: list[str] | None, everything: bool, *, sources: bool = True) -> None:
         self.project = Project.find()
         self.names = self.project.select(patterns or [], everything)
-        self.loaded = self.project.load_all()
+        self.loaded = self.project.load_all(sources=sources)
 
     def file(self, name: str) -> StackFile:
         if isinstance(file := self.loaded[name], InvalidStack):

@@ -83,9 +83,9 @@ def run(
     from hermes_stacks.proof.hermes_tools import HermesTools
     from hermes_stacks.proof.subject import Subject
 
-    selection = Selection([stack], False)
+    selection = Selection([stack], False, sources=False)
     selection.ask_for_sudo()
-    subject = Subject.of(Request.from_project(selection.project, stack))
+    subject = Subject.of(Request.from_project(selection.project, stack, sources=False))
     if not subject.hermes:
         raise StackError(f"{subject.site.host} has no Hermes. Install it, or add `install` to the stack.")
     with (CloudTools if subject.plan.stack.is_cloud else HermesTools)(subject) as tools:

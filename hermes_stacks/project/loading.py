@@ -2,20 +2,24 @@
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
-from hermes_stacks.assets import content_digest
+from hermes_stacks.assets import content_digest, files_of
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, Problem
 from hermes_stacks.plan.planner import problems as plan_problems
 from hermes_stacks.project.layers import Layer, merged, read_layers, with_files
 from hermes_stacks.spec.layout import with_home
-from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import overlap
 from hermes_stacks.spec.validation import validate
 from hermes_stacks.trees import Tree
+
+_digest = cache(content_digest)  # a fleet's stacks often share one archive
+_one_stack_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -25,18 +29,25 @@ class StackFile:
     layers: list[Layer]
 
 
-def _digests(stack: Stack, root: Path) -> tuple[dict[str, str], list[Problem]]:
-    digests, problems = {}, []
-    for key, written in stack.local_sources.items():
-        path = root / os.path.expanduser(written)
-        needed = path / "Dockerfile" if key == "image.build" else path
+def _sources(context: Context) -> dict[str, Path]:
+    written = context.stack.local_sources
+    return {key: Path(context.project, os.path.expanduser(path)) for key, path in written.items()}
+
+
+def _unreadable_sources(context: Context) -> Iterator[Problem]:
+    for key, path in _sources(context).items():
         try:
-            needed.open("rb").close()
-            digests[key] = content_digest(path)
+            for file in (path / "Dockerfile" if key == "image.build" else path, *files_of(path)):
+                file.open("rb").close()
         except OSError as error:
             reason = f"{error.filename} cannot be read: {error.strerror}"
-            problems.append(Problem(key, reason, "give a path on this machine, relative to the project"))
-    return digests, problems
+            yield Problem(key, reason, "give a path on this machine, relative to the project")
+
+
+def with_digests(context: Context) -> Context:
+    """Reads all of the stack's local sources, so it is only for those who name an image or an upload."""
+    with _one_stack_at_a_time:
+        return replace(context, digests={key: _digest(path) for key, path in _sources(context).items()})
 
 
 def _section(problem: Problem) -> str:
@@ -46,15 +57,17 @@ def _section(problem: Problem) -> str:
 def context_of(
     name: str, values: Mapping[str, object], root: Path, digests: Mapping[str, str] | None = None
 ) -> Context:
+    """It hashes nothing. Unless it is given `digests`, it checks that the local sources can be read."""
     stack, problems = validate(values)
     if stack:
-        digests, unreadable = _digests(stack, root) if digests is None else (digests, [])
-        context = Context(name, stack, digests, str(root.resolve()))
+        context = Context(name, stack, digests or {}, str(root.resolve()))
         broken = set(map(_section, problems))
         # A rule that speaks of a broken key would speak of its default.
         if not broken & {"host", "account", "install", "secrets"}:
             problems += [problem for problem in plan_problems(context) if _section(problem) not in broken]
-        if not (problems := problems + unreadable):
+        if digests is None:
+            problems += _unreadable_sources(context)
+        if not problems:
             return context
     raise InvalidStack(problems)
 
@@ -75,11 +88,11 @@ def _key_problems(context: Context, root: Path) -> list[Problem]:
     ]
 
 
-def load_stack(name: str, path: Path, root: Path) -> StackFile:
+def load_stack(name: str, path: Path, root: Path, *, sources: bool = True) -> StackFile:
     layers, problems = read_layers(path, root, path.parent / "presets")
     values = merged(layers)
     try:
-        context = context_of(name, values, root)
+        context = context_of(name, values, root, None if sources else {})
         problems += _key_problems(context, root)
         if not problems:
             return StackFile(context, values, layers)

@@ -54,12 +54,12 @@ class Project:
         matches = ([n for n in known if fnmatchcase(n, p)] or [self.require(p)] for p in patterns)
         return list(dict.fromkeys(name for names in matches for name in names))
 
-    def load_all(self) -> dict[str, StackFile | InvalidStack]:
+    def load_all(self, *, sources: bool = True) -> dict[str, StackFile | InvalidStack]:
         """Each stack, or its problems, collisions with the others included."""
         loaded: dict[str, StackFile | InvalidStack] = {}
         for name in self.stack_names():
             try:
-                loaded[name] = load_stack(name, self.stack_path(name), self.root)
+                loaded[name] = self.load(name, sources=sources)
             except InvalidStack as error:
                 loaded[name] = error
         sound = {name: file for name, file in loaded.items() if isinstance(file, StackFile)}
@@ -67,5 +67,6 @@ class Project:
             loaded[name] = InvalidStack(with_files(problems, sound[name].layers))
         return loaded
 
-    def load(self, name: str) -> StackFile:
-        return load_stack(name, self.stack_path(self.require(name)), self.root)
+    def load(self, name: str, *, sources: bool = True) -> StackFile:
+        """Without `sources`, for a command that uploads nothing, the image and the like may be gone."""
+        return load_stack(name, self.stack_path(self.require(name)), self.root, sources=sources)

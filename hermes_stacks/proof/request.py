@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+from hermes_stacks.project.loading import with_digests
 from hermes_stacks.project.project import Project
 from hermes_stacks.trees import Tree
 
@@ -22,6 +23,7 @@ class Request:
     """Patterns of check ids. Empty for all."""
 
     @classmethod
-    def from_project(cls, project: Project, name: str) -> Self:
-        file = project.load(name)
-        return cls(name, f"{project.name}/{name}", file.values, dict(file.context.digests), str(project.root))
+    def from_project(cls, project: Project, name: str, *, sources: bool = True) -> Self:
+        file = project.load(name, sources=sources)
+        digests = dict(with_digests(file.context).digests) if sources else {}
+        return cls(name, f"{project.name}/{name}", file.values, digests, str(project.root))

@@ -8,7 +8,7 @@ import pulumi
 
 from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.plan.planner import Plan, make_plan, problems
-from hermes_stacks.project.loading import context_of
+from hermes_stacks.project.loading import context_of, with_digests
 from hermes_stacks.trees import Tree, map_scalars
 
 
@@ -32,7 +32,7 @@ def shape_of(name: str, values: Tree) -> Plan:
     if isinstance(known.get("ssh"), dict) and "target" in known["ssh"]:
         known["ssh"] = known["ssh"] | {"target": _host_stand_in(known["ssh"]["target"])}
     known = map_scalars(known, lambda item: "pending" if isinstance(item, pulumi.Output) else item)
-    return make_plan(context_of(name, known, Path.cwd()))
+    return make_plan(with_digests(context_of(name, known, Path.cwd())))
 
 
 def resolved_plan(shape: Plan, values: Tree) -> Plan:
