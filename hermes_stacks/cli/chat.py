@@ -13,12 +13,12 @@ from hermes_stacks import assets
 from hermes_stacks.backends.base import Context
 from hermes_stacks.cli import advice
 from hermes_stacks.cli.options import StackName
-from hermes_stacks.cli.sudo import ask_for_sudo
+from hermes_stacks.cli.selection import standing_of
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.hermes.compare import parse_config
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, hermes, home, running
+from hermes_stacks.onhost import hermes, home, running
 from hermes_stacks.project.project import Project
 
 _TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -42,19 +42,15 @@ def _require_model(project: Project, context: Context, config: str) -> None:
 
 def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
     """Its place and its Hermes, by what the host has on record."""
-    project = Project.find()
-    context = project.load(name, sources=False).context
-    ask_for_sudo([context])
-    site, _ = Site.of(context.stack.host, context.layout, f"{project.name}/{name}").resolved()
-    not_up = StackError(f"{name} is not up on {site.host}. Run `hermes-stacks up {name}` first.")
-    record = site.call(claims.record_of, site.policy, site.owner)
-    if not (record and record["active"]):
-        raise not_up
+    standing = standing_of(name)
+    project, context, site = standing.project, standing.context, standing.hermes.site
+    if not standing.hermes.is_up:
+        raise standing.not_up(standing.hermes)
     entry, stamp = f"{site.policy}/enter.json", f"{site.policy}/{running.STAMP}"
-    config = f"{record['paths']['home']}/config.yaml"
+    config = f"{standing.hermes.claim['paths']['home']}/config.yaml"
     found = site.call(home.read, [entry, config, stamp])
     if entry not in found or config not in found:
-        raise not_up
+        raise standing.not_up(standing.hermes)
     installed = site.call(hermes.locate, json.loads(found[entry]["text"])["hermes"], site.account)
     if not installed:
         raise StackError(f"There is no Hermes on {site.host}. {advice.adding_hermes(project, context)}")

@@ -14,10 +14,10 @@ from hermes_stacks.cli.advice import way_around_bubblewrap
 from hermes_stacks.cli.fleet import Job, Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackNames, Yes
 from hermes_stacks.cli.selection import Selection
-from hermes_stacks.cli.sharing import shared_scope_notices
 from hermes_stacks.cli.summary import show_summary
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.substrate import ADOPT, DEEP
+from hermes_stacks.operations.sharing import shared_scope_notices
 from hermes_stacks.project.engine_events import Operation, operate
 from hermes_stacks.project.pulumi_stack import PulumiStack
 
@@ -146,7 +146,9 @@ def up(
         arguments = ["up", "--yes", "--skip-preview", f"--refresh={str(refresh).lower()}"]
         with way_around_bubblewrap(selection.project, selection.file(name).context):
             operation = operate_on(selection.engine(name), arguments, progress, {ADOPT: "1"} if adopt else {})
-        operation.notices += shared_scope_notices(selection, name, operation.outputs)
+        operation.notices += shared_scope_notices(
+            selection.project, selection.file(name).context, operation.outputs
+        )
         return Outcome(
             name, "ok", _count(operation, "changed"), details=operation.outputs | details_of(operation)
         )

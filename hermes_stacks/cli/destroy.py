@@ -10,21 +10,18 @@ from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, StackName, StackNames, Yes
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims
+from hermes_stacks.operations.standing import Standing
 from hermes_stacks.project.engine_events import Operation
 
 
 def _refuse_if_up_without_state(selection: Selection, name: str) -> None:
     try:
-        context = selection.file(name).context
-        site, _ = Site.of(context.stack.host, context.layout, f"{selection.project.name}/{name}").resolved()
-        record = site.call(claims.record_of, site.policy, site.owner)
+        foothold = Standing(selection.project, selection.file(name).context).hermes
     except StackError:
         return  # a host that cannot be asked has nothing that we could remove
-    if record and record["active"]:
+    if foothold.is_up:
         raise StackError(
-            f"{name} is up on {site.host}, but its state is not here, so nothing was removed. "
+            f"{name} is up on {foothold.site.host}, but its state is not here, so nothing was removed. "
             "Use the state that it was made with, or run `up` and then `destroy`."
         )
 

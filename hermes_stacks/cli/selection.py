@@ -3,9 +3,18 @@
 from hermes_stacks.backends.base import Context
 from hermes_stacks.cli.sudo import ask_for_sudo
 from hermes_stacks.errors import InvalidStack
+from hermes_stacks.operations.standing import Standing
 from hermes_stacks.project.loading import StackFile
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
+
+
+def standing_of(name: str) -> Standing:
+    """For a command that works on one stack's hosts, without the engine."""
+    project = Project.find()
+    context = project.load(name, sources=False).context
+    ask_for_sudo([context])
+    return Standing(project, context)
 
 
 class Selection:

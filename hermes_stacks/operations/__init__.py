@@ -1,0 +1,1 @@
+"""What the commands and the resources do to a stack on its hosts."""

@@ -1,0 +1,68 @@
+"""Deletes what `destroy` keeps, on the hosts and at a provider."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from hermes_stacks.onhost import purge
+from hermes_stacks.operations.sharing import other_users
+from hermes_stacks.operations.standing import Foothold, Standing
+from hermes_stacks.project.pulumi_stack import PulumiStack
+
+
+@dataclass
+class Remains:
+    doomed: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    """Each with the reason why it stays."""
+    deletions: list[Callable[[], None]] = field(default_factory=list)
+
+    def delete(self) -> None:
+        for deletion in self.deletions:
+            deletion()
+
+
+def _on_host(foothold: Foothold) -> Remains:
+    site = foothold.site
+    folders = site.call(purge.doomed, site.policy, site.owner, foothold.data)
+    kept = [f"{path} on {site.host}, which is not this stack's alone" for path in folders["keep"]]
+    if kept and site.account:
+        kept.append(f"the locked account {site.account} on {site.host}, whose files may be there")
+    doomed = [f"{path} on {site.host}" for path in folders["delete"]]
+    return Remains(doomed, kept, [lambda: site.call(purge.purge, site.policy, site.owner, foothold.data)])
+
+
+def _at_provider(standing: Standing) -> Remains:
+    from hermes_stacks.clouds import RefusedError  # httpx is slow to import
+    from hermes_stacks.clouds.account import CloudAccount
+
+    stack, engine = standing.plan.stack, PulumiStack(standing.project, standing.name)
+    if engine.has_resources():
+        return Remains(kept=[f"whatever is at the provider, since {standing.name} is up on another host"])
+    cloud, kept = CloudAccount(stack.backend, standing.plan.sandbox.env | engine.secrets()), []
+    try:
+        scopes = cloud.scopes(cloud.validate()) if stack.cloud.exclusive else []
+        for other, scope in other_users(standing.project, standing.context, scopes):
+            reason = f"which is up in {scope} too" if scope else "whose state cannot be read"
+            kept.append(f"whatever may be {other}'s, {reason}")
+        found = cloud.leftovers(standing.hermes.site, exclusive=stack.cloud.exclusive and not kept)
+    except RefusedError as error:  # revoking the credential is a usual step of offboarding
+        return Remains(kept=[f"whatever is at the provider, which could not be listed. {error}"])
+    ours = [left for left in found if left.ours]
+    return Remains(
+        [left.description for left in ours],
+        kept + [f"{left.description}: {left.reason}" for left in found if not left.ours],
+        [partial(cloud.client.delete, left) for left in ours],
+    )
+
+
+def remains_of(standing: Standing) -> Remains:
+    """Only looks. A stack that is still up is refused."""
+    parts = [_on_host(foothold) for foothold in standing.footholds]
+    if standing.plan.stack.is_cloud:
+        parts.insert(0, _at_provider(standing))  # deleted first, since the evidence for it is in the home
+    return Remains(
+        [line for part in parts for line in part.doomed],
+        [line for part in parts for line in part.kept],
+        [deletion for part in parts for deletion in part.deletions],
+    )
