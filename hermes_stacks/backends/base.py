@@ -1,11 +1,12 @@
 """What a backend is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Literal
 
+from hermes_stacks.backends.keys import HANDLED_FOR_ALL, unnamed_keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.versions import NEWEST, Hermes
 from hermes_stacks.spec.host import Host
@@ -14,21 +15,6 @@ from hermes_stacks.spec.layout import LOGIN_HOME, Layout, layout_of
 from hermes_stacks.spec.sandbox import Mount
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree
-
-# The settings that mean the same everywhere, and how to tell that a stack asks for one.
-SETTINGS: dict[str, Callable[[Stack], object]] = {
-    "image": lambda stack: stack.image,
-    "workspace.path": lambda stack: stack.workspace.path,
-    "workspace.writable": lambda stack: not stack.workspace.writable,
-    "limits.cpus": lambda stack: stack.limits.cpus,
-    "limits.memory": lambda stack: stack.limits.memory,
-    "limits.processes": lambda stack: stack.limits.processes,
-    "limits.disk": lambda stack: stack.limits.disk,
-    "network": lambda stack: stack.network == "none",
-    "mounts": lambda stack: stack.mounts,
-    "env": lambda stack: stack.env,
-    "persistent": lambda stack: stack.persistent is not None and not stack.persistent,
-}
 
 Guarantee = Literal[
     "isolated",  # commands cannot read the Hermes home
@@ -43,8 +29,8 @@ Guarantee = Literal[
 
 @dataclass(frozen=True)
 class Refusal:
-    reason: str
-    fix: str
+    reason: str = "it has no support for this key"
+    fix: str = "remove it, or use another backend"
 
 
 @dataclass(frozen=True)
@@ -164,8 +150,10 @@ class Sandbox:
 
 class Backend(ABC):
     name: ClassVar[str]
-    refuses: ClassVar[Mapping[str, Refusal]] = {}
-    """Of SETTINGS, those that this backend cannot enforce."""
+    enforces: ClassVar[frozenset[str]]
+    """The keys that this backend makes true. Any other is refused, unless it is in HANDLED_FOR_ALL."""
+    reasons: ClassVar[Mapping[str, Refusal]] = {}
+    """Why it does not enforce a key, and what to do instead."""
 
     def problems(self, context: Context) -> Iterable[Problem]:
         """What else this backend cannot do."""
@@ -175,10 +163,10 @@ class Backend(ABC):
     def sandbox(self, context: Context) -> Sandbox: ...
 
     def refusals(self, stack: Stack) -> Iterator[Problem]:
-        for key, refusal in self.refuses.items():
-            if SETTINGS[key](stack):
-                yield Problem(key, f"{self.name} cannot enforce this: {refusal.reason}", refusal.fix)
+        for key in unnamed_keys(stack, HANDLED_FOR_ALL | self.enforces):
+            refusal = self.reasons.get(key, Refusal())
+            yield Problem(key, f"{self.name} cannot enforce this: {refusal.reason}", refusal.fix)
 
 
-def refuse_all(keys: str, reason: str, fix: str) -> dict[str, Refusal]:
+def because(keys: str, reason: str, fix: str) -> dict[str, Refusal]:
     return dict.fromkeys(keys.split(), Refusal(reason, fix))

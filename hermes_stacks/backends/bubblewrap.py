@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from hermes_stacks.backends.base import Backend, Context, Guarantee, Role, Sandbox, refuse_all
+from hermes_stacks.backends.base import Backend, Context, Guarantee, Role, Sandbox, because
+from hermes_stacks.backends.keys import EGRESS, MOUNTS, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.passthrough import passthrough_problems, unlisted_secrets_exposure
 from hermes_stacks.hermes.versions import SINCE
@@ -125,14 +126,15 @@ def _our_plugins_problems(context: Context) -> Iterator[Problem]:
 
 class BubblewrapBackend(Backend):
     name = "bubblewrap"
-    refuses = (
-        refuse_all("image", "commands see the host's own programs", "remove it, or use the docker backend")
-        | refuse_all(
+    enforces = keys(EGRESS, MOUNTS, "workspace.path workspace.writable network env")
+    reasons = (
+        because("image", "commands see the host's own programs", "remove it, or use the docker backend")
+        | because(
             "limits.cpus limits.memory limits.processes limits.disk",
             "it limits each process, never a sandbox's total",
             "use bubblewrap.address_space, cpu_time and processes, or account.limits for totals",
         )
-        | refuse_all("persistent", "the plugin keeps a scratch folder between commands", "remove it")
+        | because("persistent", "the plugin keeps a scratch folder between commands", "remove it")
     )
 
     def problems(self, context: Context) -> Iterator[Problem]:

@@ -4,22 +4,29 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from hermes_stacks.backends.base import Backend, Context, Sandbox, refuse_all
+from hermes_stacks.backends.base import Backend, Context, Refusal, Sandbox, because
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree
 
 GIB = 1024
 _USE_DOCKER = "remove it, or use the docker backend"
-CLOUD_REFUSALS = (
-    refuse_all("workspace.path mounts", "the sandbox cannot see the host's files", _USE_DOCKER)
-    | refuse_all("workspace.writable", "the whole sandbox is writable", _USE_DOCKER)
-    | refuse_all("network", "Hermes gives its cloud sandboxes an open network", _USE_DOCKER)
-    | refuse_all("limits.processes", "Hermes passes no such limit to the provider", _USE_DOCKER)
-    | refuse_all(
-        "env", "Hermes passes no variable to the provider", "put it in the image, or use the docker backend"
+
+
+def cloud_reasons(provider: str) -> dict[str, Refusal]:
+    elsewhere = f"commands run at {provider}, where the host's allowlist does not reach"
+    return (
+        because("workspace.path mounts", "the sandbox cannot see the host's files", _USE_DOCKER)
+        | because("workspace.writable", "the whole sandbox is writable", _USE_DOCKER)
+        | because("network", "Hermes gives its cloud sandboxes an open network", _USE_DOCKER)
+        | because("account.egress", elsewhere, _USE_DOCKER)
+        | because("limits.processes", "Hermes passes no such limit to the provider", _USE_DOCKER)
+        | because(
+            "env",
+            "Hermes passes no variable to the provider",
+            "put it in the image, or use the docker backend",
+        )
     )
-)
 
 
 def is_persistent(stack: Stack) -> bool:
@@ -66,9 +73,6 @@ class CloudBackend(Backend):
                 f"{self.provider} takes images only from a registry",
                 "write a reference, or {build: PATH, push: REGISTRY/NAME:TAG}",
             )
-        if stack.account.egress:
-            reason = f"commands run at {self.provider}, where the host's allowlist does not reach"
-            yield self.cannot("account.egress", reason, _USE_DOCKER)
         yield from self.provider_problems(context)
 
     def sandbox(self, context: Context) -> Sandbox:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.backends.cloud import CLOUD_REFUSALS, GIB, CloudBackend
+from hermes_stacks.backends.cloud import GIB, CloudBackend, cloud_reasons
+from hermes_stacks.backends.keys import IMAGE, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.images import DEFAULT_IMAGE
 from hermes_stacks.spec.stack import Stack
@@ -25,7 +26,8 @@ class DaytonaBackend(CloudBackend):
         "DAYTONA_SERVER_URL": "set `daytona.api_url`",
     }
     working_directory_files = (".env", ".env.local")
-    refuses = CLOUD_REFUSALS
+    enforces = keys(IMAGE, "limits.cpus limits.memory limits.disk persistent")
+    reasons = cloud_reasons(provider)
 
     def provider_problems(self, context: Context) -> Iterator[Problem]:
         limits = context.stack.limits

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, refuse_all
+from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, because
+from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.blocks.docker import CAPABILITIES
 from hermes_stacks.spec.images import DEFAULT_IMAGE, fully_qualified
@@ -143,7 +144,14 @@ def _image_role(context: Context) -> Role:
 
 class DockerBackend(Backend):
     name = "docker"
-    refuses = refuse_all(
+    enforces = keys(
+        EGRESS,
+        IMAGE,
+        MOUNTS,
+        "workspace.path workspace.writable network env persistent",
+        "limits.cpus limits.memory limits.processes",
+    )
+    reasons = because(
         "limits.disk",
         "its quota needs XFS and leaves out the workspace, and elsewhere Hermes drops it with a warning",
         "use account.limits.disk",

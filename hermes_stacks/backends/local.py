@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 
-from hermes_stacks.backends.base import Backend, Context, Sandbox, refuse_all
+from hermes_stacks.backends.base import Backend, Context, Sandbox, because
+from hermes_stacks.backends.keys import EGRESS, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.passthrough import passthrough_problems
 
 
 class LocalBackend(Backend):
     name = "local"
-    refuses = refuse_all(
+    enforces = keys(EGRESS, "workspace.path env")
+    reasons = because(
         "image workspace.writable limits.cpus limits.memory limits.processes limits.disk network mounts"
         " persistent",
         "it is no sandbox, and commands run directly on the host",

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, refuse_all
+from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, because
+from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.onhost.scripts.docker_guard import PRIVATE
 from hermes_stacks.spec.images import DEFAULT_IMAGE
@@ -155,7 +156,14 @@ def _folder_problems(context: Context) -> Iterator[Problem]:
 
 class SingularityBackend(Backend):
     name = "singularity"
-    refuses = refuse_all("limits.disk", "Apptainer has no quota", "use account.limits.disk")
+    enforces = keys(
+        EGRESS,
+        IMAGE,
+        MOUNTS,
+        "workspace.path workspace.writable network env persistent",
+        "limits.cpus limits.memory limits.processes",
+    )
+    reasons = because("limits.disk", "Apptainer has no quota", "use account.limits.disk")
 
     def problems(self, context: Context) -> Iterator[Problem]:
         stack, block = context.stack, context.stack.singularity

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, Target, refuse_all
+from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, Target, because
+from hermes_stacks.backends.keys import EGRESS, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.blocks.ssh import Ssh
 from hermes_stacks.spec.host import Host
@@ -45,18 +46,19 @@ def _client_role(context: Context, block: Ssh, user: str | None) -> Role:
 
 class SshBackend(Backend):
     name = "ssh"
-    refuses = (
-        refuse_all(
+    enforces = keys(EGRESS, "workspace.path env")
+    reasons = (
+        because(
             "image mounts workspace.writable persistent",
             "commands run directly on the target",
             "remove it, or use the docker backend",
         )
-        | refuse_all(
+        | because(
             "limits.cpus limits.memory limits.processes limits.disk",
             "a login has no limits of its own",
             "use account.limits, which hold on the target too",
         )
-        | refuse_all("network", "commands have the target's network", "use `account.egress: {allow: []}`")
+        | because("network", "commands have the target's network", "use `account.egress: {allow: []}`")
     )
 
     def problems(self, context: Context) -> Iterator[Problem]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from hermes_stacks.backends.base import Context, refuse_all
-from hermes_stacks.backends.cloud import CLOUD_REFUSALS, GIB, CloudBackend, snapshot_exposures
+from hermes_stacks.backends.base import Context, because
+from hermes_stacks.backends.cloud import GIB, CloudBackend, cloud_reasons, snapshot_exposures
+from hermes_stacks.backends.keys import IMAGE, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.versions import SINCE
 from hermes_stacks.spec.stack import Stack
@@ -31,7 +32,10 @@ class VercelBackend(CloudBackend):
         "VERCEL_OIDC_TOKEN": "an OIDC token lasts only hours, so set an access token as VERCEL_TOKEN"
     }
     workdir = "/vercel/sandbox"
-    refuses = CLOUD_REFUSALS | refuse_all("limits.disk", "its sandboxes have no disk setting", "remove it")
+    enforces = keys(IMAGE, "limits.cpus limits.memory persistent")
+    reasons = cloud_reasons(provider) | because(
+        "limits.disk", "its sandboxes have no disk setting", "remove it"
+    )
 
     def provider_problems(self, context: Context) -> Iterator[Problem]:
         if not context.hermes.has("vercel_sandbox"):
