@@ -9,3 +9,4 @@ hermes_image_fetcher: account
 hermes_image_reference: "{{ hermes_image_name }}"
 hermes_image_daemon_config: {}
 hermes_image_login_pipe: ""
+hermes_image_id: ""

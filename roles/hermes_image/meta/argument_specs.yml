@@ -5,6 +5,11 @@ argument_specs:
       hermes_image_name:
         description: The reference to pull, or the name that a loaded or built image gets.
         required: true
+      hermes_image_id:
+        description:
+          - The id that an earlier run reported as C(held). While the engine has that image, nothing is fetched.
+          - The name is put back on it, in the account's own engine or under C(localhost/hermes-stacks/).
+        default: ""
       hermes_image_engine:
         description: The engine's command.
         type: list

@@ -7,7 +7,17 @@ __hermes_image_command: >-
   {{ (['runuser', '-u', hermes_image_account, '--'] if hermes_image_account else [])
      + (__hermes_image_own_engine if hermes_image_rootless else [])
      + ['env'] + hermes_image_variables.items() | map('join', '=') | list + hermes_image_engine }}
-__hermes_image_inspect: [image, inspect, --format, !unsafe "{{.Id}}", "{{ hermes_image_name }}"]
+__hermes_image_inspect: [image, inspect, --format, !unsafe "{{.Id}}"]
+# Others may use the same tag on a shared engine, and a digest is no tag.
+__hermes_image_our_tag: >-
+  {{ '@' not in hermes_image_name and (hermes_image_rootless or hermes_image_name.startswith('localhost/hermes-stacks/')) }}
+# These two are ids, and empty where the engine has no such image.
+__hermes_image_named: "{{ __hermes_image_found.results[0].stdout | trim }}"
+__hermes_image_held: "{{ __hermes_image_found.results[1].stdout | default('') | trim }}"
+# With the held image gone, whatever has our tag is a stranger. Fetching takes the tag from it.
+__hermes_image_missing: >-
+  {{ __hermes_image_held == '' and (__hermes_image_named == '' or (hermes_image_id != '' and __hermes_image_our_tag)) }}
+__hermes_image_id: "{{ __hermes_image_fetched.stdout | default('') or __hermes_image_held or __hermes_image_named }}"
 __hermes_image_info: "{{ __hermes_image_answer.stdout | from_json }}"
 __hermes_image_controllers: "{{ __hermes_image_info.host.cgroupControllers | default([], true) }}"
 __hermes_image_has_cgroups: "{{ __hermes_image_info.CgroupDriver | default('none') != 'none' }}"
