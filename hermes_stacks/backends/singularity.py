@@ -1,5 +1,6 @@
 """An Apptainer instance. Hermes reaches Apptainer through our guard, which holds it to the stack."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -32,14 +33,18 @@ class Places:
     program: str
     scratch: str
     cache: str
+    source: str
+    """One line that tells the image's source from any other."""
 
     @property
     def image(self) -> str:
-        return f"{self.cache}/sandbox.sif"
+        """Each source has a file of its own, so that a new image is built beside the one in use."""
+        return f"{self.cache}/sandbox-{hashlib.sha256(self.source.encode()).hexdigest()[:12]}.sif"
 
 
 def places_of(context: Context) -> Places:
     layout, block = context.layout, context.stack.singularity
+    origin, _, identity = _image_source(context)
 
     def own_folder(parent: str | None, kind: str) -> str | None:
         # Not `hermes-*`: any Hermes that has this parent as its scratch folder deletes those.
@@ -50,6 +55,7 @@ def places_of(context: Context) -> Places:
         # By default in the folder that account.limits.disk covers.
         scratch=own_folder(block.scratch, "scratch") or f"{layout.home}/sandboxes/singularity",
         cache=own_folder(block.cache, "image") or f"{layout.data}/image",
+        source=f"{origin} {identity}",
     )
 
 
@@ -112,8 +118,9 @@ def _roles(context: Context) -> list[Role]:
     runtime = {"probe": list(probe), "userns": stack.user_namespaces, "limits": sorted(limits_of(stack))}
     if package:
         runtime |= {f"package_{key}": value for key, value in package if value}
-    kind, source, identity = _image_source(context)
-    image = {"path": places.image, "scratch": places.scratch, kind: source, "source": f"{kind} {identity}"}
+    kind, source, _ = _image_source(context)
+    image = {"path": f"{places.cache}/sandbox.sif", "file": places.image, "scratch": places.scratch}
+    image |= {kind: source, "source": places.source}
     image |= context.login_variables if kind == "reference" else {}
     return [
         Role(

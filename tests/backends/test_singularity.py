@@ -82,7 +82,11 @@ def test_only_the_source_decides_on_a_rebuild(tmp_path):
     first = sif_role(**values)
     assert sif_role(**values, network="none", env={"A": "b"}) == first
     definition.write_text("two")
-    assert sif_role(**values).variables["source"] != first.variables["source"]
+    second = sif_role(**values).variables
+    assert {key for key in second if second[key] != first.variables[key]} == {"source", "file"}
+    plan = plan_of(**values)
+    assert plan.config["terminal"]["singularity_image"] == second["file"]
+    assert plan.policy_files["apptainer.json"]["data"]["image"] == second["file"]
 
 
 def test_the_plugin_is_only_for_a_hermes_that_needs_it():

@@ -23,14 +23,14 @@ APPTAINER = f"{PREFIX}/bin/apptainer"
 TOKEN = 'p #q $(id) `id` a\\b, x"y'
 STRAY = (
     "$enter env APPTAINER_CONFIGDIR=$data/tmp/apptainer /usr/bin/apptainer -s instance start "
-    "--containall --no-home --writable-tmpfs {} $data/image/sandbox.sif stray"
+    "--containall --no-home --writable-tmpfs {} $data/image/sandbox-*.sif stray"
 )
 SABOTAGE = [
     Sabotage(
         "singularity.image",
         "the SIF is swapped",
-        "cd $data/image; cp sandbox.sif other; echo >> other; mv other sandbox.sif",
-        saves="$data/image/sandbox.sif",
+        "cd $data/image; cp sandbox-*.sif other; echo >> other; mv other sandbox-*.sif",
+        saves="$data/image/sandbox-*.sif",
         finding="has changed since it was built",
     ),
     Sabotage(
@@ -81,8 +81,8 @@ def instances(stack, host):
     return [each["instance"] for each in json.loads(listing)]
 
 
-def image_identity(stack, host):
-    return host.run(f"stat -c '%i %Y' {stack.data}/image/sandbox.sif").stdout
+def image_of(stack, host):
+    return json.loads(host.run(f"cat {stack.policy}/apptainer.json").stdout)["image"]
 
 
 def test_only_the_named_package_is_installed(stack, host):
@@ -140,19 +140,22 @@ def test_the_proof_catches(sabotage, stack, host):
     sabotage.assert_caught(stack, host)
 
 
-def test_a_changed_source_replaces_the_image(stack, host):
-    before = image_identity(stack, host)
-    host.run(f"cp {stack.data}/image/sandbox.sif /srv/base.sif")
+def test_a_changed_source_is_built_beside_the_image_in_use(stack, host):
+    first = image_of(stack, host)
+    identity = f"stat -c '%i %z' {first}"
+    before = host.run(identity).stdout
+    host.run(f"cp {first} /srv/base.sif")
     definition = stack.project.root / "sandbox.def"
     stack.change(image=None, singularity={"definition": "sandbox.def"})
 
     definition.write_text("Bootstrap: localimage\nFrom: /srv/base.sif\n%post\necho no such tool >&2; false\n")
     assert "no such tool" in str(stack.up(expect=1))
-    assert image_identity(stack, host) == before
+    assert image_of(stack, host) == first
 
     definition.write_text("Bootstrap: localimage\nFrom: /srv/base.sif\n%setup\nid -u > /tmp/by\n")
     stack.up()
-    assert image_identity(stack, host) != before
+    assert image_of(stack, host) != first
+    assert host.run(identity).stdout == before
     assert host.run("stat -c %U /tmp/by").stdout.strip() == "hermes_stacks_builder"
     assert host.run("ls /var/tmp").stdout.count("build.") == 0
 
@@ -206,7 +209,7 @@ def test_works_with_no_root_at_all(project, host):
         host.run("cat > .config/containers/registries.conf", user="admin", stdin=insecure)
         stack.change(singularity={"path": APPTAINER, "scratch": "/scratch/admin", "cache": "/scratch/admin"})
         stack.up()
-    assert host.run("find /scratch -name sandbox.sif").stdout
+    assert host.run("find /scratch -name 'sandbox-*.sif'").stdout
     assert host.run("stat -c %a /scratch/admin/*").stdout.split() == ["700", "700"]
 
     # Past the launcher, Hermes finds the real Apptainer, which would hand commands its secrets.

@@ -55,8 +55,8 @@ def instances(sandbox: Host, account: Host, plan: Plan, hermes_lacks: str) -> It
 def image_is_as_built(account: Host, plan: Plan) -> None:
     places = singularity.places_of(plan.context)
     record = account.run("cat %s.sha256", places.image).stdout.splitlines()
-    source = next(role.variables["source"] for role in plan.roles if role.name == "hermes_sif")
-    expect(len(record) == 2 and record[0] == f"# {source}", f"{places.image} is not from the stack's source")
+    from_source = len(record) == 2 and record[0] == f"# {places.source}"
+    expect(from_source, f"{places.image} is not from the stack's source")
     found = account.run("sha256sum < %s", places.image).stdout[:64]
     expect(found == record[1][:64], f"{places.image} has changed since it was built")
     if plan.stack.dedicated:

@@ -1,10 +1,12 @@
 # For hermes_builder. Needs PROGRAM, SIF, MODE and SOURCE, and REFERENCE or an upload, which may be a DEFINITION.
+# Leaves the image at $SIF.new.
 PROGRAM=$(command -v "$PROGRAM")
 PATH=$(dirname "$PROGRAM"):$PATH
 folder=$(dirname "$SIF")
 built=$WORK/build/sandbox.sif
 mkdir -p "$folder"
 chmod "00$MODE" "$folder" # the zeros clear an inherited setgid bit
+rm -f "$folder"/*.sif.new "$SIF.new" # of runs that were cut short
 
 # A dedicated account's build leaves no layers that another stack's build would trust.
 export APPTAINER_TMPDIR=$WORK/build APPTAINER_CACHEDIR=$folder/layers
@@ -39,9 +41,4 @@ builder "$PROGRAM" --silent exec ${BUILDER:+--userns} --containall --no-home --p
     die "The new image cannot run bash, which Hermes needs. The one before it, if any, is still in place."
 end_builder_processes
 
-rm -f "$SIF.new" "$SIF.sha256"
 builder cat "$built" > "$SIF.new"
-sync "$SIF.new"
-mv -fT "$SIF.new" "$SIF"
-cd "$folder"
-{ echo "# $SOURCE" && sha256sum "$(basename "$SIF")"; } > "$SIF.sha256"

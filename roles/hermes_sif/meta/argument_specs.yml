@@ -5,6 +5,10 @@ argument_specs:
       hermes_sif_path:
         description: The SIF. Its folder is deleted on removal.
         required: true
+      hermes_sif_file:
+        description:
+          - Another name for the SIF in the same folder, so that the one in use stays as it is.
+          - If C(hermes_sif_path) is from the same source, it is copied and nothing is built.
       hermes_sif_source:
         description: One line that changes when the source does.
         required: true
