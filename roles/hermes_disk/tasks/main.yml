@@ -1,8 +1,5 @@
-- name: Provide the disk's tools
-  ansible.builtin.include_role:
-    name: hermes_packages
-  vars:
-    hermes_packages_needs: "{{ __hermes_disk_needs }}"
+- name: Provide the programs
+  ansible.builtin.import_tasks: prepare.yml
 
 - name: Read the account's number
   ansible.builtin.getent:

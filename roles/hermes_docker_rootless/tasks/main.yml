@@ -1,14 +1,5 @@
-- name: Provide Docker
-  ansible.builtin.include_role:
-    name: hermes_docker
-  vars:
-    hermes_docker_start: false
-
-- name: Provide the rootless tools
-  ansible.builtin.include_role:
-    name: hermes_packages
-  vars:
-    hermes_packages_needs: "{{ __hermes_docker_rootless_needs }}"
+- name: Provide the programs
+  ansible.builtin.import_tasks: prepare.yml
 
 - name: Permit user namespaces
   ansible.builtin.include_role:

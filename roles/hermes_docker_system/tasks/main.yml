@@ -1,11 +1,10 @@
+- name: Provide the programs
+  ansible.builtin.import_tasks: prepare.yml
+
 - name: Set up the system daemon
   become: true
   become_user: root
   block:
-    - name: Provide Docker
-      ansible.builtin.include_role:
-        name: hermes_docker
-
     - name: Configure the daemon
       ansible.builtin.include_tasks: configure.yml
       when: hermes_docker_system_config | length > 0

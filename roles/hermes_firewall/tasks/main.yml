@@ -1,9 +1,5 @@
-- name: Provide the firewall's programs
-  ansible.builtin.include_role:
-    name: hermes_packages
-  vars:
-    hermes_packages_needs: "{{ __hermes_firewall_needs + (__hermes_firewall_proxy_needs if hermes_firewall_proxy else []) }}"
-    hermes_packages_unwanted_units: [squid.service, nftables.service]
+- name: Provide the programs
+  ansible.builtin.import_tasks: prepare.yml
 
 - name: Create the proxies' account
   ansible.builtin.user:
