@@ -15,13 +15,12 @@
     src: disk.service.j2
     dest: "{{ __hermes_disk_unit_file }}"
     mode: "0644"
-  register: __hermes_disk_written
 
 - name: Mount the disk at boot
   ansible.builtin.systemd_service:
     name: "{{ __hermes_disk_unit }}"
     enabled: true
-    daemon_reload: "{{ __hermes_disk_written is changed }}"
+    daemon_reload: true
 
 - name: Put the account's folders on the disk
   ansible.builtin.command:

@@ -40,11 +40,11 @@
     state: link
 
 - name: Start the daemon
-  ansible.builtin.command:
-    argv: "{{ __hermes_docker_rootless_systemctl + item }}"
+  ansible.builtin.include_role:
+    name: hermes_service
   vars:
-    __hermes_docker_rootless_changed: "{{ __hermes_docker_rootless_configured is changed or __hermes_docker_rootless_written is changed }}"
-  loop:
-    - [daemon-reload]
-    - ["{{ 'restart' if __hermes_docker_rootless_changed else 'start' }}", "{{ __hermes_docker_rootless_unit }}"]
-  changed_when: __hermes_docker_rootless_changed
+    hermes_service_unit: "{{ __hermes_docker_rootless_unit }}"
+    hermes_service_account: "{{ hermes_docker_rootless_account }}"
+    hermes_service_files: ["{{ __hermes_docker_rootless_config_file }}", "{{ __hermes_docker_rootless_unit_file }}"]
+    hermes_service_changed: "{{ __hermes_docker_rootless_configured is changed or __hermes_docker_rootless_written is changed }}"
+    hermes_service_advice: The account's Docker did not start. Check docker.daemon_config, and run `up` again.

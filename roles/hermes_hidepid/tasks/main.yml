@@ -9,7 +9,6 @@
     dest: "{{ item.dest }}"
     mode: "0644"
   loop: "{{ __hermes_hidepid_files }}"
-  register: __hermes_hidepid_written
 
 - name: Look at how /proc is mounted
   ansible.builtin.command:
@@ -24,13 +23,14 @@
     name: "{{ __hermes_hidepid_unit }}"
     enabled: true
     state: "{{ 'started' if __hermes_hidepid_mounted.rc == 0 else 'restarted' }}"
-    daemon_reload: "{{ __hermes_hidepid_written is changed }}"
+    daemon_reload: true
 
-- name: Apply the bus policy  # noqa: no-handler
+# Always: an earlier run may have ended between the file and this.
+- name: Apply the bus policy
   ansible.builtin.systemd_service:
     name: dbus.service
     state: reloaded
-  when: __hermes_hidepid_written is changed
+  changed_when: false
 
 - name: Note the hiding
   ansible.builtin.set_stats:
