@@ -1,0 +1,1 @@
+hermes_session_ranges: {}
