@@ -17,8 +17,8 @@
   ansible.builtin.set_stats:
     data:
       hermes_owned:
-        - path: "{{ __hermes_docker_rootless_config_file }}"
-        - path: "{{ __hermes_docker_rootless_unit_file }}"
+        - {path: "{{ __hermes_docker_rootless_config_file }}", reload: "{{ __hermes_docker_rootless_reload }}"}
+        - {path: "{{ __hermes_docker_rootless_unit_file }}", reload: "{{ __hermes_docker_rootless_reload }}"}
         - path: "{{ __hermes_docker_rootless_link }}"
         - path: "{{ __hermes_docker_rootless_programs }}/busctl"
         - path: "{{ __hermes_docker_rootless_programs }}/start-dockerd"

@@ -17,6 +17,10 @@ __hermes_docker_rootless_systemctl:
   - -c
   - exec runuser -u "$0" -- env XDG_RUNTIME_DIR="/run/user/$(id -u "$0")" systemctl --user "$@"
   - "{{ hermes_docker_rootless_account }}"
+__hermes_docker_rootless_reload:
+  - "{{ __hermes_docker_rootless_systemctl + ['daemon-reload'] }}"
+  - "{{ __hermes_docker_rootless_systemctl + ['reset-failed'] }}"
+  - "{{ __hermes_docker_rootless_systemctl + ['restart', __hermes_docker_rootless_unit] }}"
 __hermes_docker_rootless_defaults:
   data-root: "{{ hermes_docker_rootless_engine }}"
   no-new-privileges: true

@@ -21,14 +21,24 @@
     validate: "{{ omit if item.held | default(true) else 'nft --check --file %s' }}"
   loop: "{{ __hermes_firewall_files }}"
 
+# Restarted on every run, so that what is loaded is what is written however an earlier run ended.
+# The account runs meanwhile, and is never without rules: the unit replaces the spare table in one
+# transaction before it lets the held one go. Open connections last if the new rules allow them.
 - name: Start the account's firewall
-  ansible.builtin.include_tasks: start.yml
-  vars:
-    __hermes_firewall_starting: "{{ __hermes_firewall_unit }}"
-    __hermes_firewall_owned:
-      - path: "{{ __hermes_firewall_files[0].dest }}"
-      - path: "{{ __hermes_firewall_files[1].dest }}"
-      - path: "{{ __hermes_firewall_files[2].dest }}"
-      - path: "{{ __hermes_firewall_files[3].dest }}"
-      - name: "nftables table {{ __hermes_firewall_table }}"
-        argv: [sh, -c, 'nft --terse list table inet "$0" >/dev/null', "{{ __hermes_firewall_table }}"]
+  ansible.builtin.systemd_service:
+    name: "{{ __hermes_firewall_unit }}"
+    enabled: true
+    state: "{{ 'started' if ansible_check_mode else 'restarted' }}"
+    daemon_reload: true
+
+- name: Note the firewall
+  ansible.builtin.set_stats:
+    data:
+      hermes_owned:
+        - {path: "{{ __hermes_firewall_files[0].dest }}", reload: "{{ __hermes_firewall_reload }}"}
+        - {path: "{{ __hermes_firewall_files[1].dest }}", reload: "{{ __hermes_firewall_reload }}"}
+        - {path: "{{ __hermes_firewall_files[2].dest }}", reload: "{{ __hermes_firewall_reload }}"}
+        - {path: "{{ __hermes_firewall_files[3].dest }}", reload: []}
+        - name: "nftables table {{ __hermes_firewall_table }}"
+          argv: [sh, -c, 'nft --terse list table inet "$0" >/dev/null', "{{ __hermes_firewall_table }}"]
+        - {name: "unit {{ __hermes_firewall_unit }}", argv: "{{ __hermes_firewall_unit_state + [__hermes_firewall_unit] }}"}

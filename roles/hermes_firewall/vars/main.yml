@@ -23,3 +23,9 @@ __hermes_firewall_files:
 __hermes_firewall_proxy_files:
   - {src: squid.conf.j2, dest: "{{ __hermes_firewall_proxy_config }}"}
   - {src: proxy.service.j2, dest: "/etc/systemd/system/{{ __hermes_firewall_proxy_unit }}"}
+__hermes_firewall_unit_state: [systemctl, show, "--property=ActiveState,UnitFileState"]
+__hermes_firewall_reload:
+  - [systemctl, restart, "{{ __hermes_firewall_unit }}"]
+__hermes_firewall_proxy_reload:
+  - [systemctl, enable, "{{ __hermes_firewall_proxy_unit }}"]
+  - [systemctl, restart, "{{ __hermes_firewall_proxy_unit }}"]

@@ -39,6 +39,6 @@
   ansible.builtin.set_stats:
     data:
       hermes_owned:
-        - path: "{{ __hermes_limits_drop_in }}"
+        - {path: "{{ __hermes_limits_drop_in }}", reload: []}
         - name: "limits of {{ __hermes_limits_slice }}"
           argv: [systemctl, show, "--property=CPUQuotaPerSecUSec,MemoryMax,TasksMax", "{{ __hermes_limits_slice }}"]

@@ -28,7 +28,7 @@
       hermes_shared:
         public_key: "{{ __hermes_ssh_client_public.content | b64decode | trim }}"
       hermes_owned:
-        - path: "{{ hermes_ssh_client_folder }}/config"
-        - path: "{{ hermes_ssh_client_folder }}/known_hosts"
+        - {path: "{{ hermes_ssh_client_folder }}/config", reload: []}
+        - {path: "{{ hermes_ssh_client_folder }}/known_hosts", reload: []}
         - path: "{{ __hermes_ssh_client_key_file }}.pub"
         - {name: "{{ __hermes_ssh_client_key_file }}", argv: [ls, -n, "{{ __hermes_ssh_client_key_file }}"]}
