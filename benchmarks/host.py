@@ -61,7 +61,9 @@ def _empty_program(folder: Path) -> Callable[[], object]:
 def _pyinfra(stack: Stack, host: Host) -> Callable[[], object]:
     (copies := stack.project.root / "copies").mkdir()
     paths = [f"{stack.home}/.env", f"{stack.home}/config.yaml"]
-    paths += [f"{stack.policy}/{name}" for name in ("enter", "enter.json", "docker", "docker.json")]
+    paths += [
+        f"{stack.policy}/{name}" for name in ("enter", "enter.json", "docker", "docker.json", "image-id")
+    ]
     subprocess.run(
         f"ssh {host.name} sudo tar -cP {shlex.join(paths)} | tar -x -C {copies} 2>/dev/null",
         shell=True,

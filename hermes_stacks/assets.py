@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 _DATA = Path(__file__).parent / "data"
@@ -35,9 +35,14 @@ def content_digest(path: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-def roles_digest(names: Iterable[str]) -> str:
-    """Of these roles and those that they include, so an upgrade reruns only the stacks it touches."""
-    used, waiting = set(), set(names)
+def has_tasks(role: str, name: str) -> bool:
+    return (ROLES / role / "tasks" / f"{name}.yml").exists()
+
+
+@cache
+def role_digest(role: str) -> str:
+    """Of this role and those that it includes, so that an upgrade reruns only the roles it touches."""
+    used, waiting = set(), {role}
     while waiting:
         used.add(name := waiting.pop())
         tasks = "".join(path.read_text() for path in (ROLES / name / "tasks").iterdir())

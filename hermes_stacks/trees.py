@@ -45,3 +45,9 @@ def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, list | tuple):
         return [map_scalars(item, change) for item in value]
     return change(value)
+
+
+def without_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_none(item) for key, item in value.items() if item is not None}
+    return list(map(without_none, value)) if isinstance(value, list) else value

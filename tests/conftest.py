@@ -9,7 +9,17 @@ from tests.support.offline import load, presets  # noqa: E402, F401
 
 # A file's tests stay on one worker, so a long file that started last would leave the others idle.
 LONGEST_FIRST = (
-    *("stand_ins", "faults", "agency", "docker", "images", "podman_versions", "checkout", "apptainer"),
+    *(
+        "generations",
+        "faults",
+        "stand_ins",
+        "agency",
+        "docker",
+        "images",
+        "podman_versions",
+        "checkout",
+        "apptainer",
+    ),
     *("gateway", "bubblewrap_plugin", "first_command", "prerequisites", "resolvers", "source_install", "ssh"),
     *("clouds", "fleet", "chat", "bubblewrap"),
 )

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import PlainSerializer
 
 from hermes_stacks.backends.keys import HANDLED_FOR_ALL, unnamed_keys
 from hermes_stacks.errors import Problem
@@ -107,7 +109,7 @@ class Sandbox:
     workdir: str
     """The workspace as commands see it."""
     write_roots: list[str]
-    guarantees: frozenset[Guarantee] = frozenset()
+    guarantees: Annotated[frozenset[Guarantee], PlainSerializer(sorted)] = frozenset()
     exposures: list[str] = field(default_factory=list)
     """What this sandbox does not protect, in plain sentences."""
     roles: list[Role] = field(default_factory=list)

@@ -42,7 +42,7 @@ def binds_of(context: Context) -> list[tuple[str, str, bool]]:
     return binds + [(mount.source, mount.target, mount.writable) for mount in context.mounts]
 
 
-def hidden_paths(context: Context) -> list[str]:
+def _hidden_paths(context: Context) -> list[str]:
     layout, project = context.layout, context.project if context.stack.host.is_local else None
     paths = [layout.home, layout.policy, "/etc/hermes-stacks", "/etc/hermes"]
     paths += [f"{layout.account_home}/{name}" for name in _CREDENTIALS]
@@ -65,7 +65,7 @@ def _guard_policy(context: Context) -> Tree:
         "home": layout.home,
         "account_home": layout.account_home,
         "home_allow": block.home_allow,
-        "hidden": hidden_paths(context),
+        "hidden": _hidden_paths(context),
         "binds": [list(bind) for bind in binds_of(context)],
         "workdir": layout.workspace,
         "network": stack.network == "open",

@@ -13,7 +13,7 @@ from hermes_stacks.onhost import denials
 def denied(stack: StackName, as_json: Json = False) -> None:
     """Show what the stack's account tried to reach and was denied."""
     standing = standing_of(stack)
-    account, rows = standing.plan.stack.account, []
+    account, rows = standing.context.stack.account, []
     if not (account.egress or account.isolated):
         raise UsageError(
             f"{stack} has neither `account.egress` nor `account.isolated`, so nothing is denied."

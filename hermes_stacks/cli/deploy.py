@@ -1,18 +1,18 @@
 """The commands that run the engine."""
 
-import json
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
-from dataclasses import asdict
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.advice import way_around_bubblewrap
+from hermes_stacks.cli.changes import details_of, in_brief, show_changes, show_notices
 from hermes_stacks.cli.fleet import Job, Outcome, Progress, finish, run_all
-from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackNames, Yes
+from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackNames, Verbose, Yes
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.cli.summary import show_summary
 from hermes_stacks.errors import StackError
@@ -20,8 +20,6 @@ from hermes_stacks.hosts.substrate import ADOPT, DEEP
 from hermes_stacks.operations.sharing import shared_scope_notices
 from hermes_stacks.project.engine_events import Operation, operate
 from hermes_stacks.project.pulumi_stack import PulumiStack
-
-_SIGNS = {"create": "+", "delete": "-"}
 
 
 def operate_on(
@@ -36,33 +34,8 @@ def operate_on(
     return operate(stack, arguments, progress, variables)
 
 
-def details_of(operation: Operation) -> dict[str, object]:
-    return {
-        "changes": list(map(asdict, operation.changes)),
-        "drift": operation.drift,
-        "notices": operation.notices,
-    }
-
-
-def _count(operation: Operation, verb: str) -> str:
-    return f"{len(operation.changes)} {verb}" if operation.changes else "unchanged"
-
-
-def show_notices(outcome: Outcome) -> None:
-    for notice in outcome.details["notices"]:
-        print(f"{outcome.stack}: {notice}")
-
-
-def _show_changes(outcome: Outcome) -> None:
-    print(f"{outcome.stack}: {outcome.summary}")
-    for name, what in outcome.details["drift"].items():
-        print(f"  ! {name} {what}")
-    for change in outcome.details["changes"]:
-        print(f"  {_SIGNS.get(change['operation'], '~')} {change['resource']}")
-        for key, (old, new) in change["keys"].items() if change["operation"] != "delete" else ():
-            shown = [json.dumps(value, ensure_ascii=False) for value in (old, new)]
-            print(f"      {key}: {shown[1] if old is None else ' -> '.join(shown)}")
-    show_notices(outcome)
+def _show_changes(selection: Selection, verbose: bool, outcome: Outcome) -> None:
+    show_changes(outcome, selection.file(outcome.stack).values, verbose=verbose)
 
 
 def _previewing(
@@ -73,7 +46,7 @@ def _previewing(
         arguments = ["preview", f"--refresh={str(refresh).lower()}"]
         operation = operate_on(selection.engine(name), arguments, progress, {DEEP: "1"} if deep else {})
         status = "drift" if as_drift and operation.changes else "ok"
-        return Outcome(name, status, _count(operation, "to change"), details=details_of(operation))  # type: ignore[arg-type]
+        return Outcome(name, status, in_brief(operation, done=False), details=details_of(operation))  # type: ignore[arg-type]
 
     return job
 
@@ -83,13 +56,16 @@ def preview(
     everything: All = False,
     as_json: Json = False,
     parallel: Parallel = 4,
+    verbose: Verbose = False,
     refresh: Refresh = True,
 ) -> None:
-    """Show what `up` would change, key by key."""
+    """Show what `up` would change, and what that would interrupt."""
     selection = Selection(stacks, everything)
     selection.ask_for_sudo()
     finish(
-        run_all(selection.names, _previewing(selection, refresh=refresh), parallel), as_json, _show_changes
+        run_all(selection.names, _previewing(selection, refresh=refresh), parallel),
+        as_json,
+        partial(_show_changes, selection, verbose),
     )
 
 
@@ -98,6 +74,7 @@ def drift(
     everything: All = False,
     as_json: Json = False,
     parallel: Parallel = 4,
+    verbose: Verbose = False,
     deep: Annotated[bool, typer.Option("--deep", help="Add Ansible's check mode.")] = False,
 ) -> None:
     """Name what differs between the stacks and their hosts, and exit 3 if anything does."""
@@ -106,7 +83,7 @@ def drift(
     finish(
         run_all(selection.names, _previewing(selection, deep=deep, as_drift=True), parallel),
         as_json,
-        _show_changes,
+        partial(_show_changes, selection, verbose),
     )
 
 
@@ -122,6 +99,7 @@ def up(
     yes: Yes = False,
     as_json: Json = False,
     parallel: Parallel = 4,
+    verbose: Verbose = False,
     refresh: Refresh = True,
     canary: Annotated[
         int, typer.Option(min=0, metavar="N", help="Do the first N alone, and stop if one fails.")
@@ -130,16 +108,18 @@ def up(
         bool, typer.Option("--adopt", help="Take over a stack of this name whose file was lost.")
     ] = False,
 ) -> None:
-    """Prepare the hosts, write Hermes's files and prove the sandboxes."""
+    """Prepare, prove and switch to what the stack files say. A stack that fails goes back."""
     selection = Selection(stacks, everything)
     selection.ask_for_sudo(installing=True)
     if not yes:
         previews = run_all(selection.names, _previewing(selection, refresh=refresh), parallel)
         if all(outcome.error for outcome in previews):
-            finish(previews, as_json, _show_changes)
+            finish(previews, as_json, partial(_show_changes, selection, verbose))
         with redirect_stdout(sys.stderr):
             for outcome in previews:
-                _show_changes(outcome) if outcome.details else print(f"{outcome.stack}: {outcome.error}")
+                _show_changes(selection, verbose, outcome) if outcome.details else print(
+                    f"{outcome.stack}: {outcome.error}"
+                )
         terminal.confirm("Go on?")
 
     def job(name: str, progress: Progress) -> Outcome:
@@ -150,7 +130,7 @@ def up(
             selection.project, selection.file(name).context, operation.outputs
         )
         return Outcome(
-            name, "ok", _count(operation, "changed"), details=operation.outputs | details_of(operation)
+            name, "ok", in_brief(operation, done=True), details=operation.outputs | details_of(operation)
         )
 
     outcomes, rest = run_all(selection.names[:canary], job, parallel), selection.names[canary:]

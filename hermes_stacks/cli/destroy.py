@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from hermes_stacks.cli import terminal
-from hermes_stacks.cli.deploy import details_of, operate_on, show_notices, up
+from hermes_stacks.cli.changes import details_of, show_notices
+from hermes_stacks.cli.deploy import operate_on, up
 from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, StackName, StackNames, Yes
 from hermes_stacks.cli.selection import Selection

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hermes_stacks.cli import chat, data, denied, deploy, destroy, offline, setup, terminal, verify
+from hermes_stacks.cli import chat, data, denied, deploy, destroy, history, offline, setup, terminal, verify
 from hermes_stacks.errors import StackError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command("list")(offline.list_stacks)
 for command in (
     *(setup.init, setup.new, setup.env, offline.check, offline.show, offline.render, offline.schema),
     *(deploy.preview, deploy.up, deploy.drift, destroy.destroy, destroy.recover),
+    *(history.history, history.rollback),
     *(chat.chat, verify.verify, verify.run, denied.denied, data.backup, data.restore, data.purge),
 ):
     app.command()(command)

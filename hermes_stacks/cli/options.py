@@ -30,3 +30,4 @@ Refresh = Annotated[
     bool,
     typer.Option(help="Look at the hosts first. Pass --no-refresh after a host's address or key changed."),
 ]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Also show each resource and its inputs.")]

@@ -12,14 +12,16 @@ from hermes_stacks.proof.results import Result
 def _tally(outcome: Outcome, unchecked: list[Result]) -> str:
     total = len(outcome.details["checks"])
     passed = f"{total - len(unchecked)} of {total} checks" if unchecked else f"All {total} checks"
-    proven_now = any(change["resource"].startswith("Proof ") for change in outcome.details["changes"])
-    return f"{passed} passed{'' if proven_now else ' when it last changed'}"
+    if outcome.details["changes"]:
+        return f"{passed} passed"
+    return f"{passed} passed on {terminal.moment(outcome.details['proven_at'])}; `verify` runs them again"
 
 
 def show_summary(outcome: Outcome, project: Project, context: Context) -> None:
     name, details, stack = outcome.stack, outcome.details, context.stack
     unchecked = [Result(**check) for check in details["checks"] if check["status"] != "passed"]
-    print(f"{name} is up on {stack.host} ({outcome.summary}). {_tally(outcome, unchecked)}.\n")
+    standing = f"generation {details['generation']}, {outcome.summary}"
+    print(f"{name} is up on {stack.host} ({standing}). {_tally(outcome, unchecked)}.\n")
     rows = [
         *([["Hermes", stack.install.release]] if stack.install else []),
         ["Backend", stack.backend],

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from pathlib import Path
 
 import typer
@@ -18,7 +19,9 @@ from hermes_stacks.proof.results import Result
 
 _STYLES = {"passed": "green", "ok": "green", "failed": "bold red", "invalid": "bold red"}
 _STYLES |= {"not checked": "yellow", "drift": "yellow", "skipped": "yellow"}
-_OUR_COMMAND = re.compile(r"(?<![\w/.-])hermes-stacks(?= (up|chat|check|init|new|recover|secret)\b)")
+_OUR_COMMAND = re.compile(
+    r"(?<![\w/.-])hermes-stacks(?= (up|history|rollback|chat|check|init|new|recover|secret)\b)"
+)
 
 
 def pasteable(message: str) -> str:
@@ -28,6 +31,10 @@ def pasteable(message: str) -> str:
     checkout = Path(sys.prefix).parent / "hermes-stacks"
     program = os.path.join(".", os.path.relpath(checkout)) if checkout.is_file() else sys.argv[0]
     return _OUR_COMMAND.sub(lambda _: shlex.quote(program), message)
+
+
+def moment(iso: str) -> str:
+    return f"{datetime.fromisoformat(iso):%Y-%m-%d %H:%M} UTC"
 
 
 def console(*, stderr: bool = False) -> Console:

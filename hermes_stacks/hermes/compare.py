@@ -34,7 +34,7 @@ def _difference(found: object, wanted: object) -> str:
     return f"is {shown if len(shown) <= 14 else 'changed'}, should be {json.dumps(wanted)}"
 
 
-def overrides(found: Tree, wanted: Tree) -> list[KeyPath]:
+def _overrides(found: Tree, wanted: Tree) -> list[KeyPath]:
     """Keys that the stack does not have, and that would undo what it says."""
     paths: list[KeyPath] = [(key,) for key in found if steers_hermes(str(key))]  # the gateway exports these
     paths += [("terminal", "credential_files"), ("gateway", "allow_all_users")]
@@ -50,12 +50,23 @@ def overrides(found: Tree, wanted: Tree) -> list[KeyPath]:
     ]
 
 
-def config_drift(text: str, wanted: Tree) -> Drift:
-    """Keys that Hermes adds by itself are not drift."""
+def unwanted(found: Tree, wanted: Tree, *, dedicated: bool) -> list[KeyPath]:
+    """A dedicated account's file is the stack's alone. In your own, you and Hermes may add to it."""
+    if not dedicated:
+        return _overrides(found, wanted)
+    added = (path for path, _ in leaves(found) if lookup(wanted, path) is MISSING)
+    return [path for path in added if path[0] != "onboarding"]  # Hermes's note of the hints that it has shown
+
+
+def config_drift(text: str, wanted: Tree, *, dedicated: bool = False) -> Drift:
     found = parse_config(text)
     if found is None:
         return {"config.yaml": "is empty or does not parse"}
-    added = {f"config.yaml {'.'.join(path)}": "overrides the stack" for path in overrides(found, wanted)}
+    verdict = "is not in the stack" if dedicated else "overrides the stack"
+    added = {
+        f"config.yaml {'.'.join(map(str, path))}": verdict
+        for path in unwanted(found, wanted, dedicated=dedicated)
+    }
     return added | {
         f"config.yaml {'.'.join(path)}": _difference(lookup(found, path), value)
         for path, value in leaves(wanted)

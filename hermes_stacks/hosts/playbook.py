@@ -18,19 +18,20 @@ from hermes_stacks.spec.host import Host
 from hermes_stacks.trees import Tree, map_scalars
 
 Progress = Callable[[str], None]
+NEXT_STEP = {"step": "next"}
 
 
 @dataclass(frozen=True)
 class Step:
     role: str
     variables: Tree
-    remove: bool = False
+    tasks: str = "main"
 
 
 @dataclass(frozen=True)
 class Played:
     owned: list[Tree]
-    """What the roles reported as theirs, for `remote.snapshot`."""
+    """What the roles reported as theirs, for `onhost.snapshot`, with NEXT_STEP between steps."""
     shared: Tree
     """What they found out for the stack's other host."""
     changed: list[str]
@@ -57,13 +58,15 @@ def _request(site: Site, steps: Sequence[Step], python: str, *, root: bool, via_
         "hermes_stacks_owner": site.owner,
         "stack_steps": [step.variables for step in steps],
     }
-    tasks = []
+    tasks: list[Tree] = []
     for index, step in enumerate(steps):
+        if index:  # so that what the roles report can be told apart
+            tasks.append({"ansible.builtin.set_stats": {"data": {"hermes_owned": [NEXT_STEP]}}})
         tasks.append(
             {
                 "ansible.builtin.include_role": {
                     "name": step.role,
-                    "tasks_from": "remove" if step.remove else "main",
+                    "tasks_from": step.tasks,
                 },
                 "vars": {
                     f"{step.role}_{key}": f"{{{{ stack_steps[{index}]['{key}'] }}}}" for key in step.variables

@@ -2,8 +2,9 @@
 
 import json
 import re
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, ParamSpec, Self, TypeVar, cast
@@ -11,7 +12,8 @@ from typing import Any, ParamSpec, Self, TypeVar, cast
 from hermes_stacks.assets import ON_HOST
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
-from hermes_stacks.onhost import claims, machine
+from hermes_stacks.hosts.openssh import route_to
+from hermes_stacks.onhost import machine
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import Layout, with_home
 
@@ -27,9 +29,15 @@ _AS_ROOT = (
 )
 # The system's Python, not one from a virtual environment that happens to be active.
 _PYTHON = ("sh", "-c", 'p=/usr/bin/python3; [ -x $p ] || p=python3; exec $p -I -S -c "$1"', "sh")
-_BOOT = (
-    "import sys,json;r=json.loads(sys.stdin.buffer.readline());exec(r['sources']['__main__'],{'request':r})"
+_RUN = "exec(request['sources']['__main__'],{'request':request})"
+_BOOT = f"import sys,json;request=json.loads(sys.stdin.buffer.readline());{_RUN}"
+# Mounts each file on its place, in a namespace that only this command and its children have.
+_IN_VIEW = (
+    *("unshare", "--mount", "--propagation", "slave", "sh", "-c"),
+    'until [ "$1" = -- ]; do mount --bind "$1" "$2" || exit; shift 2; done; shift; exec "$@"',
+    "sh",
 )
+_HEARTBEAT_SECONDS = 10
 # Any line about sudo, but for the warning that it prints before it goes on.
 _SUDO_REFUSAL = re.compile(r"^(?!sudo: unable to resolve host).*\bsudo.*", re.MULTILINE)
 
@@ -49,6 +57,8 @@ class Site:
     """`project/stack`."""
     machine: str | None = None
     """Once known, no operation runs on another machine at the same address."""
+    view: Sequence[Sequence[str]] = ()
+    """Staged files, each with the place in which our commands see it. The live agent does not."""
 
     @classmethod
     def of(cls, host: Host, layout: Layout, owner: str) -> Self:
@@ -59,9 +69,18 @@ class Site:
         facts = self.call(machine.facts)
         return replace(self, policy=with_home(self.policy, facts["home"]), machine=facts["id"]), facts
 
+    def described(self) -> dict[str, Any]:
+        """The host's facts, with the address at which another host would reach it."""
+        facts = self.call(machine.facts)
+        if self.host.is_local:
+            return facts
+        route = route_to(self.host)
+        return facts | {"hostname": route.hostname, "port": route.port}
+
     def as_admin(self, command: Sequence[str]) -> list[str]:
         """Root with a dedicated account; otherwise there is nobody but the login."""
-        return [*_AS_ROOT, *command] if self.account else list(command)
+        view = [*_IN_VIEW, *(path for pair in self.view for path in pair), "--"] if self.view else []
+        return [*_AS_ROOT, *view, *command] if self.account else list(command)
 
     def as_account(self, command: Sequence[str], *, terminal: bool = False) -> list[str]:
         # A session or a terminal of its own keeps the account from typing into the administrator's.
@@ -115,19 +134,39 @@ class Site:
         request = self._request(function, args, kwargs)
         return cast(R, self._answer(connection.run(self.host, self.as_admin([*_PYTHON, _BOOT]), request)))
 
+    def program(self, python: str, function: Callable[P, Any], *args: P.args, **kwargs: P.kwargs) -> str:
+        """The same call as a file, for the host to run when we are not there."""
+        request = self._request(function, args, kwargs).decode()
+        return f"#!{python} -IS\nimport json\nrequest = json.loads({request!r})\n{_RUN}\n"
+
     @contextmanager
-    def host_lock(self, on_wait: Callable[[], None]) -> Iterator[None]:
-        """Held by a process on the host, so it ends with our connection however we end."""
-        process = connection.spawn(self.host, self.as_admin([*_PYTHON, _BOOT]))
+    def holding(
+        self, on_wait: Callable[[], None], function: Callable[P, None], *args: P.args, **kwargs: P.kwargs
+    ) -> Iterator[None]:
+        """For a function that holds a lock on the host, which so ends with our connection however we end."""
+        process, over = connection.spawn(self.host, self.as_admin([*_PYTHON, _BOOT])), threading.Event()
+
+        def show_life() -> None:
+            with suppress(OSError, ValueError):
+                while not over.wait(_HEARTBEAT_SECONDS):
+                    process.stdin.write(b".")
+                    process.stdin.flush()
+
         try:
-            process.stdin.write(self._request(claims.hold_lock, [self.policy], {}))
+            process.stdin.write(self._request(function, args, kwargs))
             process.stdin.flush()
-            while (line := process.stdout.readline().strip()) != b"locked":
+            for line in map(bytes.strip, iter(process.stdout.readline, b"")):
+                if line == b"locked":
+                    break
                 if line == b"waiting":
                     on_wait()
-                elif not line or line.startswith(b"{"):
-                    raise StackError(f"Cannot take the lock on {self.host}: {line.decode()}")
+                elif line.startswith(b"{"):
+                    self._answer(connection.Finished(0, line.decode(), ""))
+            else:
+                raise StackError(self._explain(process.stderr.read().decode(errors="replace").strip()))
+            threading.Thread(target=show_life, daemon=True).start()
             yield
         finally:
+            over.set()
             # This also replaces what Mitogen says of a lost connection, which is a traceback of its own.
             connection.completed(self.host, connection.finish(process))

@@ -1,59 +1,119 @@
-"""Brings a host to a list of roles, taking away the roles that it no longer needs."""
+"""Brings a host to a list of roles, running only those that changed and taking away those that went."""
 
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hermes_stacks.assets import ROLES
-from hermes_stacks.hosts.playbook import Played, Progress, Step, run_steps
+from pydantic import TypeAdapter
+
+from hermes_stacks.assets import has_tasks, role_digest
+from hermes_stacks.backends.base import Role
+from hermes_stacks.hosts.generation import Applied, Prepared
+from hermes_stacks.hosts.playbook import NEXT_STEP, Played, Progress, Step, run_steps
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, machine, running
+from hermes_stacks.onhost import claims, locks, machine, snapshot
+from hermes_stacks.plan.changes import DOWNLOADS, identity, to_remove
 from hermes_stacks.trees import Tree
 
 ADOPT = "HERMES_STACKS_ADOPT"  # set, it lets a new stack file take over its namesake on a host
 DEEP = "HERMES_STACKS_DEEP"  # set, it adds Ansible's check mode to a refresh
 
 
-def _step(role: Tree) -> Step:
-    uploads = {key: str(Path(role["variables"][key]).expanduser().resolve()) for key in role["uploads"]}
-    return Step(role["name"], role["variables"] | uploads)
-
-
-def _identity(role: Tree) -> tuple[str, ...]:
-    return role["name"], *(role["variables"][key] for key in role["identified_by"])
-
-
-def _uses_root(site: Site, roles: list[Tree]) -> bool:
-    probes = [role["needs_root_unless"] for role in roles]
-    return bool(site.account) or (site.host.sudo and site.call(machine.gets_root, probes))
-
-
-def converge(site: Site, roles: list[Tree], python: str, progress: Progress) -> Played:
-    """With no roles, this is the removal."""
-    with site.host_lock(on_wait=lambda: progress("Waiting for another stack's playbook on this host")):
-        site.call(running.withdraw, site.policy, site.account, reset="attempt")
-        wanted = set(map(_identity, roles))
-        applied = site.call(claims.applied_roles, site.policy)
-        dropped = [role for role in applied if _identity(role) not in wanted]
-        removable = (
-            role for role in reversed(dropped) if (ROLES / role["name"] / "tasks/remove.yml").exists()
-        )
-        steps = [Step(role["name"], role["variables"], remove=True) for role in removable]
-        steps += map(_step, roles)
-        if not steps:
-            return Played([], {}, [])
-        site.call(claims.record_roles, site.policy, roles + dropped)
-        outcome = run_steps(site, steps, python, progress, root=_uses_root(site, roles))
-        site.call(claims.record_roles, site.policy, roles)
-        return outcome
-
-
-def rehearse(site: Site, roles: list[Tree], python: str) -> Played:
-    """Ansible's check mode."""
-    steps = list(map(_step, roles))
-    return run_steps(site, steps, python, lambda _: None, root=_uses_root(site, roles), check=True)
-
-
-def with_peer(roles: list[Tree], peer: Tree) -> list[Tree]:
+def with_peer(roles: list[Role], peer: Tree) -> list[Role]:
     return [
-        role | {"variables": role["variables"] | {key: peer[key] for key in role["from_peer"]}}
-        for role in roles
+        replace(role, variables=role.variables | {key: peer[key] for key in role.from_peer}) for role in roles
     ]
+
+
+def outdated(roles: list[Role], on_host: list[Role], before: Prepared) -> list[Role]:
+    """`on_host` are the roles that were last begun there, and `before` has those that are known to hold."""
+    done = [each.role for each in before.applied if each.code == role_digest(each.role.name)]
+    return [role for role in roles if role not in done or role not in on_host]
+
+
+def _by_step(owned: list[Tree]) -> list[list[Tree]]:
+    steps: list[list[Tree]] = [[]]
+    for item in owned:
+        steps.append([]) if item == NEXT_STEP else steps[-1].append(item)
+    return steps
+
+
+@dataclass(frozen=True)
+class Substrate:
+    """What Ansible prepares on one host."""
+
+    site: Site
+    python: str
+    progress: Progress
+    sources: Collection[str] = ()
+    """The paths that the stack file names. A record on a host cannot have any other uploaded."""
+
+    def _step(self, role: Role, like: Prepared, tasks: str = "main") -> Step:
+        written = {key: role.variables[key] for key in role.uploads}
+        uploads = {
+            key: str(Path(path).expanduser().resolve()) if path in self.sources else f"/dev/null/{key}"
+            for key, path in written.items()
+        }
+        return Step(role.name, role.variables | like.held_by(role) | uploads, tasks)
+
+    def _play(self, steps: list[Step], roles: list[Role], *, check: bool = False) -> Played:
+        site, probes = self.site, [list(role.needs_root_unless) for role in roles]
+        root = bool(site.account) or (site.host.sudo and site.call(machine.gets_root, probes))
+        return run_steps(site, steps, self.python, self.progress, root=root, check=check)
+
+    def _locked(self) -> AbstractContextManager[None]:
+        def on_wait() -> None:
+            self.progress("Waiting for another stack's playbook on this host")
+
+        return self.site.holding(on_wait, locks.hold, self.site.policy, "playbook")
+
+    def on_host(self) -> list[Role]:
+        return TypeAdapter(list[Role]).validate_python(self.site.call(claims.applied_roles, self.site.policy))
+
+    def _record(self, roles: list[Role]) -> None:
+        plain = TypeAdapter(list[Role]).dump_python(roles, mode="json")
+        self.site.call(claims.record_roles, self.site.policy, plain)
+
+    def converge(self, roles: list[Role], before: Prepared, like: Prepared) -> Prepared:
+        """With no roles, this is the removal. What they held in `like`, such as an image's id, is kept."""
+        on_host = self.on_host()
+        dropped, stale = to_remove(on_host, roles), outdated(roles, on_host, before)
+        steps = [Step(role.name, role.variables, "remove") for role in reversed(dropped)]
+        steps += [self._step(role, like) for role in stale]
+        done, shared = {identity(each.role): each for each in before.applied}, before.shared
+        if steps:
+            with self._locked():
+                self._record(roles + dropped)
+                played = self._play(steps, roles)
+            for role, owned in zip(stale, _by_step(played.owned)[len(dropped) :], strict=True):
+                done[identity(role)] = Applied(role=role, code=role_digest(role.name), owned=owned)
+            shared = shared | played.shared
+        if dropped or (on_host != roles and not steps):
+            self._record(roles)
+        prepared = Prepared(applied=[done[identity(role)] for role in roles], shared=shared)
+        found = self.site.call(snapshot.take, prepared.owned) if steps else before.snapshot
+        return prepared.model_copy(update={"snapshot": found})
+
+    def download(self, roles: list[Role], before: Prepared, like: Prepared) -> None:
+        """That part of the roles which leaves a running agent alone, ahead of a change that does not."""
+        on_host = self.on_host()
+
+        def engine_of(role: Role) -> list[object]:
+            return [role.name, *map(role.variables.get, ("engine", "rootless", "variables"))]
+
+        steps = []
+        for role in outdated(roles, on_host, before):
+            lacks_engine = role.name == "hermes_image" and engine_of(role) not in map(engine_of, on_host)
+            if role.name in DOWNLOADS and not lacks_engine:
+                steps.append(self._step(role, like))
+            elif has_tasks(role.name, "prepare"):
+                steps.append(self._step(role, like, "prepare"))
+        if steps:
+            with self._locked():
+                self._play(steps, roles)
+
+    def would_change(self, prepared: Prepared) -> list[str]:
+        """The tasks, by Ansible's check mode."""
+        steps = [self._step(role, prepared) for role in prepared.roles]
+        return self._play(steps, prepared.roles, check=True).changed if steps else []

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import pwd
 import stat
-import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import files
+from . import files, locks
 from .machine import Refused, why_unsupported
 
 RECORD = "claim.json"
@@ -24,25 +21,6 @@ _FORMAT = 1
 def _overlap(first: str, second: str) -> bool:
     one, other = Path(first).resolve(), Path(second).resolve()
     return one.is_relative_to(other) or other.is_relative_to(one)
-
-
-@contextlib.contextmanager
-def _locked(policy: str, name: str, announce: bool = False) -> Iterator[None]:
-    Path(policy).parent.mkdir(parents=True, exist_ok=True)
-    with open(os.open(Path(policy).parent / name, os.O_CREAT | os.O_RDWR, 0o600)) as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if announce:
-                print("waiting", flush=True)
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def hold_lock(policy: str) -> None:
-    with _locked(policy, ".playbook.lock", announce=True):
-        print("locked", flush=True)
-        sys.stdin.read()
 
 
 def _refuse_collisions(policy: Path, wanted: dict[str, Any]) -> None:
@@ -143,7 +121,7 @@ def claim(policy: str, wanted: dict[str, Any], own_folders: list[str], known_to_
     _refuse_unsafe_paths(policy, wanted)
     if home:
         _refuse_foreign_home(Path(home), owner)
-    with _locked(policy, ".claims.lock"):
+    with locks.locked(Path(policy).parent / ".claims.lock"):
         _refuse_collisions(Path(policy), wanted)
         if account:
             _refuse_taking_over(policy, wanted)

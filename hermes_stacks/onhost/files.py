@@ -73,6 +73,15 @@ def read_json(path: Path | str) -> Any:
         raise Refused(f"{path} is damaged. Delete it and run `up` again.") from None
 
 
+def sync(folder: Path) -> None:
+    """So that what was renamed in it outlasts a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def write_together(files: dict[Path, tuple[str, int]], group: str | None = None) -> None:
     """Stages all of them before any goes live, so a full disk changes nothing."""
     staged = {}
@@ -90,6 +99,8 @@ def write_together(files: dict[Path, tuple[str, int]], group: str | None = None)
                 os.fsync(descriptor)
         for path, temporary in staged.items():
             os.replace(temporary, path)
+        for folder in {path.parent for path in files}:
+            sync(folder)
     except OSError as error:
         raise Refused(f"cannot write {path}: {error.strerror}") from None
     finally:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import json
 import os
 import pwd
 import re
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .machine import Refused
+from .users import STRANGER, as_user
 
 LOOPBACK = "127.63.0.1"
 # The firewall treats a group as it does another machine, yet with no hops to live it stays here.
@@ -22,44 +22,21 @@ ELSEWHERE = "239.255.63.1"
 _RESOLVER_SOCKETS = r"(/var)?/run/(systemd/resolve|nscd)/"
 _RESOLVED = "org.freedesktop.resolve1"
 _STUBS = ("127.0.0.53", "127.0.0.54")  # systemd-resolved's
-_STRANGER = 65534
 _WORDS = {errno.ECONNREFUSED: "refused", errno.EHOSTUNREACH: "prohibited", errno.EPERM: "prohibited"}
 
 
-def _join_groups(uid: int) -> None:
-    """A group can exempt its members from hidepid."""
-    try:
-        user = pwd.getpwuid(uid)
-    except KeyError:  # a subordinate id
-        user = pwd.getpwuid(_STRANGER)
-    os.initgroups(user.pw_name, user.pw_gid)
-    os.setgid(user.pw_gid)
-
-
 def _as(uid: int, attempt: Callable[..., Any], *arguments: Any) -> Any:
-    reading, writing = os.pipe()
-    if not (child := os.fork()):
+    def worded() -> Any:
         try:
-            _join_groups(uid)
-            os.setuid(uid)
-            try:
-                outcome = attempt(*arguments)
-            except OSError as error:
-                outcome = _WORDS.get(error.errno or 0, str(error))
-            os.write(writing, json.dumps(outcome).encode())
-        finally:
-            os._exit(0)
-    os.close(writing)
-    with open(reading) as pipe:
-        answer = pipe.read()
-    os.waitpid(child, 0)
-    if not answer:
-        raise Refused(f"a probe could not run as user {uid}")
-    return json.loads(answer)
+            return attempt(*arguments)
+        except OSError as error:
+            return _WORDS.get(error.errno or 0, str(error))
+
+    return as_user(uid, worded)
 
 
 def _identities(account: str) -> dict[str, int]:
-    uids = {"root": 0, "account": pwd.getpwnam(account).pw_uid, "stranger": _STRANGER}
+    uids = {"root": 0, "account": pwd.getpwnam(account).pw_uid, "stranger": STRANGER}
     with suppress(FileNotFoundError):
         for owner, *span in (line.split(":") for line in Path("/etc/subuid").read_text().split()):
             if owner in (account, str(uids["account"])):
@@ -184,7 +161,7 @@ def proxy(account: str, policy: str, address: str, number: int) -> dict[str, Any
         "hosts": [pattern.replace("[a-z0-9_.-]+", "*").replace("\\", "") for pattern in patterns],
         "unlisted": _as(uid, _ask_proxy, (address, number), f"{LOOPBACK}:9"),
         "loopback": _as(uid, _ask_proxy, (address, number), "localhost:9"),
-        "borrowed": _as(_STRANGER, _connect, (listens[1], number)),
+        "borrowed": _as(STRANGER, _connect, (listens[1], number)),
     }
 
 
@@ -207,7 +184,7 @@ def _systemd_tells() -> bool:
 
 def processes(account: str) -> dict[str, dict[str, bool]]:
     """Who sees a process of the account's, one of a stranger's, and systemd's list."""
-    with _process_of(_identities(account)["account"]) as own, _process_of(_STRANGER) as foreign:
+    with _process_of(_identities(account)["account"]) as own, _process_of(STRANGER) as foreign:
         return {
             "own": _each(account, _sees, own),
             "foreign": _each(account, _sees, foreign),

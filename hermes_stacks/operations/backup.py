@@ -17,6 +17,8 @@ def _places(standing: Standing, *, must_be_up: bool) -> dict[str, Place]:
             raise standing.not_up(foothold)
         for kind, folder in foothold.claim["paths"].items():
             part = "memory" if kind == "home" else kind
+            # After a failed update, the claim names a workspace that the agent never moved to.
+            folder = (part == "workspace" and standing.workspace) or folder
             places[part] = Place(foothold.site, foothold.python, folder, foothold.tmp)
     return places
 

@@ -1,12 +1,14 @@
 """A stack as it stands on its hosts, found without the engine, its state or its key."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import StackError
+from hermes_stacks.hosts.generation import Generation
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims
+from hermes_stacks.onhost import claims, generations
 from hermes_stacks.plan.planner import Plan, make_plan
 from hermes_stacks.project.project import Project
 from hermes_stacks.spec.host import Host
@@ -43,8 +45,20 @@ class Standing:
         return self.context.name
 
     @cached_property
+    def generation(self) -> Generation | None:
+        """The current one."""
+        site = self.hermes.site
+        record = site.call(generations.current_record, site.policy)
+        return Generation.read(record, site.policy) if record and self.hermes.is_up else None
+
+    @cached_property
     def plan(self) -> Plan:
-        return make_plan(self.context)
+        """The one that is in force. Without a record that can be used, it is the stack file's."""
+        stated = make_plan(self.context)
+        if self.hermes.is_up:
+            with suppress(StackError):
+                return self.generation.plan.reached_as(stated).plan() if self.generation else stated
+        return stated
 
     @cached_property
     def hermes(self) -> Foothold:
@@ -56,6 +70,14 @@ class Standing:
         """On Hermes's host, and then on an SSH target."""
         target = self.plan.sandbox.target
         return [self.hermes, *([self._foothold(target.host, target.layout)] if target else [])]
+
+    @property
+    def workspace(self) -> str:
+        """That of the generation in force, where the host has one."""
+        with suppress(StackError):
+            if self.generation and self.generation.plan.plan().stack.backend == self.plan.stack.backend:
+                return self.plan.workspace
+        return ""
 
     def _foothold(self, host: Host, layout: Layout) -> Foothold:
         site, facts = Site.of(host, layout, f"{self.project.name}/{self.name}").resolved()

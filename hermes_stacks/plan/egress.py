@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Sandbox
 from hermes_stacks.errors import Problem
-from hermes_stacks.plan.gateway import PLATFORM_HOSTS
 from hermes_stacks.spec.account import HOST_NAME
+from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.proxy import Endpoint, host_and_port, is_address, model_endpoint
 from hermes_stacks.spec.stack import Stack
 
@@ -18,7 +18,6 @@ _PROVIDER_HOSTS = {
     "xai": "api.x.ai",
     "nvidia": "integrate.api.nvidia.com",
 }
-_NO_PROXY_SUPPORT = {"email": "IMAP and SMTP", "mattermost": "Hermes's Mattermost client"}
 
 
 def _model_host(stack: Stack) -> str | None:
@@ -31,7 +30,7 @@ def _model_host(stack: Stack) -> str | None:
 def proxied_hosts(stack: Stack) -> list[str]:
     hosts = [*(stack.account.egress.allow if stack.account.egress else ()), _model_host(stack)]
     for platform in stack.gateway.platforms if stack.gateway else ():
-        hosts += PLATFORM_HOSTS.get(platform, [])
+        hosts += NEEDS[platform].hosts
     return sorted({host for host in hosts if host and host != "localhost"})
 
 
@@ -53,10 +52,10 @@ def problems(stack: Stack, sandbox: Sandbox) -> Iterator[Problem]:
             "lets the account reach its SSH target at one address and port, without DNS",
             "set `ssh.address` to its IP address, and `ssh.port`",
         )
-    for platform in sorted(platforms.keys() & _NO_PROXY_SUPPORT.keys()):
+    for platform in sorted(name for name in platforms if NEEDS[name].without_proxy):
         yield Problem(
             f"gateway.{platform}",
-            f"{_NO_PROXY_SUPPORT[platform]} cannot go through the proxy of account.egress",
+            f"{NEEDS[platform].without_proxy} cannot go through the proxy of account.egress",
             "remove one of the two",
         )
     if "signal" in platforms and not (account.egress.allow or account.host_ports):

@@ -4,22 +4,9 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.errors import Problem
+from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.stack import Stack
 
-_SECRETS = {
-    "telegram": "TELEGRAM_BOT_TOKEN",
-    "discord": "DISCORD_BOT_TOKEN",
-    "slack": "SLACK_BOT_TOKEN SLACK_APP_TOKEN",
-    "mattermost": "MATTERMOST_URL MATTERMOST_TOKEN",
-    "signal": "SIGNAL_HTTP_URL SIGNAL_ACCOUNT",
-    "email": "EMAIL_ADDRESS EMAIL_PASSWORD EMAIL_IMAP_HOST EMAIL_SMTP_HOST",
-    "api": "API_SERVER_KEY",
-}
-PLATFORM_HOSTS = {
-    "telegram": ["api.telegram.org"],
-    "discord": ["discord.com", "*.discord.gg", "cdn.discordapp.com"],
-    "slack": ["slack.com", "*.slack.com"],
-}
 _HARDENING = {
     "NoNewPrivileges": "yes",
     "CapabilityBoundingSet": "",
@@ -74,11 +61,11 @@ def problems(context: Context) -> Iterator[Problem]:
     if not stack.install:
         yield Problem("gateway", "needs a known Hermes to run", "add `install`")
     listed = [name for name, value in stack.gateway if value]
-    for name, secrets in _SECRETS.items():
+    for name, needs in NEEDS.items():
         if name in listed:
-            for secret in secrets.split():
+            for secret in needs.secrets:
                 yield from context.missing_secret(f"gateway.{name}", secret)
-        elif (secret := secrets.split()[0]) in stack.secrets:
+        elif (secret := needs.secrets[0]) in stack.secrets:
             yield Problem(
                 f"secrets.{secret}", f"would turn {name} on", f"add `gateway.{name}`, or remove the secret"
             )

@@ -26,7 +26,7 @@ from hermes_stacks.spec.variables import steers_hermes
 from hermes_stacks.trees import Tree, leaves, lookup, merge
 
 # Every other terminal key decides where or with what commands run.
-_FREE_TERMINAL_KEYS = ("lifetime_seconds", "daemon_term_grace_seconds", "font_family", "sync_back_max_bytes")
+FREE_TERMINAL_KEYS = ("lifetime_seconds", "daemon_term_grace_seconds", "font_family", "sync_back_max_bytes")
 _ALWAYS_MANAGED = (
     ("_config_version",),
     ("plugins", "disabled"),
@@ -95,7 +95,7 @@ def _settings_problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
     for path, _ in leaves(context.stack.settings):
         if (
             any(path[: len(ours)] == ours[: len(path)] for ours in managed)
-            or (path[0] == "terminal" and path[-1] not in _FREE_TERMINAL_KEYS)
+            or (path[0] == "terminal" and path[-1] not in FREE_TERMINAL_KEYS)
             or steers_hermes(path[0])  # the gateway exports top-level values as variables
         ):
             key = ".".join(("settings", *path))
@@ -122,6 +122,8 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
     if layout.account:
         environment |= {"HOME": layout.account_home, "USER": layout.account, "LOGNAME": layout.account}
         environment |= {"LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    if context.stack.gateway:  # within the unit's TimeoutStopSec, which Hermes wants 30 s longer
+        environment["HERMES_RESTART_DRAIN_TIMEOUT"] = "60"
     own_programs = [] if layout.account else [f"{layout.account_home}/.local/bin"]
     return {
         "account": layout.account or "",
@@ -169,7 +171,6 @@ def make_plan(context: Context) -> Plan:
         policy_files={
             "enter": {"script": "enter"},
             "enter.json": {"data": _entry(context, sandbox, hermes.command)},
-            **({"image.json": {"data": {"reference": context.pushed_image}}} if context.pushed_image else {}),
             **sandbox.policy_files,
         },
         allowed_hosts=allowed_hosts(context, sandbox),

@@ -20,8 +20,12 @@ _UNINTERESTING = (
     "urn",
     "after",
     "machine",
+    "target_machine",
     "peer",
     "stack",
+    "sandbox",
+    "exposures",
+    "login_home",
     "stamped",
     "digests",
     "drift",
@@ -46,6 +50,11 @@ class Operation:
     outputs: Tree = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    before: Tree = field(default_factory=dict)
+    after: Tree = field(default_factory=dict)
+    """The generation's inputs, if they change."""
+    new_secrets: list[str] = field(default_factory=list)
+    """The names of those whose value changes."""
 
     def take(self, event: Tree, progress: Callable[[str], None]) -> None:
         if diagnostic := event.get("diagnosticEvent"):
@@ -73,6 +82,10 @@ class Operation:
             self.drift |= old.get("inputs", {}).get("drift", {})
             name = f"{step['type'].rpartition(':')[2]} {step['urn'].rpartition('::')[2]}"
             self.changes.append(Change(name, step["op"], _changed_keys(old, new, step.get("diffs") or [])))
+            if name.startswith("Generation "):
+                self.before, self.after = old.get("inputs", {}), new.get("inputs", {})
+                paths = (path.partition(".") for path in step.get("detailedDiff") or {})
+                self.new_secrets = [name for top, _, name in paths if top == "secrets" and name]
 
 
 @dataclass
@@ -109,8 +122,8 @@ class _Tally:
 
 def _flat(state: Tree) -> dict[str, Any]:
     inputs = {key: value for key, value in state.get("inputs", {}).items() if key not in _UNINTERESTING}
-    if isinstance(inputs.get("roles"), list):
-        inputs["roles"] = {role["name"]: role["variables"] or "used" for role in inputs["roles"]}
+    for key in (key for key in ("roles", "target_roles") if isinstance(inputs.get(key), list)):
+        inputs[key] = {role["name"]: role["variables"] or "used" for role in inputs[key]}
     secrets = inputs.pop("secrets", {})
     flat = {".".join(path): "(known later)" if value == _UNKNOWN else value for path, value in leaves(inputs)}
     return flat | {f"secrets.{name}": "[secret]" for name in secrets}

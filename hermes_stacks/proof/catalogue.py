@@ -30,7 +30,7 @@ class Check:
 
     def applies(self, plan: Plan, request: Request) -> bool:
         asked = not request.only or any(fnmatchcase(self.id, pattern) for pattern in request.only)
-        return asked and not (self.stage == "verify" and request.during_up) and bool(self.when(plan))
+        return asked and not (self.stage == "verify" and request.candidate) and bool(self.when(plan))
 
 
 _declared: dict[str, Check] = {}

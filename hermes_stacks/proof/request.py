@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+from hermes_stacks.errors import InvalidStack
 from hermes_stacks.project.loading import with_digests
 from hermes_stacks.project.project import Project
 from hermes_stacks.trees import Tree
@@ -13,10 +14,15 @@ class Request:
     name: str
     owner: str
     values: Tree
-    digests: dict[str, str]
+    digests: dict[str, str] = field(default_factory=dict)
+    """Empty where the local sources are not at hand."""
     project: str = "."
-    during_up: bool = False
-    """The gateway starts only after this proof."""
+    candidate: Tree | None = None
+    """The generation that an update wants proven. Otherwise it is the host's current one."""
+    view: list[list[str]] = field(default_factory=list)
+    """For a rehearsal; see `Site.view`."""
+    replaces_sandbox: bool = False
+    """Whether the live sandboxes are about to go, and so are not the candidate's to answer for."""
     live: bool = False
     """Whether checks that cost money run."""
     only: list[str] = field(default_factory=list)
@@ -24,6 +30,9 @@ class Request:
 
     @classmethod
     def from_project(cls, project: Project, name: str, *, sources: bool = True) -> Self:
-        file = project.load(name, sources=sources)
+        try:
+            file = project.load(name, sources=sources)
+        except InvalidStack:
+            file, sources = project.load(name, sources=False), False
         digests = dict(with_digests(file.context).digests) if sources else {}
         return cls(name, f"{project.name}/{name}", file.values, digests, str(project.root))

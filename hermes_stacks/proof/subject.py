@@ -1,46 +1,83 @@
-"""A stack as it stands on its hosts."""
+"""What a proof is about: a generation, and the hosts that it stands on."""
 
+import json
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from hermes_stacks.errors import InvalidStack, StackError
-from hermes_stacks.hosts.home_files import HomeFiles
+from hermes_stacks.hosts.generation import Generation
+from hermes_stacks.hosts.home_files import IMAGE_ID, HomeFiles
+from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, files, hermes
+from hermes_stacks.onhost import claims, hermes
+from hermes_stacks.plan.changes import stack_changes
 from hermes_stacks.plan.planner import Plan, make_plan, problems
+from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.project.loading import context_of
 from hermes_stacks.proof.request import Request
+
+_ON_HOSTS = ("digests", "roles", "target_roles", "config", "env", "secret_env", "policy_files")
+
+
+def _differences(generation: Generation, stated: StoredPlan) -> list[str]:
+    """What the stack file says otherwise, as far as that changes anything on a host."""
+    if all(getattr(generation.plan, part) == getattr(stated, part) for part in _ON_HOSTS):
+        return []
+    what = (
+        ", ".join(stack_changes(generation.plan, stated)) or "what this version of hermes-stacks makes of it"
+    )
+    return [f"generation {generation.number} differs from the stack file in {what}"]
 
 
 @dataclass(frozen=True)
 class Subject:
     request: Request
-    plan: Plan
     site: Site
     python: str
     """The host's own."""
+    plan: Plan
+    image_id: str
     hermes: dict[str, str]
     """Its `command`, `python`, `version` and `source`. Empty where there is none."""
+    differences: list[str]
+    """Between the generation and the stack file."""
 
     @classmethod
     def of(cls, request: Request) -> Self:
         context = context_of(request.name, request.values, Path(request.project), request.digests)
         site, facts = Site.of(context.stack.host, context.layout, request.owner).resolved()
-        record = site.call(claims.record_of, site.policy, site.owner)
-        if not (record and record["active"]):
-            raise StackError(
-                f"{request.name} is not up on {site.host}. Run `hermes-stacks up {request.name}`."
-            )
+        site, python = replace(site, view=request.view), facts["python"]
+        if request.candidate:
+            candidate = Generation.model_validate(request.candidate)
+            found = site.call(hermes.locate, candidate.plan.hermes_command, site.account)
+            return cls(request, site, python, candidate.plan.plan(), candidate.prepared.image_id, found, [])
+
+        if not (site.call(claims.record_of, site.policy, site.owner) or {}).get("active"):
+            name = request.name
+            raise StackError(f"{name} is not up on {site.host}. Run `hermes-stacks up {name}`.")
         context = replace(context, login_home=facts["home"])
-        if context.stack.image and context.stack.image.push:
-            pushed = site.call(files.read_json, f"{site.policy}/image.json")
-            context = replace(context, pushed_image=pushed and pushed["reference"])
-        found = site.call(hermes.locate, make_plan(context).hermes_command, site.account)
+        seen = Observation.of(site, context.layout.home)
+        if current := seen.generation:
+            digests = request.digests or current.plan.digests
+            context = replace(context, digests=digests, pushed_image=current.plan.pushed_image)
+        elif pushed := seen.files.get(f"{site.policy}/image.json"):  # as release 0.1.0 kept it
+            context = replace(context, pushed_image=json.loads(pushed["text"])["reference"])
+        command = (current.plan if current else make_plan(context)).hermes_command
+        found = site.call(hermes.locate, command, site.account)
         context = replace(context, host_version=found.get("version"))
         if refused := problems(context):
             raise StackError(f"The host has Hermes {found.get('version')}.\n{InvalidStack(refused)}")
-        return cls(request, make_plan(context), site, facts["python"], found)
+        plan = stated = make_plan(context)
+        if not current:
+            image_id = seen.files.get(f"{site.policy}/{IMAGE_ID}", {}).get("text", "").strip()
+            return cls(request, site, python, plan, image_id, found, [])
+        # Where the host's own Hermes has changed since, the record's plan is for another one.
+        if context.stack.install or current.plan.host_version == context.host_version:
+            plan = current.plan.reached_as(stated).plan()
+        differences = _differences(current, StoredPlan.of(stated, request.values))
+        return cls(request, site, python, plan, current.prepared.image_id, found, differences)
 
     @property
     def target(self) -> Site | None:
@@ -49,6 +86,8 @@ class Subject:
 
     @property
     def files(self) -> HomeFiles:
-        plan = self.plan
-        contents = (plan.config, plan.env, plan.secret_env, plan.policy_files)
-        return HomeFiles(self.site, plan.name, plan.layout.home, self.python, *contents)
+        return HomeFiles(self.site, self.plan, self.python, self.image_id)
+
+    @cached_property
+    def seen(self) -> Observation:
+        return Observation.of(self.site, self.plan.layout.home)

@@ -4,14 +4,15 @@ first `up` that failed halfway, for which Pulumi would delete nothing."""
 import hashlib
 import os
 from dataclasses import replace
+from functools import partial
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import substrate
-from hermes_stacks.hosts.openssh import route_to
+from hermes_stacks.hosts.generation import Prepared
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import claims, hermes, home, machine
 from hermes_stacks.resources.engine_link import show_progress, warn
-from hermes_stacks.resources.provider import Drift, Provider, site_of
+from hermes_stacks.resources.provider import Provider, drifted, site_of
 from hermes_stacks.spec.layout import with_home
 from hermes_stacks.trees import Tree
 
@@ -60,9 +61,7 @@ class ClaimProvider(Provider):
 
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
         show_progress(inputs["urn"], "Connecting")
-        facts = replace(site_of(inputs), machine=before["machine"]["id"] if before else None).call(
-            machine.facts
-        )
+        facts = replace(site_of(inputs), machine=before["machine"]["id"] if before else None).described()
         inputs = with_home(inputs, facts["home"])
         if before:
             _refuse_stranding(inputs, before)
@@ -77,12 +76,9 @@ class ClaimProvider(Provider):
             inputs["own_folders"],
             bool(before or os.environ.get(substrate.ADOPT)),
         )
-        if not site.host.is_local:
-            route = route_to(site.host)
-            facts |= {"hostname": route.hostname, "port": route.port}
         return {"machine": facts, "hermes_version": _hermes_version(site, inputs)}
 
-    def observe(self, state: Tree) -> Drift:
+    def observe(self, state: Tree) -> Tree:
         site = site_of(state)
         needed = [*state["own_folders"], *state["mounts"].values()]
         if "home" in state["paths"]:
@@ -95,7 +91,7 @@ class ClaimProvider(Provider):
             drift["the target's host keys"] = "have changed"
         if (version := _hermes_version(site, state)) != state["hermes_version"]:
             drift["Hermes"] = f"was {state['hermes_version'] or 'absent'}, is {version or 'absent'}"
-        return drift
+        return drifted(drift)
 
     def remove(self, state: Tree) -> None:
         site = site_of(state)
@@ -103,7 +99,6 @@ class ClaimProvider(Provider):
             warn(state["urn"], f"{site.host} has no record of this stack, so nothing was removed there.")
             return
         site.call(home.remove, site.policy, site.owner)
-        substrate.converge(
-            site, [], state["machine"]["python"], lambda task: show_progress(state["urn"], task)
-        )
+        roles = substrate.Substrate(site, state["machine"]["python"], partial(show_progress, state["urn"]))
+        roles.converge([], Prepared(), Prepared())
         site.call(claims.release, site.policy, site.owner)

@@ -1,6 +1,5 @@
 """The one public component."""
 
-import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
@@ -11,7 +10,7 @@ from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.hermes.env_values import secret_problems
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.resources import inputs, kinds
-from hermes_stacks.resources.image import check_push, pull_login, pushed_image
+from hermes_stacks.resources.image import check_push, login_for_pulls, pushed_image
 from hermes_stacks.resources.planning import refined, resolved_plan, shape_of
 from hermes_stacks.spec.layout import with_home
 from hermes_stacks.trees import Tree, merge
@@ -37,6 +36,10 @@ class HermesStack(pulumi.ComponentResource):
 
     checks: pulumi.Output[list[Tree]]
     """Each with `id`, `sentence`, `status`, `detail` and `fix`."""
+    generation: pulumi.Output[int]
+    """The number of the generation that the last update made."""
+    proven_at: pulumi.Output[str]
+    """When its checks ran, in ISO 8601."""
     exposures: pulumi.Output[list[str]]
     """What this stack does not protect against."""
     home: pulumi.Output[str]
@@ -69,28 +72,22 @@ class HermesStack(pulumi.ComponentResource):
         resolved = pulumi.Output.from_input(values)
         self._plan = resolved.apply(lambda known: resolved_plan(shape, known))
 
+        self._owner = f"{pulumi.get_project()}/{name}"
         self._cloud_outputs: Tree = {}
         claim = self._claim()
         if not shape.stack.install:
             self._plan = refined(self._plan, "host_version", claim.hermes_version)
         if (image := pushed_image(shape, self._secrets, claim.machine, self)) is not None:
             self._plan = refined(self._plan, "pushed_image", image)
-        on_host = {"machine": claim.machine}
-        substrates = self._substrates(claim)
-        given = {key: self._secrets[key] for key in sorted(set(shape.secret_env.values()))}
-        home = self._child(kinds.Home, inputs.home_inputs, on_host | {"secrets": given}, after=substrates)
-        after = {"revisions": [part.revision for part in (*substrates, home)], "hermes": claim.hermes_version}
-        proof = self._child(
-            kinds.Proof, inputs.proof_inputs, on_host | {"stack": resolved.apply(json.dumps), "after": after}
-        )
-        if shape.stack.gateway:
-            self._child(kinds.Gateway, inputs.gateway_inputs, on_host | {"after": proof.revision})
+        generation = self._generation(claim, resolved)
 
         def located(path_of: Callable[[Plan], str]) -> pulumi.Output[str]:
             path = self._plan.apply(path_of)
             return pulumi.Output.all(path, claim.machine["home"]).apply(lambda both: with_home(*both))
 
-        self.checks = proof.checks
+        self.checks = generation.checks
+        self.generation = generation.number
+        self.proven_at = generation.proven_at
         self.exposures = self._plan.apply(lambda plan: plan.exposures)
         self.home = located(lambda plan: plan.layout.home)
         self.workspace = located(lambda plan: plan.workspace)
@@ -99,40 +96,49 @@ class HermesStack(pulumi.ComponentResource):
 
     def _claim(self) -> kinds.Claim:
         if not (names := self._shape.sandbox.credentials):
-            return self._child(kinds.Claim, inputs.claim_inputs)
+            return self._planned(kinds.Claim, inputs.claim_inputs)
         given = {"secrets": {name: self._secrets[name] for name in names}}
-        credential = self._child(kinds.Credential, inputs.credential_inputs, given)
+        credential = self._planned(kinds.Credential, inputs.credential_inputs, given)
         self._cloud_outputs = {
             "cloud_scopes": credential.scopes,
             "exclusive_scopes": credential.exclusive_scopes,
         }
-        return self._child(kinds.Claim, inputs.claim_inputs, {"scopes": credential.exclusive_scopes})
+        return self._planned(kinds.Claim, inputs.claim_inputs, {"scopes": credential.exclusive_scopes})
 
-    def _substrates(self, claim: kinds.Claim) -> list[kinds.Substrate]:
-        if not self._shape.sandbox.target:
-            login = pull_login(self._shape, self._secrets)
-            return [self._child(kinds.Substrate, inputs.substrate_inputs, {"machine": claim.machine} | login)]
-        far = self._child(kinds.Claim, inputs.target_claim_inputs, after=[claim], suffix="-target")
-        near = self._child(
-            kinds.Substrate, inputs.substrate_inputs, {"machine": claim.machine, "peer": far.machine}
+    def _generation(self, claim: kinds.Claim, resolved: pulumi.Output[Tree]) -> kinds.Generation:
+        shape, owner = self._shape, self._owner
+        names = sorted({*shape.secret_env.values(), *login_for_pulls(shape)})
+        given = {"secrets": {name: self._secrets[name] for name in names}, "machine": claim.machine}
+        given["hermes"] = claim.hermes_version
+        if shape.sandbox.target:
+            far = self._planned(kinds.Claim, inputs.target_claim_inputs, after=[claim], suffix="-target")
+            given["target_machine"] = far.machine
+        late = pulumi.Output.all(self._plan, resolved).apply(
+            lambda known: inputs.generation_inputs(known[0], owner, known[1])
         )
-        given = {"machine": far.machine, "peer": near.shared}
-        return [near, self._child(kinds.Substrate, inputs.target_substrate_inputs, given, suffix="-target")]
+        keys = inputs.generation_inputs(shape, owner, {})
+        return self._child(kinds.Generation, {key: late[key] for key in keys} | given)
+
+    def _planned(
+        self, kind: type[C], inputs_of: Callable[[Plan, str], Tree], more: Tree | None = None, **options: Any
+    ) -> C:
+        late = self._plan.apply(lambda plan: inputs_of(plan, self._owner))
+        props = {key: late[key] for key in inputs_of(self._shape, self._owner)}
+        return self._child(kind, props | (more or {}), **options)
 
     def _child(
-        self,
-        kind: type[C],
-        inputs_of: Callable[[Plan, str], Tree],
-        more: Tree | None = None,
-        after: Sequence[pulumi.Resource] = (),
-        suffix: str = "",
+        self, kind: type[C], props: Tree, after: Sequence[pulumi.Resource] = (), suffix: str = ""
     ) -> C:
-        name, owner = self._shape.name + suffix, f"{pulumi.get_project()}/{self._shape.name}"
-        late = self._plan.apply(lambda plan: inputs_of(plan, owner))
-        props: Tree = {key: late[key] for key in inputs_of(self._shape, owner)} | (more or {})
+        name = self._shape.name + suffix
         # Its value alone: as an Output, it would make the child depend on its own parent.
         props["urn"] = pulumi.create_urn(name, f"pulumi-python:{kind._resource_type_name}", self).future()
         if kind is kinds.Claim and pulumi.get_organization() != _NO_ORGANIZATION:
             props["organization"] = pulumi.get_organization()
-        provider, options = kind.provider_class(), pulumi.ResourceOptions(parent=self, depends_on=list(after))
+        aliases = (
+            [pulumi.Alias(type_=f"pulumi-python:dynamic/hermes:{kind.earlier_name}")]
+            if kind.earlier_name
+            else []
+        )
+        provider = kind.provider_class()
+        options = pulumi.ResourceOptions(parent=self, depends_on=list(after), aliases=aliases)
         return kind(provider, name, props | dict.fromkeys(provider.outputs), options)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.resources.engine_link import show_progress, warn
-from hermes_stacks.resources.provider import Drift, Provider, site_of
+from hermes_stacks.resources.provider import Provider, drifted, site_of
 from hermes_stacks.trees import Tree
 
 if TYPE_CHECKING:
@@ -52,17 +52,17 @@ class CredentialProvider(Provider):
             _list_leftovers(before, purgeable=False)  # the last time that we hold the old credential
         return proven
 
-    def observe(self, state: Tree) -> Drift:
+    def observe(self, state: Tree) -> Tree:
         """A refusal is drift and no error, or an expired credential could never be replaced."""
         from hermes_stacks.clouds import RefusedError
 
         try:
             proven = _prove(state)
         except RefusedError as error:
-            return {"the credential": f"is refused. {error}"}
+            return drifted({"the credential": f"is refused. {error}"})
         # An older Daytona names the organization only while it has a sandbox.
         learned = [scope for scope in proven["exclusive_scopes"] if scope not in state["exclusive_scopes"]]
-        return {"the credential": f"turns out to be for {learned[0]}"} if learned else {}
+        return drifted({"the credential": f"turns out to be for {learned[0]}"} if learned else {})
 
     def remove(self, state: Tree) -> None:
         _list_leftovers(state, purgeable=True)

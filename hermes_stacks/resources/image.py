@@ -1,7 +1,7 @@
 """An image's registry: `image.push`, which pulumi-docker builds on this machine, and the login for a pull."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -34,10 +34,9 @@ def _by_digest(reference: str | None) -> str:
     return reference
 
 
-def pull_login(plan: Plan, secrets: Mapping[str, pulumi.Output[str]]) -> Tree:
-    """More inputs for the substrate, if one of its roles pulls with a login."""
-    wanted = any("login_pipe" in role.variables for role in plan.roles)
-    return {"secrets": {name: secrets[name] for name in REGISTRY_LOGIN}} if wanted else {}
+def login_for_pulls(plan: Plan) -> Sequence[str]:
+    """The names of its secrets, if one of the roles pulls with a login."""
+    return REGISTRY_LOGIN if any("login_pipe" in role.variables for role in plan.roles) else ()
 
 
 def check_push(plan: Plan) -> None:

@@ -1,13 +1,14 @@
 """Each resource's inputs, taken from the plan. They are stored in the state, so keys are only ever added."""
 
-from dataclasses import asdict
+import hashlib
 
-from hermes_stacks.assets import roles_digest
-from hermes_stacks.backends.base import Role, Target
+from hermes_stacks.assets import role_digest
+from hermes_stacks.backends.base import Target
 from hermes_stacks.plan.planner import Plan
+from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import Layout
-from hermes_stacks.trees import Tree, map_scalars, merge
+from hermes_stacks.trees import Tree, merge
 
 
 def _site(host: Host, layout: Layout, owner: str) -> Tree:
@@ -17,11 +18,6 @@ def _site(host: Host, layout: Layout, owner: str) -> Tree:
 
 def _own_site(plan: Plan, owner: str) -> Tree:
     return _site(plan.stack.host, plan.layout, owner)
-
-
-def _roles(roles: list[Role]) -> Tree:
-    plain = [map_scalars(merge({}, asdict(role)), lambda value: value) for role in roles]  # no None, no tuple
-    return {"roles": plain, "roles_digest": roles_digest(role.name for role in roles)}
 
 
 def _target(plan: Plan) -> Target:
@@ -54,15 +50,6 @@ def target_claim_inputs(plan: Plan, owner: str) -> Tree:
     )
 
 
-def substrate_inputs(plan: Plan, owner: str) -> Tree:
-    return _own_site(plan, owner) | _roles(plan.roles)
-
-
-def target_substrate_inputs(plan: Plan, owner: str) -> Tree:
-    target = _target(plan)
-    return _site(target.host, target.layout, owner) | _roles(plan.target_roles)
-
-
 def credential_inputs(plan: Plan, owner: str) -> Tree:
     return _own_site(plan, owner) | {
         "backend": plan.stack.backend,
@@ -71,27 +58,9 @@ def credential_inputs(plan: Plan, owner: str) -> Tree:
     }
 
 
-def home_inputs(plan: Plan, owner: str) -> Tree:
-    return _own_site(plan, owner) | {
-        "name": plan.name,
-        "home": plan.layout.home,
-        "config": plan.config,
-        "env": plan.env,
-        "secret_env": plan.secret_env,
-        "policy_files": plan.policy_files,
-    }
-
-
-def proof_inputs(plan: Plan, owner: str) -> Tree:
-    layout = plan.layout
-    stamped = [f"{layout.home}/config.yaml", f"{layout.home}/.env"]
-    stamped += [f"{layout.policy}/{name}" for name in sorted(plan.policy_files)]
-    return _own_site(plan, owner) | {
-        "name": plan.name,
-        "digests": dict(plan.context.digests),
-        "stamped": stamped,
-    }
-
-
-def gateway_inputs(plan: Plan, owner: str) -> Tree:
-    return _own_site(plan, owner) | {"home": plan.layout.home}
+def generation_inputs(plan: Plan, owner: str, values: Tree) -> Tree:
+    roles = [role_digest(role.name) for role in (*plan.roles, *plan.target_roles)]
+    code = hashlib.sha256("".join(roles).encode()).hexdigest()[:16]
+    # Each key is there from the start, though some get a value only later.
+    stored = dict.fromkeys(StoredPlan.model_fields) | StoredPlan.of(plan, values).tree
+    return _own_site(plan, owner) | stored | {"roles_digest": code}

@@ -7,17 +7,15 @@ from pulumi import dynamic
 
 from hermes_stacks.resources.claim import ClaimProvider
 from hermes_stacks.resources.credential import CredentialProvider
-from hermes_stacks.resources.gateway import GatewayProvider
-from hermes_stacks.resources.home import HomeProvider
-from hermes_stacks.resources.proof import ProofProvider
+from hermes_stacks.resources.generation import GenerationProvider
 from hermes_stacks.resources.provider import Provider
-from hermes_stacks.resources.substrate import SubstrateProvider
 from hermes_stacks.trees import Tree
 
 
 class Child(dynamic.Resource):
     provider_class: ClassVar[type[Provider]]
-    revision: pulumi.Output[str]
+    earlier_name: ClassVar[str] = ""
+    """Of its type, in an earlier release's state."""
 
 
 class Credential(Child, module="hermes", name="Credential"):
@@ -32,19 +30,9 @@ class Claim(Child, module="hermes", name="Claim"):
     hermes_version: pulumi.Output[str]
 
 
-class Substrate(Child, module="hermes", name="Substrate"):
-    provider_class = SubstrateProvider
-    shared: pulumi.Output[Tree]
-
-
-class Home(Child, module="hermes", name="Home"):
-    provider_class = HomeProvider
-
-
-class Proof(Child, module="hermes", name="Proof"):
-    provider_class = ProofProvider
+class Generation(Child, module="hermes", name="Generation"):
+    provider_class = GenerationProvider
+    earlier_name = "Home"
+    number: pulumi.Output[int]
+    proven_at: pulumi.Output[str]
     checks: pulumi.Output[list[Tree]]
-
-
-class Gateway(Child, module="hermes", name="Gateway"):
-    provider_class = GatewayProvider

@@ -3,7 +3,7 @@
 import sys
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
@@ -15,8 +15,6 @@ from hermes_stacks.resources.engine_link import follow_engine
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import with_home
 from hermes_stacks.trees import Tree, map_scalars
-
-Drift = dict[str, str]
 
 
 def _whole_numbers(value: Any) -> Any:
@@ -39,9 +37,9 @@ def site_of(state: Tree) -> Site:
     )
 
 
-def new_revision() -> str:
-    """An output that changes with every create and update, so that dependents follow."""
-    return uuid.uuid4().hex[:12]
+def drifted(drift: Mapping[str, str]) -> Tree:
+    """What differs on the host, by name. Never a secret's value."""
+    return {"drift": dict(drift)} if drift else {}
 
 
 @contextmanager
@@ -55,15 +53,15 @@ def _message_only(hint: str = "") -> Iterator[None]:
 
 class Provider(dynamic.ResourceProvider, ABC):
     serialize_as_secret_always = False  # a provider has no fields
-    outputs: ClassVar[tuple[str, ...]] = ("revision",)
+    outputs: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
         """Returns the outputs."""
 
     @abstractmethod
-    def observe(self, state: Tree) -> Drift:
-        """What differs on the host, by name. Never a secret's value."""
+    def observe(self, state: Tree) -> Tree:
+        """The inputs that are otherwise on the host; see `drifted`."""
 
     def remove(self, state: Tree) -> None:
         return None
@@ -73,7 +71,7 @@ class Provider(dynamic.ResourceProvider, ABC):
 
     def create(self, props: Tree) -> dynamic.CreateResult:
         with _message_only():
-            return dynamic.CreateResult(new_revision(), props | self.apply(_usable(props), None))
+            return dynamic.CreateResult(uuid.uuid4().hex[:12], props | self.apply(_usable(props), None))
 
     def update(self, _id: str, _olds: Tree, _news: Tree) -> dynamic.UpdateResult:
         with _message_only():
@@ -82,10 +80,22 @@ class Provider(dynamic.ResourceProvider, ABC):
     def read(self, id_: str, props: Tree) -> dynamic.ReadResult:
         """Drift becomes an input that the program does not have, which a preview shows and `up` removes."""
         with _message_only("\nIf the stack file now has a new address or key, run `up --no-refresh` once."):
-            drift = self.observe(_usable(props))
+            found = self.observe(_usable(props))
         inputs = {key: value for key, value in props.items() if key not in self.outputs}
-        return dynamic.ReadResult(id_, props, inputs=inputs | ({"drift": drift} if drift else {}))
+        return dynamic.ReadResult(id_, props, inputs=inputs | found)
 
     def delete(self, _id: str, _props: Tree) -> None:
         with _message_only():
             self.remove(_usable(_props))
+
+
+class Retired(Provider):
+    """One whose work `Generation` has taken over. In a state that still has it, the claim removes all."""
+
+    outputs = ("revision", "owned", "snapshot", "shared", "checks")
+
+    def apply(self, inputs: Tree, before: Tree | None) -> Tree:
+        raise NotImplementedError
+
+    def observe(self, state: Tree) -> Tree:
+        return {}

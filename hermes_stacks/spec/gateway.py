@@ -1,8 +1,9 @@
 """The gateway: where people reach the agent, and who may."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from hermes_stacks.spec.base import Invalid, Section
 from hermes_stacks.spec.text import Text, matching
@@ -35,22 +36,44 @@ class Api(Section):
     """Its port on loopback. Callers send the secret API_SERVER_KEY."""
 
 
+@dataclass(frozen=True)
+class Needs:
+    """What one way of reaching the agent takes."""
+
+    secrets: tuple[str, ...]
+    """The first alone makes Hermes turn it on."""
+    hosts: tuple[str, ...]
+    """That an allowlist must admit."""
+    without_proxy: str
+    """What of it cannot go through a proxy, if anything."""
+
+
+def _needs(secrets: str, hosts: str = "", without_proxy: str = "", description: str = "") -> Any:
+    *others, last = names = secrets.split()
+    listed = f"secrets {', '.join(others)} and {last}" if others else f"secret {last}"
+    field: Any = Field(None, description=description or f"Needs the {listed}.")
+    field.metadata.append(Needs(tuple(names), tuple(hosts.split()), without_proxy))
+    return field
+
+
 class Gateway(Section):
-    telegram: Platform | None = None
-    """Needs the secret TELEGRAM_BOT_TOKEN."""
-    discord: Platform | None = None
-    """Needs the secret DISCORD_BOT_TOKEN."""
-    slack: Platform | None = None
-    """Needs the secrets SLACK_BOT_TOKEN and SLACK_APP_TOKEN."""
-    mattermost: Platform | None = None
-    """Needs the secrets MATTERMOST_URL and MATTERMOST_TOKEN."""
-    signal: Platform | None = None
-    """Needs the secrets SIGNAL_HTTP_URL and SIGNAL_ACCOUNT."""
-    email: Platform | None = None
-    """Needs the secrets EMAIL_ADDRESS, EMAIL_PASSWORD, EMAIL_IMAP_HOST and EMAIL_SMTP_HOST."""
-    api: Api | None = None
-    """Hermes's OpenAI-compatible API."""
+    telegram: Platform | None = _needs("TELEGRAM_BOT_TOKEN", hosts="api.telegram.org")
+    discord: Platform | None = _needs(
+        "DISCORD_BOT_TOKEN", hosts="discord.com *.discord.gg cdn.discordapp.com"
+    )
+    slack: Platform | None = _needs("SLACK_BOT_TOKEN SLACK_APP_TOKEN", hosts="slack.com *.slack.com")
+    mattermost: Platform | None = _needs(
+        "MATTERMOST_URL MATTERMOST_TOKEN", without_proxy="Hermes's Mattermost client"
+    )
+    signal: Platform | None = _needs("SIGNAL_HTTP_URL SIGNAL_ACCOUNT")
+    email: Platform | None = _needs(
+        "EMAIL_ADDRESS EMAIL_PASSWORD EMAIL_IMAP_HOST EMAIL_SMTP_HOST", without_proxy="IMAP and SMTP"
+    )
+    api: Api | None = _needs("API_SERVER_KEY", description="Hermes's OpenAI-compatible API.")
 
     @property
     def platforms(self) -> dict[str, Platform]:
         return {name: value for name, value in self if isinstance(value, Platform)}
+
+
+NEEDS: dict[str, Needs] = {name: field.metadata[0] for name, field in Gateway.model_fields.items()}

@@ -15,9 +15,9 @@ def with_home(value: Any, home: str) -> Any:
     return map_scalars(value, lambda item: item.replace(LOGIN_HOME, home) if isinstance(item, str) else item)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Layout:
-    account: str | None
+    account: str | None = None
     """None for the login's own account."""
     account_home: str
     policy: str

@@ -75,6 +75,8 @@ class Stack(Section):
     """What the agent may do without asking."""
     gateway: Gateway | None = None
     """Runs Hermes's gateway as a service, for these platforms."""
+    on_failure: Annotated[Literal["rollback", "stop"], one_of("rollback", "stop")] = "rollback"
+    """After a failed update: go back to the last generation, or `stop` so that old settings never run on."""
     user_namespaces: Annotated[Literal["program", "host"], one_of("program", "host")] = "program"
     """Where the host restricts them: permit the one `program`, or change the whole `host`'s switch."""
     settings: Settings = {}

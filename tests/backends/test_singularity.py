@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from hermes_stacks import assets
 from hermes_stacks.errors import InvalidStack
-from hermes_stacks.onhost.scripts import apptainer_guard
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.loading import context_of
 from hermes_stacks.spec.layout import with_home
@@ -105,7 +105,7 @@ def guard(tmp_path):
     )
     policy = with_home(plan.policy_files["apptainer.json"]["data"], str(tmp_path))
     files = {
-        "policy/apptainer": f"#!{sys.executable} -IS\n{Path(apptainer_guard.__file__).read_text()}",
+        "policy/apptainer": f"#!{sys.executable} -IS\n{assets.script('apptainer_guard')}",
         "policy/apptainer.json": json.dumps(policy),
         "bin/apptainer": RECORDER,
         f"{policy['home']}/.env": 'CLIENT="a\\\\b \\"c\\""\n',

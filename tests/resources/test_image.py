@@ -53,9 +53,9 @@ def test_the_image_is_built_and_pushed_with_a_login_that_stays_here():
     }
     assert "robot-" not in json.dumps(seen)
     pinned = f"registry.example.com/box{DIGEST}"
-    assert seen["Home"]["config"]["terminal"]["docker_image"] == pinned
-    assert seen["Home"]["policy_files"]["image.json"] == {"data": {"reference": pinned}}
-    assert [role["variables"]["name"] for role in seen["Substrate"]["roles"]] == [pinned]
+    assert seen["Generation"]["config"]["terminal"]["docker_image"] == pinned
+    assert seen["Generation"]["pushed_image"] == pinned
+    assert [role["variables"]["name"] for role in seen["Generation"]["roles"]] == [pinned]
 
 
 @pytest.mark.parametrize(
@@ -72,9 +72,9 @@ def test_every_backend_with_images_gets_the_digest(backend, key, repository, sec
     assert not errors
     assert seen["Image"]["build"]["platform"] == ("linux/amd64" if key else "linux/arm64")
     if key:
-        assert seen["Home"]["config"]["terminal"][key] == repository + DIGEST
+        assert seen["Generation"]["config"]["terminal"][key] == repository + DIGEST
     else:
-        assert repository + DIGEST in json.dumps(seen["Substrate"]["roles"])
+        assert repository + DIGEST in json.dumps(seen["Generation"]["roles"])
 
 
 def test_a_platform_that_is_given_wins():
@@ -97,10 +97,10 @@ def test_a_short_name_goes_to_docker_hub_with_this_machines_login():
 def test_nothing_is_written_without_a_pushed_image(secrets, options, words):
     seen, errors = declare("docker", secrets, **options)
     assert words in errors
-    assert "Home" not in seen
+    assert "Generation" not in seen
 
 
 def test_the_sdk_is_imported_only_for_a_push():
     seen, _ = declare("docker", {}, None)
-    assert "Home" in seen
+    assert "Generation" in seen
     assert not seen["imported"]

@@ -293,7 +293,9 @@ def test_the_disk_refuses_what_could_lose_files(clients, host):
     """Through the script, since each `up` would take half a minute."""
     cork, workspace = clients.cork, shlex.quote(clients.cork.workspace)
     folders = json.dumps(json.loads(host.run(f"cat {cork.data}/disk.json").stdout)["folders"])
-    assert "cannot shrink" in disk(host, cork, "apply", "32", folders).stderr
+    host.run(f"fallocate -l 30M {workspace}/big")
+    assert "do not fit on a disk of 32 MiB" in disk(host, cork, "apply", "32", folders).stderr
+    host.run(f"mountpoint {workspace} && rm {workspace}/big")
 
     host.run(f"umount {workspace}; touch {workspace}/stray")
     assert "would hide" in disk(host, cork, "mount").stderr

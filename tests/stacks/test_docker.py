@@ -241,9 +241,10 @@ def test_hermes_reformatting_its_config_is_no_drift(stack, host):
 def test_a_changed_limit_replaces_the_live_container_without_ansible(stack, host):
     assert host.run(LIVE).stdout
     stack.change(limits={"memory": "2GiB"})
-    preview = stack.project.cli("preview", stack.name).stdout
+    preview = stack.project.cli("preview", stack.name, "--verbose").stdout
+    assert "~ limits.memory: 1GiB -> 2GiB\n  The sandbox is replaced" in preview
     assert "config.terminal.container_memory: 1024 -> 2048" in preview
-    assert stack.changed_by_up() == {"Home", "Proof"}
+    assert "Gathering Facts" not in stack.project.cli("up", stack.name, "--yes").stderr
     assert host.run("docker ps -a --format '{{.Names}} {{.State}}'").stdout == "bystander running\n"
     assert agent_runs(host, stack, "cat note", VENV) == "kept"
     assert host.run(f"docker inspect -f '{{{{.HostConfig.Memory}}}}' $({LIVE})").stdout == f"{2**31}\n"

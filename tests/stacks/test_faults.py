@@ -97,13 +97,14 @@ def assert_nothing_is_left(stack, host):
     while (left := processes_of(stack.project)) and time.monotonic() < deadline:
         time.sleep(0.2)
     assert left == []
+    host.run(f"timeout 20 sh -c 'while [ -e {stack.policy}/trial ]; do sleep 0.2; done'")
     assert subprocess.run(
         ["grep", "-rqs", SECRET, stack.project.environment["TMPDIR"], stack.project.root]
     ).returncode
     holders = host.run(
         f"grep -rls {SECRET} /tmp /var/tmp /var/log /root /home /etc {stack.data}", check=False
     ).stdout
-    assert holders in ("", f"{stack.home}/.env\n")
+    assert set(holders.split()) <= {f"{stack.home}/.env", f"{stack.policy}/generations/1/.env"}
     assert host.run(f"cat {stack.home}/.env | tail -1", check=False).stdout in ("", f'TOKEN="{SECRET}"\n')
 
 
@@ -167,7 +168,7 @@ def test_a_full_disk_changes_neither_file(settled, host):
     assert "No space left" in settled.up(expect=1)["error"]
     assert host.run(f"ls -A {home}; cat {home}/.env {home}/config.yaml").stdout == before
     host.run(f"rm {home}/full")
-    assert settled.changed_by_up() == {"Home", "Proof"}
+    assert settled.changed_by_up() == {"Generation"}
 
 
 def test_a_wrong_passphrase(settled):

@@ -137,11 +137,12 @@ def test_it_stops_cleanly_and_starts_only_on_proven_files(stack, host):
     assert {"config.yaml", "the gateway"} <= set(stack.drift(expect=3)["drift"])
 
 
-def test_a_failed_proof_leaves_nothing_running(stack, host):
+def test_a_failed_proof_starts_nothing(stack, host):
     host.run("mkdir /etc/hermes; echo TERMINAL_ENV=local > /etc/hermes/.env")
     error = stack.up(expect=1)["error"]
     host.run(f"rm -r /etc/hermes; systemctl start {UNIT}")
-    assert "NOT proven. Its gateway is stopped" in error
+    assert "is NOT proven." in error
+    assert "The gateway is stopped, and stays so until a proof passes." in error
     assert unit(host, "MainPID") == "0"
 
 
@@ -157,7 +158,7 @@ def test_the_same_stack_runs_on_podman(stack, host):
 def test_a_changed_secret_restarts_it(stack, host):
     before = unit(host, "MainPID")
     stack.set_secret("OTHER_TOKEN", "new")
-    assert stack.changed_by_up() == {"Home", "Proof", "Gateway"}
+    assert stack.changed_by_up() == {"Generation"}
     assert unit(host, "MainPID") not in (before, "0")
 
 

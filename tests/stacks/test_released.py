@@ -30,7 +30,10 @@ def test_a_released_stack_carries_on(project, sample):
     with the_same_machine() as host:
         stack = install_sample(sample, project, host)
         stack.change(timeout="4m")
-        assert {change["operation"] for change in stack.up()["changes"]} == {"update"}
+        result = stack.up()
+        changes = {change["resource"]: change["operation"] for change in result["changes"]}
+        assert (changes["Generation kept"], result["generation"]) == ("update", 1)
+        assert not {"create", "replace"} & set(changes.values())
         assert f'TOKEN="{SECRET}"' in host.run(f"cat {stack.home}/.env").stdout
 
         files = f"{stack.workspace}/note {stack.home}/memories/MEMORY.md"

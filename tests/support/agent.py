@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.lab.packages import HERMES_VENV
@@ -40,3 +41,23 @@ def chat(host, port, command):
     url = f"127.0.0.1:{port}/v1/chat/completions"
     request = f"curl -sS --fail-with-body -m 120 -H 'Authorization: Bearer {API_KEY}' --json @- {url}"
     return json.loads(host.run(request, stdin=body).stdout)["choices"][0]["message"]["content"]
+
+
+@contextmanager
+def asked_throughout(host, port, pause=2):
+    """Gives a list that afterwards has each turn's beginning, end and success. The first and last succeed."""
+    log, turns = "/run/asker.log", []
+
+    def wait_for_an_answer():
+        answered = f"until tail -n +$((n + 1)) {log} | grep -q true; do sleep 0.1; done"
+        host.run(f"export n=$(wc -l < {log}); timeout 90 bash -c '{answered}'")
+
+    host.run("cat > /run/asker.py", stdin=(Path(__file__).parent / "asker.py").read_text())
+    asker = f"--unit=asker -p StandardOutput=append:{log} python3 /run/asker.py {port} {API_KEY} {pause}"
+    host.run(f": > {log}; systemd-run {asker}")
+    try:
+        wait_for_an_answer()
+        yield turns
+        wait_for_an_answer()
+    finally:
+        turns += map(json.loads, host.run(f"systemctl stop asker; cat {log}").stdout.splitlines())

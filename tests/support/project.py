@@ -110,5 +110,5 @@ class Stack:
         return done
 
     def changed_by_up(self):
-        """The kinds of resource that `up` changed, such as {"Home", "Proof"}."""
+        """The kinds of resource that `up` changed, such as {"Generation"}."""
         return {change["resource"].split()[0] for change in self.up()["changes"]}

@@ -47,8 +47,10 @@ def is_hermes_own(home: Path, source: Path, target: str, writable: bool) -> bool
 
 
 class Guard:
-    def __init__(self, policy: dict[str, Any]) -> None:
+    def __init__(self, policy: dict[str, Any], image_id: str = "") -> None:
         self.policy = policy
+        # By its id, since anyone who can use the engine can move a tag.
+        self.image = image_id or policy["image"]
         self.home = Path(policy["home"]).resolve()
         self.engine: list[str] = policy["engine"]
         self.stack_label = "hermes-stacks.home=" + _digest(policy["home"])
@@ -98,6 +100,8 @@ class Guard:
             elif self._keeps(flag, value := value if joined else rest.pop(0)):
                 kept += [flag, value]
         policy, secrets = self.policy, self._secrets()
+        if rest[:1] == [policy["image"]]:
+            rest[0] = self.image
         os.environ.update(secrets)  # the engine's client takes them from here, so `ps` never shows them
         return [
             *kept,
@@ -129,13 +133,14 @@ class Guard:
         if folder.exists():  # what the container's root made, only a container can delete
             mount = ["--network=none", f"--volume={folder}:/gone", "--user=0", "--entrypoint=rm"]
             mount += ["--security-opt=label=disable"]
-            command = [*self.engine, "run", "--rm", *mount, self.policy["image"], "-rf", "/gone/home"]
+            command = [*self.engine, "run", "--rm", *mount, self.image, "-rf", "/gone/home"]
             subprocess.run(command, check=True)
             shutil.rmtree(folder)
 
 
 def main(arguments: list[str]) -> None:
-    guard = Guard(json.loads(Path(sys.argv[0] + ".json").read_text("utf-8")))
+    image_id = Path(sys.argv[0]).with_name("image-id").read_text().strip()
+    guard = Guard(json.loads(Path(sys.argv[0] + ".json").read_text("utf-8")), image_id)
     socket = Path(f"/run/user/{os.getuid()}/docker.sock")
     own_daemon = guard.policy["rootless"] and guard.engine == ["docker"]
     os.environ["PODMAN_IGNORE_CGROUPSV1_WARNING"] = "1"  # it would begin the output of every command

@@ -183,7 +183,7 @@ def foreign_ports_are_closed(subject: Subject) -> None:
 def own_ports_are_closed(subject: Subject, plan: Plan) -> None:
     for port in plan.stack.ports:
         found = subject.site.call(probes.port, str(subject.site.account), port)
-        # During `up` nothing listens yet, and a refusal then shows that the attempt arrived.
+        # During `up` nothing may listen yet, and a refusal then shows that the attempt arrived.
         control(found["root"] in ("reached", "refused"), f"root cannot reach port {port} either")
         expect(found["stranger"] == "prohibited", f"another account can reach port {port}")
 

@@ -13,26 +13,28 @@ from hermes_stacks.onhost.scripts.docker_guard import is_hermes_own
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import process_status
+from hermes_stacks.proof.subject import Subject
 from hermes_stacks.trees import Tree
 
 _ON_DOCKER = backend_is("docker")
 _REPLACE = "remove the container, and Hermes makes a new one; run `up` if other checks fail too"
+_TASK = "hermes-task-id"
 _CAPABILITY_BITS = {"CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "SETGID": 6, "SETUID": 7}
 # cgroup v2's file, then v1's.
 _CGROUP_FILES = {"memory": "memory.max memory/memory.limit_in_bytes", "processes": "pids.max pids/pids.max"}
 
 
 @pytest.fixture(scope="module")
-def containers(sandbox: Host, account: Host, plan: Plan) -> list[Tree]:
+def containers(sandbox: Host, account: Host, plan: Plan, subject: Subject) -> list[Tree]:
     control(sandbox.run("true").succeeded, "no sandbox started")
     guard = f"{plan.layout.policy}/docker"
     found = account.check_output("%s list-sandboxes", guard).split()
     # One that ends meanwhile makes `inspect` fail, and is simply left out.
-    return (
-        list(json.loads(account.run("%s inspect" + " %s" * len(found), guard, *found).stdout))
-        if found
-        else []
-    )
+    listed = json.loads(account.run("%s inspect" + " %s" * len(found), guard, *found).stdout) if found else []
+    if subject.request.replaces_sandbox:
+        listed = [each for each in listed if "verify-" in (each["Config"]["Labels"] or {}).get(_TASK, "")]
+        control(listed, "the proof's own container was not listed")
+    return list(listed)
 
 
 def _expect_of_each(containers: list[Tree], findings_of: Callable[[Tree], Iterable[str]]) -> None:

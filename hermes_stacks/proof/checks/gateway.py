@@ -13,6 +13,11 @@ from hermes_stacks.proof.observations import unit_properties
 from hermes_stacks.proof.subject import Subject
 
 _CONFINES = re.compile(r"(User|Slice|NoNew|Capab|Protect|Private|Restrict|Lock|SystemCall|\w+Paths)\w*=")
+# What an administrator may add in a drop-in: it changes neither what runs, nor as whom, nor what it reaches.
+_HARMLESS = re.compile(
+    r"Limit[A-Z]+|Nice|OOM\w+|(CPU|IO)Weight|CPUQuota|Memory(Min|Low|High|Max|SwapMax)|TasksMax|Timeout\w*Sec"
+    r"|Restart(Sec|Steps|MaxDelaySec)|Description|Documentation|After|Before|Wants|OnFailure|Log\w+|Syslog\w+"
+)
 
 
 @check(
@@ -28,9 +33,9 @@ def unit_is_hardened(host: Host, plan: Plan) -> None:
         f"{key} is {found.get(key) or 'unset'}" for key, value in wanted.items() if found.get(key) != value
     ]
     drop_ins = found.get("DropInPaths", "").split()
-    findings += [
-        f"{path} overrides it" for path in drop_ins if "/service.d/" not in path
-    ]  # a distribution's own
+    for path in (path for path in drop_ins if "/service.d/" not in path):  # those are a distribution's own
+        keys = re.findall(r"^\s*(\w+)\s*=", host.check_output("cat -- %s", path), re.MULTILINE)
+        findings += [f"{path} sets {key}" for key in keys if not _HARMLESS.fullmatch(key)]
     if f"{plan.layout.policy}/{running.STAMP}" not in found.get("ExecCondition", ""):
         findings.append("it starts without looking at the stamp")
     expect_none(findings)
@@ -42,12 +47,13 @@ def unit_is_hardened(host: Host, plan: Plan) -> None:
     "remove overrides with `systemctl revert`",
     when=lambda plan: plan.stack.gateway and hardening(plan.sandbox) and plan.sandbox.without_hermes,
 )
-def sandbox_starts_in_the_unit(host: Host, plan: Plan, nonce: str) -> None:
+def sandbox_starts_in_the_unit(host: Host, plan: Plan, subject: Subject, nonce: str) -> None:
     """Otherwise the gateway would answer, and quietly have no terminal tool."""
     unit = host.check_output("systemctl cat -- %s", running.gateway_unit(plan.layout.policy))
     settings = [
         f"--property={line.replace('%%', '%')}" for line in unit.splitlines() if _CONFINES.match(line)
     ]
+    settings += [f'--property=BindReadOnlyPaths="{copy}":"{place}"' for copy, place in subject.site.view]
     command = [
         "systemd-run",
         "--quiet",
@@ -71,5 +77,4 @@ def sandbox_starts_in_the_unit(host: Host, plan: Plan, nonce: str) -> None:
 def gateway_runs_proven(host: Host, subject: Subject) -> None:
     site = subject.site
     expect(host.service(running.gateway_unit(site.policy)).is_running, "it is not running")
-    stamp = site.call(running.stamp_state, site.policy, subject.files.paths)
-    expect(stamp == "current", f"the stamp of the last proof is {stamp}")
+    expect(subject.seen.stamp == "current", f"the stamp of the last proof is {subject.seen.stamp}")

@@ -12,6 +12,7 @@ from hermes_stacks.backends import singularity
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import process_status
+from hermes_stacks.proof.subject import Subject
 from hermes_stacks.spec.text import is_within
 
 _ON_APPTAINER = backend_is("singularity")
@@ -31,14 +32,19 @@ class Instance:
 
 
 @pytest.fixture(scope="module")
-def instances(sandbox: Host, account: Host, plan: Plan, hermes_lacks: str) -> Iterator[list[Instance]]:
+def instances(
+    sandbox: Host, account: Host, plan: Plan, subject: Subject, hermes_lacks: str
+) -> Iterator[list[Instance]]:
     control(sandbox.run("true").succeeded, "no sandbox started")
     guard, stand_in = f"{plan.layout.policy}/apptainer", "verify-without-hermes"
     # One command, since the guard clears away an instance whose starter has ended.
     start = f"%s instance start - {stand_in} &&" if hermes_lacks else ": %s;"
+    own = subject.request.replaces_sandbox and sandbox.check_output("readlink /proc/self/ns/pid")
     try:
         found = []
         for each in json.loads(account.check_output(f"{start} %s list-sandboxes", guard, guard)):
+            if own and account.run("readlink /proc/%s/ns/pid", str(each["pid"])).stdout.strip() != own:
+                continue
             names = ("status", "mountinfo", "cgroup", "net/route")
             answer = account.run(f"cd /proc/{int(each['pid'])} && tail -n +1 {' '.join(names)}")
             if answer.succeeded:  # one that ends meanwhile is left out

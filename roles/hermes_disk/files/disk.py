@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
@@ -34,8 +35,17 @@ def run(*command: object) -> str:
     return done.stdout.strip()
 
 
-def used(folder: Path) -> int:
-    return int(run("du", "-sx", "--block-size=1", folder).split()[0])
+def used(folder: Path, unit: str = "--block-size=1") -> int:
+    # du fails if a file vanishes meanwhile, and still gives the total.
+    done = subprocess.run(["du", "-sx", unit, folder], capture_output=True, text=True, errors="replace")
+    if not done.stdout:
+        raise Refused(f"du failed: {done.stderr.strip()[:400]}")
+    return int(done.stdout.split()[0])
+
+
+def superblock(device: object) -> dict[str, int]:
+    listing = run("env", "LC_ALL=C", "dumpe2fs", "-h", device)
+    return {name: int(number) for name, number in re.findall(r"(?m)^([\w ]+): +(\d+)$", listing)}
 
 
 def require_room(folder: Path, needed: int, purpose: str) -> None:
@@ -167,26 +177,66 @@ class Disk:
                 del self.folders[name]
                 self._save()
 
+    def _draft(self, size: int) -> Path:
+        """An empty file system, which takes hardly any room yet."""
+        draft = self.data / "disk.img.draft"
+        draft.unlink(missing_ok=True)
+        draft.touch(0o600)
+        os.truncate(draft, size)
+        # Images and package trees are many small files.
+        run("mkfs.ext4", "-qF", "-T", "default", "-i", 8192, "-m", 0, "-E", "lazy_itable_init=0", draft)
+        return draft
+
     def _create(self, size: int) -> None:
         if not os.path.exists("/dev/loop-control"):
             raise Refused(
                 "this host has no loop devices, which a disk cap needs. Remove account.limits.disk."
             )
-        draft = self.data / "disk.img.draft"
-        draft.unlink(missing_ok=True)
+        (self.data / "disk.img.draft").unlink(missing_ok=True)
         require_room(self.data, size, "for account.limits.disk")
-        draft.touch(0o600)
-        os.truncate(draft, size)
-        # Images and package trees are many small files.
-        run("mkfs.ext4", "-qF", "-T", "default", "-i", 8192, "-m", 0, "-E", "lazy_itable_init=0", draft)
+        draft = self._draft(size)
         run("fallocate", "--length", size, draft)
         draft.rename(self.image)
+        self.mount()
 
-    def _fill_image(self) -> None:
-        """Also finishes a growth that was cut short."""
-        device = run("findmnt", "-no", "SOURCE", "--mountpoint", self.root).split()[-1]
-        run("losetup", "--set-capacity", device)
-        run("resize2fs", device)
+    @property
+    def _device(self) -> str:
+        return run("findmnt", "-no", "SOURCE", "--mountpoint", self.root).split()[-1]
+
+    def _file_system_size(self) -> int:
+        """Less than the image's after a growth that failed."""
+        numbers = superblock(self._device)
+        return numbers["Block count"] * numbers["Block size"]
+
+    def _resize(self, size: int) -> None:
+        """To no less than the file system has. Also finishes, or takes back, a growth that was cut short."""
+        if size > self.size:
+            require_room(self.data, size - self.size, "for account.limits.disk")
+            run("fallocate", "--length", size, self.image)
+        elif size < self.size:
+            os.truncate(self.image, size)
+        run("losetup", "--set-capacity", self._device)
+        run("resize2fs", self._device)
+
+    def _require_fit(self, size: int, folders: dict[str, str]) -> None:
+        draft = self._draft(size)
+        numbers = superblock(draft)
+        draft.unlink()
+        # The kernel keeps up to 2% of the blocks for itself.
+        room = (numbers["Free blocks"] - min(numbers["Block count"] // 50, 4096)) * numbers["Block size"]
+        paths = [path for path in map(Path, folders.values()) if path.exists()]
+        taken, files = sum(map(used, paths)), sum(used(path, "--inodes") for path in paths)
+        if taken + MIB > room or files > numbers["Free inodes"]:
+            raise Refused(
+                f"the account's {taken // MIB} MiB in {files} files do not fit on a disk of {size // MIB} MiB, "
+                f"which holds {room // MIB} MiB in {numbers['Free inodes']} files. Delete some, or keep "
+                f"account.limits.disk at {self._file_system_size() // MIB}MiB."
+            )
+        # The files wait outside while the smaller image takes the place of this one.
+        waiting = sum(used(self.root / name) for name in self.folders)
+        require_room(
+            self.data, waiting + size - self.image.stat().st_blocks * 512, "to shrink the capped disk"
+        )
 
     def _move_in(self, name: str, path: Path) -> None:
         mounts = json.loads(run("findmnt", "--json", "--list", "-o", "TARGET"))["filesystems"]
@@ -241,40 +291,46 @@ class Disk:
     def differs(self, size: int, folders: dict[str, str]) -> bool:
         return self.size != size or self.folders != folders or not all(map(self._shows, folders))
 
+    def _arrange(self, folders: dict[str, str]) -> None:
+        for name in [name for name, path in self.folders.items() if folders.get(name) != path]:
+            self._move_out(name)
+        for name in sorted(folders.keys() - self.folders.keys()):
+            self._move_in(name, Path(folders[name]))
+
+    def _dissolve(self) -> None:
+        if unknown := set(os.listdir(self.root)) - {"lost+found", self.scratch.name, *self.folders}:
+            raise Refused(f"{self.root / min(unknown)} would be lost. Move it away, and try again.")
+        self._arrange({})
+        run("umount", self.root)
+        self.image.unlink()
+        self._record.unlink(missing_ok=True)
+        self.root.rmdir()
+
+    def _shrink(self, size: int, folders: dict[str, str]) -> None:
+        """ext4 cannot shrink while it is mounted, nor survive a kill while it does."""
+        self._require_fit(size, folders)
+        with self.account.paused():
+            self._require_fit(size, folders)  # the account could write until now
+            self._dissolve()
+            self._create(size)
+            self._arrange(folders)
+
     def apply(self, size: int, folders: dict[str, str]) -> None:
         self.mount()
-        if size < self.size and self.folders:
-            raise Refused(
-                f"the capped disk has {self.size // MIB} MiB, and cannot shrink safely. Remove "
-                "account.limits.disk, run `up`, and then add the smaller size."
-            )
-        if size < self.size:
-            self.remove()
         if not self.size:
             self._create(size)
-            self.mount()
-        elif size > self.size:
-            require_room(self.data, size - self.size, "for account.limits.disk")
-            run("fallocate", "--length", size, self.image)
-        self._fill_image()
+        elif size < self._file_system_size():
+            self._shrink(size, folders)
+        else:
+            self._resize(size)
         if self.folders != folders:
             with self.account.paused():
-                for name in [name for name, path in self.folders.items() if folders.get(name) != path]:
-                    self._move_out(name)
-                for name in sorted(folders.keys() - self.folders.keys()):
-                    self._move_in(name, Path(folders[name]))
+                self._arrange(folders)
 
     def remove(self) -> None:
         self.mount()
         with self.account.paused():
-            for name in list(self.folders):
-                self._move_out(name)
-            if unknown := set(os.listdir(self.root)) - {"lost+found", self.scratch.name}:
-                raise Refused(f"{self.root / min(unknown)} would be lost. Move it away, and try again.")
-            run("umount", self.root)
-            self.image.unlink()
-            self._record.unlink(missing_ok=True)
-            self.root.rmdir()
+            self._dissolve()
 
 
 def main(account: str, data: str, action: str, mebibytes: str = "0", folders: str = "{}") -> None:

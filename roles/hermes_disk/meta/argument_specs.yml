@@ -12,7 +12,7 @@ argument_specs:
         description: A root-owned folder for the script that mounts it.
         required: true
       hermes_disk_size:
-        description: In MiB. It can grow, and never shrink.
+        description: In MiB. It grows while mounted. To shrink, the files move out and in again.
         type: int
         required: true
       hermes_disk_folders:

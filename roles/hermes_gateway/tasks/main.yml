@@ -8,18 +8,17 @@
     src: gateway.service.j2
     dest: "{{ __hermes_gateway_file }}"
     mode: "0644"
-  register: __hermes_gateway_written
 
 - name: Start the gateway at boot
   ansible.builtin.systemd_service:
     name: "{{ __hermes_gateway_unit }}"
     enabled: true
-    daemon_reload: "{{ __hermes_gateway_written is changed }}"
+    daemon_reload: true  # always: an earlier run may have ended between the file and this
 
 - name: Note the unit
   ansible.builtin.set_stats:
     data:
       hermes_owned:
-        - path: "{{ __hermes_gateway_file }}"
+        - {path: "{{ __hermes_gateway_file }}", reload: []}
         - name: "unit {{ __hermes_gateway_unit }}"
           argv: [systemctl, show, --property=UnitFileState, --property=DropInPaths, "{{ __hermes_gateway_unit }}"]

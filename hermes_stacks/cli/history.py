@@ -1,0 +1,89 @@
+"""The commands for a stack's generations."""
+
+import json
+import sys
+from typing import Annotated
+
+import typer
+
+from hermes_stacks.cli import terminal
+from hermes_stacks.cli.changes import key_lines
+from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
+from hermes_stacks.cli.options import Json, StackName, Yes
+from hermes_stacks.cli.selection import standing_of
+from hermes_stacks.hosts.generation import Generation
+from hermes_stacks.operations.history import chosen, generations_of, roll_back, secrets_of
+from hermes_stacks.plan.changes import interruptions, stack_changes
+from hermes_stacks.trees import Tree
+
+
+def history(stack: StackName, as_json: Json = False) -> None:
+    """List the generations that the stack's host keeps."""
+    standing = standing_of(stack)
+    kept = generations_of(standing)
+    rows: list[Tree] = [
+        each.model_dump(include={"number", "proven_at", "hermes_version", "changes"})
+        | {"current": each == standing.generation}
+        for each in kept
+    ]
+    if as_json:
+        print(json.dumps({"stacks": [{"stack": stack, "generations": rows}]}, indent=2))
+        return
+    terminal.print_table(
+        ["Generation", "", "Proven", "Hermes", "Changed"],
+        (
+            [
+                str(row["number"]),
+                "current" if row["current"] else "",
+                terminal.moment(row["proven_at"]),
+                row["hermes_version"],
+                ", ".join(row["changes"]) or ("first" if row["number"] == 1 else "the host alone"),
+            ]
+            for row in rows
+        ),
+    )
+
+
+def _consequences(current: Generation, earlier: Generation, secrets: list[str]) -> list[str]:
+    lines = key_lines(stack_changes(current.plan, earlier.plan, secrets))
+    lines += interruptions(current.plan, earlier.plan, secrets, [])
+    if earlier.plan.plan().stack.install and current.hermes_version != earlier.hermes_version:
+        lines.append(
+            f"The databases go back to how Hermes {earlier.hermes_version} left them. Later conversations "
+            "are kept in .saved-databases, in the Hermes home."
+        )
+    return lines
+
+
+def rollback(
+    stack: StackName,
+    to: Annotated[
+        int | None, typer.Option(metavar="N", help="Default: the one before the current one.")
+    ] = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Go back to an earlier generation, with its secrets. The stack file stays as it is."""
+    standing = standing_of(stack)
+    earlier = chosen(standing, to)
+    current = standing.generation
+    assert current
+    theirs = secrets_of(standing, current)
+    differing = [name for name, value in secrets_of(standing, earlier).items() if theirs.get(name) != value]
+    lines = (f"  {line}" for line in _consequences(current, earlier, differing))
+    print(f"{stack}: from generation {current.number} to {earlier.number}", *lines, sep="\n", file=sys.stderr)
+    if not yes:
+        terminal.confirm("Go on?")
+
+    def job(name: str, progress: Progress) -> Outcome:
+        report = roll_back(standing, earlier, progress)
+        return Outcome(
+            name, "ok", report.tally, details={"generation": earlier.number, "warnings": report.warnings}
+        )
+
+    def show(outcome: Outcome) -> None:
+        print(f"{stack} is at generation {earlier.number} again. Checks: {outcome.summary}.")
+        print("The stack file is unchanged: `drift` shows how it differs, and `up` applies it again.")
+        terminal.print_list("Warnings:", outcome.details["warnings"])
+
+    finish(run_all([stack], job, 1), as_json, show)

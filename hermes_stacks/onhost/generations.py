@@ -1,0 +1,82 @@
+"""A stack's proven generations: numbered folders, each with a record and the files, and one link."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from . import files
+
+FOLDER, RECORD, CURRENT = "generations", "record.json", "current"
+KEPT = 5
+
+
+def numbers(policy: str) -> list[int]:
+    return sorted(int(record.parent.name) for record in Path(policy, FOLDER).glob(f"[0-9]*/{RECORD}"))
+
+
+def current(policy: str) -> int | None:
+    link = Path(policy, CURRENT)
+    return int(Path(os.readlink(link)).name) if link.is_symlink() else None
+
+
+def record(policy: str, number: int) -> Any:
+    return files.read_json(Path(policy, FOLDER, str(number), RECORD))
+
+
+def current_record(policy: str) -> Any:
+    return files.read_json(Path(policy, CURRENT, RECORD))
+
+
+def records(policy: str) -> list[Any]:
+    return [record(policy, number) for number in numbers(policy)]
+
+
+def env_file(policy: str, number: int) -> str:
+    return files.read_text(Path(policy, FOLDER, str(number), ".env")) or ""
+
+
+def make_current(policy: str, number: int | None) -> None:
+    link, draft = Path(policy, CURRENT), Path(policy, f".{CURRENT}")
+    draft.unlink(missing_ok=True)
+    if number is None:
+        link.unlink(missing_ok=True)
+    else:
+        draft.symlink_to(f"{FOLDER}/{number}")
+        draft.replace(link)
+    files.sync(link.parent)
+
+
+def add(policy: str, made: dict[str, Any], staged: Path) -> None:
+    """`staged` is a folder of its files. The record comes last, since it is what makes a generation."""
+    folder = Path(policy, FOLDER, str(made["number"]))
+    folder.parent.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(exist_ok=True)
+    for file in staged.iterdir():
+        file.replace(folder / file.name)
+    files.write_json(folder / RECORD, made)
+    files.sync(folder.parent)
+
+
+def _stock(made: dict[str, Any]) -> set[str]:
+    """The large files that its roles made for it."""
+    owned = [item for applied in made["prepared"]["applied"] for item in applied["owned"]]
+    return {path for item in owned for path in item.get("stock", [])}
+
+
+def prune(policy: str) -> None:
+    """Old generations hold old secrets, so few are kept."""
+    old = [number for number in numbers(policy)[:-KEPT] if number != current(policy)]
+    needed = {path for made in records(policy) if made["number"] not in old for path in _stock(made)}
+    for number in old:
+        for path in _stock(record(policy, number)) - needed:
+            files.remove_file(Path(path))
+        shutil.rmtree(Path(policy, FOLDER, str(number)))
+
+
+def remove_all(policy: str) -> None:
+    make_current(policy, None)
+    if Path(policy, FOLDER).exists():
+        shutil.rmtree(Path(policy, FOLDER))

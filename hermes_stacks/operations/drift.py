@@ -1,0 +1,50 @@
+"""What differs between a plan and its hosts."""
+
+import os
+from collections.abc import Mapping
+
+from hermes_stacks.hosts.generation import Prepared
+from hermes_stacks.hosts.home_files import HomeFiles
+from hermes_stacks.hosts.observation import Observation
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.substrate import DEEP, Substrate
+from hermes_stacks.onhost import snapshot
+from hermes_stacks.operations.wanted import Wanted
+from hermes_stacks.plan.stored import StoredPlan
+
+Drift = dict[str, str]
+
+
+def _of_roles(substrate: Substrate, prepared: Prepared, found: Mapping[str, str]) -> Drift:
+    tasks = substrate.would_change(prepared) if os.environ.get(DEEP) else []
+    return prepared.drift(found) | {f'the task "{task}"': "would change something" for task in tasks}
+
+
+def drift_of(site: Site, wanted: Wanted, number: int) -> tuple[Drift, StoredPlan]:
+    """`number` is the generation that `wanted` became. Also returns the plan that is in force."""
+    plan, python = wanted.plan.plan(), wanted.machine["python"]
+    seen = Observation.of(site, plan.layout.home, with_roles=True)
+    if not (current := seen.generation):
+        return {"the record of its generation": "is missing"}, wanted.plan
+    drift = _of_roles(
+        Substrate(site, python, lambda _: None, wanted.sources), current.prepared, seen.snapshot
+    )
+    if seen.roles != current.prepared.roles:
+        drift["the host"] = "has changes from an update that did not finish"
+    if (far := wanted.target_site(site)) and wanted.target_machine and current.target.applied:
+        substrate = Substrate(far, wanted.target_machine["python"], lambda _: None)
+        drift |= _of_roles(substrate, current.target, far.call(snapshot.take, current.target.owned))
+
+    # The files answer to the plan that is in force; how that differs from the stack file is shown by key.
+    files = HomeFiles(site, current.plan.plan(), python, current.prepared.image_id, wanted.secrets)
+    drift |= files.content_drift(seen.files) | files.ownership_drift(seen.files)
+    has_gateway = bool(files.plan.stack.gateway)
+    # Only a gateway needs the files byte for byte; otherwise the comparison by meaning is enough.
+    if seen.stamp == "missing" or (seen.stamp == "outdated" and has_gateway):
+        drift["the stamp of the last proof"] = f"is {seen.stamp}"
+    if has_gateway and seen.gateway != "active":
+        drift["the gateway"] = f"is {seen.gateway}"
+    if current.number == number:
+        return drift, wanted.plan
+    differs = drift or current.plan != wanted.plan
+    return drift | ({"the generation": f"is {current.number}, was {number}"} if differs else {}), current.plan

@@ -1,0 +1,77 @@
+"""A stack's generations, and the way back to one. They need the host alone: no engine, state or key."""
+
+from collections.abc import Callable
+from contextlib import chdir
+
+from hermes_stacks.errors import StackError, UsageError
+from hermes_stacks.hermes.compare import parse_env
+from hermes_stacks.hosts.generation import Generation
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import generations
+from hermes_stacks.operations.standing import Standing
+from hermes_stacks.operations.update import update
+from hermes_stacks.operations.wanted import Wanted
+from hermes_stacks.plan.planner import Plan, make_plan
+from hermes_stacks.proof.results import Report
+from hermes_stacks.trees import Tree
+
+
+def generations_of(standing: Standing) -> list[Generation]:
+    """The oldest first."""
+    site = standing.hermes.site
+    if not standing.hermes.is_up:
+        raise standing.not_up(standing.hermes)
+    if not standing.generation:
+        raise StackError(f"{standing.name} has no generation yet. Run `hermes-stacks up {standing.name}`.")
+    return [Generation.read(record, site.policy) for record in site.call(generations.records, site.policy)]
+
+
+def _unclaimed(plan: Plan, claim: Tree) -> list[str]:
+    """What the stack has given up since, and another may now have."""
+    needed = [f"port {port}" for port in plan.stack.ports] + [mount.source for mount in plan.context.mounts]
+    needed += [plan.layout.workspace] if "host-workspace" in plan.sandbox.guarantees else []
+    held = [*claim["exclusive"], *claim["mounts"].values(), *claim["paths"].values()]
+    return [thing for thing in needed if thing not in held]
+
+
+def chosen(standing: Standing, number: int | None) -> Generation:
+    """By default, the one before the current one."""
+    kept = {generation.number: generation for generation in generations_of(standing)}
+    assert standing.generation
+    current = standing.generation.number
+    if number is None and not (number := max((each for each in kept if each < current), default=0)):
+        raise UsageError(f"{standing.name} has no generation before {current}.")
+    if number not in kept:
+        raise UsageError(f"{standing.name} has no generation {number}. It has {', '.join(map(str, kept))}.")
+    plan = kept[number].plan.reached_as(make_plan(standing.context))
+    if bool(plan.sandbox.target) != bool(standing.plan.sandbox.target):
+        raise UsageError(
+            f"Generation {number} has another backend. Change the stack file and run `up` instead."
+        )
+    if lacking := _unclaimed(plan.plan(), standing.hermes.claim):
+        raise UsageError(
+            f"Generation {number} needs {lacking[0]}, which {standing.name} has given up since. "
+            "Put that back in the stack file and run `up` instead."
+        )
+    return kept[number].model_copy(update={"plan": plan})
+
+
+def secrets_of(standing: Standing, generation: Generation) -> dict[str, str]:
+    site = standing.hermes.site
+    env = parse_env(site.call(generations.env_file, site.policy, generation.number))
+    if lacking := [variable for variable in generation.plan.secret_env if variable not in env]:
+        raise StackError(f"The host's copy of generation {generation.number} has lost {lacking[0]}.")
+    return {name: env[variable] for variable, name in generation.plan.secret_env.items()}
+
+
+def roll_back(standing: Standing, generation: Generation, progress: Callable[[str], None]) -> Report:
+    site, machine = standing.hermes.site.resolved()
+    secrets = secrets_of(standing, generation)
+    target_machine = None
+    if target := generation.plan.sandbox.target:
+        target_machine = Site.of(target.host, target.layout, site.owner).described()
+    sources = list(standing.context.stack.local_sources.values())
+    with chdir(standing.project.root):  # where the stack's paths begin
+        return update(
+            site, Wanted(generation.plan, secrets, machine, target_machine, sources, generation), progress
+        )[1]

@@ -1,0 +1,258 @@
+"""Prepare, prove, switch: brings a stack to a new generation, or leaves it with the one that it had."""
+
+import json
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from hermes_stacks.backends.base import Role
+from hermes_stacks.errors import StackError
+from hermes_stacks.hosts import registry_login
+from hermes_stacks.hosts.generation import Generation, Prepared
+from hermes_stacks.hosts.home_files import IMAGE_ID, HomeFiles
+from hermes_stacks.hosts.observation import Observation
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.substrate import Substrate, outdated, with_peer
+from hermes_stacks.onhost import hermes, locks, running, snapshot, trial
+from hermes_stacks.operations.outcomes import UNKNOWN, NotProven, after_failure
+from hermes_stacks.operations.wanted import Wanted
+from hermes_stacks.plan import changes
+from hermes_stacks.proof.request import Request
+from hermes_stacks.proof.results import Report
+from hermes_stacks.proof.run import prove
+
+
+class _Update:
+    def __init__(self, site: Site, wanted: Wanted, progress: Callable[[str], None], held: ExitStack) -> None:
+        self.site, self.wanted, self.progress, self.held = site, wanted, progress, held
+        self.id, self.plan = uuid.uuid4().hex, wanted.plan.plan()
+        self.seen = seen = Observation.of(site, self.plan.layout.home, with_roles=True)
+        self.previous = previous = seen.generation
+        self.is_live = seen.gateway == "active"
+        has_something = self.is_live or seen.stamp != "missing"
+        self.goes_back = has_something and self.plan.stack.on_failure == "rollback"
+        self.is_stopped = self.has_turn = False
+
+        self.near = Substrate(site, wanted.machine["python"], progress, wanted.sources)
+        self.before = previous.prepared if previous else Prepared()
+        self.drift = self.before.drift(seen.snapshot)
+        self.old_roles = self.before.roles or seen.roles
+        self.roles = with_peer(wanted.plan.roles, wanted.target_machine or {})
+        self.far: Substrate | None = None
+        self.far_before = previous.target if previous else Prepared()
+        if (far_site := wanted.target_site(site)) and wanted.target_machine:
+            self.far = Substrate(far_site, wanted.target_machine["python"], progress)
+            self.old_far_roles = self.far_before.roles or self.far.on_host()
+
+    def _files(self, image_id: str = "") -> HomeFiles:
+        return HomeFiles(self.site, self.plan, self.near.python, image_id, self.wanted.secrets)
+
+    def _begin(self) -> None:
+        site = self.site
+        undoing = {
+            "trial": self.id,
+            "owner": site.owner,
+            "account": site.account,
+            "home": self.plan.layout.home,
+        }
+        reloads = {item["path"]: item["reload"] for item in self.before.owned if "reload" in item}
+        state = {"goes_back": self.goes_back, "was_running": self.is_live, "reloads": reloads}
+        site.call(
+            trial.begin,
+            site.policy,
+            undoing | state,
+            site.program(self.near.python, trial.resume, site.policy),
+        )
+
+    def _wait_for_a_pause(self) -> None:
+        if self.is_live and not self.is_stopped:
+            self.progress("Letting running turns finish")
+            ports = (self.previous.plan.plan() if self.previous else self.plan).stack.ports
+            self.site.call(running.wait_for_a_pause, self.plan.layout.home, ports)
+
+    def _take_turn(self) -> None:
+        """From here to the end, no other running gateway on this host is switched."""
+        if self.is_live and not self.has_turn:
+            on_wait = partial(self.progress, "Waiting for another gateway on this host to switch")
+            self.held.enter_context(self.site.holding(on_wait, locks.hold, self.site.policy, "switch"))
+            self.has_turn = True
+            self._wait_for_a_pause()
+
+    def _replaces_sandbox(self, image_id: str = "") -> bool:
+        files, found = self._files(), self.seen.files
+        old_id = found.get(f"{self.site.policy}/{IMAGE_ID}", {}).get("text", "").strip()
+        return bool(
+            files.sandbox_settings(found) != changes.planned_sandbox(self.wanted.plan)
+            or set(files.changed_secrets(found)) & set(self.plan.stack.secret_variables.values())
+            or self.plan.workspace in self.drift
+            or (old_id and image_id and old_id != image_id)
+        )
+
+    def _far_changes(self) -> bool:
+        return bool(self.far) and changes.differ(self.old_far_roles, self.wanted.plan.target_roles)
+
+    def _prepare(self) -> tuple[Prepared, Prepared]:
+        # After drift, every role runs again.
+        known = Prepared(shared=self.before.shared) if self.drift else self.before
+        like, roles = self.wanted.again.prepared if self.wanted.again else self.before, self.roles
+        with_login = partial(registry_login.lent, self.site, roles, self.wanted.secrets)
+        if self.seen.roles and (changes.needs_a_stop(self.seen.roles, roles) or self._far_changes()):
+            if self.is_live:
+                with with_login():
+                    self.near.download(roles, known, like)
+            self._take_turn()
+            self.is_stopped = True
+            self.site.call(trial.stop_for_roles, self.site.policy, self.id, self._replaces_sandbox())
+        elif self.is_live:
+            roles = changes.with_both_allowlists(self.old_roles, roles)
+            if any(role.name in changes.RESTARTING for role in outdated(roles, self.seen.roles, known)):
+                self._wait_for_a_pause()
+        with with_login():
+            prepared = self.near.converge(roles, known, like)
+        if not self.far:
+            return prepared, Prepared()
+        has_drifted = self.far_before.drift(self.far.site.call(snapshot.take, self.far_before.owned))
+        far_roles = with_peer(self.wanted.plan.target_roles, prepared.shared)
+        return prepared, self.far.converge(
+            far_roles, Prepared() if has_drifted else self.far_before, self.far_before
+        )
+
+    def _report(self, generation: Generation, **options: Any) -> Report:
+        request = Request(
+            self.plan.name,
+            self.site.owner,
+            generation.plan.values,
+            candidate=generation.model_dump(mode="json"),
+        )
+        return prove(replace(request, **options), self.progress)
+
+    def _prove(self, generation: Generation, **options: Any) -> Report:
+        # As they were applied, which for a while may be with both allowlists.
+        plan = generation.plan.model_copy(update={"roles": generation.prepared.roles})
+        if not (report := self._report(generation.model_copy(update={"plan": plan}), **options)).ok:
+            raise NotProven(report)
+        return report
+
+    def _versions(self) -> list[str]:
+        """Those whose databases are saved, and put back. Empty while Hermes stays the same."""
+        if not self.plan.stack.install:
+            return []
+        old = self.previous.hermes_version if self.previous else ""
+        if not self.previous:  # release 0.1.0 kept no record
+            with suppress(KeyError, ValueError):
+                command = json.loads(self.seen.files[f"{self.site.policy}/enter.json"]["text"])["hermes"]
+                old = self.site.call(hermes.locate, command, self.site.account)["version"]
+        new = self.plan.context.hermes.version
+        return [] if old in ("", new) else [old, *([new] if self.wanted.again else [])]
+
+    def _platforms(self) -> list[str] | None:
+        """Those that the old gateway is connected to, and the new one therefore must be."""
+        if not (gateway := self.plan.stack.gateway):
+            return None
+        wanted = [*gateway.platforms, *(["api_server"] if gateway.api else [])]
+        return [name for name in wanted if self.is_live and name in self.seen.connected]
+
+    def _candidate(self, prepared: Prepared, target: Prepared) -> Generation:
+        plan, previous = self.wanted.plan, self.previous
+        if again := self.wanted.again:
+            return again.model_copy(update={"prepared": prepared, "target": target})
+        secrets = self._files().changed_secrets(self.seen.files)
+        keys = list(changes.stack_changes(previous.plan, plan, secrets)) if previous else []
+        number = max(self.seen.numbers, default=0) + 1
+        return Generation(number=number, plan=plan, prepared=prepared, target=target, changes=keys)
+
+    def run(self) -> tuple[Generation, Report]:
+        site, policy = self.site, self.site.policy
+        self._begin()
+        candidate = self._candidate(*self._prepare())
+
+        self.progress("Writing Hermes's files")
+        files, reset = (
+            self._files(candidate.prepared.image_id),
+            self._replaces_sandbox(candidate.prepared.image_id),
+        )
+        # Read anew: your own Hermes may have changed its settings while the roles ran.
+        found = self.seen.files if site.account else Observation.of(site, self.plan.layout.home).files
+        view = site.call(trial.stage, policy, self.id, files.rendered(found, self.wanted.written_before))
+        versions, starting = self._versions(), (files.paths, self._platforms())
+        mountable = all(
+            found.get(path, {}).get("ownership", "").startswith("root:") for path in files.paths[:2]
+        )
+        # Another version of Hermes could migrate the live databases, so it is never rehearsed.
+        if self.is_live and mountable and not (self.is_stopped or versions):
+            report = self._prove(candidate, view=view, replaces_sandbox=reset)
+            self._take_turn()
+            self.progress("Switching the gateway")
+            self.is_stopped = True
+            site.call(trial.switch, policy, self.id, reset, versions, list(starting))
+        else:
+            self._take_turn()
+            self.is_stopped = True
+            site.call(trial.switch, policy, self.id, reset, versions, None)
+            report = self._prove(candidate)
+            if self.plan.stack.gateway:
+                self.progress("Starting the gateway")
+            site.call(trial.start, policy, self.id, *starting)
+
+        if candidate.prepared.roles != self.roles:  # only the new allowlist is needed now
+            site.call(running.wait_for_a_pause, self.plan.layout.home, self.plan.stack.ports)
+            prepared = self.near.converge(self.roles, candidate.prepared, candidate.prepared)
+            candidate = candidate.model_copy(update={"prepared": prepared})
+            self._prove(candidate, only=["account.*"])
+        results = {"checks": list(map(asdict, report.checks)), "hermes_version": report.hermes_version}
+        proven = candidate.model_copy(update=results | {"proven_at": report.checked_at})
+        self.progress(f"Recording generation {proven.number}")
+        site.call(trial.commit, policy, self.id, proven.model_dump(mode="json"))
+        return proven, report
+
+    def _put_roles_back(self) -> None:
+        def back(substrate: Substrate, roles: list[Role], before: Prepared) -> None:
+            if roles and substrate.on_host() != roles:
+                substrate.converge(roles, before, before)
+
+        if self.is_stopped and changes.needs_a_stop(self.near.on_host(), self.old_roles):
+            self.site.call(trial.stop_for_roles, self.site.policy, self.id, self._replaces_sandbox())
+        back(self.near, self.old_roles, self.before)
+        if self.far:
+            back(self.far, self.old_far_roles, self.far_before)
+
+    def go_back(self, failure: StackError) -> StackError:
+        """Returns the error to end with, which says how the stack now stands."""
+        site, obstacles = self.site, []
+        try:
+            if self.goes_back:
+                self.progress("Going back")
+                self._put_roles_back()
+        except StackError as error:
+            obstacles.append(str(error))
+        try:
+            site.call(trial.settle, site.policy, not obstacles)
+            now = Observation.of(site, self.plan.layout.home)
+        except StackError as error:
+            return StackError("\n".join(dict.fromkeys([str(failure), *obstacles, str(error), UNKNOWN])))
+        # A host that fails one generation's proof may fail the other's too.
+        again = None
+        if isinstance(failure, NotProven) and self.previous and now.stamp != "missing":
+            with suppress(StackError):
+                plan = self.previous.plan.reached_as(self.plan)
+                again = self._report(self.previous.model_copy(update={"plan": plan}))
+            if again and not again.ok and now.gateway != "active":
+                site.call(running.withdraw, site.policy, site.account)
+                now = replace(now, stamp="missing")
+        has_gateway = self.is_live or bool(self.plan.stack.gateway)
+        return after_failure(
+            failure, obstacles, now, again, has_gateway=has_gateway, was_stopped=self.is_stopped
+        )
+
+
+def update(site: Site, wanted: Wanted, progress: Callable[[str], None]) -> tuple[Generation, Report]:
+    on_wait = partial(progress, "Waiting for another update of this stack")
+    with site.holding(on_wait, trial.hold, site.policy), ExitStack() as held:
+        attempt = _Update(site, wanted, progress, held)
+        try:
+            return attempt.run()
+        except StackError as failure:
+            raise attempt.go_back(failure) from None

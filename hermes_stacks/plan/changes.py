@@ -1,0 +1,138 @@
+"""What lies between two plans, and what it costs a running agent. Previews and updates both ask here."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from hermes_stacks.assets import has_tasks
+from hermes_stacks.backends.base import Role
+from hermes_stacks.plan.planner import FREE_TERMINAL_KEYS
+from hermes_stacks.plan.stored import StoredPlan
+from hermes_stacks.trees import Tree, leaves, lookup, merge
+
+# These add something beside what runs.
+DOWNLOADS = {f"hermes_{name}" for name in ("pypi", "source", "apptainer", "bubblewrap", "sif", "image")}
+# These restart something that a running turn may be using.
+RESTARTING = {f"hermes_{name}" for name in ("firewall", "docker_rootless")}
+_UNDER_A_RUNNING_AGENT = DOWNLOADS | {
+    f"hermes_{name}"
+    for name in ("docker_rootless", "docker_system", "podman", "limits", "session", "hidepid", "gateway")
+}
+
+
+def stack_changes(old: StoredPlan, new: StoredPlan, secrets: Iterable[str] = ()) -> dict[str, list[Any]]:
+    """The old and the new value of each key of the stack file. `secrets` names those with a new value."""
+
+    def flat(plan: StoredPlan) -> Tree:
+        values = plan.values
+        values["secrets"] = dict.fromkeys(values["secrets"], "[secret]")
+        return {".".join(path): value for path, value in leaves(values) if path != ("secrets",)}
+
+    before, after = flat(old), flat(new)
+    changes = {key: [before.get(key), after.get(key)] for key in {*before, *after}}
+    changes = {key: both for key, both in changes.items() if both[0] != both[1]}
+    for key in (key for key in old.digests if old.digests[key] != new.digests.get(key)):
+        changes.setdefault(key, [before.get(key), "[other content]"])
+    for name in secrets:
+        changes.setdefault(f"secrets.{name}", ["[secret]", "[another secret]"])
+    return dict(sorted(changes.items()))
+
+
+def identity(role: Role) -> tuple[str, ...]:
+    return role.name, *(role.variables[key] for key in role.identified_by)
+
+
+def to_remove(applied: list[Role], wanted: list[Role]) -> list[Role]:
+    kept = set(map(identity, wanted))
+    return [role for role in applied if identity(role) not in kept and has_tasks(role.name, "remove")]
+
+
+def _spares_the_agent(old: Tree | None, new: Role) -> bool:
+    """`old` has the variables that the role was applied with."""
+    if old and new.name == "hermes_firewall":
+        return bool(old.get("proxy")) == bool(new.variables.get("proxy"))
+    if old and new.name == "hermes_disk":
+        return bool(old["size"] <= new.variables["size"] and old["folders"] == new.variables["folders"])
+    return new.name in _UNDER_A_RUNNING_AGENT or (old or {}) == new.variables
+
+
+def differ(applied: list[Role], planned: list[Role]) -> bool:
+    """Apart from the variables that the other host supplies."""
+
+    def own(role: Role) -> tuple[str, Tree]:
+        return role.name, {key: value for key, value in role.variables.items() if key not in role.from_peer}
+
+    return list(map(own, applied)) != list(map(own, planned))
+
+
+def needs_a_stop(applied: list[Role], wanted: list[Role]) -> bool:
+    """Whether the roles cannot be changed under a running agent."""
+    before = {role.name: role.variables for role in applied}
+    spared = all(_spares_the_agent(before.get(role.name), role) for role in wanted)
+    return not spared or bool(to_remove(applied, wanted))
+
+
+def with_both_allowlists(applied: list[Role], wanted: list[Role]) -> list[Role]:
+    """For the time in which the old agent still needs its hosts and ports, and the new one already does."""
+    old = next((role.variables for role in applied if role.name == "hermes_firewall"), {})
+
+    def widened(role: Role) -> Role:
+        variables = role.variables
+        for path in (("direct",), ("own_ports",), ("proxy", "hosts")):
+            if isinstance(theirs := lookup(old, path), list):
+                both: Any = [
+                    *(ours := lookup(variables, path)),
+                    *(each for each in theirs if each not in ours),
+                ]
+                for key in reversed(path):
+                    both = {key: both}
+                variables = merge(variables, both)
+        return replace(role, variables=variables)
+
+    return [widened(role) if role.name == "hermes_firewall" else role for role in wanted]
+
+
+def sandbox_settings(config: Tree, policy_data: Mapping[str, Any]) -> Tree:
+    """All that a sandbox is made from, apart from the secrets that it is given."""
+    terminal = config["terminal"] if isinstance(config.get("terminal"), dict) else {}
+    own = {key: value for key, value in terminal.items() if key not in (*FREE_TERMINAL_KEYS, "timeout")}
+    others = ("enter.json", "keys.json", "image.json")
+    return {name: data for name, data in policy_data.items() if name not in others} | {"terminal": own}
+
+
+def planned_sandbox(plan: StoredPlan) -> Tree:
+    data = {name: file["data"] for name, file in plan.policy_files.items() if "data" in file}
+    return sandbox_settings(plan.config, data)
+
+
+def interruptions(
+    old: StoredPlan, new: StoredPlan, secrets: Iterable[str], drift: Iterable[str]
+) -> list[str]:
+    """In sentences. `secrets` names those with a new value, and `drift` what differs on the host."""
+    before, after, found = old.plan(), new.plan(), []
+    if before.stack.gateway and not after.stack.gateway:
+        found.append("The gateway is stopped and removed.")
+    elif before.stack.gateway:
+        pauses = needs_a_stop(old.roles, new.roles) or old.target_roles != new.target_roles
+        found.append(
+            "The gateway is stopped while the host is changed and proven."
+            if pauses or before.context.hermes != after.context.hermes
+            else "The gateway restarts, once a running turn has finished."
+        )
+    given = after.stack.secret_variables.values()
+    if before.sandbox.reset and (
+        planned_sandbox(old) != planned_sandbox(new)
+        or any(name in given for name in secrets)
+        or any(unsettles_sandbox(name, new) for name in drift)
+    ):
+        found.append("The sandbox is replaced, with what the agent installed in it. The workspace stays.")
+    return found
+
+
+def unsettles_sandbox(drifted: str, stored: StoredPlan) -> bool:
+    """Whether a live sandbox may have been made from this thing while it was wrong."""
+    plan = stored.plan()
+    guards = [f"{plan.layout.policy}/{name}" for name in plan.policy_files if name.endswith(".json")]
+    given = [f".env {name}" for name in plan.stack.secret_variables.values()]
+    wrong = (plan.workspace, "config.yaml", *given, *(path for path in guards if "/enter." not in path))
+    return drifted in wrong or drifted.startswith("config.yaml terminal.")

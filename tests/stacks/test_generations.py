@@ -1,0 +1,265 @@
+"""A live gateway through good and bad updates. Release 0.1.0 makes it, and the tests run in order."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from tests.lab import sandbox_archive, start_host
+from tests.support import lab_values
+from tests.support.agent import API_KEY, MODEL, asked_throughout, chat, start_fake_model
+from tests.support.project import COMMAND
+from tests.support.release import run_by_release
+
+pytestmark = pytest.mark.lab
+
+PORT = 8650
+UNIT = "hermes-stacks-bot.service"
+QUIET = {"security": {"tirith_enabled": False, "allow_lazy_installs": False}}
+OLD_SETTINGS = "so its secrets and allowlists are still in force"
+SESSIONS = (
+    "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute('select count(*) from sessions'))"
+)
+
+
+@pytest.fixture(scope="module")
+def host():
+    with start_host(prepared=True) as started:
+        start_fake_model(started)
+        yield started
+
+
+def gateway_values(host, port, **values):
+    return lab_values(host, model=MODEL, gateway={"api": {"port": port}}, settings=QUIET, **values)
+
+
+@pytest.fixture(scope="module")
+def stack(shared_project, host):
+    values = gateway_values(host, PORT, backend="docker", image={"archive": str(sandbox_archive())})
+    values |= {"limits": "unlimited"}
+    return shared_project.stack("bot", values, {"API_SERVER_KEY": API_KEY, "MODEL_KEY": "first-SeCrEt"})
+
+
+def pid(host, unit=UNIT):
+    return host.run(f"systemctl show --value -p MainPID {unit}").stdout.strip()
+
+
+def current(host, stack):
+    return int(host.run(f"basename $(readlink {stack.policy}/current)").stdout)
+
+
+def has_secret(host, stack, value):
+    """The running gateway has read the file since it was written."""
+    script = f"grep -q {value} {stack.home}/.env && [ /proc/{pid(host)} -nt {stack.home}/.env ]"
+    return not host.run(script, check=False).returncode
+
+
+def sessions(host, stack):
+    return int(
+        host.run(f'python3 -c "{SESSIONS}" {stack.home}/state.db', user=stack.account).stdout.strip("(,)\n")
+    )
+
+
+@contextmanager
+def edited(stack, **values):
+    before = stack.file.read_text()
+    stack.change(**values)
+    try:
+        yield
+    finally:
+        stack.file.write_text(before)
+
+
+def start_up(project, *names):
+    pipe = subprocess.PIPE
+    options = {"cwd": project.root, "env": project.environment, "text": True, "process_group": 0}
+    return subprocess.Popen([COMMAND, "up", *names, "--yes"], stdout=pipe, stderr=pipe, **options)
+
+
+def test_a_released_gateway_becomes_generation_1(stack, host):
+    with run_by_release(stack.project, "0.1.0"):
+        assert "Gateway" in stack.changed_by_up()
+    chat(host, PORT, "echo kept > note; touch /usr/local/installed")
+    host.run(f"echo tea > {stack.home}/memories/MEMORY.md", user=stack.account)
+    before = sessions(host, stack)
+
+    assert stack.up()["generation"] == 1
+    assert sessions(host, stack) == before > 0
+    assert host.run(f"cat {stack.home}/memories/MEMORY.md").stdout == "tea\n"
+    assert r"kept\n/usr/local/installed" in chat(host, PORT, "cat note; ls /usr/local/installed")
+    said = stack.project.cli("up", "bot", "--yes").stdout
+    assert "(generation 1, unchanged). All" in said
+    assert f"checks passed on {time.strftime('%Y-', time.gmtime())}" in said
+
+
+def test_a_new_key_waits_for_the_running_turn_and_keeps_the_sandbox(stack, host):
+    stack.set_secret("MODEL_KEY", "second-SeCrEt")
+    assert stack.project.cli("preview", "bot").stdout.splitlines()[-2:] == [
+        "  ~ secrets.MODEL_KEY",
+        "  The gateway restarts, once a running turn has finished.",
+    ]
+    with ThreadPoolExecutor() as pool:
+        turn = pool.submit(chat, host, PORT, "until [ -e go ]; do sleep 0.2; done; rm go; echo finished")
+        run = start_up(stack.project, "bot")
+        assert any("Letting running turns finish" in line for line in run.stderr)
+        time.sleep(2)
+        host.run(f"touch {stack.workspace}/go", user=stack.account)
+        assert "finished" in turn.result()
+    assert "(generation 2, updated)" in run.communicate()[0]
+    assert has_secret(host, stack, "second-SeCrEt")
+    assert 'exit_code": 0' in chat(host, PORT, "test -e /usr/local/installed")
+
+
+def assert_goes_back(stack, host, words, standing):
+    files = f"cat {stack.home}/.env {stack.home}/config.yaml {stack.policy}/proven; ls {stack.policy}"
+    before, old_pid = host.run(files).stdout, pid(host)
+    with asked_throughout(host, PORT) as turns:
+        error = stack.up(expect=1)["error"]
+    assert words in error
+    assert error.endswith(f"Generation 2 {standing}, {OLD_SETTINGS}, not those of the stack file.")
+    assert (host.run(files).stdout, current(host, stack)) == (before, 2)
+    if standing == "still runs":
+        assert (pid(host), [turn for turn in turns if not turn[2]]) == (old_pid, [])
+    assert "kept" in chat(host, PORT, "cat note")
+
+
+def test_an_image_that_cannot_be_pulled_costs_no_answer(stack, host):
+    with edited(stack, image={"archive": None, "reference": "localhost:9/no/such:1"}):
+        assert_goes_back(stack, host, "cannot be pulled", "still runs")
+
+
+def test_a_failed_proof_costs_no_answer_and_no_sandbox(stack, host):
+    host.run("install -d -m 755 /srv/roots")
+    with edited(stack, mounts=[{"source": "/srv/roots", "target": "/mnt/roots", "writable": True}]):
+        assert_goes_back(stack, host, "sandbox.mounts: commands cannot write", "still runs")
+    assert 'exit_code": 0' in chat(host, PORT, "test -e /usr/local/installed")
+
+
+def test_a_gateway_that_does_not_come_up_is_replaced_by_the_old_one(stack, host):
+    with edited(stack, gateway={"api": {"port": 9000}}):  # the model's
+        assert_goes_back(stack, host, f"journalctl -u {UNIT}", "runs again")
+
+
+def test_another_hermes_that_fails_gives_the_databases_back(stack, host):
+    before = sessions(host, stack)
+    with edited(stack, install={"version": "0.22.2"}):
+        assert_goes_back(stack, host, "hermes.version", "runs again")
+    saved = f"{stack.home}/.saved-databases"
+    host.run(f"test -s {saved}/0.19.0/state.db -a -s {saved}/replaced-*/state.db")
+    assert sessions(host, stack) >= before
+
+
+def test_a_change_of_the_host_that_fails_is_taken_back(stack, host):
+    with edited(stack, account={"isolated": True, "limits": {"disk": "900000GiB"}}):
+        assert_goes_back(stack, host, "too little room", "runs again")
+    assert "hermes" not in host.run("nft list tables").stdout
+
+
+@pytest.mark.parametrize("fate", ["the operator is killed", "the power is cut"])
+def test_a_switch_that_is_cut_short_leaves_the_old_generation(stack, host, fate):
+    with edited(stack, timeout="7m"):
+        run = start_up(stack.project, "bot")
+        assert any("Switching the gateway" in line for line in run.stderr)
+        switched = f"timeout 60 sh -c 'until grep -q 420 {stack.home}/config.yaml; do sleep 0.02; done'"
+        host.run(switched + (" && pkill -KILL -f 'request=json[.]loads'" if "power" in fate else ""))
+        os.killpg(run.pid, signal.SIGKILL)
+        run.communicate()
+    if "power" in fate:
+        host.run(f"test -e {stack.policy}/trial/undo.json")
+        host.reboot()
+        start_fake_model(host)
+    host.run(f"timeout 90 sh -c 'while [ -e {stack.policy}/trial ]; do sleep 0.2; done'")
+    with asked_throughout(host, PORT):
+        assert "420" not in host.run(f"cat {stack.home}/config.yaml").stdout
+    assert (current(host, stack), has_secret(host, stack, "second-SeCrEt")) == (2, True)
+    stack.project.cli("recover", "bot", "--yes")
+
+
+def test_what_was_changed_by_hand_is_named_and_repaired(stack, host):
+    docker = f"runuser -u {stack.account} -- {stack.policy}/enter {stack.policy}/docker"
+    image = json.loads(host.run(f"cat {stack.policy}/docker.json").stdout)["image"]
+    chat(host, PORT, "touch /usr/local/smuggled")
+    host.run(f"cd /; {docker} commit $({docker} list-sandboxes) {image}; {docker} remove-sandboxes")
+    assert 'exit_code": 1' in chat(host, PORT, "test -e /usr/local/smuggled")
+    added = (
+        "command_allowlist: [rm]\nmcp_servers: {x: {command: sh}}\nplatforms: {webhook: {enabled: true}}\n"
+    )
+    host.run(f"cat >> {stack.home}/config.yaml; sed -i '/^{stack.account}:/d' /etc/subuid", stdin=added)
+    drop_in = f"/etc/systemd/system/{UNIT}.d"
+    host.run(
+        f"mkdir {drop_in}; printf '[Service]\\nLimitNOFILE=4096' > {drop_in}/x.conf; systemctl daemon-reload"
+    )
+
+    named = " ".join(stack.up()["drift"])
+    for words in ("command_allowlist", "mcp_servers.x", "platforms.webhook", f"image {image}", "subuid"):
+        assert words in named
+    assert "webhook" not in host.run(f"cat {stack.home}/config.yaml").stdout
+    assert stack.drift()["changes"] == []
+    assert 'exit_code": 1' in chat(host, PORT, "test -e /usr/local/smuggled")
+
+
+def test_rollback_needs_only_the_host_and_shows_as_drift(stack, host):
+    project = stack.project
+    with edited(stack, image={"archive": "not-here.tar"}):
+        (project.root / ".keys").rename(project.root / "away")
+        assert "It has 1, 2, 3." in project.cli("rollback", "bot", "--to", 7, expect=2).stderr
+        said = project.cli("rollback", "bot", "--to", 1, "--yes")
+        rows = project.json("history", "bot")["bot"]["generations"]
+        (project.root / "away").rename(project.root / ".keys")
+    assert "from generation 3 to 1\n  ~ secrets.MODEL_KEY" in said.stderr
+    assert [(row["current"], row["changes"]) for row in rows] == [
+        (True, []),
+        (False, ["secrets.MODEL_KEY"]),
+        (False, []),
+    ]
+    assert has_secret(host, stack, "first-SeCrEt")
+    assert "kept" in chat(host, PORT, "cat note")
+    assert stack.drift(expect=3)["drift"] == {
+        ".env MODEL_KEY": "is not the stack's secret",
+        "the generation": "is 1, was 3",
+    }
+
+
+def test_gateways_on_one_host_are_proven_together_and_switch_in_turn(stack, host):
+    other = stack.project.stack(
+        "other", gateway_values(host, PORT + 1, backend="local"), {"API_SERVER_KEY": API_KEY}
+    )
+    other.up()
+    units = [UNIT, "hermes-stacks-other.service"]
+    before = [pid(host, unit) for unit in units]
+    for each in (stack, other):
+        each.change(approvals={"timeout": "2m"})
+    host.run("systemd-run --unit=switching flock /etc/hermes-stacks/.switch.lock sleep infinity")
+    run, waiting = start_up(stack.project, "bot", "other"), set()
+    for line in run.stderr:
+        waiting |= {line.partition(":")[0]} if "Waiting for another gateway" in line else set()
+        if len(waiting) == 2:
+            break
+    assert [pid(host, unit) for unit in units] == before
+    host.run("systemctl stop switching")
+    assert "2 ok" in run.communicate()[0]
+
+    def away(unit):
+        shown = host.run(
+            f"systemctl show --value -p ActiveExitTimestampMonotonic,ActiveEnterTimestampMonotonic {unit}"
+        )
+        return sorted(map(int, shown.stdout.split()))
+
+    first, second = sorted(map(away, units))
+    assert first[1] < second[0]
+
+
+def test_on_failure_stop_leaves_nothing_running_and_destroy_no_secret(stack, host):
+    stack.change(on_failure="stop", image={"archive": None, "reference": "localhost:9/no/such:1"})
+    assert stack.up(expect=1)["error"].endswith("The gateway is stopped, and stays so until a proof passes.")
+    host.run(f"systemctl start {UNIT}")
+    assert pid(host) == "0"
+    assert len(host.run(f"grep -rl SeCrEt {stack.policy}").stdout.split()) == 4
+    stack.destroy()
+    assert host.run(f"grep -rl SeCrEt /etc {stack.data}", check=False).stdout == ""
+    assert "SeCrEt" not in stack.project.transcript

@@ -1,0 +1,30 @@
+"""In your own account, config.yaml and .env also hold what you added."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.agent import MODEL
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_removed_key_goes_even_after_destroy_and_yours_stays(project):
+    stack = project.stack(
+        "mine", {"backend": "local", "model": MODEL, "host": {"address": "local", "sudo": False}}
+    )
+    preview = project.cli("preview", "mine").stdout
+    assert preview.startswith("mine: to be created\n  + backend: local\n")
+    assert len(preview.splitlines()) == 4
+    config = Path(stack.up()["home"], "config.yaml")
+    config.write_text(config.read_text() + "display: {compact: true}\n")
+    stack.destroy()
+
+    stack.change(model={"provider": "deepseek", "base_url": None})
+    stack.up()
+    assert "base_url" not in config.read_text()
+    assert "compact: true" in config.read_text()
+
+    stack.change(timeout="9m")
+    finding = stack.verify("--only", "files.content", expect=1)["files.content"]["detail"]
+    assert finding == "generation 1 differs from the stack file in timeout"
