@@ -14,8 +14,9 @@ from hermes_stacks.cli.terminal import pasteable
 from hermes_stacks.errors import InvalidStack, UsageError
 from hermes_stacks.hermes.env_values import secret_problems
 from hermes_stacks.project.project import Project
-from hermes_stacks.project.pulumi_stack import EXPORTED, PulumiStack
+from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.project.scaffold import add_stack, init_project
+from hermes_stacks.project.state import EXPORTED
 from hermes_stacks.spec.variables import SecretName
 
 _Name = Annotated[str, typer.Argument(help="The secret's name, such as OPENROUTER_API_KEY.")]

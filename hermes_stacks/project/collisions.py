@@ -1,53 +1,83 @@
 """What two stacks of a project cannot both have on one host. The host checks again, across projects."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import combinations, product
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import Layout, target_layout_of
+from hermes_stacks.trees import Tree
 
 _Machine = tuple[str, int]
-_Use = tuple[str, str]  # the stack, and its key
+
+
+class _Use(NamedTuple):
+    stack: str
+    key: str
+    machine: _Machine
+    thing: str
+
+    def is_held(self, claims: list[Tree]) -> bool:
+        """Whether the stack already had it at its last `up`."""
+        for claim in claims:
+            site, paths = claim["site"], claim["paths"]
+            held = [f"the account {site.get('account')}", *claim["exclusive"]]
+            held += [*paths.values(), *claim["mounts"].values()]
+            # A workspace at a provider is in no claim.
+            is_unclaimed = self.key == "workspace.path" and "workspace" not in paths
+            if _machine(Host.model_validate(site["host"])) == self.machine and (
+                is_unclaimed or self.thing in held
+            ):
+                return True
+        return False
+
+
+_Index = dict[tuple[_Machine, str], list[_Use]]
 
 
 def _machine(host: Host) -> _Machine:
     return host.address.lower(), host.port or 22
 
 
+def _note(index: _Index, use: _Use) -> None:
+    index[use.machine, use.thing].append(use)
+
+
 class _Uses:
     def __init__(self) -> None:
-        self.things: dict[tuple[_Machine, str], list[_Use]] = defaultdict(list)
-        self.folders: dict[tuple[_Machine, str], list[_Use]] = defaultdict(list)
-        self.mounts: dict[tuple[_Machine, str], list[_Use]] = defaultdict(list)
+        self.things: _Index = defaultdict(list)
+        self.folders: _Index = defaultdict(list)
+        self.mounts: _Index = defaultdict(list)
 
     def _add_layout(self, name: str, machine: _Machine, layout: Layout, account_key: str) -> None:
         if layout.account:
-            self.things[machine, f"the account {layout.account}"].append((name, account_key))
+            _note(self.things, _Use(name, account_key, machine, f"the account {layout.account}"))
         if layout.home:
-            self.folders[machine, layout.home].append((name, "home"))
+            _note(self.folders, _Use(name, "home", machine, layout.home))
 
     def add(self, context: Context) -> None:
         name, stack, layout = context.name, context.stack, context.layout
         worker = machine = _machine(stack.host)
         self._add_layout(name, machine, layout, "account.name")
         for port in stack.ports:
-            self.things[machine, f"port {port}"].append((name, "gateway.api.port"))
+            _note(self.things, _Use(name, "gateway.api.port", machine, f"port {port}"))
         for index, mount in enumerate(context.mounts):
-            self.mounts[machine, mount.source].append((name, f"mounts[{index}].source"))
+            _note(self.mounts, _Use(name, f"mounts[{index}].source", machine, mount.source))
         if stack.ssh:
             worker, layout = _machine(stack.ssh.target), target_layout_of(name, stack)
             self._add_layout(name, worker, layout, "ssh.user")
         # Your own stacks may share a workspace; clients may not.
-        (self.folders if layout.account else self.mounts)[worker, layout.workspace].append(
-            (name, "workspace.path")
-        )
+        workspace = _Use(name, "workspace.path", worker, layout.workspace)
+        _note(self.folders if layout.account else self.mounts, workspace)
 
-    def clashes(self) -> Iterator[tuple[str, _Use, _Use]]:
-        for (_, thing), users in self.things.items():
-            yield from ((thing, users[0], later) for later in users[1:])
+    def clashes(self) -> Iterator[tuple[_Use, _Use]]:
+        for users in self.things.values():
+            yield from combinations(users, 2)
         for inner, outer in (
             (self.folders, self.folders),
             (self.mounts, self.folders),
@@ -55,18 +85,22 @@ class _Uses:
         ):
             for (machine, path), users in inner.items():
                 for above in (path, *map(str, PurePosixPath(path).parents)):
-                    if others := outer.get((machine, above)):
-                        yield from ((path, user, others[0]) for user in users if user[0] != others[0][0])
+                    pairs = product(users, outer.get((machine, above), ()))
+                    yield from ((user, other) for user, other in pairs if user.stack != other.stack)
 
 
-def collisions(contexts: Iterable[Context]) -> dict[str, list[Problem]]:
-    uses = _Uses()
+def collisions(
+    contexts: Iterable[Context], claims_of: Callable[[str], list[Tree]] = lambda _: []
+) -> dict[str, list[Problem]]:
+    """A stack that alone holds the thing keeps it, and the other is refused. Otherwise both are."""
+    uses, claims = _Uses(), cache(claims_of)
     for context in contexts:
         uses.add(context)
-    found: dict[str, dict[Problem, None]] = defaultdict(dict)
-    for what, first, second in uses.clashes():
-        for (name, key), (other, _) in ((first, second), (second, first)):
-            found[name][
-                Problem(key, f"{what} collides with the stack {other} on the same host", "choose another")
-            ] = None
-    return {name: list(problems) for name, problems in found.items()}
+    found: dict[str, dict[tuple[str, str], Problem]] = defaultdict(dict)
+    for first, second in uses.clashes():
+        for use, other in ((first, second), (second, first)):
+            if not use.is_held(claims(use.stack)) or other.is_held(claims(other.stack)):
+                message = f"{first.thing} collides with the stack {other.stack} on the same host"
+                problem = Problem(use.key, message, "choose another")
+                found[use.stack].setdefault((use.key, first.thing), problem)
+    return {name: list(problems.values()) for name, problems in found.items()}

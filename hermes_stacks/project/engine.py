@@ -41,10 +41,14 @@ def _install(prefix: Path) -> None:
         ) from None
 
 
+def engine_path(root: Path) -> Path:
+    return root / ".tools/pulumi/bin/pulumi"
+
+
 def own_engine(root: Path) -> Path:
     """For a machine with none on PATH."""
-    prefix = root / ".tools" / "pulumi"
-    engine = prefix / "bin" / "pulumi"
+    engine = engine_path(root)
+    prefix = engine.parents[1]
     with _one_stack_at_a_time:
         if not engine.exists():
             prefix.parent.mkdir(exist_ok=True)

@@ -1,16 +1,19 @@
 """A Pulumi project and its stack files."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
-from hermes_stacks.errors import InvalidStack, UsageError
+from hermes_stacks.errors import InvalidStack, StackError, UsageError
 from hermes_stacks.project.collisions import collisions
 from hermes_stacks.project.layers import with_files
 from hermes_stacks.project.loading import StackFile, load_stack
+from hermes_stacks.project.state import State
 from hermes_stacks.project.yaml_file import read_yaml
 from hermes_stacks.spec.base import suggest
+from hermes_stacks.trees import Tree
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,14 @@ class Project:
     def stack_names(self) -> list[str]:
         return sorted(path.stem.removeprefix("Pulumi.") for path in self.stacks.glob("Pulumi.*.yaml"))
 
+    def salt(self, name: str) -> str:
+        """Empty without a stack file, and where Pulumi Cloud encrypts."""
+        try:
+            file = read_yaml(self.stack_path(name), name)
+        except StackError:
+            return ""
+        return str(file.get("encryptionsalt") or file.get("encryptedkey") or "")
+
     def require(self, name: str) -> str:
         if "/" in name or not self.stack_path(name).is_file():
             known = self.stack_names()
@@ -41,8 +52,8 @@ class Project:
             raise UsageError(f"There is no stack `{name}`: {hint}")
         return name
 
-    def select(self, patterns: list[str], everything: bool) -> list[str]:
-        known = self.stack_names()
+    def select(self, patterns: list[str], everything: bool, fileless: Collection[str] = ()) -> list[str]:
+        known = sorted({*self.stack_names(), *fileless})
         if not known:
             raise UsageError("There is no stack yet. Add one with `hermes-stacks new NAME`.")
         if everything and patterns:
@@ -63,7 +74,17 @@ class Project:
             except InvalidStack as error:
                 loaded[name] = error
         sound = {name: file for name, file in loaded.items() if isinstance(file, StackFile)}
-        for name, problems in collisions(file.context for file in sound.values()).items():
+        state, unreadable = State(self.root, quick=True), False
+
+        def claims_of(name: str) -> list[Tree]:
+            nonlocal unreadable
+            try:
+                return [] if unreadable else state.deployment(name).claims
+            except StackError:
+                unreadable = True
+                return []
+
+        for name, problems in collisions((file.context for file in sound.values()), claims_of).items():
             loaded[name] = InvalidStack(with_files(problems, sound[name].layers))
         return loaded
 

@@ -1,9 +1,7 @@
 """One stack as the Pulumi command line sees it. Automation API needs four launches for what takes one."""
 
 import json
-import os
 import secrets
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,22 +9,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from hermes_stacks.errors import StackError, UsageError
-from hermes_stacks.project.engine import own_engine
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.quoting import quote_values_at_risk
+from hermes_stacks.project.state import State, private_folder, users_environment, users_own
 from hermes_stacks.project.toolchain import keep_to_pip
 from hermes_stacks.project.yaml_file import read_yaml
 
-EXPORTED = "HERMES_STACKS_"  # before a variable's name, holds the value that `env` gave it
 _KEYS = {"encryptionsalt", "encryptedkey"}
-
-
-def _users_own(name: str) -> bool:
-    """What `hermes-stacks env` exported is for one stack of one project, and no choice of the user's."""
-    return name in os.environ and os.environ[name] != os.environ.get(f"{EXPORTED}{name}")
+_READ_THE_FILE = ("destroy", "refresh")  # of the commands that work without one
 
 
 def unanswered(command: str) -> StackError:
@@ -34,12 +27,6 @@ def unanswered(command: str) -> StackError:
         f"`pulumi {command}` ended without a whole answer, so its result is not known. Check that "
         f"{tempfile.gettempdir()} has room and that the `pulumi` on PATH can write there, then try again."
     )
-
-
-def _private_folder(path: Path) -> Path:
-    path.mkdir(mode=0o700, exist_ok=True)
-    (path / ".gitignore").write_text("*\n")
-    return path
 
 
 @dataclass(frozen=True)
@@ -53,24 +40,30 @@ class PulumiStack:
 
     @cached_property
     def _file(self) -> dict[str, Any]:
-        path = self.project.stack_path(self.name)
+        """Where it is gone, the state says how the stack was encrypted."""
+        if not (path := self.project.stack_path(self.name)).exists():
+            return self._state.deployment(self.name).encryption
         return read_yaml(path, str(path.relative_to(self.project.root)))
 
     @cached_property
-    def _chosen_backend(self) -> str | None:
-        if _users_own("PULUMI_BACKEND_URL"):
-            return os.environ["PULUMI_BACKEND_URL"]
-        backend = read_yaml(self.project.root / "Pulumi.yaml", "Pulumi.yaml").get("backend")
-        return str(backend.get("url", "")) if isinstance(backend, dict) else None
+    def _stand_in(self) -> IO[str]:
+        """For a stack file that is gone, in whose place the engine would write one with a new salt."""
+        file = tempfile.NamedTemporaryFile("w", suffix=".yaml")  # noqa: SIM115  # lasts as long as this object
+        print(json.dumps(self._file), file=file, flush=True)
+        return file
+
+    @cached_property
+    def _state(self) -> State:
+        return State(self.project.root)
 
     @property
     def _is_encrypted_by_pulumi_cloud(self) -> bool:
         chosen = {"secretsprovider", "encryptionsalt"}.intersection(self._file)
-        return not chosen and (self._chosen_backend or "").startswith(("http://", "https://"))
+        return not chosen and (self._state.chosen_backend or "").startswith(("http://", "https://"))
 
     def key_variables(self) -> dict[str, str]:
         """Makes the stack's own key, unless the user has chosen how to encrypt."""
-        chosen = any(map(_users_own, ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE")))
+        chosen = any(map(users_own, ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE")))
         has_provider = self._file.get("secretsprovider", "passphrase") != "passphrase"
         if chosen or has_provider or self._is_encrypted_by_pulumi_cloud:
             return {}
@@ -80,7 +73,7 @@ class PulumiStack:
                     f"{self.name} was encrypted with a key that is not here. Copy it to {self.key_file}, "
                     "or set PULUMI_CONFIG_PASSPHRASE."
                 )
-            _private_folder(self.key_file.parent)
+            private_folder(self.key_file.parent)
             self.key_file.touch(mode=0o600, exist_ok=False)
             self.key_file.write_text(secrets.token_urlsafe(32) + "\n")
         return {"PULUMI_CONFIG_PASSPHRASE_FILE": str(self.key_file)}
@@ -88,25 +81,18 @@ class PulumiStack:
     @cached_property
     def variables(self) -> dict[str, str]:
         """What plain `pulumi` needs beyond the user's own environment."""
-        root = self.project.root
-        keep_to_pip(root)
-        variables = {"PULUMI_PYTHON_CMD": sys.executable, "PULUMI_SKIP_UPDATE_CHECK": "true"}
-        variables |= self.key_variables()
-        if self._chosen_backend is None:
-            variables["PULUMI_BACKEND_URL"] = f"file://{_private_folder(root / '.state')}"
-        if not shutil.which("pulumi"):
-            variables["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), str(own_engine(root).parent)])
-        return variables
+        keep_to_pip(self.project.root)
+        return {"PULUMI_PYTHON_CMD": sys.executable} | self.key_variables() | self._state.variables
 
     def start(
         self, *arguments: str, variables: Mapping[str, str] | None = None, **popen: Any
     ) -> subprocess.Popen[str]:
-        inherited = {name: value for name, value in os.environ.items() if _users_own(name)}
-        environment = {**inherited, **self.variables, **(variables or {})}
-        # When the engine is about to save the file.
-        if arguments[:2] in (("config", "set"), ("config", "rm")) or not _KEYS.intersection(self._file):
-            quote_values_at_risk(self.project.stack_path(self.name))
+        environment = {**users_environment(), **self.variables, **(variables or {})}
         command = ["pulumi", *arguments, f"--stack={self.name}"]
+        if not (path := self.project.stack_path(self.name)).exists():
+            command += [f"--config-file={self._stand_in.name}"] if arguments[0] in _READ_THE_FILE else []
+        elif arguments[:2] in (("config", "set"), ("config", "rm")) or not _KEYS.intersection(self._file):
+            quote_values_at_risk(path)  # the engine is about to save it
         return subprocess.Popen(command, cwd=self.project.root, env=environment, text=True, **popen)
 
     def run(self, *arguments: str, stdin: str = "") -> str:

@@ -1,0 +1,135 @@
+"""What a project's state says of its stacks. Reading it takes no stack file, key or host."""
+
+import json
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hermes_stacks.errors import StackError
+from hermes_stacks.project.engine import engine_path, own_engine
+from hermes_stacks.project.yaml_file import read_yaml
+from hermes_stacks.trees import Tree
+
+EXPORTED = "HERMES_STACKS_"  # before a variable's name, holds the value that `env` gave it
+_QUICK_SECONDS = 10
+
+
+def users_own(name: str) -> bool:
+    """What `hermes-stacks env` exported is for one stack of one project, and no choice of the user's."""
+    return name in os.environ and os.environ[name] != os.environ.get(f"{EXPORTED}{name}")
+
+
+def users_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if users_own(name)}
+
+
+def private_folder(path: Path) -> Path:
+    path.mkdir(mode=0o700, exist_ok=True)
+    (path / ".gitignore").write_text("*\n")
+    return path
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """One stack's state. Its secrets stay encrypted."""
+
+    tree: Tree
+
+    def _inputs(self, kind: str) -> list[Tree]:
+        resources = self.tree.get("resources") or ()
+        return [each.get("inputs", {}) for each in resources if each["type"].endswith(f"/hermes:{kind}")]
+
+    @property
+    def claims(self) -> list[Tree]:
+        """Hermes's host first; none unless the stack is up. Leaves out one that a program made secret."""
+        return [claim for claim in self._inputs("Claim") if "host" in claim.get("site", {})]
+
+    @property
+    def values(self) -> Tree:
+        """Those of the stack file at the last `up`. Empty before the first generation."""
+        stored = (inputs.get("stack") for inputs in self._inputs("Generation"))
+        return next((json.loads(text) for text in stored if isinstance(text, str)), {})
+
+    @property
+    def encryption(self) -> Tree:
+        """As a stack file would say it."""
+        state = (self.tree.get("secrets_providers") or {}).get("state") or {}
+        if "encryptedkey" in state:
+            return {"secretsprovider": state["url"], "encryptedkey": state["encryptedkey"]}
+        return {"encryptionsalt": state["salt"]} if "salt" in state else {}
+
+
+@dataclass(frozen=True)
+class State:
+    root: Path
+    quick: bool = False
+    """Gives up on a backend that is silent, and installs no engine."""
+
+    @cached_property
+    def chosen_backend(self) -> str | None:
+        """None for the project's own folder."""
+        if users_own("PULUMI_BACKEND_URL"):
+            return os.environ["PULUMI_BACKEND_URL"]
+        backend = read_yaml(self.root / "Pulumi.yaml", "Pulumi.yaml").get("backend")
+        return str(backend.get("url", "")) if isinstance(backend, dict) else None
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """What plain `pulumi` needs to find the state."""
+        variables = {"PULUMI_SKIP_UPDATE_CHECK": "true"}
+        if self.chosen_backend is None:
+            variables["PULUMI_BACKEND_URL"] = f"file://{private_folder(self.root / '.state')}"
+        if not shutil.which("pulumi"):
+            engine = engine_path(self.root) if self.quick else own_engine(self.root)
+            variables["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), str(engine.parent)])
+        return variables
+
+    def _ask(self, *arguments: str) -> Any:
+        try:
+            done = subprocess.run(
+                ["pulumi", "stack", *arguments, "--non-interactive"],
+                cwd=self.root,
+                env=users_environment() | self.variables,
+                input="",
+                capture_output=True,
+                text=True,
+                timeout=_QUICK_SECONDS if self.quick else None,
+            )
+        except FileNotFoundError:
+            reason = "the Pulumi engine is not installed yet"
+        except subprocess.TimeoutExpired:
+            reason = f"its backend gave no answer in {_QUICK_SECONDS} seconds"
+        else:
+            with suppress(ValueError):
+                if not done.returncode:
+                    return json.loads(done.stdout)
+            reason = done.stderr.strip().removeprefix("error: ") or "the engine gave no whole answer"
+        raise StackError(f"The state could not be read: {reason}")
+
+    @cached_property
+    def _filled(self) -> list[str]:
+        """The stacks that may have resources. The project's folder is searched under every project name."""
+        is_ours = self.chosen_backend is None
+        if is_ours and not (self.root / ".state/.pulumi/stacks").is_dir():
+            return []
+        listed = self._ask("ls", "--json", *(["--all"] if is_ours else []))
+        return [stack["name"] for stack in listed if stack.get("resourceCount") != 0]
+
+    def names(self) -> list[str]:
+        """Of the stacks that may be up. A slash marks one of another project or organization."""
+        return [name for name in self._filled if "/" not in name]
+
+    def deployment(self, name: str) -> Deployment:
+        exported = self._ask("export", f"--stack={name}") if name in self._filled else {}
+        return Deployment(exported.get("deployment") or {})
+
+    def earlier_owner(self, name: str) -> str | None:
+        """`project/stack`, if the project's own folder has the stack up under another project name."""
+        others = self._filled if self.chosen_backend is None else ()
+        claims = (c for other in others if other.endswith(f"/{name}") for c in self.deployment(other).claims)
+        return next((claim["site"]["owner"] for claim in claims), None)
