@@ -20,7 +20,7 @@ from hermes_stacks.proof.results import Result
 _STYLES = {"passed": "green", "ok": "green", "failed": "bold red", "invalid": "bold red"}
 _STYLES |= {"not checked": "yellow", "drift": "yellow", "skipped": "yellow"}
 _OUR_COMMAND = re.compile(
-    r"(?<![\w/.-])hermes-stacks(?= (up|history|rollback|chat|check|init|new|recover|secret)\b)"
+    r"(?<![\w/.-])hermes-stacks(?= (up|history|rollback|chat|check|init|new|recover|secret|destroy|purge)\b)"
 )
 
 

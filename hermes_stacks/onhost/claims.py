@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import pwd
 import stat
@@ -18,6 +19,11 @@ HOME_MARKER = ".hermes-stacks-owner"
 _FORMAT = 1
 
 
+def origin_of(mark: str) -> str:
+    """Tells a stack from one of the same name in another team's project."""
+    return hashlib.sha256(mark.encode()).hexdigest()[:16] if mark else ""
+
+
 def _overlap(first: str, second: str) -> bool:
     one, other = Path(first).resolve(), Path(second).resolve()
     return one.is_relative_to(other) or other.is_relative_to(one)
@@ -28,7 +34,10 @@ def _refuse_collisions(policy: Path, wanted: dict[str, Any]) -> None:
         other = files.read_json(record)
         if record.parent == policy:
             if other["owner"] != wanted["owner"]:
-                raise Refused(f"this stack name is taken by {other['owner']}. Name yours differently.")
+                raise Refused(
+                    f"this stack name is taken by {other['owner']}. Name yours differently. If that stack "
+                    "is yours, put the project's earlier `name` back in Pulumi.yaml."
+                )
             if other["account"] != wanted["account"]:
                 raise Refused(
                     f"this stack's files belong to {other['account']}. Keep that account, or `purge` first."
@@ -136,8 +145,13 @@ def claim(policy: str, wanted: dict[str, Any], own_folders: list[str], known_to_
         files.write_together({Path(home) / HOME_MARKER: (owner + "\n", 0o644)})
 
 
+def record_at(policy: str) -> dict[str, Any]:
+    """Whoever owns it."""
+    return files.read_json(Path(policy) / RECORD) or {}
+
+
 def record_of(policy: str, owner: str) -> dict[str, Any] | None:
-    record = files.read_json(Path(policy) / RECORD)
+    record = record_at(policy)
     return record if record and record["owner"] == owner else None
 
 

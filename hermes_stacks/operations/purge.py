@@ -23,6 +23,7 @@ class Remains:
 
 
 def _on_host(foothold: Foothold) -> Remains:
+    foothold.refuse_stranded(purging=True)
     site = foothold.site
     folders = site.call(purge.doomed, site.policy, site.owner, foothold.data)
     kept = [f"{path} on {site.host}, which is not this stack's alone" for path in folders["keep"]]

@@ -16,6 +16,17 @@ from hermes_stacks.spec.layout import Layout, with_home
 from hermes_stacks.trees import Tree
 
 
+def renamed(finding: str, owner: str, *, is_up: bool, purging: bool = False) -> StackError:
+    """For a stack that `owner` names with another project than Pulumi.yaml does."""
+    project, _, name = owner.partition("/")
+    steps = [step for step, is_needed in (("destroy", is_up), ("purge", purging)) if is_needed]
+    commands = " and ".join(f"`hermes-stacks {step} {name}`" for step in steps)
+    return StackError(
+        f"{finding}, but Pulumi.yaml gives this project another name, so nothing was changed. If that stack "
+        f"is yours, put `name: {project}` back in Pulumi.yaml. Then {commands} can remove it."
+    )
+
+
 @dataclass(frozen=True)
 class Foothold:
     """What a stack has on one host."""
@@ -26,10 +37,20 @@ class Foothold:
     tmp: str
     claim: Tree
     """Empty where the host has none. An edited stack file cannot redirect its paths."""
+    stranded: Tree
+    """A claim that may be this stack's, made while the project had another name."""
 
     @property
     def is_up(self) -> bool:
         return bool(self.claim.get("active"))
+
+    def refuse_stranded(self, *, purging: bool = False) -> None:
+        """One that was destroyed matters to `purge` alone."""
+        claim = self.stranded
+        if claim and (claim["active"] or purging):
+            state = "is up, with its secrets," if claim["active"] else "has its files"
+            finding = f"{claim['owner']} {state} on {self.site.host} ({', '.join(claim['paths'].values())})"
+            raise renamed(finding, claim["owner"], is_up=claim["active"], purging=purging)
 
 
 @dataclass(frozen=True)
@@ -82,10 +103,15 @@ class Standing:
     def _foothold(self, host: Host, layout: Layout) -> Foothold:
         site, facts = Site.of(host, layout, f"{self.project.name}/{self.name}").resolved()
         data, tmp = with_home([layout.data, layout.tmp], facts["home"])
-        claim = site.call(claims.record_of, site.policy, site.owner) or {}
-        return Foothold(site, facts["python"], data, tmp, claim)
+        claim = site.call(claims.record_at, site.policy)
+        if not claim or claim["owner"] == site.owner:
+            return Foothold(site, facts["python"], data, tmp, claim, {})
+        ours, theirs = claims.origin_of(self.project.salt(self.name)), claim.get("origin")
+        is_another_teams = ours and theirs and ours != theirs
+        return Foothold(site, facts["python"], data, tmp, {}, {} if is_another_teams else claim)
 
     def not_up(self, foothold: Foothold) -> StackError:
-        return StackError(
-            f"{self.name} is not up on {foothold.site.host}. Run `hermes-stacks up {self.name}` first."
-        )
+        advice = f"Run `hermes-stacks up {self.name}` first."
+        if owner := foothold.stranded.get("owner"):
+            advice = f"If {owner} there is yours, put `name: {owner.partition('/')[0]}` back in Pulumi.yaml."
+        return StackError(f"{self.name} is not up on {foothold.site.host}. {advice}")

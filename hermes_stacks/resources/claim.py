@@ -1,7 +1,6 @@
 """The stack's claim on a host. It is made first and deleted last, so `destroy` also cleans up after a
 first `up` that failed halfway, for which Pulumi would delete nothing."""
 
-import hashlib
 import os
 from dataclasses import replace
 from functools import partial
@@ -23,23 +22,14 @@ def _hermes_version(site: Site, state: Tree) -> str:
     return site.call(hermes.locate, command, site.account).get("version", "") if command else ""
 
 
-def _salt(urn: str) -> str:
-    """Empty without a stack file, and where Pulumi Cloud encrypts."""
-    from hermes_stacks.project.project import Project  # slow to import, and a refresh does without
-    from hermes_stacks.project.yaml_file import read_yaml
-
-    stack = urn.split("::")[0].removeprefix("urn:pulumi:")
-    try:
-        file = read_yaml(Project.find().stack_path(stack), stack)
-    except StackError:
-        return ""
-    return str(file.get("encryptionsalt") or file.get("encryptedkey") or "")
-
-
 def _origin(inputs: Tree) -> str:
-    """Tells this stack from one of the same name in another team's project."""
-    mark = _salt(inputs["urn"]) or inputs.get("organization")
-    return hashlib.sha256(mark.encode()).hexdigest()[:16] if mark else ""
+    from hermes_stacks.project.project import Project  # slow to import, and a refresh does without
+
+    try:
+        salt = Project.find().salt(inputs["urn"].split("::")[0].removeprefix("urn:pulumi:"))
+    except StackError:
+        salt = ""
+    return claims.origin_of(salt or inputs.get("organization", ""))
 
 
 def _refuse_stranding(inputs: Tree, before: Tree) -> None:
