@@ -9,18 +9,23 @@ from hermes_stacks.cli.changes import details_of, show_notices
 from hermes_stacks.cli.deploy import operate_on, up
 from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, StackName, StackNames, Yes
-from hermes_stacks.cli.selection import Selection
+from hermes_stacks.cli.selection import Selection, refuse_renamed
 from hermes_stacks.errors import StackError
 from hermes_stacks.operations.standing import Standing
 from hermes_stacks.project.engine_events import Operation
+from hermes_stacks.project.state import State
 
 
 def _refuse_if_up_without_state(selection: Selection, name: str) -> None:
+    project = selection.project
     try:
-        foothold = Standing(selection.project, selection.file(name).context).hermes
+        foothold = Standing(project, project.load(name, sources=False).context).hermes
     except StackError:
-        return  # a host that cannot be asked has nothing that we could remove
-    if foothold.is_up:
+        foothold = None  # only the state can tell of a host that cannot be asked
+    if foothold:
+        foothold.refuse_stranded()
+    refuse_renamed(State(project.root), name)
+    if foothold and foothold.is_up:
         raise StackError(
             f"{name} is up on {foothold.site.host}, but its state is not here, so nothing was removed. "
             "Use the state that it was made with, or run `up` and then `destroy`."
@@ -38,7 +43,7 @@ def destroy(
     ] = False,
 ) -> None:
     """Remove the secrets, access and services. The workspace and the agent's memory stay."""
-    selection = Selection(stacks, everything, sources=False)
+    selection = Selection.for_removal(stacks, everything)
     if not yes:
         terminal.confirm(f"{'Forget' if forget else 'Destroy'} {', '.join(selection.names)}?")
     selection.ask_for_sudo()
@@ -52,9 +57,10 @@ def destroy(
         operation = operate_on(
             selection.engine(name), ["destroy", "--yes", "--skip-preview", "--refresh=false"], progress
         )
-        if not operation.changes:
+        if not any(change.resource.startswith("Claim ") for change in operation.changes):
             _refuse_if_up_without_state(selection, name)
-        kept = "destroyed. Its workspace and memory stay until `purge`."
+        kept = "destroyed. Its workspace and memory stay until `purge`"
+        kept += ", which needs its stack file back." if name in selection.fileless else "."
         operation.notices.append(kept if operation.changes else "was not up.")
         return Outcome(
             name, "ok", "destroyed" if operation.changes else "was not up", details=details_of(operation)
@@ -69,10 +75,10 @@ def recover(
     then_up: Annotated[bool, typer.Option("--up", help="Then run `up`.")] = False,
 ) -> None:
     """Release the lock of a run that was killed."""
-    selection = Selection([stack], False, sources=False)
+    selection = Selection.for_removal([stack], False)
     if not yes:
         terminal.confirm(f"Has every other run on {stack} ended?")
-    engine = selection.engine(selection.project.require(stack))
+    engine = selection.engine(stack if stack in selection.fileless else selection.project.require(stack))
     selection.ask_for_sudo()
     engine.unlock()
     engine.run("refresh", "--yes", "--skip-preview", "--clear-pending-creates")

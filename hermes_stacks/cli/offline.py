@@ -2,6 +2,8 @@
 
 import json
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
@@ -11,13 +13,16 @@ from hermes_stacks.cli import terminal
 from hermes_stacks.cli.fleet import Outcome, finish
 from hermes_stacks.cli.options import All, Json, StackName, StackNames
 from hermes_stacks.cli.selection import Selection
-from hermes_stacks.errors import InvalidStack, UsageError
+from hermes_stacks.errors import InvalidStack, StackError, UsageError
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.layers import DENY, origins
-from hermes_stacks.project.loading import with_digests
+from hermes_stacks.project.loading import StackFile, with_digests
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
+from hermes_stacks.project.state import Deployment, State
+from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.schema import stack_file_schema
+from hermes_stacks.spec.validation import validate
 from hermes_stacks.trees import leaves
 
 
@@ -35,32 +40,55 @@ def check(stacks: StackNames = None, everything: All = False, as_json: Json = Fa
     finish(outcomes, as_json, lambda _: None)
 
 
-def list_stacks(stacks: StackNames = None, as_json: Json = False) -> None:
-    """List the stacks as their files describe them."""
-    selection = Selection(stacks, not stacks)
-    keys = ["stack", "backend", "host", "account", "workspace", "gateway"]
-    rows = []
-    for name in selection.names:
-        if isinstance(file := selection.loaded[name], InvalidStack):
-            rows.append([name, "invalid", "", "", "", ""])
-            continue
-        plan = make_plan(file.context)
-        platforms = ", ".join(platform for platform, listed in plan.stack.gateway or () if listed)
-        workspace = plan.workspace.replace("${HOME}", "~")
-        rows.append(
-            [
-                name,
-                plan.stack.backend,
-                plan.stack.host.address,
-                plan.layout.account or "",
-                workspace,
-                platforms,
-            ]
-        )
-    if as_json:
-        print(json.dumps({"stacks": [dict(zip(keys, row, strict=True)) for row in rows]}, indent=2))
+def _up_without_a_file(project: Project) -> dict[str, Deployment]:
+    state = State(project.root, quick=True)
+    try:
+        names = sorted(set(state.names()).difference(project.stack_names()))
+        with ThreadPoolExecutor(8) as pool:
+            found = dict(zip(names, pool.map(state.deployment, names), strict=True))
+    except StackError as error:
+        print(f"A stack that is up without a file would not be listed. {error}", file=sys.stderr)
+        return {}
+    return {name: deployment for name, deployment in found.items() if deployment.claims}
+
+
+def _described(source: StackFile | InvalidStack | Deployment) -> list[str]:
+    """The backend, host, account, workspace and gateway."""
+    if isinstance(source, InvalidStack):
+        return ["invalid", "", "", "", ""]
+    if isinstance(source, Deployment):
+        site, values = source.claims[0]["site"], source.values
+        host, account = Host.model_validate(site["host"]), site.get("account")
+        workspace = source.claims[-1]["paths"].get("workspace", "")
+        stack = validate(values)[0] if values else None
     else:
-        terminal.print_table([key.capitalize() for key in keys], rows)
+        plan = make_plan(source.context)
+        stack, host, account, workspace = plan.stack, plan.stack.host, plan.layout.account, plan.workspace
+    platforms = ", ".join(platform for platform, listed in (stack and stack.gateway) or () if listed)
+    backend = stack.backend if stack else ""
+    return [backend, host.address, account or "", workspace.replace("${HOME}", "~"), platforms]
+
+
+def list_stacks(stacks: StackNames = None, as_json: Json = False) -> None:
+    """List the stacks as their files describe them, and those that are up without a file."""
+    selection = Selection(stacks, not stacks, fileless=_up_without_a_file(Project.find()))
+    keys = ["stack", "backend", "host", "account", "workspace", "gateway"]
+    sources = {**selection.loaded, **selection.fileless}
+    rows = [[name, *_described(sources[name])] for name in selection.names]
+    if as_json:
+        entries = [
+            {**dict(zip(keys, row, strict=True)), "file_missing": row[0] in selection.fileless}
+            for row in rows
+        ]
+        print(json.dumps({"stacks": entries}, indent=2))
+        return
+    terminal.print_table([key.capitalize() for key in keys], rows)
+    advice = [
+        terminal.pasteable(f"{name}: put its file back, or run `hermes-stacks destroy {name}`")
+        for name in selection.names
+        if name in selection.fileless
+    ]
+    terminal.print_list("Up, but without a stack file:", advice)
 
 
 def show(stack: StackName, as_json: Json = False) -> None:

@@ -1,12 +1,16 @@
 """The stacks that a command was given."""
 
+from collections.abc import Mapping
+from typing import Self
+
 from hermes_stacks.backends.base import Context
 from hermes_stacks.cli.sudo import ask_for_sudo
-from hermes_stacks.errors import InvalidStack
-from hermes_stacks.operations.standing import Standing
+from hermes_stacks.errors import InvalidStack, StackError, UsageError
+from hermes_stacks.operations.standing import Standing, renamed
 from hermes_stacks.project.loading import StackFile
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
+from hermes_stacks.project.state import Deployment, State
 
 
 def standing_of(name: str) -> Standing:
@@ -17,11 +21,42 @@ def standing_of(name: str) -> Standing:
     return Standing(project, context)
 
 
+def refuse_renamed(state: State, name: str) -> None:
+    if owner := state.earlier_owner(name):
+        raise renamed(f"The state has {owner} up, with its secrets", owner, is_up=True)
+
+
 class Selection:
-    def __init__(self, patterns: list[str] | None, everything: bool, *, sources: bool = True) -> None:
-        self.project = Project.find()
-        self.names = self.project.select(patterns or [], everything)
+    def __init__(
+        self,
+        patterns: list[str] | None,
+        everything: bool,
+        *,
+        sources: bool = True,
+        fileless: Mapping[str, Deployment] | None = None,
+    ) -> None:
+        """`fileless` adds stacks that are up and have no file."""
+        self.project, self.fileless = Project.find(), fileless or {}
+        self.names = self.project.select(patterns or [], everything, self.fileless)
         self.loaded = self.project.load_all(sources=sources)
+
+    @classmethod
+    def for_removal(cls, patterns: list[str] | None, everything: bool) -> Self:
+        """Takes a stack without a file only by its full name: in a shared state, it may be a colleague's."""
+        project = Project.find()
+        state, fileless = State(project.root), {}
+        for name in set(patterns or ()).difference(project.stack_names()):
+            if not set(name).isdisjoint("*?[/"):
+                continue
+            try:
+                deployment = state.deployment(name)
+            except StackError as error:
+                raise UsageError(f"There is no stack file for `{name}`. {error}") from None
+            if deployment.claims:
+                fileless[name] = deployment
+            else:
+                refuse_renamed(state, name)
+        return cls(patterns, everything, sources=False, fileless=fileless)
 
     def file(self, name: str) -> StackFile:
         if isinstance(file := self.loaded[name], InvalidStack):
@@ -29,10 +64,11 @@ class Selection:
         return file
 
     def contexts(self) -> list[Context]:
-        return [file.context for name in self.names if isinstance(file := self.loaded[name], StackFile)]
+        return [file.context for name in self.names if isinstance(file := self.loaded.get(name), StackFile)]
 
     def ask_for_sudo(self, *, installing: bool = False) -> None:
-        ask_for_sudo(self.contexts(), installing=installing)
+        sites = [claim["site"] for deployment in self.fileless.values() for claim in deployment.claims]
+        ask_for_sudo(self.contexts(), sites, installing=installing)
 
     def engine(self, name: str) -> PulumiStack:
         return PulumiStack(self.project, name)

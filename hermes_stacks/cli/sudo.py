@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from hermes_stacks.backends.base import Context
 from hermes_stacks.onhost import machine
 from hermes_stacks.plan.planner import make_plan
+from hermes_stacks.spec.host import Host
+from hermes_stacks.trees import Tree
 
 
 def _needs_root(context: Context, *, installing: bool) -> bool:
@@ -27,11 +29,14 @@ def _renew() -> None:
         subprocess.run(["sudo", "-n", "-v"], capture_output=True)
 
 
-def ask_for_sudo(contexts: Iterable[Context], *, installing: bool = False) -> None:
-    """If it is not given, the run itself says what an administrator must do."""
+def ask_for_sudo(
+    contexts: Iterable[Context], sites: Iterable[Tree] = (), *, installing: bool = False
+) -> None:
+    """`sites` come from the state. Without a password, the run itself says what an administrator must do."""
     if os.getuid() == 0 or not sys.stdin.isatty() or not shutil.which("sudo"):
         return
-    if any(_needs_root(context, installing=installing) for context in contexts):
+    has_account = any(site.get("account") and Host.model_validate(site["host"]).is_local for site in sites)
+    if has_account or any(_needs_root(context, installing=installing) for context in contexts):
         if subprocess.run(["sudo", "-n", "true"], capture_output=True).returncode:
             print(
                 "This needs root on this machine, to install packages or to use a dedicated account.",
