@@ -81,7 +81,7 @@ class SshBackend(Backend):
 
     def sandbox(self, context: Context) -> Sandbox:
         layout, block = context.layout, context.stack.ssh or _UNSET
-        target, launcher = _target(context, block), f"{layout.policy}/ssh"
+        target, guard = _target(context, block), f"{layout.policy}/ssh"
         workspace, user = target.layout.workspace, target.layout.account
         policy = {
             "alias": ALIAS,
@@ -117,8 +117,8 @@ class SshBackend(Backend):
             },
             on_path=True,
             connects_to=((block.address or "", block.port or block.target.port or 0),),
-            reset=[launcher, "--close-connections"],
-            without_hermes=[launcher, ALIAS],
+            reset=[guard, "--close-connections"],
+            without_hermes=[guard, ALIAS],
         )
 
 

@@ -39,10 +39,10 @@ def _ask(command: list[str], account: str | None) -> str:
         return answer
 
 
-def _named_in_launcher(path: str) -> tuple[str, str]:
+def _named_in_entry_script(path: str) -> tuple[str, str]:
     """The Python and the checkout of an installation that is a virtual environment."""
-    with open(path, "rb") as launcher:
-        head = launcher.read(4096).decode(errors="replace")
+    with open(path, "rb") as script:
+        head = script.read(4096).decode(errors="replace")
     # pip names the interpreter in the first line, or in the second if its path is long or has spaces.
     if match := re.match(r"#!(\S*python[\d.]*)\s|#!/bin/sh\n'''exec' [\"']?(.*python[\d.]*)[\"']? ", head):
         return match[1] or match[2], ""
@@ -68,7 +68,7 @@ def locate(command: str, account: str | None) -> dict[str, str]:
     path = shutil.which(command, path="/usr/local/bin:/usr/bin" if account else own_path)
     if not path:
         return {}
-    python, source = _named_in_launcher(path)
+    python, source = _named_in_entry_script(path)
     if python:
         version = _ask([python, "-I", "-c", _VERSION], account)
     else:

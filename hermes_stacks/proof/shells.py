@@ -59,10 +59,10 @@ def shell_through_hermes(tools: HermesTools) -> Host:
     return _host("sandbox", run)
 
 
-def shell_without_hermes(site: Site, launcher: Sequence[str]) -> Host:
+def shell_without_hermes(site: Site, guard: Sequence[str]) -> Host:
     def run(command: str) -> connection.Finished:
         script = f"echo {_STARTED}\n{command}"
-        result = connection.run(site.host, site.entered([*launcher, "bash"]), script.encode())
+        result = connection.run(site.host, site.entered([*guard, "bash"]), script.encode())
         _, started, output = result.stdout.partition(f"{_STARTED}\n")
         if not started:
             raise StackError(f"The sandbox did not start: {result.stderr.strip()[-400:]}")

@@ -21,7 +21,7 @@ class Layout:
     """None for the login's own account."""
     account_home: str
     policy: str
-    """What the agent must not change: the claim, launchers and the stamp of the last proof."""
+    """What the agent must not change: the claim, the launcher, the guards and the stamp of the last proof."""
     data: str
     software: str
     home: str

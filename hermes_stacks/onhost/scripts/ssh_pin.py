@@ -64,4 +64,4 @@ if __name__ == "__main__":
     try:
         main(Path(sys.argv[0]), sys.argv[1:])
     except (OSError, KeyError) as error:
-        sys.exit(f"hermes-stacks: the ssh launcher failed: {error}")
+        sys.exit(f"hermes-stacks: the ssh guard failed: {error}")

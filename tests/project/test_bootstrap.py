@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
-def launcher():
+def bootstrap():
     return runpy.run_path(str(ROOT / "hermes-stacks"))
 
 
@@ -29,8 +29,8 @@ def launcher():
         ("linux", "ID=debian\nVERSION_CODENAME=bullseye\n", 0, "`uv python install 3.13`"),
     ],
 )
-def test_an_old_python_is_told_how_to_get_a_newer(launcher, tmp_path, platform, release, user, advice):
-    check, release_file = launcher["use_a_recent_python"], tmp_path / "os-release"
+def test_an_old_python_is_told_how_to_get_a_newer(bootstrap, tmp_path, platform, release, user, advice):
+    check, release_file = bootstrap["use_a_recent_python"], tmp_path / "os-release"
     if release:
         release_file.write_text(release)
     with pytest.MonkeyPatch.context() as patch:
