@@ -8,25 +8,14 @@ from tests.support import Project  # noqa: E402
 from tests.support.offline import load, presets  # noqa: E402, F401
 
 # A file's tests stay on one worker, so a long file that started last would leave the others idle.
-LONGEST_FIRST = (
-    *(
-        "generations",
-        "faults",
-        "stand_ins",
-        "agency",
-        "docker",
-        "images",
-        "podman_versions",
-        "checkout",
-        "apptainer",
-    ),
-    *("gateway", "bubblewrap_plugin", "first_command", "prerequisites", "resolvers", "source_install", "ssh"),
-    *("clouds", "fleet", "chat", "bubblewrap"),
-)
+LONGEST_FIRST = """
+    faults stand_ins generations agency docker images podman_versions checkout apptainer gateway roles
+    bubblewrap_plugin first_command prerequisites resolvers source_install ssh clouds fleet chat bubblewrap
+"""
 
 
 def pytest_collection_modifyitems(items):
-    places = {f"test_{name}": place for place, name in enumerate(LONGEST_FIRST)}
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST_FIRST.split())}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 

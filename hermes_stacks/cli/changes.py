@@ -8,7 +8,7 @@ import yaml
 from pydantic import ValidationError
 
 from hermes_stacks.cli.fleet import Outcome
-from hermes_stacks.plan.changes import interruptions, stack_changes
+from hermes_stacks.plan.changes import interruptions, possible_interruptions, stack_changes
 from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.project.engine_events import Operation
 from hermes_stacks.spec.layout import with_home
@@ -36,7 +36,8 @@ def details_of(operation: Operation) -> Tree:
         "notices": operation.notices,
     }
     if not (old and new):
-        return details | {"stack_changes": {}, "interruptions": []}
+        possible = possible_interruptions(new) if new and operation.before else []
+        return details | {"stack_changes": {}, "interruptions": possible}
     return details | {
         "stack_changes": stack_changes(old, new, operation.new_secrets),
         "interruptions": interruptions(old, new, operation.new_secrets, operation.drift),
@@ -98,7 +99,7 @@ def show_changes(outcome: Outcome, values: Tree, *, verbose: bool) -> None:
         else key_lines(details["stack_changes"])
     )
     if details["changes"] and not lines:
-        lines.append("The stack file is the same, and the host is brought up to date with it. See --verbose.")
+        lines.append("The host is brought up to date with the stack file. See --verbose.")
     lines += details["interruptions"] + (_resource_lines(details["changes"]) if verbose else [])
     print(f"{outcome.stack}: {outcome.summary}", *(f"  {line}" for line in lines), sep="\n")
     show_notices(outcome)

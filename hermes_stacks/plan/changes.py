@@ -18,6 +18,7 @@ _UNDER_A_RUNNING_AGENT = DOWNLOADS | {
     f"hermes_{name}"
     for name in ("docker_rootless", "docker_system", "podman", "limits", "session", "hidepid", "gateway")
 }
+_WHAT_GOES = "with what the agent installed in it. The workspace stays."
 
 
 def stack_changes(old: StoredPlan, new: StoredPlan, secrets: Iterable[str] = ()) -> dict[str, list[Any]]:
@@ -105,6 +106,13 @@ def planned_sandbox(plan: StoredPlan) -> Tree:
     return sandbox_settings(plan.config, data)
 
 
+def possible_interruptions(new: StoredPlan) -> list[str]:
+    """Where the plan before this one is not known."""
+    plan = new.plan()
+    found = ["The gateway may be stopped while the host is changed and proven."] if plan.stack.gateway else []
+    return found + ([f"The sandbox may be replaced, {_WHAT_GOES}"] if plan.sandbox.reset else [])
+
+
 def interruptions(
     old: StoredPlan, new: StoredPlan, secrets: Iterable[str], drift: Iterable[str]
 ) -> list[str]:
@@ -125,7 +133,7 @@ def interruptions(
         or any(name in given for name in secrets)
         or any(unsettles_sandbox(name, new) for name in drift)
     ):
-        found.append("The sandbox is replaced, with what the agent installed in it. The workspace stays.")
+        found.append(f"The sandbox is replaced, {_WHAT_GOES}")
     return found
 
 

@@ -10,7 +10,7 @@ import pytest
 from hermes_stacks import assets
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.plan.planner import make_plan
-from hermes_stacks.project.loading import context_of
+from hermes_stacks.project.loading import context_of, with_digests
 from hermes_stacks.spec.layout import with_home
 
 ROOT = Path(__file__).parents[2]
@@ -25,7 +25,7 @@ print(json.dumps({{"arguments": sys.argv[1:], "environment": dict(os.environ), "
 
 
 def plan_of(**values):
-    return make_plan(context_of("acme", {"backend": "apptainer", **values}, ROOT))
+    return make_plan(with_digests(context_of("acme", {"backend": "apptainer", **values}, ROOT)))
 
 
 @pytest.mark.parametrize(

@@ -19,4 +19,4 @@ def test_an_organization_that_an_older_daytona_names_later_is_drift(daytona, mon
     state |= {"exclusive": False, "exclusive_scopes": []}
     assert not CredentialProvider().observe(state)
     daytona.add_sandbox()
-    assert "org-acme" in CredentialProvider().observe(state)["the credential"]
+    assert "org-acme" in CredentialProvider().observe(state)["drift"]["the credential"]

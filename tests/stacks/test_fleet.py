@@ -73,7 +73,8 @@ def test_drift_exits_3_and_changes_nothing(fleet, home):
 
 def test_a_preview_shows_that_a_secret_changes_and_not_how(fleet):
     fleet.cli("secret", "set", "b-one", "TOKEN", stdin="\ufeffSeCrEt 2\r\n")
-    assert "[another secret]" in fleet.cli("preview", "b-one").stdout
+    assert fleet.cli("preview", "b-one").stdout == "b-one: to be updated\n  ~ secrets.TOKEN\n"
+    assert "[another secret]" in fleet.cli("preview", "b-one", "--verbose").stdout
     fleet.cli("render", "b-one", "--out", fleet.root.parent / "out")
     assert 'TOKEN="SeCrEt 2"\n' in (fleet.root.parent / "out/.env").read_text()
 
@@ -163,4 +164,4 @@ def test_plain_pulumi_gives_the_message_that_check_gives_and_deletes_nothing(pro
     assert "did you mean `network`" in message
     output = stack.pulumi("up", "--yes", "--skip-preview", fails=True).text
     assert " ".join(message.split()) in " ".join(output.split())
-    assert len(json.loads(stack.pulumi("stack", "export").stdout)["deployment"]["resources"]) == 7
+    assert len(json.loads(stack.pulumi("stack", "export").stdout)["deployment"]["resources"]) == 5

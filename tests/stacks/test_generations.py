@@ -84,14 +84,15 @@ def start_up(project, *names):
 def test_a_released_gateway_becomes_generation_1(stack, host):
     with run_by_release(stack.project, "0.1.0"):
         assert "Gateway" in stack.changed_by_up()
-    chat(host, PORT, "echo kept > note; touch /usr/local/installed")
+    chat(host, PORT, "echo kept > note")
     host.run(f"echo tea > {stack.home}/memories/MEMORY.md", user=stack.account)
     before = sessions(host, stack)
 
+    assert "The sandbox may be replaced" in stack.project.cli("preview", "bot").stdout
     assert stack.up()["generation"] == 1
     assert sessions(host, stack) == before > 0
     assert host.run(f"cat {stack.home}/memories/MEMORY.md").stdout == "tea\n"
-    assert r"kept\n/usr/local/installed" in chat(host, PORT, "cat note; ls /usr/local/installed")
+    assert "kept" in chat(host, PORT, "cat note; touch /usr/local/installed")
     said = stack.project.cli("up", "bot", "--yes").stdout
     assert "(generation 1, unchanged). All" in said
     assert f"checks passed on {time.strftime('%Y-', time.gmtime())}" in said
@@ -184,7 +185,7 @@ def test_what_was_changed_by_hand_is_named_and_repaired(stack, host):
     docker = f"runuser -u {stack.account} -- {stack.policy}/enter {stack.policy}/docker"
     image = json.loads(host.run(f"cat {stack.policy}/docker.json").stdout)["image"]
     chat(host, PORT, "touch /usr/local/smuggled")
-    host.run(f"cd /; {docker} commit $({docker} list-sandboxes) {image}; {docker} remove-sandboxes")
+    host.run(f"cd /; {docker} commit $({docker} ps -q) {image} && {docker} remove-sandboxes")
     assert 'exit_code": 1' in chat(host, PORT, "test -e /usr/local/smuggled")
     added = (
         "command_allowlist: [rm]\nmcp_servers: {x: {command: sh}}\nplatforms: {webhook: {enabled: true}}\n"

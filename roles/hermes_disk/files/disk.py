@@ -228,9 +228,9 @@ class Disk:
         taken, files = sum(map(used, paths)), sum(used(path, "--inodes") for path in paths)
         if taken + MIB > room or files > numbers["Free inodes"]:
             raise Refused(
-                f"the account's {taken // MIB} MiB in {files} files do not fit on a disk of {size // MIB} MiB, "
-                f"which holds {room // MIB} MiB in {numbers['Free inodes']} files. Delete some, or keep "
-                f"account.limits.disk at {self._file_system_size() // MIB}MiB."
+                f"the account's {taken // MIB} MiB in {files} files do not fit on a disk of "
+                f"{size // MIB} MiB, which holds {room // MIB} MiB in {numbers['Free inodes']} files. "
+                f"Delete some, or keep account.limits.disk at {self._file_system_size() // MIB}MiB."
             )
         # The files wait outside while the smaller image takes the place of this one.
         waiting = sum(used(self.root / name) for name in self.folders)

@@ -65,7 +65,8 @@ def main(account: str, held: dict[str, list[str]], action: str) -> None:
             if owner := owner_of(kind, span):
                 sys.exit(
                     f"{account} has lost the ids {span} in /etc/{kind}, and {owner} now has some of them. "
-                    f"Its containers' files belong to those ids. Give {owner} another range, and run `up` again."
+                    f"Its containers' files belong to those ids. "
+                    f"Give {owner} another range, and run `up` again."
                 )
     for kind in lost if action == "apply" else ():
         for span in ranges[kind]:
