@@ -14,6 +14,7 @@ from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.openssh import route_to
 from hermes_stacks.onhost import machine
+from hermes_stacks.onhost.machine import Facts
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import Layout, with_home
 
@@ -64,12 +65,12 @@ class Site:
     def of(cls, host: Host, layout: Layout, owner: str) -> Self:
         return cls(host, layout.account, layout.policy, owner)
 
-    def resolved(self) -> tuple[Self, dict[str, Any]]:
+    def resolved(self) -> tuple[Self, Facts]:
         """With the login's real home in its paths, and the host's facts."""
         facts = self.call(machine.facts)
         return replace(self, policy=with_home(self.policy, facts["home"]), machine=facts["id"]), facts
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> Facts:
         """The host's facts, with the address at which another host would reach it."""
         facts = self.call(machine.facts)
         if self.host.is_local:

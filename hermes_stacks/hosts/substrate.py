@@ -1,6 +1,6 @@
 """Brings a host to a list of roles, running only those that changed and taking away those that went."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,7 +20,7 @@ ADOPT = "HERMES_STACKS_ADOPT"  # set, it lets a new stack file take over its nam
 DEEP = "HERMES_STACKS_DEEP"  # set, it adds Ansible's check mode to a refresh
 
 
-def with_peer(roles: list[Role], peer: Tree) -> list[Role]:
+def with_peer(roles: list[Role], peer: Mapping[str, object]) -> list[Role]:
     return [
         replace(role, variables=role.variables | {key: peer[key] for key in role.from_peer}) for role in roles
     ]

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 _MACHINE_ID = Path("/etc/machine-id")
 _OS_RELEASE = Path("/etc/os-release")
@@ -69,7 +69,23 @@ def why_unsupported() -> str | None:
     return None
 
 
-def facts() -> dict[str, Any]:
+class _Address(TypedDict, total=False):
+    """At which another host would reach it. Only the operator's side knows that."""
+
+    hostname: str
+    port: int
+
+
+class Facts(_Address):
+    id: str
+    home: str
+    """Of the login."""
+    python: str
+    architecture: str
+    host_keys: list[str]
+
+
+def facts() -> Facts:
     keys = sorted(Path("/etc/ssh").glob("ssh_host_*_key.pub"))
     return {
         "id": _identities()[0],

@@ -8,16 +8,14 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from hermes_stacks.backends.base import Role
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts import registry_login
 from hermes_stacks.hosts.generation import Generation, Prepared
 from hermes_stacks.hosts.home_files import IMAGE_ID, HomeFiles
 from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.hosts.substrate import Substrate, outdated, with_peer
-from hermes_stacks.onhost import hermes, locks, running, snapshot, trial
+from hermes_stacks.onhost import hermes, locks, running, trial
 from hermes_stacks.operations.outcomes import UNKNOWN, NotProven, after_failure
+from hermes_stacks.operations.preparation import Preparation
 from hermes_stacks.operations.wanted import Wanted
 from hermes_stacks.plan import changes
 from hermes_stacks.proof.request import Request
@@ -30,25 +28,16 @@ class _Update:
         self.site, self.wanted, self.progress, self.held = site, wanted, progress, held
         self.id, self.plan = uuid.uuid4().hex, wanted.plan.plan()
         self.seen = seen = Observation.of(site, self.plan.layout.home, with_roles=True)
-        self.previous = previous = seen.generation
+        self.previous = seen.generation
         self.is_live = seen.gateway == "active"
         has_something = self.is_live or seen.stamp != "missing"
         self.goes_back = has_something and self.plan.stack.on_failure == "rollback"
         self.is_stopped = self.has_turn = False
-
-        self.near = Substrate(site, wanted.machine["python"], progress, wanted.sources)
-        self.before = previous.prepared if previous else Prepared()
-        self.drift = self.before.drift(seen.snapshot)
-        self.old_roles = self.before.roles or seen.roles
-        self.roles = with_peer(wanted.plan.roles, wanted.target_machine or {})
-        self.far: Substrate | None = None
-        self.far_before = previous.target if previous else Prepared()
-        if (far_site := wanted.target_site(site)) and wanted.target_machine:
-            self.far = Substrate(far_site, wanted.target_machine["python"], progress)
-            self.old_far_roles = self.far_before.roles or self.far.on_host()
+        self.python = wanted.machine["python"]
+        self.preparation = Preparation(site, wanted, seen, progress)
 
     def _files(self, image_id: str = "") -> HomeFiles:
-        return HomeFiles(self.site, self.plan, self.near.python, image_id, self.wanted.secrets)
+        return HomeFiles(self.site, self.plan, self.python, image_id, self.wanted.secrets)
 
     def _begin(self) -> None:
         site = self.site
@@ -58,13 +47,14 @@ class _Update:
             "account": site.account,
             "home": self.plan.layout.home,
         }
-        reloads = {item["path"]: item["reload"] for item in self.before.owned if "reload" in item}
+        owned = self.preparation.before.owned
+        reloads = {item["path"]: item["reload"] for item in owned if "reload" in item}
         state = {"goes_back": self.goes_back, "was_running": self.is_live, "reloads": reloads}
         site.call(
             trial.begin,
             site.policy,
             undoing | state,
-            site.program(self.near.python, trial.resume, site.policy),
+            site.program(self.python, trial.resume, site.policy),
         )
 
     def _wait_for_a_pause(self) -> None:
@@ -87,38 +77,26 @@ class _Update:
         return bool(
             files.sandbox_settings(found) != changes.planned_sandbox(self.wanted.plan)
             or set(files.changed_secrets(found)) & set(self.plan.stack.secret_variables.values())
-            or self.plan.workspace in self.drift
+            or self.plan.workspace in self.preparation.drift
             or (old_id and image_id and old_id != image_id)
         )
 
-    def _far_changes(self) -> bool:
-        return bool(self.far) and changes.differ(self.old_far_roles, self.wanted.plan.target_roles)
+    def _stop_for_roles(self) -> None:
+        self.is_stopped = True
+        self.site.call(trial.stop_for_roles, self.site.policy, self.id, self._replaces_sandbox())
 
     def _prepare(self) -> tuple[Prepared, Prepared]:
-        # After drift, every role runs again.
-        known = Prepared(shared=self.before.shared) if self.drift else self.before
-        like, roles = self.wanted.again.prepared if self.wanted.again else self.before, self.roles
-        with_login = partial(registry_login.lent, self.site, roles, self.wanted.secrets)
-        if self.seen.roles and (changes.needs_a_stop(self.seen.roles, roles) or self._far_changes()):
+        preparation, roles = self.preparation, self.preparation.roles
+        if preparation.needs_a_stop:
             if self.is_live:
-                with with_login():
-                    self.near.download(roles, known, like)
+                preparation.download()
             self._take_turn()
-            self.is_stopped = True
-            self.site.call(trial.stop_for_roles, self.site.policy, self.id, self._replaces_sandbox())
+            self._stop_for_roles()
         elif self.is_live:
-            roles = changes.with_both_allowlists(self.old_roles, roles)
-            if any(role.name in changes.RESTARTING for role in outdated(roles, self.seen.roles, known)):
+            roles = preparation.roles_for_both
+            if preparation.restarts_something(roles):
                 self._wait_for_a_pause()
-        with with_login():
-            prepared = self.near.converge(roles, known, like)
-        if not self.far:
-            return prepared, Prepared()
-        has_drifted = self.far_before.drift(self.far.site.call(snapshot.take, self.far_before.owned))
-        far_roles = with_peer(self.wanted.plan.target_roles, prepared.shared)
-        return prepared, self.far.converge(
-            far_roles, Prepared() if has_drifted else self.far_before, self.far_before
-        )
+        return preparation.apply(roles)
 
     def _report(self, generation: Generation, **options: Any) -> Report:
         request = Request(
@@ -197,10 +175,9 @@ class _Update:
                 self.progress("Starting the gateway")
             site.call(trial.start, policy, self.id, *starting)
 
-        if candidate.prepared.roles != self.roles:  # only the new allowlist is needed now
+        if candidate.prepared.roles != self.preparation.roles:  # only the new allowlist is needed now
             site.call(running.wait_for_a_pause, self.plan.layout.home, self.plan.stack.ports)
-            prepared = self.near.converge(self.roles, candidate.prepared, candidate.prepared)
-            candidate = candidate.model_copy(update={"prepared": prepared})
+            candidate = candidate.model_copy(update={"prepared": self.preparation.narrow(candidate.prepared)})
             self._prove(candidate, only=["account.*"])
         results = {"checks": list(map(asdict, report.checks)), "hermes_version": report.hermes_version}
         proven = candidate.model_copy(update=results | {"proven_at": report.checked_at})
@@ -208,24 +185,15 @@ class _Update:
         site.call(trial.commit, policy, self.id, proven.model_dump(mode="json"))
         return proven, report
 
-    def _put_roles_back(self) -> None:
-        def back(substrate: Substrate, roles: list[Role], before: Prepared) -> None:
-            if roles and substrate.on_host() != roles:
-                substrate.converge(roles, before, before)
-
-        if self.is_stopped and changes.needs_a_stop(self.near.on_host(), self.old_roles):
-            self.site.call(trial.stop_for_roles, self.site.policy, self.id, self._replaces_sandbox())
-        back(self.near, self.old_roles, self.before)
-        if self.far:
-            back(self.far, self.old_far_roles, self.far_before)
-
     def go_back(self, failure: StackError) -> StackError:
         """Returns the error to end with, which says how the stack now stands."""
         site, obstacles = self.site, []
         try:
             if self.goes_back:
                 self.progress("Going back")
-                self._put_roles_back()
+                if self.is_stopped and self.preparation.undoing_needs_a_stop():
+                    self._stop_for_roles()
+                self.preparation.undo()
         except StackError as error:
             obstacles.append(str(error))
         try:

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 from hermes_stacks.hosts.generation import Generation
 from hermes_stacks.hosts.home_files import OurKeys
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost.machine import Facts
 from hermes_stacks.plan.stored import StoredPlan
-from hermes_stacks.trees import Tree
 
 
 @dataclass(frozen=True)
 class Wanted:
     plan: StoredPlan
     secrets: Mapping[str, str] = field(repr=False)
-    machine: Tree
-    target_machine: Tree | None = None
+    machine: Facts
+    target_machine: Facts | None = None
     sources: Collection[str] = ()
     """The paths that may be uploaded."""
     again: Generation | None = None

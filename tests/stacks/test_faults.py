@@ -104,7 +104,9 @@ def assert_nothing_is_left(stack, host):
     holders = host.run(
         f"grep -rls {SECRET} /tmp /var/tmp /var/log /root /home /etc {stack.data}", check=False
     ).stdout
-    assert set(holders.split()) <= {f"{stack.home}/.env", f"{stack.policy}/generations/1/.env"}
+    # The host also has the stacks of earlier tests.
+    holders = re.sub(r"/etc/hermes-stacks/\w+/generations/1/\.env\n", "", holders)
+    assert holders in ("", f"{stack.home}/.env\n")
     assert host.run(f"cat {stack.home}/.env | tail -1", check=False).stdout in ("", f'TOKEN="{SECRET}"\n')
 
 
