@@ -58,7 +58,7 @@ def _consequences(current: Generation, earlier: Generation, secrets: list[str]) 
 def rollback(
     stack: StackName,
     to: Annotated[
-        int | None, typer.Option(metavar="N", help="Default: the one before the current one.")
+        int | None, typer.Option(metavar="N", help="Default: the one that the current one replaced.")
     ] = None,
     yes: Yes = False,
     as_json: Json = False,

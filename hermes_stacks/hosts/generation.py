@@ -63,8 +63,10 @@ class Generation(BaseModel, frozen=True, defer_build=True):
     plan: StoredPlan
     prepared: Prepared
     target: Prepared = Prepared.model_construct()
+    replaced: int | None = None
+    """The generation that was in force when this one was made."""
     changes: list[str] = []
-    """The keys of the stack file in which it differs from the generation that it replaced."""
+    """The keys of the stack file in which it differs from that one."""
     hermes_version: str = ""
     proven_at: str = ""
     checks: list[Tree] = []

@@ -8,10 +8,11 @@ import os
 import pwd
 import stat
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import files, locks
+from . import files, generations, locks
 from .machine import Refused, why_unsupported
 
 RECORD = "claim.json"
@@ -29,10 +30,17 @@ def _overlap(first: str, second: str) -> bool:
     return one.is_relative_to(other) or other.is_relative_to(one)
 
 
-def _refuse_collisions(policy: Path, wanted: dict[str, Any]) -> None:
+def _claims_beside(policy: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """After a failed update or a rollback, the generation in force holds other things than the claim names."""
     for record in policy.parent.glob(f"*/{RECORD}"):
-        other = files.read_json(record)
-        if record.parent == policy:
+        for path in (record, record.parent / generations.CURRENT / generations.CLAIMED):
+            if found := files.read_json(path):
+                yield record.parent, found
+
+
+def _refuse_collisions(policy: Path, wanted: dict[str, Any]) -> None:
+    for folder, other in _claims_beside(policy):
+        if folder == policy:
             if other["owner"] != wanted["owner"]:
                 raise Refused(
                     f"this stack name is taken by {other['owner']}. Name yours differently. If that stack "
@@ -145,6 +153,16 @@ def claim(policy: str, wanted: dict[str, Any], own_folders: list[str], known_to_
         files.write_together({Path(home) / HOME_MARKER: (owner + "\n", 0o644)})
 
 
+def require_free(policy: str, number: int) -> None:
+    """For a rollback: the stack may have given up since what that generation needs."""
+    wanted = files.read_json(Path(policy, generations.FOLDER, str(number), generations.CLAIMED))
+    held = [found["paths"] for folder, found in _claims_beside(Path(policy)) if folder == Path(policy)]
+    if wanted["paths"] not in held:
+        raise Refused(f"generation {number} has another workspace. Put that in the stack file and run `up`.")
+    _refuse_unsafe_paths(policy, wanted)
+    _refuse_collisions(Path(policy), wanted)
+
+
 def record_at(policy: str) -> dict[str, Any]:
     """Whoever owns it."""
     return files.read_json(Path(policy) / RECORD) or {}
@@ -156,9 +174,7 @@ def record_of(policy: str, owner: str) -> dict[str, Any] | None:
 
 
 def used_by_others(policy: Path, path: str) -> bool:
-    others = (
-        files.read_json(record) for record in policy.parent.glob(f"*/{RECORD}") if record.parent != policy
-    )
+    others = (other for folder, other in _claims_beside(policy) if folder != policy)
     return any(_overlap(path, theirs) for other in others for theirs in other["paths"].values())
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from . import files
 
 FOLDER, RECORD, CURRENT = "generations", "record.json", "current"
+CLAIMED = "claimed.json"  # the stack's claim, as it was when the generation was made
 KEPT = 5
 
 
@@ -49,13 +50,15 @@ def make_current(policy: str, number: int | None) -> None:
     files.sync(link.parent)
 
 
-def add(policy: str, made: dict[str, Any], staged: Path) -> None:
+def add(policy: str, made: dict[str, Any], staged: Path, claim: Any) -> None:
     """`staged` is a folder of its files. The record comes last, since it is what makes a generation."""
     folder = Path(policy, FOLDER, str(made["number"]))
     folder.parent.mkdir(mode=0o700, exist_ok=True)
     folder.mkdir(exist_ok=True)
     for file in staged.iterdir():
         file.replace(folder / file.name)
+    if not (folder / RECORD).exists():
+        files.write_json(folder / CLAIMED, claim)
     files.write_json(folder / RECORD, made)
     files.sync(folder.parent)
 

@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import databases, files, generations, home, locks, running
+from . import claims, databases, files, generations, home, locks, running
 from .machine import Refused
 
 
@@ -147,7 +147,7 @@ def start(policy: str, trial: str, stamped: list[str], platforms: list[str] | No
 
 def commit(policy: str, trial: str, made: dict[str, Any]) -> None:
     with _step(policy, trial):
-        generations.add(policy, made, _folder(policy) / "files")
+        generations.add(policy, made, _folder(policy) / "files", claims.record_at(policy))
         generations.make_current(policy, made["number"])
         _end(policy)
         generations.prune(policy)

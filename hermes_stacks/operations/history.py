@@ -7,13 +7,12 @@ from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.hermes.compare import parse_env
 from hermes_stacks.hosts.generation import Generation
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import generations
+from hermes_stacks.onhost import claims, generations
 from hermes_stacks.operations.standing import Standing
 from hermes_stacks.operations.update import update
 from hermes_stacks.operations.wanted import Wanted
-from hermes_stacks.plan.planner import Plan, make_plan
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.proof.results import Report
-from hermes_stacks.trees import Tree
 
 
 def generations_of(standing: Standing) -> list[Generation]:
@@ -26,21 +25,12 @@ def generations_of(standing: Standing) -> list[Generation]:
     return [Generation.read(record, site.policy) for record in site.call(generations.records, site.policy)]
 
 
-def _unclaimed(plan: Plan, claim: Tree) -> list[str]:
-    """What the stack has given up since, and another may now have."""
-    needed = [f"port {port}" for port in plan.stack.ports] + [mount.source for mount in plan.context.mounts]
-    needed += [plan.layout.workspace] if "host-workspace" in plan.sandbox.guarantees else []
-    held = [*claim["exclusive"], *claim["mounts"].values(), *claim["paths"].values()]
-    return [thing for thing in needed if thing not in held]
-
-
 def chosen(standing: Standing, number: int | None) -> Generation:
-    """By default, the one before the current one."""
+    """By default, the one that the current one replaced."""
     kept = {generation.number: generation for generation in generations_of(standing)}
     assert standing.generation
-    current = standing.generation.number
-    if number is None and not (number := max((each for each in kept if each < current), default=0)):
-        raise UsageError(f"{standing.name} has no generation before {current}.")
+    if number is None and not (number := standing.generation.replaced):
+        raise UsageError(f"{standing.name} has no generation before {standing.generation.number}.")
     if number not in kept:
         raise UsageError(f"{standing.name} has no generation {number}. It has {', '.join(map(str, kept))}.")
     plan = kept[number].plan.reached_as(make_plan(standing.context))
@@ -48,11 +38,8 @@ def chosen(standing: Standing, number: int | None) -> Generation:
         raise UsageError(
             f"Generation {number} has another backend. Change the stack file and run `up` instead."
         )
-    if lacking := _unclaimed(plan.plan(), standing.hermes.claim):
-        raise UsageError(
-            f"Generation {number} needs {lacking[0]}, which {standing.name} has given up since. "
-            "Put that back in the stack file and run `up` instead."
-        )
+    site = standing.hermes.site
+    site.call(claims.require_free, site.policy, number)
     return kept[number].model_copy(update={"plan": plan})
 
 

@@ -137,10 +137,12 @@ class _Update:
         plan, previous = self.wanted.plan, self.previous
         if again := self.wanted.again:
             return again.model_copy(update={"prepared": prepared, "target": target})
-        secrets = self._files().changed_secrets(self.seen.files)
-        keys = list(changes.stack_changes(previous.plan, plan, secrets)) if previous else []
         number = max(self.seen.numbers, default=0) + 1
-        return Generation(number=number, plan=plan, prepared=prepared, target=target, changes=keys)
+        made = Generation(number=number, plan=plan, prepared=prepared, target=target)
+        if not previous:
+            return made
+        keys = changes.stack_changes(previous.plan, plan, self._files().changed_secrets(self.seen.files))
+        return made.model_copy(update={"replaced": previous.number, "changes": list(keys)})
 
     def run(self) -> tuple[Generation, Report]:
         site, policy = self.site, self.site.policy
