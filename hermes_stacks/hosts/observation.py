@@ -8,7 +8,8 @@ from pydantic import TypeAdapter
 from hermes_stacks.backends.base import Role
 from hermes_stacks.hosts.generation import Generation
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import observation
+from hermes_stacks.onhost import observation, running
+from hermes_stacks.spec.gateway import Gateway
 
 FoundFiles = dict[str, dict[str, str]]
 """The `text` and the `ownership` of each regular file, by its path."""
@@ -35,3 +36,13 @@ class Observation:
         found["generation"] = found["generation"] and Generation.read(found["generation"], site.policy)
         found["roles"] = TypeAdapter(list[Role]).validate_python(found["roles"])
         return cls(**found)
+
+    def unconnected(self, gateway: Gateway, policy: str) -> list[str]:
+        """A warning, if the gateway lacks any of its platforms."""
+        lacking = " or ".join(name for name in gateway.hermes_names if name not in self.connected)
+        reason = f"For the reason, run: journalctl -u {running.gateway_unit(policy)}"
+        return (
+            [f"The gateway is NOT connected to {lacking}, so nobody is answered there. {reason}"]
+            if lacking
+            else []
+        )

@@ -130,8 +130,7 @@ class _Update:
         """Those that the old gateway is connected to, and the new one therefore must be."""
         if not (gateway := self.plan.stack.gateway):
             return None
-        wanted = [*gateway.platforms, *(["api_server"] if gateway.api else [])]
-        return [name for name in wanted if self.is_live and name in self.seen.connected]
+        return [name for name in gateway.hermes_names if self.is_live and name in self.seen.connected]
 
     def _candidate(self, prepared: Prepared, target: Prepared) -> Generation:
         plan, previous = self.wanted.plan, self.previous
@@ -181,6 +180,8 @@ class _Update:
             site.call(running.wait_for_a_pause, self.plan.layout.home, self.plan.stack.ports)
             candidate = candidate.model_copy(update={"prepared": self.preparation.narrow(candidate.prepared)})
             self._prove(candidate, only=["account.*"])
+        if gateway := self.plan.stack.gateway:
+            report.warnings.extend(Observation.of(site, self.plan.layout.home).unconnected(gateway, policy))
         results = {"checks": list(map(asdict, report.checks)), "hermes_version": report.hermes_version}
         proven = candidate.model_copy(update=results | {"proven_at": report.checked_at})
         self.progress(f"Recording generation {proven.number}")

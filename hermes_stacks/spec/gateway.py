@@ -75,5 +75,10 @@ class Gateway(Section):
     def platforms(self) -> dict[str, Platform]:
         return {name: value for name, value in self if isinstance(value, Platform)}
 
+    @property
+    def hermes_names(self) -> list[str]:
+        """Of the platforms and the API, as the running gateway reports them."""
+        return [*self.platforms, *(["api_server"] if self.api else [])]
+
 
 NEEDS: dict[str, Needs] = {name: field.metadata[0] for name, field in Gateway.model_fields.items()}

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 
 from testinfra.host import Host
 
@@ -74,7 +75,10 @@ def sandbox_starts_in_the_unit(host: Host, plan: Plan, subject: Subject, nonce: 
     when=lambda plan: plan.stack.gateway,
     stage="verify",
 )
-def gateway_runs_proven(host: Host, subject: Subject) -> None:
-    site = subject.site
+def gateway_runs_proven(host: Host, subject: Subject, record_property: Callable[[str, object], None]) -> None:
+    site, gateway = subject.site, subject.plan.stack.gateway
+    assert gateway
     expect(host.service(running.gateway_unit(site.policy)).is_running, "it is not running")
     expect(subject.seen.stamp == "current", f"the stamp of the last proof is {subject.seen.stamp}")
+    for warning in subject.seen.unconnected(gateway, site.policy):
+        record_property("warning", warning)
