@@ -38,6 +38,10 @@ def details_of(operation: Operation) -> Tree:
     if not (old and new):
         possible = possible_interruptions(new) if new and operation.before else []
         return details | {"stack_changes": {}, "interruptions": possible}
+    # A preview also lists the generation when only its claim changes, since it depends on that.
+    same_code = operation.before.get("roles_digest") == operation.after.get("roles_digest")
+    if old == new and same_code and not (operation.drift or operation.new_secrets):
+        return details | {"stack_changes": {}, "interruptions": []}
     return details | {
         "stack_changes": stack_changes(old, new, operation.new_secrets),
         "interruptions": interruptions(old, new, operation.new_secrets, operation.drift),
@@ -99,7 +103,7 @@ def show_changes(outcome: Outcome, values: Tree, *, verbose: bool) -> None:
         else key_lines(details["stack_changes"])
     )
     if details["changes"] and not lines:
-        lines.append("The host is brought up to date with the stack file. See --verbose.")
+        lines.append("The host or the state is behind the stack file. See --verbose.")
     lines += details["interruptions"] + (_resource_lines(details["changes"]) if verbose else [])
     print(f"{outcome.stack}: {outcome.summary}", *(f"  {line}" for line in lines), sep="\n")
     show_notices(outcome)

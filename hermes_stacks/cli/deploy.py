@@ -1,25 +1,32 @@
 """The commands that run the engine."""
 
+import re
 import sys
-from collections.abc import Mapping
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from typing import Annotated
 
 import typer
 
+from hermes_stacks.backends.base import Context
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.advice import way_around_bubblewrap
 from hermes_stacks.cli.changes import details_of, in_brief, show_changes, show_notices
 from hermes_stacks.cli.fleet import Job, Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackNames, Verbose, Yes
 from hermes_stacks.cli.selection import Selection
-from hermes_stacks.cli.summary import show_summary
+from hermes_stacks.cli.summary import show_summary, was_proven
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.substrate import ADOPT, DEEP
 from hermes_stacks.operations.sharing import shared_scope_notices
 from hermes_stacks.project.engine_events import Operation, operate
 from hermes_stacks.project.pulumi_stack import PulumiStack
+
+_INTERRUPTED = re.compile(r"update cancell?ed|The engine was stopped")
+_NOT_READ = (
+    "The state already has this stack file. The host was NOT read, and may run something else; ask `drift`."
+)
 
 
 def operate_on(
@@ -87,9 +94,23 @@ def drift(
     )
 
 
-def _show_result(outcome: Outcome, selection: Selection) -> None:
+@contextmanager
+def _explaining_interrupts(context: Context) -> Iterator[None]:
+    try:
+        yield
+    except StackError as error:
+        if not _INTERRUPTED.search(str(error)):
+            raise
+        otherwise = "stops the agent" if context.stack.on_failure == "stop" else "goes back"
+        raise StackError(
+            f"{error}\nAn update that had begun may still have been completed. If it was not, the host "
+            f"{otherwise} by itself. To see what is in force, run: hermes-stacks history {context.name}"
+        ) from None
+
+
+def _show_result(outcome: Outcome, selection: Selection, *, refresh: bool) -> None:
     show_notices(outcome)
-    if len(selection.names) == 1:
+    if len(selection.names) == 1 and (refresh or was_proven(outcome)):
         show_summary(outcome, selection.project, selection.file(outcome.stack).context)
 
 
@@ -124,11 +145,12 @@ def up(
 
     def job(name: str, progress: Progress) -> Outcome:
         arguments = ["up", "--yes", "--skip-preview", f"--refresh={str(refresh).lower()}"]
-        with way_around_bubblewrap(selection.project, selection.file(name).context):
+        context = selection.file(name).context
+        with way_around_bubblewrap(selection.project, context), _explaining_interrupts(context):
             operation = operate_on(selection.engine(name), arguments, progress, {ADOPT: "1"} if adopt else {})
-        operation.notices += shared_scope_notices(
-            selection.project, selection.file(name).context, operation.outputs
-        )
+        operation.notices += shared_scope_notices(selection.project, context, operation.outputs)
+        if not (refresh or operation.after):
+            operation.notices.append(_NOT_READ)
         return Outcome(
             name, "ok", in_brief(operation, done=True), details=operation.outputs | details_of(operation)
         )
@@ -138,4 +160,4 @@ def up(
         outcomes += [Outcome(name, "skipped", "a canary failed") for name in rest]
     else:
         outcomes += run_all(rest, job, parallel)
-    finish(outcomes, as_json, lambda outcome: _show_result(outcome, selection))
+    finish(outcomes, as_json, lambda outcome: _show_result(outcome, selection, refresh=refresh))

@@ -85,11 +85,15 @@ def run_all(names: Sequence[str], job: Job, parallel: int) -> list[Outcome]:
 
 def _wait_through_interrupts(futures: list[Future[Outcome]]) -> None:
     """The engines get the terminal's Ctrl-C too, and end in their own time."""
+    notice = (
+        "Stopping after the current step, which may be a whole update. Press Ctrl-C again to stop at once."
+    )
     while not all(future.done() for future in futures):
         try:
             wait(futures, timeout=1)
         except KeyboardInterrupt:
-            print("Stopping after the current step. Press Ctrl-C again to stop at once.", file=sys.stderr)
+            print(notice, file=sys.stderr)
+            notice = "Stopping at once."
             for future in futures:
                 future.cancel()
 

@@ -12,7 +12,9 @@ from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import Json, StackName, Yes
 from hermes_stacks.cli.selection import standing_of
 from hermes_stacks.hosts.generation import Generation
+from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.operations.history import chosen, generations_of, roll_back, secrets_of
+from hermes_stacks.operations.outcomes import what_is_amiss
 from hermes_stacks.plan.changes import interruptions, stack_changes
 from hermes_stacks.trees import Tree
 
@@ -26,8 +28,12 @@ def history(stack: StackName, as_json: Json = False) -> None:
         | {"current": each == standing.generation}
         for each in kept
     ]
+    now = Observation.of(standing.hermes.site, standing.hermes.claim["paths"]["home"])
+    amiss = what_is_amiss(now, has_gateway=bool(standing.plan.stack.gateway))
     if as_json:
-        print(json.dumps({"stacks": [{"stack": stack, "generations": rows}]}, indent=2))
+        print(
+            json.dumps({"stacks": [{"stack": stack, "generations": rows, "in_force": not amiss}]}, indent=2)
+        )
         return
     terminal.print_table(
         ["Generation", "", "Proven", "Hermes", "Changed"],
@@ -42,6 +48,8 @@ def history(stack: StackName, as_json: Json = False) -> None:
             for row in rows
         ),
     )
+    if amiss:
+        print(f"\nThe current generation is NOT at work. {amiss}")
 
 
 def _consequences(current: Generation, earlier: Generation, secrets: list[str]) -> list[str]:

@@ -9,10 +9,15 @@ from hermes_stacks.project.project import Project
 from hermes_stacks.proof.results import Result
 
 
+def was_proven(outcome: Outcome) -> bool:
+    """By this run, and not by an earlier one."""
+    return any(change["resource"].startswith("Generation ") for change in outcome.details["changes"])
+
+
 def _tally(outcome: Outcome, unchecked: list[Result]) -> str:
     total = len(outcome.details["checks"])
     passed = f"{total - len(unchecked)} of {total} checks" if unchecked else f"All {total} checks"
-    if outcome.details["changes"]:
+    if was_proven(outcome):
         return f"{passed} passed"
     return f"{passed} passed on {terminal.moment(outcome.details['proven_at'])}; `verify` runs them again"
 

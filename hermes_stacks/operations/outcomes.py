@@ -15,16 +15,21 @@ class NotProven(StackError):
         super().__init__("\n".join(filter(None, [heading, report.error, *lines])))
 
 
+def what_is_amiss(now: Observation, *, has_gateway: bool) -> str:
+    """Empty while the current generation is in force."""
+    if now.stamp != "missing":
+        return "Its gateway is not running." if has_gateway and now.gateway != "active" else ""
+    if has_gateway:
+        return "The gateway is stopped, and stays so until a proof passes."
+    return "No generation is in force until a proof passes." if now.generation else ""
+
+
 def _standing(now: Observation, *, has_gateway: bool, was_stopped: bool) -> str:
     name = f"Generation {now.generation.number}" if now.generation else "What was there before"
     if now.gateway == "active":
         return f"{name} {'runs again' if was_stopped else 'still runs'}, {_OLD_SETTINGS}."
-    if now.stamp != "missing":
-        stopped = " Its gateway is not running." if has_gateway else ""
-        return f"{name} is still in place, {_OLD_SETTINGS}.{stopped}"
-    if has_gateway:
-        return "The gateway is stopped, and stays so until a proof passes."
-    return "No generation is in force until a proof passes." if now.generation else ""
+    in_place = f"{name} is still in place, {_OLD_SETTINGS}." if now.stamp != "missing" else ""
+    return f"{in_place} {what_is_amiss(now, has_gateway=has_gateway)}".strip()
 
 
 def after_failure(

@@ -1,6 +1,6 @@
 """What lies between two plans, and what it costs a running agent. Previews and updates both ask here."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -34,7 +34,7 @@ def stack_changes(old: StoredPlan, new: StoredPlan, secrets: Iterable[str] = ())
     changes = {key: both for key, both in changes.items() if both[0] != both[1]}
     for key in (key for key in old.digests if old.digests[key] != new.digests.get(key)):
         changes.setdefault(key, [before.get(key), "[other content]"])
-    for name in secrets:
+    for name in (name for name in secrets if f"secrets.{name}" in after):
         changes.setdefault(f"secrets.{name}", ["[secret]", "[another secret]"])
     return dict(sorted(changes.items()))
 
@@ -114,12 +114,14 @@ def possible_interruptions(new: StoredPlan) -> list[str]:
 
 
 def interruptions(
-    old: StoredPlan, new: StoredPlan, secrets: Iterable[str], drift: Iterable[str]
+    old: StoredPlan, new: StoredPlan, secrets: Iterable[str], drift: Collection[str]
 ) -> list[str]:
     """In sentences. `secrets` names those with a new value, and `drift` what differs on the host."""
     before, after, found = old.plan(), new.plan(), []
     if before.stack.gateway and not after.stack.gateway:
         found.append("The gateway is stopped and removed.")
+    elif before.stack.gateway and "the gateway" in drift:
+        found.append("The gateway is started.")
     elif before.stack.gateway:
         pauses = needs_a_stop(old.roles, new.roles) or old.target_roles != new.target_roles
         found.append(
