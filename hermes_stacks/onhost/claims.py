@@ -31,7 +31,7 @@ def _overlap(first: str, second: str) -> bool:
 
 
 def _claims_beside(policy: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """After a failed update or a rollback, the generation in force holds other things than the claim names."""
+    """After a failed update or a rollback, the generation in force holds more than the claim names."""
     for record in policy.parent.glob(f"*/{RECORD}"):
         for path in (record, record.parent / generations.CURRENT / generations.CLAIMED):
             if found := files.read_json(path):

@@ -119,7 +119,9 @@ def test_an_interrupted_up_converges(project, host, words, number):
     stack = new_stack(project, host, f"cut{POINTS.index((words, number))}")
     run = up_until(stack, words)
     os.killpg(run.pid, number)  # as a terminal does
-    assert "Traceback" not in run.communicate()[1]
+    said = run.communicate()[1]
+    assert "Traceback" not in said
+    assert number == signal.SIGKILL or f"hermes-stacks history {stack.name}" in said
     assert_nothing_is_left(stack, host)
     if number == signal.SIGKILL:
         error = stack.up(expect=1)["error"]

@@ -144,6 +144,7 @@ def test_a_failed_proof_costs_no_answer_and_no_sandbox(stack, host):
 def test_a_gateway_that_does_not_come_up_is_replaced_by_the_old_one(stack, host):
     with edited(stack, gateway={"api": {"port": 9000}}):  # the model's
         assert_goes_back(stack, host, f"journalctl -u {UNIT}", "runs again")
+    assert stack.drift(expect=3)["interruptions"] == []  # only the claim has moved
 
 
 def test_another_hermes_that_fails_gives_the_databases_back(stack, host):
@@ -227,10 +228,14 @@ def test_rollback_needs_only_the_host_and_shows_as_drift(stack, host):
 
 
 def test_gateways_on_one_host_are_proven_together_and_switch_in_turn(stack, host):
-    other = stack.project.stack(
-        "other", gateway_values(host, PORT + 1, backend="local"), {"API_SERVER_KEY": API_KEY}
+    values = gateway_values(host, PORT + 1, backend="local")
+    values["gateway"]["signal"] = {"allowed_users": ["+15550100"]}
+    nobody_listens = {"SIGNAL_HTTP_URL": "http://127.0.0.1:9", "SIGNAL_ACCOUNT": "+15550199"}
+    other = stack.project.stack("other", values, {"API_SERVER_KEY": API_KEY} | nobody_listens)
+    assert "NOT connected to signal" in " ".join(other.up()["notices"])
+    assert (
+        "NOT connected to signal" in stack.project.cli("verify", "other", "--only", "gateway.running").stdout
     )
-    other.up()
     units = [UNIT, "hermes-stacks-other.service"]
     before = [pid(host, unit) for unit in units]
     for each in (stack, other):
@@ -260,6 +265,7 @@ def test_on_failure_stop_leaves_nothing_running_and_destroy_no_secret(stack, hos
     assert stack.up(expect=1)["error"].endswith("The gateway is stopped, and stays so until a proof passes.")
     host.run(f"systemctl start {UNIT}")
     assert pid(host) == "0"
+    assert "NOT at work. The gateway is stopped" in stack.project.cli("history", "bot").stdout
     assert len(host.run(f"grep -rl SeCrEt {stack.policy}").stdout.split()) == 4
     stack.destroy()
     assert host.run(f"grep -rl SeCrEt /etc {stack.data}", check=False).stdout == ""

@@ -1,4 +1,4 @@
-"""In your own account, config.yaml and .env also hold what you added."""
+"""Generations in your own account, where config.yaml and .env also hold what you added."""
 
 from pathlib import Path
 
@@ -28,3 +28,17 @@ def test_a_removed_key_goes_even_after_destroy_and_yours_stays(project):
     stack.change(timeout="9m")
     finding = stack.verify("--only", "files.content", expect=1)["files.content"]["detail"]
     assert finding == "generation 1 differs from the stack file in timeout"
+
+
+def test_after_a_rollback_nothing_vouches_for_the_rejected_generation(project):
+    stack = project.stack("mine", {"backend": "local", "host": {"address": "local", "sudo": False}})
+    stack.up()
+    stack.change(timeout="9m")
+    stack.up()
+    project.cli("rollback", "mine", "--yes")
+    said = project.cli("up", "mine", "--yes", "--no-refresh").stdout
+    assert "The host was NOT read" in said
+    assert "passed" not in said
+
+    assert stack.up()["generation"] == 3
+    assert project.json("rollback", "mine", "--yes")["mine"]["generation"] == 1
