@@ -41,7 +41,7 @@ def assert_the_advice_leads_to_a_chat(person, output):
 def first_command(person):
     """Its output, without the warning that depends on the lab's kernel."""
     output = re.sub(r"\Adev: .* abstract sockets.*\n", "", person.run(FIRST_COMMAND).stdout)
-    assert re.match(r"dev is up on this machine \(4 changed\)\. All \d+ checks passed\.", output)
+    assert re.match(r"dev is up on this machine \(generation 1, created\)\. All \d+ checks passed\.", output)
     assert "not checked" not in output
     assert person.host.run(f"find {person.home} ! -user {person.user}").stdout == ""
     return output
@@ -70,7 +70,7 @@ def test_as_a_user_with_sudo_and_a_hermes_of_their_own():
         host.run(f'! command -v bwrap && systemd-run python3 -c "{HOLD_APTS_LOCK}"')
         output = first_command(admin)
         assert_the_advice_leads_to_a_chat(admin, output)
-        assert "(unchanged)" in admin.run(FIRST_COMMAND).stdout
+        assert "(generation 1, unchanged)" in admin.run(FIRST_COMMAND).stdout
         assert host.run(OWN_HERMES, user="admin").stdout == before
 
 
