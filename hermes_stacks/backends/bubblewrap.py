@@ -1,10 +1,10 @@
 """A bwrap sandbox over the host's own programs, through upstream's plugin or, before that exists, ours."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from hermes_stacks.backends.base import Backend, Context, Guarantee, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, MOUNTS, keys
-from hermes_stacks.errors import Problem
+from hermes_stacks.errors import Problem, StackError
 from hermes_stacks.hermes.passthrough import passthrough_problems, unlisted_secrets_exposure
 from hermes_stacks.hermes.versions import SINCE
 from hermes_stacks.spec.proxy import proxy_variables
@@ -42,12 +42,26 @@ def binds_of(context: Context) -> list[tuple[str, str, bool]]:
     return binds + [(mount.source, mount.target, mount.writable) for mount in context.mounts]
 
 
+def project_paths(context: Context) -> list[str]:
+    """All of the project, since backups and rendered secrets land there too. The other two may be links."""
+    project = context.project if context.stack.host.is_local else None
+    return [f"{project}/.keys", f"{project}/.state", project] if project else []
+
+
 def _hidden_paths(context: Context) -> list[str]:
-    layout, project = context.layout, context.project if context.stack.host.is_local else None
+    layout = context.layout
     paths = [layout.home, layout.policy, "/etc/hermes-stacks", "/etc/hermes"]
-    paths += [f"{layout.account_home}/{name}" for name in _CREDENTIALS]
-    # All of the project, since backups and rendered secrets land there too. The other two may be links.
-    return paths + ([f"{project}/.keys", f"{project}/.state", project] if project else [])
+    return paths + [f"{layout.account_home}/{name}" for name in _CREDENTIALS] + project_paths(context)
+
+
+def require_hidden_project(policy_files: Mapping[str, Tree], stated: Context) -> None:
+    """A generation hides the project where it was at the time."""
+    guard = policy_files.get("bubblewrap.json")
+    if guard and not set(project_paths(stated)) <= set(guard["data"]["hidden"]):
+        raise StackError(
+            f"This project has moved to {stated.project}, where the sandbox could read its keys, so nothing "
+            f"was started. Run `hermes-stacks up {stated.name}`."
+        )
 
 
 def _profile(stack: Stack) -> str | None:

@@ -11,6 +11,7 @@ import typer
 
 from hermes_stacks import assets
 from hermes_stacks.backends.base import Context
+from hermes_stacks.backends.bubblewrap import require_hidden_project
 from hermes_stacks.cli import advice
 from hermes_stacks.cli.options import StackName
 from hermes_stacks.cli.selection import standing_of
@@ -21,6 +22,7 @@ from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import hermes, home, running
 from hermes_stacks.project.project import Project
 
+_NOT_COMPARED = ("model", "secrets")  # the one has its own message, and the record lacks the other's values
 _TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -59,6 +61,12 @@ def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
         raise StackError(
             f"The sandbox of {name} is not proven, so nothing was started. Run `hermes-stacks up {name}`."
         )
+    require_hidden_project(standing.plan.policy_files, context)
+    stated, in_force = dict(context.stack), dict(standing.plan.stack)
+    if pending := [key for key in stated if stated[key] != in_force[key] and key not in _NOT_COMPARED]:
+        print(
+            f"Until you run `hermes-stacks up {name}`, the old {', '.join(pending)} applies.", file=sys.stderr
+        )
     return site, installed
 
 
@@ -72,6 +80,9 @@ def _answer(site: Site, installed: dict[str, str], text: str) -> int:
     if result.status:
         print(f"The turn failed on {site.host}.", *filter(None, [stdout, stderr]), sep="\n", file=sys.stderr)
     else:
+        if stdout.lstrip().startswith("⚠ tirith"):  # Hermes warns of its missing scanner ahead of the answer
+            warning, _, stdout = stdout.partition("\n")
+            print(warning.strip(), file=sys.stderr)
         print(stdout)
     return 1 if result.status else 0
 

@@ -40,6 +40,8 @@ def host(subject: Subject) -> Host:
 @pytest.fixture(scope="session")
 def account(subject: Subject) -> Host:
     """Hermes's host, as Hermes's own process has it."""
+    if (enter := f"{subject.site.policy}/enter") not in subject.seen.files:
+        fail(f"{enter} is missing, so nothing can run as Hermes does. Run `up`.")
     return shells.shell_on(subject.site, subject.site.entered)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.hosts.generation import Generation
 from hermes_stacks.hosts.home_files import IMAGE_ID, HomeFiles
@@ -25,9 +26,7 @@ def _differences(generation: Generation, stated: StoredPlan) -> list[str]:
     """What the stack file says otherwise, as far as that changes anything on a host."""
     if all(getattr(generation.plan, part) == getattr(stated, part) for part in _ON_HOSTS):
         return []
-    what = (
-        ", ".join(stack_changes(generation.plan, stated)) or "what this version of hermes-stacks makes of it"
-    )
+    what = ", ".join(stack_changes(generation.plan, stated)) or "what hermes-stacks now makes of it"
     return [f"generation {generation.number} differs from the stack file in {what}"]
 
 
@@ -78,6 +77,11 @@ class Subject:
             plan = current.plan.reached_as(stated).plan()
         differences = _differences(current, StoredPlan.of(stated, request.values))
         return cls(request, site, python, plan, current.prepared.image_id, found, differences)
+
+    @property
+    def stated(self) -> Context:
+        """With the project where it is now, which the generation may not know."""
+        return replace(self.plan.context, project=str(Path(self.request.project).resolve()))
 
     @property
     def target(self) -> Site | None:

@@ -38,6 +38,16 @@ def assert_the_advice_leads_to_a_chat(person, output):
     assert "SeCrEt" not in person.run("cat ~/hermes-workspaces/dev/variables").stdout
 
 
+def assert_a_moved_clone_is_hidden_again(person):
+    person.run("cd; mv clone 'moved here'; mkdir clone")
+    moved = "cd ~/'moved here'; ./hermes-stacks"
+    for command in ("chat dev -q hello", "run dev -- true"):
+        assert "This project has moved" in person.run(f"{moved} {command}", expect=1).text
+    verified = person.run(f"{moved} verify dev --only bubblewrap.hidden", expect=1).text
+    assert "moved here/.keys/dev.key" in " ".join(verified.split())
+    person.run(f"{moved} up dev --yes; {moved} destroy dev --yes")
+
+
 def first_command(person):
     """Its output, without the warning that depends on the lab's kernel."""
     output = re.sub(r"\Adev: .* abstract sockets.*\n", "", person.run(FIRST_COMMAND).stdout)
@@ -78,3 +88,4 @@ def test_as_root_with_sudo_where_the_only_python_is_too_new_for_hermes():
     with newcomer("root", release="like-ubuntu-26.04", python=FORKY_PYTHON) as root:
         output = first_command(root)
         assert_the_advice_leads_to_a_chat(root, output)
+        assert_a_moved_clone_is_hidden_again(root)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from testinfra.host import Host
 
-from hermes_stacks.backends.bubblewrap import binds_of
+from hermes_stacks.backends.bubblewrap import binds_of, project_paths
 from hermes_stacks.onhost.scripts.bwrap_guard import socket_files
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
@@ -85,9 +85,9 @@ def _not_mounted(paths: list[str], plan: Plan) -> list[str]:
     "Commands cannot read this project's keys and state, the stacks' secrets or the account's credentials.",
     when=lambda plan: _ON_BUBBLEWRAP(plan) and plan.sandbox.plugin_is_ours,
 )
-def private_files_are_hidden(sandbox: Host, account: Host, plan: Plan) -> None:
+def private_files_are_hidden(sandbox: Host, account: Host, plan: Plan, subject: Subject) -> None:
     search = 'for path in {}; do find -H "$path" -maxdepth 4 -type f -size +0 -readable | head -n 3; done'
-    hidden = plan.policy_files["bubblewrap.json"]["data"]["hidden"]
+    hidden = plan.policy_files["bubblewrap.json"]["data"]["hidden"] + project_paths(subject.stated)
     samples = account.run(search.format(shlex.join(hidden))).stdout.splitlines()
     control(samples, "the account could not read its own files")
     readable = _passing(sandbox, "-s", _not_mounted(samples, plan))
