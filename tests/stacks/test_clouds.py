@@ -47,9 +47,9 @@ SABOTAGE = [
     ),
     Sabotage(
         "cloud.resumed",
-        "the stack asks for more memory than its sandbox has",
-        "sed -i s/2GiB/4GiB/ $file",
-        "sed -i s/4GiB/2GiB/ $file",
+        "the generation asks for more memory than its sandbox has",
+        "sed -i '/container_memory/s/2048/4096/' $home/../../../.config/*/daytona/current/record.json",
+        "sed -i '/container_memory/s/4096/2048/' $home/../../../.config/*/daytona/current/record.json",
         finding="GiB of memory: hermes-default has 2",
     ),
     # The fake quotes the key in its refusal, and Hermes passes that on.

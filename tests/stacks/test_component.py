@@ -50,7 +50,7 @@ def test_a_host_that_is_an_output(project):
             SERVERS.format(address=host.address, host_key=host.host_key)
         )
         pulumi(".", "stack", "init", "servers")
-        assert "hermes:Proof late" in " ".join(pulumi(".", "preview").split())
+        assert "hermes:Generation late" in " ".join(pulumi(".", "preview").split())
         pulumi(".", "up", "--yes", "--skip-preview")
 
         pulumi("example", "stack", "init", "prod")

@@ -36,7 +36,7 @@ if fault != "lost":
     lines = whole.splitlines(keepends=True)
     Path(log).write_text({{
         "cut short": whole[: whole.index("summaryEvent")],
-        "garbled": "".join(line[:40] + "\\n" if "hermes:Home" in line else line for line in lines),
+        "garbled": "".join(line[:40] + "\\n" if "hermes:Generation" in line else line for line in lines),
         "only a summary": "".join(line for line in lines if "summaryEvent" in line),
     }}[fault])
 sys.exit(status)
