@@ -12,13 +12,17 @@ from hermes_stacks.assets import ROLES
 from hermes_stacks.hosts.playbook import Step, run_steps
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.plan.planner import Plan, make_plan
-from hermes_stacks.project.loading import context_of
+from hermes_stacks.project.loading import context_of, with_digests
 from hermes_stacks.trees import Tree, merge
 from tests.lab import Host, sandbox_archive, start_host
 from tests.support import Project, Stack, lab_values
 
 PYINFRA = Path(__file__).parents[1] / ".tools/pyinfra/bin/pyinfra"
 UNCHANGED_UP = ["pulumi", "up", "--refresh", "-y", "-f", "--expect-no-changes"]
+
+
+def _plan(name: str, values: Tree, project: Project) -> Plan:
+    return make_plan(with_digests(context_of(name, values, project.root)))
 
 
 def _steps(plan: Plan) -> list[Step]:
@@ -87,7 +91,7 @@ def _pyinfra(stack: Stack, host: Host) -> Callable[[], object]:
 def _unchanged(project: Project, host: Host, values: Tree, rounds: int) -> None:
     stack = project.stack("bench", values, {"TOKEN": "secret"})
     stack.up()
-    plan, ours = make_plan(context_of("bench", values, project.root)), _plain_pulumi(stack)
+    plan, ours = _plan("bench", values, project), _plain_pulumi(stack)
     rivals = {
         "ours": ours,
         "ansible": lambda: _stock_ansible(project, host, plan),
@@ -119,9 +123,7 @@ def _unchanged(project: Project, host: Host, values: Tree, rounds: int) -> None:
 
 
 def _new_client(project: Project, host: Host, values: Tree, rounds: int) -> None:
-    plans = iter(
-        [make_plan(context_of(f"client{number}", values, project.root)) for number in range(2 * rounds)]
-    )
+    plans = iter([_plan(f"client{number}", values, project) for number in range(2 * rounds)])
 
     def ours() -> None:
         plan = next(plans)
