@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
 
 from hermes_stacks.cli.fleet import Outcome
 from hermes_stacks.plan.changes import interruptions, possible_interruptions, stack_changes
@@ -19,11 +18,13 @@ _HEADLINE_KEYS = ("backend", "host", "install", "image", "model", "gateway")
 
 
 def _plan_in(inputs: Tree, home: str) -> StoredPlan | None:
-    """None where the engine does not know all of it yet, and in the state of release 0.1.0."""
+    """None where the engine does not know all of it yet or has masked a part, and in 0.1.0's state."""
     try:
-        return StoredPlan.model_validate(with_home(inputs, home))
-    except ValidationError:
+        stored = StoredPlan.model_validate(with_home(inputs, home))
+        stored.plan()
+    except ValueError:
         return None
+    return stored
 
 
 def details_of(operation: Operation) -> Tree:

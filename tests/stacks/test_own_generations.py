@@ -31,7 +31,8 @@ def test_a_removed_key_goes_even_after_destroy_and_yours_stays(project):
 
 
 def test_after_a_rollback_nothing_vouches_for_the_rejected_generation(project):
-    stack = project.stack("mine", {"backend": "local", "host": {"address": "local", "sudo": False}})
+    values = {"backend": "local", "host": {"address": "local", "sudo": False}}
+    stack = project.stack("mine", values, {"TOKEN": "secret"})  # which the engine also masks in the plan
     stack.up()
     stack.change(timeout="9m")
     stack.up()
