@@ -18,7 +18,6 @@ from hermes_stacks.spec.text import overlap
 from hermes_stacks.spec.validation import validate
 from hermes_stacks.trees import Tree
 
-_digest = cache(content_digest)  # a fleet's stacks often share one archive
 _one_stack_at_a_time = threading.Lock()
 
 
@@ -42,6 +41,16 @@ def _unreadable_sources(context: Context) -> Iterator[Problem]:
         except OSError as error:
             reason = f"{error.filename} cannot be read: {error.strerror}"
             yield Problem(key, reason, "give a path on this machine, relative to the project")
+
+
+@cache
+def _digest_while(path: Path, _unchanged: object) -> str:
+    return content_digest(path)
+
+
+def _digest(path: Path) -> str:
+    """A fleet's stacks often share one archive, and your own program may outlive an edit of it."""
+    return _digest_while(path, tuple((s.st_ctime_ns, s.st_size) for s in map(Path.stat, files_of(path))))
 
 
 def with_digests(context: Context) -> Context:

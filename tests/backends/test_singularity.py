@@ -81,7 +81,7 @@ def test_only_the_source_decides_on_a_rebuild(tmp_path):
     definition.write_text("one")
     first = sif_role(**values)
     assert sif_role(**values, network="none", env={"A": "b"}) == first
-    definition.write_text("two")
+    definition.write_text("another")
     second = sif_role(**values).variables
     assert {key for key in second if second[key] != first.variables[key]} == {"source", "file"}
     plan = plan_of(**values)
