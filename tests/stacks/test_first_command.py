@@ -80,7 +80,7 @@ def test_as_a_user_with_sudo_and_a_hermes_of_their_own():
         host.run(f'! command -v bwrap && systemd-run python3 -c "{HOLD_APTS_LOCK}"')
         output = first_command(admin)
         assert_the_advice_leads_to_a_chat(admin, output)
-        assert "(generation 1, unchanged)" in admin.run(FIRST_COMMAND).stdout
+        assert "(generation 2, unchanged)" in admin.run(FIRST_COMMAND).stdout
         assert host.run(OWN_HERMES, user="admin").stdout == before
 
 
