@@ -240,6 +240,7 @@ def test_gateways_on_one_host_are_proven_together_and_switch_in_turn(stack, host
     before = [pid(host, unit) for unit in units]
     for each in (stack, other):
         each.change(approvals={"timeout": "2m"})
+    stack.change(docker={"daemon_config": {"labels": ["restarted=yes"]}})
     host.run("systemd-run --unit=switching flock /etc/hermes-stacks/.switch.lock sleep infinity")
     run, waiting = start_up(stack.project, "bot", "other"), set()
     for line in run.stderr:
@@ -247,8 +248,10 @@ def test_gateways_on_one_host_are_proven_together_and_switch_in_turn(stack, host
         if len(waiting) == 2:
             break
     assert [pid(host, unit) for unit in units] == before
+    assert "kept" in chat(host, PORT, "cat note")  # the old gateway, on the restarted engine
     host.run("systemctl stop switching")
     assert "2 ok" in run.communicate()[0]
+    assert "kept" in chat(host, PORT, "cat note")
 
     def away(unit):
         shown = host.run(
