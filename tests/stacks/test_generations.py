@@ -186,7 +186,8 @@ def test_what_was_changed_by_hand_is_named_and_repaired(stack, host):
     docker = f"runuser -u {stack.account} -- {stack.policy}/enter {stack.policy}/docker"
     image = json.loads(host.run(f"cat {stack.policy}/docker.json").stdout)["image"]
     chat(host, PORT, "touch /usr/local/smuggled")
-    host.run(f"cd /; {docker} commit $({docker} ps -q) {image} && {docker} remove-sandboxes")
+    agents = f"$({docker} ps -q --filter label=hermes-task-id=default)"  # Hermes keeps others of its own
+    host.run(f"cd /; {docker} commit {agents} {image} && {docker} remove-sandboxes")
     assert 'exit_code": 1' in chat(host, PORT, "test -e /usr/local/smuggled")
     added = (
         "command_allowlist: [rm]\nmcp_servers: {x: {command: sh}}\nplatforms: {webhook: {enabled: true}}\n"
