@@ -1,5 +1,6 @@
 """Declares one HermesStack under Pulumi's mocks, and prints what each kind of resource was given."""
 
+import asyncio
 import json
 import sys
 
@@ -30,6 +31,7 @@ def declare():
     return HermesStack("acme", given["settings"], given["secrets"]).checks
 
 
+asyncio.set_event_loop(loop := asyncio.new_event_loop())
 pulumi.runtime.set_mocks(Mocks(), preview=False)
 pulumi.log.error = lambda message, *_: print(message, file=sys.stderr)
 try:
@@ -38,3 +40,4 @@ except pulumi.RunError as error:
     print(error, file=sys.stderr)
 finally:
     print(json.dumps(seen | {"imported": "pulumi_docker" in sys.modules}))
+    loop.close()  # left to the interpreter's end, it sometimes prints a traceback
