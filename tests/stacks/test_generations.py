@@ -242,7 +242,8 @@ def test_gateways_on_one_host_are_proven_together_and_switch_in_turn(stack, host
     for each in (stack, other):
         each.change(approvals={"timeout": "2m"})
     stack.change(docker={"daemon_config": {"labels": ["restarted=yes"]}})
-    host.run("systemd-run --unit=switching flock /etc/hermes-stacks/.switch.lock sleep infinity")
+    # Not for ever, or one stack's failure would leave the other, and this test, waiting.
+    host.run("systemd-run --unit=switching flock /etc/hermes-stacks/.switch.lock sleep 600")
     run, waiting = start_up(stack.project, "bot", "other"), set()
     for line in run.stderr:
         waiting |= {line.partition(":")[0]} if "Waiting for another gateway" in line else set()
