@@ -138,9 +138,10 @@ def up(
             finish(previews, as_json, partial(_show_changes, selection, verbose))
         with redirect_stdout(sys.stderr):
             for outcome in previews:
-                _show_changes(selection, verbose, outcome) if outcome.details else print(
-                    f"{outcome.stack}: {outcome.error}"
-                )
+                if outcome.details:
+                    _show_changes(selection, verbose, outcome)
+                else:
+                    print(f"{outcome.stack}: {outcome.error}")
         terminal.confirm("Go on?")
 
     def job(name: str, progress: Progress) -> Outcome:

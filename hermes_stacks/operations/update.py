@@ -40,22 +40,17 @@ class _Update:
         return HomeFiles(self.site, self.plan, self.python, image_id, self.wanted.secrets)
 
     def _begin(self) -> None:
-        site = self.site
+        site, owned = self.site, self.preparation.before.owned
         undoing = {
             "trial": self.id,
             "owner": site.owner,
             "account": site.account,
             "home": self.plan.layout.home,
+            "goes_back": self.goes_back,
+            "was_running": self.is_live,
+            "reloads": {item["path"]: item["reload"] for item in owned if "reload" in item},
         }
-        owned = self.preparation.before.owned
-        reloads = {item["path"]: item["reload"] for item in owned if "reload" in item}
-        state = {"goes_back": self.goes_back, "was_running": self.is_live, "reloads": reloads}
-        site.call(
-            trial.begin,
-            site.policy,
-            undoing | state,
-            site.program(self.python, trial.resume, site.policy),
-        )
+        site.call(trial.begin, site.policy, undoing, site.program(self.python, trial.resume, site.policy))
 
     def _wait_for_a_pause(self) -> None:
         if self.is_live and not self.is_stopped:
