@@ -11,12 +11,14 @@ TEMPLATES = (_DATA / "templates").resolve()
 EXAMPLES = (_DATA / "examples").resolve()
 PRESETS = (_DATA / "presets").resolve()
 ON_HOST = Path(__file__).parent / "onhost"
+_FUTURE = "from __future__ import annotations\n"  # allowed only at the top of a file
 
 
 def script(name: str) -> str:
     """One of onhost/scripts as a single file: what it imports from its neighbours is written into it."""
     source = (ON_HOST / "scripts" / f"{name}.py").read_text()
-    return re.sub(r"^from \.(\w+) import .*\n", lambda line: script(line[1]), source, flags=re.MULTILINE)
+    whole = re.sub(r"^from \.(\w+) import .*\n", lambda line: script(line[1]), source, flags=re.MULTILINE)
+    return _FUTURE + whole.replace(_FUTURE, "") if whole.count(_FUTURE) > source.count(_FUTURE) else whole
 
 
 def files_of(path: Path) -> list[Path]:

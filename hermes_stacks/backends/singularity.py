@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
 from hermes_stacks.errors import Problem
-from hermes_stacks.onhost.scripts.docker_guard import PRIVATE
+from hermes_stacks.onhost.scripts.adapters import PRIVATE
 from hermes_stacks.spec.images import DEFAULT_IMAGE
 from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.stack import Stack

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from hermes_stacks.onhost.scripts.adapters import ADAPTERS
+
 NEWEST = "0.23.2"
 NEWEST_ON_PYPI = "0.19.0"
-KNOWN_SERIES = ((0, 19), (0, 21), (0, 22), (0, 23))
+KNOWN_SERIES = tuple(ADAPTERS)
 
 REPOSITORY = "https://github.com/NousResearch/hermes-agent.git"
 PLUGIN_REPOSITORY = "https://github.com/NousResearch/hermes-official-plugins.git"

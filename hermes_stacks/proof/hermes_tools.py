@@ -24,6 +24,7 @@ class HermesTools:
         plan = self._subject.plan
         start = {
             "task": self.task,
+            "version": self._subject.hermes["version"],
             "source": self._subject.hermes["source"],
             "scratch": plan.layout.tmp,
             "discard": plan.sandbox.discard,

@@ -72,7 +72,7 @@ class Guard:
         if self.home.is_relative_to(source) or source.is_relative_to("/run"):
             return True
         inside = source.is_relative_to(self.home) and source.relative_to(self.home).parts[0]
-        return bool(inside and inside.startswith(tuple(self.policy["private"])))
+        return bool(inside and f"{inside}/".startswith(tuple(self.policy["private"])))
 
     def _checked_bind(self, bind: str) -> tuple[Path, str]:
         """Hermes shows commands its skills, and the credential files that they declare."""

@@ -17,10 +17,9 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
+from .adapters import PRIVATE
 from .env_file import read_env
 
-# How the names in a Hermes home begin that no sandbox is shown, even if a skill declares them.
-PRIVATE = (".", "auth.", "config.yaml", "state.db", "sessions", "memories", "profiles", "mcp-tokens")
 _SLIRP = "--network=slirp4netns"
 _SWITCHES = {"-d", "-i", "--init", "--rm"}
 _KEPT = {"--name", "--label", "-w", "--user", "--shm-size", "-e", "--tmpfs", "-v"}
@@ -41,7 +40,7 @@ def is_hermes_own(home: Path, source: Path, target: str, writable: bool) -> bool
     if writable or source.is_relative_to(home / "sandboxes"):
         return source.is_relative_to(home / "sandboxes")
     if source.is_relative_to(home):
-        return source != home and not source.relative_to(home).parts[0].startswith(PRIVATE)
+        return source != home and not f"{source.relative_to(home)}/".startswith(PRIVATE)
     is_skills = re.match(r"/root/\.hermes/(external_)?skills(/|$)", target)
     return bool(is_skills) and not home.is_relative_to(source) and not source.is_relative_to("/run")
 

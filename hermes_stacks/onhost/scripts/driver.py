@@ -4,25 +4,14 @@ Requests and answers are JSON lines. It works in a sandbox of its own, and never
 """
 
 import gc
-import importlib
-import importlib.util
 import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from typing import Any
 
-
-def _load_hermes(source: str) -> None:
-    sys.path[:0] = [source] if source else []
-    if importlib.util.find_spec("hermes_bootstrap"):
-        importlib.import_module("hermes_bootstrap")
-    # In the gateway's order: importing the agent loads .env again, over config.yaml.
-    for module in ("gateway.run", "run_agent"):
-        importlib.import_module(module)
-    importlib.import_module("hermes_cli.plugins").discover_plugins()
+from .adapters import Installed
 
 
 class Session:
@@ -31,53 +20,50 @@ class Session:
         # Hermes closes the SSH connection that it finds in TMPDIR, which would be the client's.
         self.scratch = tempfile.mkdtemp(prefix="v", dir=start["scratch"])
         os.environ["TIRITH_ENABLED"] = "false"  # it would download a scanner
-        _load_hermes(start["source"])
+        self.hermes = hermes = Installed(start["version"], start["source"])
+        # In the gateway's order: importing the agent loads .env again, over config.yaml.
+        for part in ("gateway", "agent"):
+            hermes[part]
+        hermes["discover_plugins"]()
         os.environ.pop("HERMES_EXEC_ASK", None)  # nobody is there to approve a command
         tempfile.tempdir = self.scratch
-        self.terminal = importlib.import_module("tools.terminal_tool")
-        moved = importlib.util.find_spec("tools.terminal_tool_lifecycle")  # since 0.22
-        self.lifecycle = importlib.import_module(moved.name) if moved else self.terminal
-        self.resolved = self.terminal._get_env_config()
+        self.resolved = hermes["terminal_settings"]()
         os.environ.update(start["variables"], TERMINAL_DOCKER_ORPHAN_REAPER="false")
         # Without an override, Hermes maps every task to `default`, the client's sandbox.
-        self.terminal.register_task_env_overrides(self.task, {"env_type": self.resolved["env_type"]})
+        hermes["override_task"](self.task, {"env_type": self.resolved["env_type"]})
         # On a shared target, syncing would overwrite the client's copies of skills.
-        manager = importlib.import_module("tools.environments.file_sync").FileSyncManager
+        manager = hermes["file_sync"]
         manager.sync = manager.sync_back = lambda *_, **__: None
 
     def settings(self) -> dict[str, Any]:
-        config = importlib.import_module("hermes_cli.config").load_config()
         return {
             "terminal": self.resolved,
-            "approvals": config.get("approvals"),
+            "approvals": self.hermes["load_config"]().get("approvals"),
             "write_roots": os.environ.get("HERMES_WRITE_SAFE_ROOT"),
         }
 
     def run(self, command: str, force: bool) -> Any:
-        return json.loads(self.terminal.terminal_tool(command=command, task_id=self.task, force=force))
+        return json.loads(self.hermes["terminal"](command=command, task_id=self.task, force=force))
 
     def read_file(self, path: str) -> Any:
-        return json.loads(importlib.import_module("tools.file_tools").read_file_tool(path, task_id=self.task))
+        return json.loads(self.hermes["read_file"](path, task_id=self.task))
 
     def write_file(self, path: str, content: str) -> Any:
-        tools = importlib.import_module("tools.file_tools")
-        return json.loads(tools.write_file_tool(path, content, task_id=self.task))
+        return json.loads(self.hermes["write_file"](path, content, task_id=self.task))
 
     def run_code(self, code: str) -> Any:
-        tool = importlib.import_module("tools.code_execution_tool")
-        return json.loads(tool.execute_code(code, task_id=self.task))
+        return json.loads(self.hermes["run_code"](code, task_id=self.task))
 
     def environment(self) -> dict[str, Any]:
-        made = self.lifecycle.get_active_env(self.task)
+        made = self.hermes["active_sandbox"](self.task)
         remote = getattr(made, "_sandbox", None)
         identifier = getattr(remote, "object_id", None) or getattr(remote, "sandbox_id", None)
         return {"kind": type(made).__name__, "provider_id": identifier}
 
     def close(self) -> None:
-        made = self.lifecycle.get_active_env(self.task)
-        if made and self.discard:
+        if self.hermes["active_sandbox"](self.task) and self.discard:
             subprocess.run([*self.discard, self.task], stdin=subprocess.DEVNULL)
-        self.lifecycle.cleanup_vm(self.task)
+        self.hermes["end_sandbox"](self.task)
         shutil.rmtree(self.scratch, ignore_errors=True)
 
 

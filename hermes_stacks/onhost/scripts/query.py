@@ -4,13 +4,13 @@ The question comes on stdin, since every account can read a process's arguments.
 used, because it approves every command.
 """
 
-import importlib
-import importlib.util
 import json
 import os
 import signal
 import sys
 import threading
+
+from .adapters import Installed
 
 
 def _stop_when_the_caller_leaves(descriptor: int) -> None:
@@ -23,10 +23,7 @@ def main() -> None:
     threading.Thread(target=_stop_when_the_caller_leaves, args=[os.dup(0)], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.argv = [request["command"], "chat", "--quiet", f"--query={request['text']}"]
-    sys.path[:0] = [request["source"]] if request["source"] else []
-    if importlib.util.find_spec("hermes_bootstrap"):
-        importlib.import_module("hermes_bootstrap")
-    sys.exit(importlib.import_module("hermes_cli.main").main())
+    sys.exit(Installed(request["version"], request["source"])["command_line"]())
 
 
 if __name__ == "__main__":

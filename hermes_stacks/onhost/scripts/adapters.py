@@ -1,0 +1,92 @@
+"""What we use of each Hermes series that Hermes does not publish. docs/hermes.md says how to add a series."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import PathFinder
+from typing import Any
+
+# For each thing that we need, its `module:name`. With a `|`, either place will do.
+_SERIES_19 = {
+    "gateway": "gateway.run:GatewayRunner",
+    "agent": "run_agent:AIAgent",
+    "command_line": "hermes_cli.main:main",
+    "discover_plugins": "hermes_cli.plugins:discover_plugins",
+    "load_config": "hermes_cli.config:load_config",
+    "model_endpoint": "hermes_cli.runtime_provider:resolve_runtime_provider",
+    "terminal_settings": "tools.terminal_tool:_get_env_config",
+    "override_task": "tools.terminal_tool:register_task_env_overrides",
+    "terminal": "tools.terminal_tool:terminal_tool",
+    "active_sandbox": "tools.terminal_tool:get_active_env",
+    "end_sandbox": "tools.terminal_tool:cleanup_vm",
+    "read_file": "tools.file_tools:read_file_tool",
+    "write_file": "tools.file_tools:write_file_tool",
+    "run_code": "tools.code_execution_tool:execute_code",
+    "file_sync": "tools.environments.file_sync:FileSyncManager",
+}
+_SERIES_22 = _SERIES_19 | {
+    "active_sandbox": "tools.terminal_tool_lifecycle:get_active_env",
+    "end_sandbox": "tools.terminal_tool_lifecycle:cleanup_vm",
+}
+# The names moved at some time between the two series that have been run.
+_SERIES_21 = {need: "|".join(dict.fromkeys([_SERIES_22[need], _SERIES_19[need]])) for need in _SERIES_19}
+ADAPTERS = {(0, 19): _SERIES_19, (0, 21): _SERIES_21, (0, 22): _SERIES_22, (0, 23): _SERIES_22}
+
+# What our own bubblewrap plugin needs besides. It is one file in Hermes's process, so it cannot ask here.
+_BASE = "tools.environments.base:BaseEnvironment"
+_PROVIDER = "agent.terminal_env_provider:TerminalEnvironmentProvider"
+_BY_HAND = (
+    "tools.terminal_tool:_create_environment",
+    "tools.terminal_tool:check_terminal_requirements",
+    "tools.read_extract:extract_document_text",
+)
+PLUGIN_NEEDS = (_BASE, *(f"{_PROVIDER}|{place}" for place in _BY_HAND))
+
+# Files and folders of a home in which any series keeps credentials.
+CREDENTIALS = (
+    *(".env", ".op.env", "auth.json", "auth", "mcp-tokens", "vault", "webapp", "browser-profile"),
+    *("pairing", "platforms", "whatsapp"),
+)
+# How the names in a home begin that no sandbox is shown, even if a skill declares them. `/` ends a name.
+PRIVATE = (
+    *(".", "auth.", "config.yaml", "state.db", "sessions", "memories", "profiles", "mcp-tokens"),
+    *(f"{name}/" for name in CREDENTIALS if "." not in name),
+)
+
+
+def adapter_for(version: str) -> dict[str, str]:
+    """A series that is not known gets that of the newest one before it."""
+    series = tuple(map(int, version.split(".")[:2]))
+    return ADAPTERS[max((known for known in ADAPTERS if known <= series), default=min(ADAPTERS))]
+
+
+def _defines(place: str) -> bool:
+    """Reads the module without running it: Hermes takes seconds to load, and writes as it does."""
+    module, _, name = place.partition(":")
+    package, *steps = module.split(".")
+    found = importlib.util.find_spec(package)
+    for step in steps:  # find_spec would run each package on the way
+        found = found and PathFinder.find_spec(f"{found.name}.{step}", found.submodule_search_locations or [])
+    loader: Any = found and found.loader
+    return bool(loader) and name in loader.get_code(module).co_names
+
+
+class Installed:
+    """The Hermes of this Python. `source` is its checkout, if it is not among the packages."""
+
+    def __init__(self, version: str, source: str) -> None:
+        self.places = adapter_for(version)
+        sys.path[:0] = [source] if source else []
+        if importlib.util.find_spec("hermes_bootstrap"):
+            importlib.import_module("hermes_bootstrap")
+
+    def __getitem__(self, need: str) -> Any:
+        *others, last = self.places[need].split("|")
+        module, _, name = next(filter(_defines, others), last).partition(":")
+        return getattr(importlib.import_module(module), name)
+
+    def missing(self, with_plugin: bool) -> list[str]:
+        needs = [*self.places.values(), *(PLUGIN_NEEDS if with_plugin else ())]
+        return [need.replace("|", " or ") for need in needs if not any(map(_defines, need.split("|")))]
