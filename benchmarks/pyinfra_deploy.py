@@ -20,7 +20,7 @@ for path, user, mode in [
     (f"{DATA}/account", ACCOUNT, "700"),
     (f"{DATA}/tmp", ACCOUNT, "700"),
     (f"{DATA}/workspace", ACCOUNT, "750"),
-    (f"{DATA}/hermes", "root", "1770"),
+    (f"{DATA}/hermes", ACCOUNT, "700"),
 ]:
     files.directory(path=path, user=user, group=ACCOUNT, mode=mode)
 for copy in (copies := Path(os.environ["DATA"])).rglob("*"):

@@ -9,7 +9,7 @@ from tests.support.offline import load, presets  # noqa: E402, F401
 
 # A file's tests stay on one worker, so a long file that started last would leave the others idle.
 LONGEST_FIRST = """
-    faults stand_ins generations agency docker images podman_versions checkout apptainer gateway roles
+    faults stand_ins generations live agency docker images podman_versions checkout apptainer gateway roles
     bubblewrap_plugin first_command prerequisites resolvers source_install ssh clouds fleet chat bubblewrap
 """
 

@@ -11,6 +11,7 @@ from hermes_stacks.spec.variables import steers_hermes
 from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup
 
 Drift = dict[str, str]
+_HERMES_NOTES = ("onboarding", "_default_plugins_installed", "_left_core_")  # of what it has shown or done
 
 
 def parse_config(text: str) -> Tree | None:
@@ -55,7 +56,7 @@ def unwanted(found: Tree, wanted: Tree, *, dedicated: bool) -> list[KeyPath]:
     if not dedicated:
         return _overrides(found, wanted)
     added = (path for path, _ in leaves(found) if lookup(wanted, path) is MISSING)
-    return [path for path in added if path[0] != "onboarding"]  # Hermes's note of the hints that it has shown
+    return [path for path in added if not str(path[0]).startswith(_HERMES_NOTES)]
 
 
 def config_drift(text: str, wanted: Tree, *, dedicated: bool = False) -> Drift:

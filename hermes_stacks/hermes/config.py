@@ -11,6 +11,13 @@ PROVIDER_KEYS = {
     "openai-api": "OPENAI_API_KEY",
 }
 PROVIDER_EXTRAS = {"anthropic": "anthropic"}
+# The gateway reads these from the file by itself, and older versions then fill in no `${NAME}`.
+GATEWAY_SECTIONS = (
+    *("platforms", "gateway", "telegram", "discord", "slack", "whatsapp", "whatsapp_cloud", "signal"),
+    *("mattermost", "matrix", "email", "sms", "dingtalk", "api_server", "webhook", "msgraph_webhook"),
+    *("feishu", "wecom", "wecom_callback", "weixin", "bluebubbles", "qqbot", "yuanbao", "homeassistant"),
+    *("google_chat", "irc", "line", "ntfy", "simplex", "teams"),
+)
 
 
 def common_config(stack: Stack, hermes: Hermes) -> Tree:

@@ -27,6 +27,9 @@ Feature = Literal[
     "vercel_sandbox",
     "vercel_image",
     "singularity_plugin",
+    "update_checks",
+    "serves_all_profiles",
+    "references_in_gateway_settings",
 ]
 # The first version known to have each feature; an earlier one may have it too.
 SINCE: dict[Feature, str] = {
@@ -39,6 +42,9 @@ SINCE: dict[Feature, str] = {
     "vercel_sandbox": "0.21.0",
     "vercel_image": "0.22.2",
     "singularity_plugin": "0.22.6",
+    "update_checks": "0.22.0",
+    "serves_all_profiles": "0.22.0",
+    "references_in_gateway_settings": "0.22.2",
 }
 # A stamp lower than the release's own only makes Hermes offer a migration.
 _CONFIG_VERSIONS = {"0.19.0": 33, "0.22.2": 50, "0.23.0": 52}

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from hermes_stacks.backends.base import Role
 from hermes_stacks.hosts.generation import Generation
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import observation, running
+from hermes_stacks.onhost import observation
 from hermes_stacks.spec.gateway import Gateway
 
 FoundFiles = dict[str, dict[str, str]]
@@ -27,22 +27,20 @@ class Observation:
     stamp: Literal["current", "outdated", "missing"]
     gateway: str
     """As `systemctl is-active` says."""
-    connected: list[str]
-    """The platforms, by Hermes's names for them."""
+    platforms: dict[str, dict[str, str]]
+    """The `state` and `reason` of each that the running gateway has, by Hermes's name for it."""
+    faults: dict[str, dict[str, str]]
+    """By topic, what is wrong with each thing that was tried out."""
 
     @classmethod
-    def of(cls, site: Site, home: str, *, with_roles: bool = False) -> Self:
-        found = site.call(observation.take, site.policy, home, site.account, with_roles)
+    def of(cls, site: Site, home: str, *, with_roles: bool = False, with_faults: bool = False) -> Self:
+        found = site.call(observation.take, site.policy, home, site.account, with_roles, with_faults)
         found["generation"] = found["generation"] and Generation.read(found["generation"], site.policy)
         found["roles"] = TypeAdapter(list[Role]).validate_python(found["roles"])
         return cls(**found)
 
-    def unconnected(self, gateway: Gateway, policy: str) -> list[str]:
-        """A warning, if the gateway lacks any of its platforms."""
-        lacking = " or ".join(name for name in gateway.hermes_names if name not in self.connected)
-        reason = f"For the reason, run: journalctl -u {running.gateway_unit(policy)}"
-        return (
-            [f"The gateway is NOT connected to {lacking}, so nobody is answered there. {reason}"]
-            if lacking
-            else []
-        )
+    def unconnected(self, gateway: Gateway) -> dict[str, str]:
+        """The reason for each platform that the gateway lacks."""
+        absent = {"state": "away", "reason": "Hermes did not start it"}
+        found = {name: self.platforms.get(name, absent) for name in gateway.hermes_names}
+        return {name: each["reason"] for name, each in found.items() if each["state"] != "connected"}

@@ -45,7 +45,9 @@ _SUDO_REFUSAL = re.compile(r"^(?!sudo: unable to resolve host).*\bsudo.*", re.MU
 
 @cache
 def _remote_sources() -> dict[str, str]:
-    return {path.stem: path.read_text() for path in ON_HOST.glob("*.py")}
+    shared = {f"scripts.{name}": ON_HOST / f"scripts/{name}.py" for name in ("adapters", "env_file")}
+    paths = {path.stem: path for path in ON_HOST.glob("*.py")} | shared
+    return {name: path.read_text() for name, path in paths.items()}
 
 
 @dataclass(frozen=True)

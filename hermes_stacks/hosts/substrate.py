@@ -12,7 +12,7 @@ from hermes_stacks.backends.base import Role
 from hermes_stacks.hosts.generation import Applied, Prepared
 from hermes_stacks.hosts.playbook import NEXT_STEP, Played, Progress, Step, run_steps
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, locks, machine, snapshot
+from hermes_stacks.onhost import claims, locks, machine, seals, snapshot
 from hermes_stacks.plan.changes import DOWNLOADS, identity, to_remove
 from hermes_stacks.trees import Tree
 
@@ -85,6 +85,8 @@ class Substrate:
         if steps:
             with self._locked():
                 self._record(roles + dropped)
+                for role in (role for role in (*dropped, *stale) if role.variables.get("protected")):
+                    self.site.call(seals.lift, role.variables["home"], (seals.PLUGINS,))
                 played = self._play(steps, roles)
             for role, owned in zip(stale, _by_step(played.owned)[len(dropped) :], strict=True):
                 done[identity(role)] = Applied(role=role, code=role_digest(role.name), owned=owned)

@@ -10,6 +10,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
+_PACKAGES = ("remote", "remote.scripts")
+
 
 class _SentSources:
     def __init__(self, sources: dict[str, str]) -> None:
@@ -18,14 +20,15 @@ class _SentSources:
     def find_spec(self, name: str, *_: Any) -> importlib.machinery.ModuleSpec | None:
         if name.partition(".")[0] != "remote":
             return None
-        return importlib.machinery.ModuleSpec(name, self, is_package=name == "remote")  # type: ignore[arg-type]
+        return importlib.machinery.ModuleSpec(name, self, is_package=name in _PACKAGES)  # type: ignore[arg-type]
 
     def create_module(self, _: Any) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        name = module.__name__.partition(".")[2] or "__init__"
-        exec(compile(self.sources[name], f"remote/{name}.py", "exec"), module.__dict__)
+        if module.__name__ not in _PACKAGES:
+            name = module.__name__.partition(".")[2]
+            exec(compile(self.sources[name], f"remote/{name}.py", "exec"), module.__dict__)
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:

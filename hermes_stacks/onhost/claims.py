@@ -14,9 +14,9 @@ from typing import Any
 
 from . import files, generations, locks
 from .machine import Refused, why_unsupported
+from .seals import HOME_MARKER
 
 RECORD = "claim.json"
-HOME_MARKER = ".hermes-stacks-owner"
 _FORMAT = 1
 
 
@@ -149,7 +149,7 @@ def claim(policy: str, wanted: dict[str, Any], own_folders: list[str], known_to_
         for folder in filter(None, (policy, home, *own_folders)):
             Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
         files.write_json(Path(policy) / RECORD, {"format": _FORMAT, "active": True, **kept, **wanted})
-    if home:
+    if home and not files.read_text(Path(home) / HOME_MARKER):
         files.write_together({Path(home) / HOME_MARKER: (owner + "\n", 0o644)})
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import pwd
 import shutil
+from functools import partial
 from pathlib import Path
 
-from . import claims, files, generations, locks, running
+from . import access, claims, files, generations, locks, running, seals, users
 from .machine import Refused
+from .scripts.adapters import CREDENTIALS
 
 TRIAL = "trial"
 OUR_KEYS = "keys.json"
-# Hermes copies keys from .env into the last two.
-_SECRET_FILES = (".env", ".op.env", "auth.json")
 
 
 def require_ours(home: str, owner: str, account: str | None) -> None:
@@ -19,8 +20,19 @@ def require_ours(home: str, owner: str, account: str | None) -> None:
         files.require_safe_parents(home, account)
     if Path(home).is_symlink() and account:
         raise Refused(f"{home} has become a link, so it was left alone.")
-    if (files.read_text(Path(home) / claims.HOME_MARKER) or "").strip() != owner:
+    if (files.read_text(Path(home) / seals.HOME_MARKER) or "").strip() != owner:
         raise Refused(f"{home} is not marked as this stack's, so it was left alone.")
+
+
+def put_in_order(policy: str, home: str, owner: str, account: str | None) -> list[str]:
+    """Repairs what neither a role nor a new file does. Returns what the operator should know of that."""
+    require_ours(home, owner, account)
+    with seals.lifted(policy, home, account):
+        if account and users.exists(account):
+            access.repair(policy, home, account)
+        if account and Path(home, seals.HOME_MARKER).lstat().st_uid:
+            files.write_together({Path(home, seals.HOME_MARKER): (owner + "\n", 0o644)})
+        return seals.clear(home, account)
 
 
 def read(paths: list[str]) -> dict[str, dict[str, str]]:
@@ -40,6 +52,22 @@ def policy_files(policy: str) -> list[str]:
     return sorted(str(path) for path in found if path.name not in others)
 
 
+def _delete_credentials(home: Path) -> str:
+    """Also those of profiles, which begin as copies. Returns what went wrong."""
+    try:
+        profiles = [
+            path
+            for path in home.glob("profiles.before-*/*")
+            if path.resolve().parent.parent == home.resolve()
+        ]
+        found = [folder / name for folder in (home, *profiles) for name in CREDENTIALS]
+        for path in (*found, *home.glob(".op.env.before-*")):
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else files.remove_file(path)
+    except OSError as error:
+        return str(error)
+    return ""
+
+
 def remove(policy: str, owner: str) -> None:
     """config.yaml stays: without it, Hermes would run commands on the host. So does the list of our keys."""
     record = claims.record_of(policy, owner)
@@ -51,12 +79,21 @@ def remove(policy: str, owner: str) -> None:
             shutil.rmtree(Path(policy, TRIAL))
     running.withdraw(policy, record["account"])
     generations.remove_all(policy)
+    account, left = record["account"], ""
     if home.exists():
-        require_ours(str(home), owner, record["account"])
-        for name in _SECRET_FILES:
+        require_ours(str(home), owner, account)
+        if account:
+            seals.lift(str(home))
+        for name in CREDENTIALS:
             files.remove_file(home / name)
             files.remove_staged(home / name)
-    running.withdraw(policy, record["account"], reset="required")  # after the secrets, since it can fail
+        if not account:
+            left = _delete_credentials(home)
+        elif users.exists(account):  # which can plant links in its folders, so root keeps out
+            left = users.as_user(pwd.getpwnam(account).pw_uid, partial(_delete_credentials, home))
+    running.withdraw(policy, account, reset="required")  # after the secrets, since it can fail
+    if left:
+        raise Refused(f"a credential could not be deleted. Delete it, and run `destroy` again: {left}")
     for path in map(Path, policy_files(policy)):
         if path.name != OUR_KEYS:
             path.unlink()

@@ -4,14 +4,29 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import claims, generations, home, running, snapshot
+from . import access, claims, generations, home, live, running, seals, snapshot, users
+from .gateway_state import GatewayState
 
 
-def take(policy: str, hermes_home: str, account: str | None, with_roles: bool) -> dict[str, Any]:
-    """`with_roles` adds the state of what the roles own, which takes a command for each thing."""
+def _faults(policy: str, hermes_home: str, account: str | None, plan: Any) -> dict[str, dict[str, str]]:
+    if account and not users.exists(account):
+        return {topic: {"the account": "is missing"} for topic in ("seals", "readers", "data", "gateway")}
+    return {
+        "seals": seals.faults(policy, hermes_home, account),
+        "readers": access.readers(policy, hermes_home, account) if account else {},
+        "data": access.data_faults(hermes_home, account),
+        "gateway": live.gateway_faults(policy, hermes_home, account, plan) if account else {},
+    }
+
+
+def take(
+    policy: str, hermes_home: str, account: str | None, with_roles: bool, with_faults: bool
+) -> dict[str, Any]:
+    """`with_roles` adds the state of what the roles own, and `with_faults` tries out what runs."""
     record = generations.current_record(policy)
     applied = record.get("prepared", {}).get("applied", []) if record and with_roles else []
     paths = [f"{hermes_home}/config.yaml", f"{hermes_home}/.env", *home.policy_files(policy)]
+    plan = (record or {}).get("plan", {})
     return {
         "generation": record,
         "numbers": generations.numbers(policy),
@@ -20,5 +35,6 @@ def take(policy: str, hermes_home: str, account: str | None, with_roles: bool) -
         "snapshot": snapshot.take([item for each in applied for item in each["owned"]]),
         "stamp": running.stamp_state(policy),
         "gateway": running.gateway_state(policy) if account else "",
-        "connected": running.connected_platforms(hermes_home),
+        "platforms": GatewayState(hermes_home, running.main_pid(policy)).platforms if account else {},
+        "faults": _faults(policy, hermes_home, account, plan) if with_faults else {},
     }

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
-import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from . import files
+from . import claims, files, processes
+from .gateway_state import GatewayState
 from .machine import Refused
+from .processes import run
 
 STAMP = "proven"
 PAUSE_SECONDS = 60
@@ -24,17 +23,15 @@ def gateway_unit(policy: str) -> str:
     return f"hermes-stacks-{Path(policy).name}.service"
 
 
-def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, start_new_session=True
-    )
-
-
 def stop_gateway(policy: str) -> None:
-    if Path("/etc/systemd/system", gateway_unit(policy)).exists():
-        stopped = _run(["systemctl", "stop", gateway_unit(policy)])
+    """With any other that runs as the stack's, on whatever settings it was started with."""
+    claim = claims.record_at(policy)
+    if claim.get("account") and Path("/etc/systemd/system", gateway_unit(policy)).exists():
+        stopped = run(["systemctl", "stop", gateway_unit(policy)])
         if stopped.returncode:
             raise Refused(f"the gateway did not stop: {stopped.stderr.strip()}")
+    if home := claim.get("paths", {}).get("home"):
+        processes.end_stray_gateways(home, claim["account"], gateway_unit(policy))
 
 
 def reset_sandboxes(policy: str, account: str | None) -> str:
@@ -42,15 +39,14 @@ def reset_sandboxes(policy: str, account: str | None) -> str:
     enter = Path(policy) / "enter"
     if not os.access(enter, os.X_OK):
         return ""
-    result = _run([*(["runuser", "-u", account, "--"] if account else []), str(enter), "--reset"])
+    result = run([*(["runuser", "-u", account, "--"] if account else []), str(enter), "--reset"])
     return (result.stderr.strip() or "no reason was given") if result.returncode else ""
 
 
 def withdraw(policy: str, account: str | None, reset: str = "no") -> None:
     """No stamp, no gateway and, if `reset` is `required` or `attempt`, no live sandbox."""
     (Path(policy) / STAMP).unlink(missing_ok=True)
-    if account:
-        stop_gateway(policy)
+    stop_gateway(policy)
     if reset != "no" and (reason := reset_sandboxes(policy, account)) and reset == "required":
         raise Refused(f"the stack's sandboxes could not be removed: {reason}")
 
@@ -59,7 +55,7 @@ def reload(commands_by_file: list[list[list[str]]]) -> None:
     """Makes files count that were put back."""
     commands = [tuple(command) for commands in commands_by_file for command in commands]
     for command in dict.fromkeys([("systemctl", "daemon-reload"), *commands] if commands_by_file else []):
-        if (result := _run(list(command))).returncode:
+        if (result := run(list(command))).returncode:
             raise Refused(f"the earlier settings could not be loaded again: {result.stderr.strip()}")
 
 
@@ -88,56 +84,59 @@ def stamp_state(policy: str) -> str:
 
 
 def gateway_state(policy: str) -> str:
-    return _run(["systemctl", "is-active", gateway_unit(policy)]).stdout.strip()
+    return run(["systemctl", "is-active", gateway_unit(policy)]).stdout.strip()
 
 
-def _main_pid(unit: str) -> str:
-    return _run(["systemctl", "show", "--property=MainPID", "--value", unit]).stdout.strip()
+def main_pid(policy: str) -> str:
+    return processes.unit_property(gateway_unit(policy), "MainPID")
 
 
-def _said(home: str) -> dict[str, Any]:
-    """What the gateway says of itself, in a file that the account can fill with anything."""
-    try:
-        state = json.loads(files.read_text(Path(home) / "gateway_state.json") or "{}")
-        platforms = {name: each.get("state") for name, each in state.get("platforms", {}).items()}
-        return {**state, "platforms": platforms}
-    except (ValueError, AttributeError, TypeError):
-        return {"platforms": {}}
-
-
-def connected_platforms(home: str) -> list[str]:
-    return sorted(name for name, state in _said(home)["platforms"].items() if state == "connected")
-
-
-def wait_for_a_pause(home: str, ports: list[int]) -> None:
+def wait_for_a_pause(policy: str, home: str, ports: list[int]) -> None:
     """Until no turn is running, within a limit. Meanwhile the agent goes on answering everybody."""
 
     def is_asked(port: int) -> bool:  # Hermes does not count the API's turns in its file
-        return bool(_run(["ss", "-Htn", "state", "established", "sport", f":{port}"]).stdout)
+        return bool(run(["ss", "-Htn", "state", "established", "sport", f":{port}"]).stdout)
 
-    deadline = time.monotonic() + PAUSE_SECONDS
-    while (_said(home).get("active_agents") or any(map(is_asked, ports))) and time.monotonic() < deadline:
+    pid, deadline = main_pid(policy), time.monotonic() + PAUSE_SECONDS
+    while (GatewayState(home, pid).is_busy or any(map(is_asked, ports))) and time.monotonic() < deadline:
         time.sleep(0.05)
 
 
-def start_gateway(policy: str, home: str, platforms: Sequence[str] = ()) -> None:
-    """Returns once Hermes says that it runs, with `platforms` connected.
+def _refusals(said: GatewayState) -> str:
+    refused = {name: each["reason"] for name, each in said.platforms.items() if each["state"] == "refused"}
+    return " or ".join(f"{name} ({reason})" for name, reason in refused.items())
 
-    Neither its journal nor its own reason is quoted, since they may hold secrets.
-    """
-    unit, failure = gateway_unit(policy), "ended as it started"
-    _run(["systemctl", "restart", unit])
-    pid, deadline = _main_pid(unit), time.monotonic() + (_RECONNECT_SECONDS if platforms else _START_SECONDS)
-    while pid != "0" and _main_pid(unit) == pid:
-        said, is_late = _said(home), time.monotonic() > deadline
-        runs = said.get("gateway_state") == "running" and str(said.get("pid")) == pid
-        lacking = [name for name in platforms if not runs or said["platforms"].get(name) != "connected"]
+
+def _await_gateway(policy: str, home: str, platforms: Sequence[str] | None) -> str:
+    """Returns what went wrong."""
+    pid, deadline = main_pid(policy), time.monotonic() + (_RECONNECT_SECONDS if platforms else _START_SECONDS)
+    while pid != "0" and main_pid(policy) == pid:
+        said, is_late = GatewayState(home, pid), time.monotonic() > deadline
+        runs, states = said.phase == "running", said.platforms
+        if runs and platforms is not None and _refusals(said):
+            return f"cannot use {_refusals(said)}"
+        lacking = [
+            name for name in platforms or () if not runs or states.get(name, {}).get("state") != "connected"
+        ]
         # One that is alive and silent is still trying to reach a platform.
         if not lacking and (runs or is_late):
-            return
-        if is_late or (runs and any(said["platforms"].get(name) == "fatal" for name in lacking)):
-            failure = f"did not connect to {' and '.join(lacking)}, as the one before it had"
-            break
+            return ""
+        if is_late:
+            return f"did not connect to {' and '.join(lacking)}, as the one before it had"
         time.sleep(0.2)
-    _run(["systemctl", "stop", unit])
-    raise Refused(f"the gateway {failure}. For the reason, run: journalctl -u {unit}")
+    said = GatewayState(home, pid)
+    if _refusals(said):
+        return f"cannot use {_refusals(said)}"
+    return "ended as it started" + (f" ({said.exit_reason})" if said.exit_reason else "")
+
+
+def start_gateway(policy: str, home: str, platforms: Sequence[str] | None = None) -> None:
+    """Returns once Hermes says that it runs. With `platforms`, those must connect, and none may refuse it.
+
+    Its journal is not quoted, since that may hold secrets.
+    """
+    unit = gateway_unit(policy)
+    run(["systemctl", "restart", unit])
+    if failure := _await_gateway(policy, home, platforms):
+        run(["systemctl", "stop", unit])
+        raise Refused(f"the gateway {failure}. For its log, run: journalctl -u {unit}")

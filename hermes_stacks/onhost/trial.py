@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import claims, databases, files, generations, home, locks, running
+from . import claims, databases, files, generations, home, locks, running, seals
 from .machine import Refused
 
 
@@ -65,8 +65,12 @@ def _as_it_is(path: str) -> dict[str, str] | None:
     return home.read([path]).get(path)
 
 
-def begin(policy: str, plan: dict[str, Any], settling: str) -> None:
-    """`plan` has the fields of `_Undo` that only the operator knows. `settling` is `resume` as a program."""
+def begin(policy: str, plan: dict[str, Any], settling: str) -> list[str]:
+    """`plan` has the fields of `_Undo` that only the operator knows. `settling` is `resume` as a program.
+
+    Returns warnings.
+    """
+    warnings = home.put_in_order(policy, plan["home"], plan["owner"], plan["account"])
     paths = [f"{plan['home']}/config.yaml", f"{plan['home']}/.env", *home.policy_files(policy)]
     before = {path: _as_it_is(path) for path in (*plan["reloads"], *paths, f"{policy}/{running.STAMP}")}
     (_folder(policy) / "files").mkdir(parents=True)
@@ -74,12 +78,15 @@ def begin(policy: str, plan: dict[str, Any], settling: str) -> None:
     files.write_together({_folder(policy) / "settle": (settling, 0o700)})
     _write(policy, _Undo(generation=generations.current(policy), before=before, **plan))
     files.sync(Path(policy))
+    return warnings
 
 
 def stage(policy: str, trial: str, wanted: dict[str, Any]) -> list[list[str]]:
     """Writes the new files beside the live ones. Returns the copy and the place of each that differs."""
     with _step(policy, trial) as undo:
         home.require_ours(undo.home, undo.owner, undo.account)
+        if undo.account:
+            seals.seal(policy, undo.home)  # a role may have put a plugin there
         copies = {path: _folder(policy) / "files" / Path(path).name for path in wanted}
         files.write_together({copies[path]: tuple(wanted[path]) for path in wanted}, undo.account)
         undo.staged = {path: mode for path, (_, mode) in wanted.items()}
@@ -130,7 +137,8 @@ def switch(policy: str, trial: str, reset: bool, versions: list[str], then_start
             databases.restore(undo.home, undo.account, version)
         home.require_ours(undo.home, undo.owner, undo.account)
         staged = {Path(path): (_staged_text(policy, path), mode) for path, mode in undo.staged.items()}
-        files.write_together(staged, undo.account)
+        with seals.lifted(policy, undo.home, undo.account):
+            files.write_together(staged, undo.account)
         for path in set(home.policy_files(policy)) - set(undo.staged):
             Path(path).unlink()
         if reset:
@@ -173,7 +181,7 @@ def _go_back(policy: str, undo: _Undo, *, in_unit: bool) -> None:
     stamp = f"{policy}/{running.STAMP}"
     if undo.stopped:
         Path(stamp).unlink(missing_ok=True)
-        if undo.account and not in_unit:
+        if not in_unit:
             running.stop_gateway(policy)
     if undo.reset:
         running.reset_sandboxes(policy, undo.account)
@@ -182,8 +190,9 @@ def _go_back(policy: str, undo: _Undo, *, in_unit: bool) -> None:
     # Until the switch, the home's files are not ours to put back: your own Hermes may have changed them.
     ours = {path: was for path, was in undo.before.items() if undo.stopped or not path.startswith(undo.home)}
     changed = [path for path, before in ours.items() if path != stamp and _as_it_is(path) != before]
-    for path in changed:
-        _put_back(path, undo.before[path], undo.account)
+    with seals.lifted(policy, undo.home, undo.account):
+        for path in changed:
+            _put_back(path, undo.before[path], undo.account)
     running.reload([undo.reloads[path] for path in changed if path in undo.reloads])
     generations.make_current(policy, undo.generation)
     if undo.stopped and not undo.needs_ansible:

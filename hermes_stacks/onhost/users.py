@@ -13,6 +13,13 @@ from .machine import Refused
 STRANGER = 65534
 
 
+def exists(name: str) -> bool:
+    try:
+        return bool(pwd.getpwnam(name))
+    except KeyError:
+        return False
+
+
 def _join_groups(uid: int) -> None:
     """A group can exempt its members from hidepid."""
     try:

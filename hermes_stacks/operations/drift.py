@@ -23,7 +23,7 @@ def _of_roles(substrate: Substrate, prepared: Prepared, found: Mapping[str, str]
 def drift_of(site: Site, wanted: Wanted, number: int) -> tuple[Drift, StoredPlan]:
     """`number` is the generation that `wanted` became. Also returns the plan that is in force."""
     plan, python = wanted.plan.plan(), wanted.machine["python"]
-    seen = Observation.of(site, plan.layout.home, with_roles=True)
+    seen = Observation.of(site, plan.layout.home, with_roles=True, with_faults=True)
     if not (current := seen.generation):
         return {"the record of its generation": "is missing"}, wanted.plan
     drift = _of_roles(
@@ -42,8 +42,11 @@ def drift_of(site: Site, wanted: Wanted, number: int) -> tuple[Drift, StoredPlan
     # Only a gateway needs the files byte for byte; otherwise the comparison by meaning is enough.
     if seen.stamp == "missing" or (seen.stamp == "outdated" and has_gateway):
         drift["the stamp of the last proof"] = f"is {seen.stamp}"
-    if has_gateway and seen.gateway != "active":
-        drift["the gateway"] = f"is {seen.gateway}"
+    for faults in seen.faults.values():
+        drift |= faults
+    for name, platform in seen.platforms.items():
+        if platform["state"] == "refused":
+            drift[f"the platform {name}"] = f"cannot be used: {platform['reason']}"
     if current.number == number:
         return drift, wanted.plan
     differs = drift or current.plan != wanted.plan

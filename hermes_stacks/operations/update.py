@@ -39,7 +39,8 @@ class _Update:
     def _files(self, image_id: str = "") -> HomeFiles:
         return HomeFiles(self.site, self.plan, self.python, image_id, self.wanted.secrets)
 
-    def _begin(self) -> None:
+    def _begin(self) -> list[str]:
+        """Returns warnings."""
         site, owned = self.site, self.preparation.before.owned
         undoing = {
             "trial": self.id,
@@ -50,13 +51,15 @@ class _Update:
             "was_running": self.is_live,
             "reloads": {item["path"]: item["reload"] for item in owned if "reload" in item},
         }
-        site.call(trial.begin, site.policy, undoing, site.program(self.python, trial.resume, site.policy))
+        return site.call(
+            trial.begin, site.policy, undoing, site.program(self.python, trial.resume, site.policy)
+        )
 
     def _wait_for_a_pause(self) -> None:
         if self.is_live and not self.is_stopped:
             self.progress("Letting running turns finish")
             ports = (self.previous.plan.plan() if self.previous else self.plan).stack.ports
-            self.site.call(running.wait_for_a_pause, self.plan.layout.home, ports)
+            self.site.call(running.wait_for_a_pause, self.site.policy, self.plan.layout.home, ports)
 
     def _take_turn(self) -> None:
         """From here to the end, no other running gateway on this host is switched."""
@@ -125,7 +128,7 @@ class _Update:
         """Those that the old gateway is connected to, and the new one therefore must be."""
         if not (gateway := self.plan.stack.gateway):
             return None
-        return [name for name in gateway.hermes_names if self.is_live and name in self.seen.connected]
+        return [name for name in gateway.hermes_names if name not in self.seen.unconnected(gateway)]
 
     def _candidate(self, prepared: Prepared, target: Prepared) -> Generation:
         plan, previous = self.wanted.plan, self.previous
@@ -140,7 +143,7 @@ class _Update:
 
     def run(self) -> tuple[Generation, Report]:
         site, policy = self.site, self.site.policy
-        self._begin()
+        warnings = self._begin()
         candidate = self._candidate(*self._prepare())
 
         self.progress("Writing Hermes's files")
@@ -172,11 +175,17 @@ class _Update:
             site.call(trial.start, policy, self.id, *starting)
 
         if candidate.prepared.roles != self.preparation.roles:  # only the new allowlist is needed now
-            site.call(running.wait_for_a_pause, self.plan.layout.home, self.plan.stack.ports)
+            site.call(
+                running.wait_for_a_pause, self.site.policy, self.plan.layout.home, self.plan.stack.ports
+            )
             candidate = candidate.model_copy(update={"prepared": self.preparation.narrow(candidate.prepared)})
             self._prove(candidate, only=["account.*"])
         if gateway := self.plan.stack.gateway:
-            report.warnings.extend(Observation.of(site, self.plan.layout.home).unconnected(gateway, policy))
+            for name, reason in Observation.of(site, self.plan.layout.home).unconnected(gateway).items():
+                warnings.append(
+                    f"The gateway is NOT connected to {name}, so nobody is answered there: {reason}"
+                )
+        report.warnings.extend(warnings)
         results = {"checks": list(map(asdict, report.checks)), "hermes_version": report.hermes_version}
         proven = candidate.model_copy(update=results | {"proven_at": report.checked_at})
         self.progress(f"Recording generation {proven.number}")

@@ -26,8 +26,8 @@ def account_roles(context: Context, sandbox: Sandbox) -> list[Role]:
         connects_to=sandbox.connects_to,
         own_ports=tuple(context.stack.ports),
     )
-    groups = {"groups": list(sandbox.account_groups)}
-    return _roles(context, confined, groups, session=sandbox.session or bool(context.stack.gateway))
+    more = {"groups": list(sandbox.account_groups), "owns_hermes_home": True}
+    return _roles(context, confined, more, session=sandbox.session or bool(context.stack.gateway))
 
 
 def target_roles(context: Context, sandbox: Sandbox) -> list[Role]:

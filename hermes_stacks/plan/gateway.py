@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.errors import Problem
+from hermes_stacks.onhost.seals import PLUGINS, SEALED
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.stack import Stack
+from hermes_stacks.trees import Tree, lookup
 
 _HARDENING = {
     "NoNewPrivileges": "yes",
@@ -71,12 +73,13 @@ def problems(context: Context) -> Iterator[Problem]:
             )
 
 
-def roles(context: Context, sandbox: Sandbox) -> list[Role]:
+def roles(context: Context, sandbox: Sandbox, config: Tree) -> list[Role]:
     if not context.stack.gateway:
         return []
     layout = context.layout
     writable = [layout.home, layout.data, *(mount.source for mount in context.mounts if mount.writable)]
     writable += [layout.workspace] if "host-workspace" in sandbox.guarantees else []
+    watchdog = lookup(config, ("gateway", "systemd_watchdog_seconds"))
     variables = {
         "name": context.name,
         "account": layout.account,
@@ -84,5 +87,7 @@ def roles(context: Context, sandbox: Sandbox) -> list[Role]:
         "writable": writable,
         "readable": [mount.source for mount in context.mounts if not mount.writable],
         "hardening": hardening(sandbox),
+        "read_only": [f"{layout.home}/{name}" for name in (*SEALED, PLUGINS)],
+        "watchdog_seconds": watchdog if isinstance(watchdog, int) and watchdog is not True else 0,
     }
     return [Role("hermes_gateway", variables)]

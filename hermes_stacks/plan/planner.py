@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from hermes_stacks.backends import backend_named
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.config import PROVIDER_EXTRAS, common_config, with_secret_references
+from hermes_stacks.hermes.defaults import default_config
+from hermes_stacks.onhost.running import gateway_unit
 from hermes_stacks.plan import gateway
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
@@ -81,7 +84,14 @@ class Plan:
 
 
 def _managed_config(context: Context, sandbox: Sandbox) -> Tree:
-    return merge(common_config(context.stack, context.hermes), sandbox.config)
+    config = merge(common_config(context.stack, context.hermes), sandbox.config)
+    # Your own gateway would serve this profile from its process, which has none of our guards.
+    if (
+        context.hermes.has("serves_all_profiles")
+        and PurePosixPath(context.layout.home).parent.name == "profiles"
+    ):
+        return merge(config, {"gateway": {"standalone": True}})
+    return config
 
 
 def _enabled_plugins(stack: Stack, sandbox: Sandbox) -> Tree:
@@ -134,6 +144,7 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
         "directory": layout.workspace if "isolated" not in sandbox.guarantees else layout.home,
         "join_slice": needs_session(context.stack),
         "reset": sandbox.reset,
+        "unit": gateway_unit(layout.policy) if context.stack.gateway else "",
     }
 
 
@@ -144,7 +155,8 @@ def make_plan(context: Context) -> Plan:
     model_extra = PROVIDER_EXTRAS.get(stack.model.provider) if stack.model else None
     extras = [*sandbox.extras, *gateway.extras(stack), *filter(None, [model_extra])]
     hermes = installation(context, extras, None if sandbox.plugin_is_ours else sandbox.plugin)
-    config = merge(merge(stack.settings, _managed_config(context, sandbox)), _enabled_plugins(stack, sandbox))
+    settings = merge(default_config(stack, context.hermes), stack.settings)
+    config = merge(merge(settings, _managed_config(context, sandbox)), _enabled_plugins(stack, sandbox))
     write_roots = sandbox.write_roots if stack.approvals.write_roots is None else stack.approvals.write_roots
     return Plan(
         context=context,
@@ -154,7 +166,7 @@ def make_plan(context: Context) -> Plan:
             *account_roles(context, sandbox),
             *sandbox.roles,
             *hermes.roles,
-            *gateway.roles(context, sandbox),
+            *gateway.roles(context, sandbox, config),
         ],
         target_roles=target_roles(context, sandbox),
         config=with_secret_references(config) | {"_config_version": context.hermes.config_version},

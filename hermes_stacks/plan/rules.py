@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import Problem
-from hermes_stacks.hermes.config import PROVIDER_KEYS
+from hermes_stacks.hermes.config import GATEWAY_SECTIONS, PROVIDER_KEYS
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.stack import BACKEND_NAMES, NAME_PATTERN
 from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.spec.variables import SecretRef
-from hermes_stacks.trees import leaves, map_scalars
+from hermes_stacks.trees import KeyPath, leaves, map_scalars
 
 # Sockets of engines and buses live under /run.
 _SYSTEM_FOLDERS = (
@@ -92,6 +92,25 @@ def _model_problems(context: Context) -> Iterator[Problem]:
         yield Problem("model.base_url", "is required for a custom provider", "add the endpoint's URL")
 
 
+def _secrets_in_settings(context: Context) -> Iterator[tuple[KeyPath, str]]:
+    for path, value in leaves(context.stack.settings, ("settings",)):
+        scalars: list[object] = []
+        map_scalars(value, scalars.append)
+        yield from ((path, item.secret) for item in scalars if isinstance(item, SecretRef))
+
+
+def _unexpanded_secrets(context: Context) -> Iterator[Problem]:
+    if context.hermes.has("references_in_gateway_settings"):
+        return
+    for path, name in _secrets_in_settings(context):
+        if path[1] in GATEWAY_SECTIONS:
+            yield Problem(
+                ".".join(path),
+                f"Hermes {context.hermes.version} would take the text `${{{name}}}` for the secret",
+                "remove it, and store the secret under the platform's own variable, such as WEBHOOK_SECRET",
+            )
+
+
 def _missing_secrets(context: Context) -> Iterator[Problem]:
     stack = context.stack
     needed = [(f"env.{variable}", secret) for variable, secret in context.stack.secret_variables.items()]
@@ -99,10 +118,7 @@ def _missing_secrets(context: Context) -> Iterator[Problem]:
         needed.append(("model.api_key", stack.model.api_key.secret))
     elif stack.model and stack.model.provider in PROVIDER_KEYS:
         needed.append(("model.provider", PROVIDER_KEYS[stack.model.provider]))
-    for path, value in leaves(stack.settings, ("settings",)):
-        scalars: list[object] = []
-        map_scalars(value, scalars.append)
-        needed += [(".".join(path), item.secret) for item in scalars if isinstance(item, SecretRef)]
+    needed += [(".".join(path), name) for path, name in _secrets_in_settings(context)]
     for key, name in needed:
         if name in REGISTRY_LOGIN:
             yield Problem(
@@ -112,5 +128,5 @@ def _missing_secrets(context: Context) -> Iterator[Problem]:
 
 
 def common_problems(context: Context) -> Iterator[Problem]:
-    for rule in (_account_problems, _path_problems, _model_problems, _missing_secrets):
+    for rule in (_account_problems, _path_problems, _model_problems, _missing_secrets, _unexpanded_secrets):
         yield from rule(context)

@@ -11,7 +11,7 @@ import pytest
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.proof.request import Request
-from hermes_stacks.proof.results import Result, Status
+from hermes_stacks.proof.results import CRASHED, Result, Status
 from hermes_stacks.proof.selection import CheckPlugin, check_of
 from hermes_stacks.proof.subject import Subject
 
@@ -25,7 +25,7 @@ def _verdict(error: BaseException | None) -> tuple[Status, str]:
     if isinstance(error, pytest.skip.Exception):
         return "not checked", str(error)
     ours = isinstance(error, StackError | pytest.fail.Exception)
-    return "failed", str(error) if ours else f"{type(error).__name__}: {str(error)[:300]}"
+    return "failed", str(error) if ours else f"{CRASHED} {type(error).__name__}: {str(error)[:300]}"
 
 
 class _Events:
@@ -59,8 +59,8 @@ class _Events:
                     )
                 )
             )
-            if "warning" in notes:
-                self.emit(warning=notes["warning"])
+            for warning in (text for kind, text in item.user_properties if kind == "warning"):
+                self.emit(warning=warning)
         return (yield)
 
 

@@ -69,6 +69,10 @@ class HermesTools:
         """Has `status` and `output`."""
         return self._ask("run_code", code)
 
+    def ask_model(self, model: str) -> Tree:
+        """Has a `verdict` on the key, and its `reason`."""
+        return self._ask("ask_model", model)
+
     def environment(self) -> Tree:
         """The `kind` of sandbox that answered, and its `provider_id` in a cloud."""
         return self._ask("environment")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 Status = Literal["passed", "failed", "not checked"]
+CRASHED = "the check itself broke down, with"  # begins the detail of a failure that is no finding
 
 
 @dataclass(frozen=True)

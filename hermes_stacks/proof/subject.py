@@ -92,6 +92,9 @@ class Subject:
     def files(self) -> HomeFiles:
         return HomeFiles(self.site, self.plan, self.python, self.image_id)
 
+    def findings(self, topic: str) -> list[str]:
+        return [f"{name} {what}" for name, what in self.seen.faults[topic].items()]
+
     @cached_property
     def seen(self) -> Observation:
-        return Observation.of(self.site, self.plan.layout.home)
+        return Observation.of(self.site, self.plan.layout.home, with_faults=True)

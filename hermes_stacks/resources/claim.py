@@ -9,7 +9,7 @@ from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import substrate
 from hermes_stacks.hosts.generation import Prepared
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, hermes, home, machine
+from hermes_stacks.onhost import claims, hermes, home, machine, seals
 from hermes_stacks.resources.engine_link import show_progress, warn
 from hermes_stacks.resources.provider import Provider, drifted, site_of
 from hermes_stacks.spec.layout import with_home
@@ -72,7 +72,7 @@ class ClaimProvider(Provider):
         site = site_of(state)
         needed = [*state["own_folders"], *state["mounts"].values()]
         if "home" in state["paths"]:
-            needed.append(f"{state['paths']['home']}/{claims.HOME_MARKER}")
+            needed.append(f"{state['paths']['home']}/{seals.HOME_MARKER}")
         drift = dict.fromkeys(site.call(claims.missing, site.policy, site.owner, needed), "is missing")
         if (
             site.policy.endswith(".target")

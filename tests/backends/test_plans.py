@@ -2,6 +2,7 @@
 
 import pytest
 
+from hermes_stacks.errors import InvalidStack
 from hermes_stacks.plan.planner import make_plan
 from tests.support.offline import secrets
 
@@ -90,3 +91,35 @@ def test_bubblewrap_has_upstreams_plugin_from_the_version_that_it_needs(load, ve
     plan = make_plan(load({"backend": "bubblewrap", **hermes(version)}))
     [plugin] = [role for role in plan.roles if role.name == "hermes_plugin"]
     assert ("commit" not in plugin.variables, "entries" not in plan.config["plugins"]) == (ours, ours)
+
+
+@pytest.mark.parametrize(
+    ("values", "downloads"),
+    [(hermes("0.19.0"), None), (hermes("0.19.0") | {"schema": 2}, False), (hermes("0.22.2"), False)],
+)
+def test_nothing_is_downloaded_unasked_unless_a_released_stack_may_rely_on_it(load, values, downloads):
+    config = make_plan(load({"backend": "docker", **values})).config
+    assert config.get("security", {}).get("allow_lazy_installs") is downloads
+
+
+def test_update_checks_are_off_until_settings_ask_for_them(load):
+    values = {"backend": "docker", "settings": {"updates": {"check": True}}, **hermes("0.23.1")}
+    config = make_plan(load(values)).config
+    assert (config["updates"]["check"], config["plugins"]["auto_update_check_hours"]) == (True, 0)
+
+
+@pytest.mark.parametrize(("schema", "standalone"), [(1, True), (2, None)])
+def test_your_own_gateway_is_kept_from_a_home_among_your_profiles(load, schema, standalone):
+    config = make_plan(load({"backend": "docker", "schema": schema, **hermes("0.22.2")})).config
+    assert config.get("gateway", {}).get("standalone") is standalone
+
+
+def test_a_secret_is_refused_where_hermes_would_take_its_name_for_it(load):
+    webhook = {"platforms": {"webhook": {"extra": {"secret": {"secret": "HOOK"}}}}}
+    values = {"backend": "docker", "settings": webhook, "secrets": secrets("HOOK")}
+    with pytest.raises(InvalidStack, match=r"settings\.platforms\.webhook\.extra\.secret.*\$\{HOOK\}"):
+        load(values | hermes("0.19.0"))
+    assert (
+        make_plan(load(values | hermes("0.22.2"))).config["platforms"]["webhook"]["extra"]["secret"]
+        == "${HOOK}"
+    )

@@ -11,6 +11,8 @@ from pathlib import Path
 from tests.lab import network, state
 from tests.lab.shell import run
 
+# The README's example names a real provider, and the proof asks the model. On a lab host that is loopback.
+_PROVIDERS = "127.0.0.1 openrouter.ai"
 ADMIN_IDS = "1000:1000"
 SSH_CONFIG = """\
 Host {name}
@@ -37,7 +39,7 @@ class Identity:
         """Put the host's side of this identity into a root file system."""
         files = {
             "etc/hostname": self.name,
-            "etc/hosts": f"127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {self.name}",
+            "etc/hosts": f"127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {self.name}\n{_PROVIDERS}",
             "etc/machine-id": uuid.uuid4().hex,
             "etc/lab-address": f"{self.address}/{network.SUBNET.prefixlen}",
             "etc/ssh/ssh_host_ed25519_key.pub": self.host_key,

@@ -109,7 +109,7 @@ def test_another_project_cannot_take_a_stack_even_under_the_same_name(tmp_path, 
 
 
 def test_the_account_cannot_get_in_the_way_of_destroy(stack, host):
-    host.run(f"cd {stack.home}; mkdir .op.env .staged-.env-x; touch auth.json", user=stack.account)
+    host.run(f"cd {stack.home}; mkdir .op.env.before-x .staged-.env-x; touch auth.json", user=stack.account)
     host.run(f"rm -r {stack.workspace}")
     stack.destroy()
     assert host.run(f"cd {stack.home}; ls .env auth.json", check=False).stdout == ""

@@ -9,6 +9,7 @@ from tests.lab import newer_hermes, start_host
 from tests.lab.packages import HERMES_VENV
 from tests.support import Sabotage, lab_values
 from tests.support.agent import API_KEY, MODEL, chat, start_fake_model
+from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.lab
 
@@ -171,7 +172,7 @@ def test_sabotage_is_caught(stack, host, sabotage):
 
 
 def test_without_the_plugin_no_command_runs(stack, host):
-    host.run(f"rm -r {stack.home}/plugins/bubblewrap")
+    by_hand(host, stack, f"rm -r {stack.home}/plugins/bubblewrap")
     write = ("write_file", {"path": f"{stack.workspace}/ran", "content": "x"})
     offered, answers = tools(host, stack, terminal(f"touch {stack.workspace}/ran"), write)
     assert "terminal" not in offered

@@ -8,6 +8,7 @@ import pytest
 from tests.lab import sandbox_archive, start_host
 from tests.support import Sabotage
 from tests.support.agent import agent_runs
+from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.lab
 
@@ -59,6 +60,7 @@ SABOTAGE = [
         "a sudoers rule",
         "echo '$account ALL=/bin/ls' > /etc/sudoers.d/x",
         saves="/etc/sudoers.d/x",
+        finding="may use sudo",
     ),
     Sabotage("host.folders", "an open data folder", "chmod 755 $data", "chmod 750 $data", finding="755"),
     Sabotage("host.code", "writable code", f"chmod o+w {VENV}/lib", f"chmod o-w {VENV}/lib", finding="lib"),
@@ -78,6 +80,7 @@ SABOTAGE = [
         "another Hermes",
         f"sed -i 's/^Version: .*/Version: 0.19.1/' {METADATA}",
         saves=METADATA,
+        finding="is 0.19.1",
     ),
     Sabotage(
         "hermes.settings",
@@ -99,7 +102,10 @@ SABOTAGE = [
         finding="file of the host",
     ),
     Sabotage(
-        "sandbox.write-roots", "another write root", **env_lines("HERMES_WRITE_SAFE_ROOT=/workspace:/dev/shm")
+        "sandbox.write-roots",
+        "another write root",
+        **env_lines("HERMES_WRITE_SAFE_ROOT=/workspace:/dev/shm"),
+        finding="did not refuse",
     ),
     Sabotage(
         "sandbox.home",
@@ -116,21 +122,38 @@ SABOTAGE = [
     Sabotage(
         "sandbox.variables", "a changed value", **policy_edit("p['variables']['ODD'] = 'x'"), finding="ODD"
     ),
-    Sabotage("sandbox.processes", "the host's processes", **policy_edit("p['flags'] += ['--pid=host']")),
+    Sabotage(
+        "sandbox.processes",
+        "the host's processes",
+        **policy_edit("p['flags'] += ['--pid=host']"),
+        finding="process namespace",
+    ),
     Sabotage(
         "sandbox.privileges",
         "setuid allowed",
         **policy_edit("p['flags'].remove('--security-opt=no-new-privileges')"),
+        finding="setuid",
     ),
     Sabotage(
         "sandbox.network", "a network", **policy_edit("p['flags'].remove('--network=none')"), finding="route"
     ),
-    Sabotage("sandbox.workspace", "a read-only workspace", **policy_edit("p['volumes'][0] += ':ro'")),
-    Sabotage("sandbox.mounts", "a writable mount", **policy_edit("p['volumes'][1] = p['volumes'][1][:-3]")),
+    Sabotage(
+        "sandbox.workspace",
+        "a read-only workspace",
+        **policy_edit("p['volumes'][0] += ':ro'"),
+        finding="cannot write",
+    ),
+    Sabotage(
+        "sandbox.mounts",
+        "a writable mount",
+        **policy_edit("p['volumes'][1] = p['volumes'][1][:-3]"),
+        finding="can write to /models",
+    ),
     Sabotage(
         "sandbox.tmp",
         "the host's /tmp",
         **policy_edit("del p['tmpfs']['/tmp']; p['volumes'] += ['/tmp:/tmp']"),
+        finding="host's /tmp",
     ),
     Sabotage(
         "docker.privileges",
@@ -234,7 +257,7 @@ def test_sabotage_is_caught(stack, host, sabotage):
 def test_hermes_reformatting_its_config_is_no_drift(stack, host):
     program = "import sys, yaml; f = sys.argv[1]; config = yaml.safe_load(open(f));"
     program += "yaml.dump(config | {'onboarding': {'seen': 1}}, open(f, 'w'))"
-    host.run(shlex.join([f"{VENV}/bin/python", "-c", program, f"{stack.home}/config.yaml"]))
+    by_hand(host, stack, shlex.join([f"{VENV}/bin/python", "-c", program, f"{stack.home}/config.yaml"]))
     assert stack.drift()["drift"] == {}
 
 
@@ -252,12 +275,12 @@ def test_a_changed_limit_replaces_the_live_container_without_ansible(stack, host
 
 
 def test_a_broken_config_runs_nothing_on_the_host(stack, host):
-    host.run(f"echo '[unclosed' > {stack.home}/config.yaml")
+    by_hand(host, stack, f"echo '[unclosed' > {stack.home}/config.yaml")
     assert "host" not in agent_runs(host, stack, "cat /srv/marker", VENV).split()
 
 
 def test_drift_is_named_and_repaired(stack, host):
-    host.run(f"echo TERMINAL_ENV=local >> {stack.home}/.env; gpasswd -a {stack.account} sudo")
+    by_hand(host, stack, f"echo TERMINAL_ENV=local >> {stack.home}/.env; gpasswd -a {stack.account} sudo")
     host.run(f"chmod 755 {stack.data}; systemctl disable docker")
     named = stack.drift(expect=3)["drift"]
     assert {

@@ -8,6 +8,7 @@ import pytest
 from tests.lab import sandbox_archive, start_host
 from tests.support import Sabotage, lab_values
 from tests.support.agent import API_KEY, MODEL, chat, start_fake_model
+from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.lab
 
@@ -54,6 +55,7 @@ SABOTAGE = [
         "a stopped engine",
         f"{USER_SYSTEMCTL} stop docker-$account",
         f"{USER_SYSTEMCTL} start docker-$account",
+        finding="does not answer",
     ),
 ]
 
@@ -76,6 +78,11 @@ def stack(shared_project, host):
 
 def unit(host, name):
     return host.run(f"systemctl show --value -p {name} {UNIT}").stdout.strip()
+
+
+def assert_fails_visibly(host):
+    host.run(f"timeout 30 sh -c 'until systemctl --failed | grep -q {UNIT}; do sleep 0.1; done'")
+    assert unit(host, "MainPID") == "0"
 
 
 def containers(host, stack):
@@ -132,8 +139,8 @@ def test_sabotage_is_caught(stack, host, sabotage):
 def test_it_stops_cleanly_and_starts_only_on_proven_files(stack, host):
     host.run(f"systemctl stop {UNIT}")
     assert unit(host, "ActiveState") == "inactive"
-    host.run(f": > {stack.home}/config.yaml; systemctl start {UNIT}")
-    assert unit(host, "MainPID") == "0"
+    by_hand(host, stack, f": > {stack.home}/config.yaml; systemctl start {UNIT}")
+    assert_fails_visibly(host)
     assert {"config.yaml", "the gateway"} <= set(stack.drift(expect=3)["drift"])
 
 
@@ -143,7 +150,7 @@ def test_a_failed_proof_starts_nothing(stack, host):
     host.run(f"rm -r /etc/hermes; systemctl start {UNIT}")
     assert "is NOT proven." in error
     assert "The gateway is stopped, and stays so until a proof passes." in error
-    assert unit(host, "MainPID") == "0"
+    assert_fails_visibly(host)
 
 
 def test_the_same_stack_runs_on_podman(stack, host):

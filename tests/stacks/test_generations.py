@@ -15,6 +15,7 @@ from tests.support import lab_values
 from tests.support.agent import API_KEY, MODEL, asked_throughout, chat, start_fake_model
 from tests.support.project import COMMAND
 from tests.support.release import run_by_release
+from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.lab
 
@@ -192,7 +193,12 @@ def test_what_was_changed_by_hand_is_named_and_repaired(stack, host):
     added = (
         "command_allowlist: [rm]\nmcp_servers: {x: {command: sh}}\nplatforms: {webhook: {enabled: true}}\n"
     )
-    host.run(f"cat >> {stack.home}/config.yaml; sed -i '/^{stack.account}:/d' /etc/subuid", stdin=added)
+    by_hand(
+        host,
+        stack,
+        f"cat >> {stack.home}/config.yaml; sed -i '/^{stack.account}:/d' /etc/subuid",
+        stdin=added,
+    )
     drop_in = f"/etc/systemd/system/{UNIT}.d"
     host.run(
         f"mkdir {drop_in}; printf '[Service]\\nLimitNOFILE=4096' > {drop_in}/x.conf; systemctl daemon-reload"
@@ -235,7 +241,8 @@ def test_gateways_on_one_host_are_proven_together_and_switch_in_turn(stack, host
     other = stack.project.stack("other", values, {"API_SERVER_KEY": API_KEY} | nobody_listens)
     assert "NOT connected to signal" in " ".join(other.up()["notices"])
     assert (
-        "NOT connected to signal" in stack.project.cli("verify", "other", "--only", "gateway.running").stdout
+        "NOT connected to signal"
+        in stack.project.cli("verify", "other", "--only", "gateway.platforms", expect=1).stdout
     )
     units = [UNIT, "hermes-stacks-other.service"]
     before = [pid(host, unit) for unit in units]
@@ -268,8 +275,9 @@ def test_gateways_on_one_host_are_proven_together_and_switch_in_turn(stack, host
 def test_on_failure_stop_leaves_nothing_running_and_destroy_no_secret(stack, host):
     stack.change(on_failure="stop", image={"archive": None, "reference": "localhost:9/no/such:1"})
     assert stack.up(expect=1)["error"].endswith("The gateway is stopped, and stays so until a proof passes.")
-    host.run(f"systemctl start {UNIT}")
-    assert pid(host) == "0"
+    host.run(
+        f"systemctl start {UNIT}; timeout 30 sh -c 'until systemctl is-failed {UNIT}; do sleep 0.1; done'"
+    )
     assert "NOT at work. The gateway is stopped" in stack.project.cli("history", "bot").stdout
     assert len(host.run(f"grep -rl SeCrEt {stack.policy}").stdout.split()) == 4
     stack.destroy()

@@ -9,6 +9,7 @@ import pytest
 from tests.lab import CONTROLLER_ADDRESS, sandbox_archive, start_vm
 from tests.support import Sabotage, lab_values
 from tests.support.agent import API_KEY, MODEL
+from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.vm
 
@@ -130,6 +131,6 @@ def test_all_is_back_after_a_reboot(pod, dock, host):
 
 
 def test_a_gateway_whose_files_were_changed_does_not_start(dock, host):
-    host.run(f"echo TERMINAL_ENV=local >> {dock.home}/.env; systemctl restart {GATEWAY}")
-    assert host.run(f"systemctl show --value -p MainPID {GATEWAY}").stdout == "0\n"
+    by_hand(host, dock, f"echo TERMINAL_ENV=local >> {dock.home}/.env; systemctl restart {GATEWAY}")
+    host.run(f"timeout 60 sh -c 'until systemctl is-failed {GATEWAY}; do sleep 1; done'")
     host.run(f"journalctl -b -u {GATEWAY} | grep -q '.env: FAILED'")

@@ -28,11 +28,15 @@ def agent_runs(host, stack, command, venv=HERMES_VENV):
     return json.loads(host.run(script, user=stack.account).stdout.splitlines()[-1])["output"]
 
 
-def start_fake_model(host):
+def start_fake(host, what):
     host.run(
-        "cat > /usr/local/lib/fake_model.py", stdin=(Path(__file__).parent / "fake_model.py").read_text()
+        f"cat > /usr/local/lib/fake_{what}.py", stdin=Path(__file__).with_name(f"fake_{what}.py").read_text()
     )
-    host.run("systemd-run --unit=fake-model python3 /usr/local/lib/fake_model.py")
+    host.run(f"systemd-run --unit=fake-{what} python3 /usr/local/lib/fake_{what}.py")
+
+
+def start_fake_model(host):
+    start_fake(host, "model")
 
 
 def chat(host, port, command):

@@ -1,10 +1,14 @@
 """An OpenAI-style model on loopback, which repeats what it is told.
 
 Told `RUN x`, it calls the terminal tool and repeats what came back. Told `FAIL`, it refuses the request.
+If there is a file /run/model-key, it demands that key.
 """
 
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+KEY = Path("/run/model-key")
 
 
 def reply_to(request):
@@ -21,8 +25,12 @@ def reply_to(request):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if "messages" not in request:
+        if self.path != "/v1/chat/completions":
             return self.send_error(404)
+        if KEY.exists() and self.headers["Authorization"] != f"Bearer {KEY.read_text().strip()}":
+            return self.send_error(401)
+        if not request["messages"]:
+            return self.send_error(400)
         if request["messages"][-1]["content"] == "FAIL":
             return self.send_error(401)
         message, reason = reply_to(request)

@@ -3,8 +3,12 @@
 A test module lists its cases as SABOTAGE. tests/proof/test_catalogue.py holds every check to having one.
 """
 
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from string import Template
+
+from hermes_stacks.proof.results import CRASHED
+from tests.support.seals import unsealed
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,7 @@ class Sabotage:
     undo: str = ""
     saves: str = ""
     """Files that are put back afterwards, or removed if they were not there."""
-    finding: str = ""
+    finding: str = field(kw_only=True)
     """Words that the finding must have."""
     on_target: bool = False
 
@@ -27,7 +31,9 @@ class Sabotage:
         places = vars(stack) | {"enter": f"runuser -u {stack.account} -- {stack.policy}/enter"}
 
         def run(script):
-            host.run("set -e; cd /; " + Template(script).safe_substitute(places))
+            is_sealed = "$home" in script and self.check != "files.sealed"
+            with unsealed(host, stack) if is_sealed else nullcontext():
+                host.run("set -e; cd /; " + Template(script).safe_substitute(places))
 
         each = f"for f in {self.saves}; do saved=/root/saved-$(echo $f | tr / _);"
         if self.saves:
@@ -41,5 +47,7 @@ class Sabotage:
             if self.saves:
                 run(f"{each} rm -f $f; [ ! -e $saved ] || mv $saved $f; done")
         assert result["status"] == "failed"
+        assert CRASHED not in result["detail"]
+        assert self.finding
         assert self.finding in result["detail"]
         assert "its control failed" not in result["detail"]

@@ -6,12 +6,18 @@ Requests and answers are JSON lines. It works in a sandbox of its own, and never
 import gc
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 from typing import Any
 
 from .adapters import Installed
+from .env_file import read_env
+from .model_probe import probe
+
+_ADMITS = re.compile(r".*_(ALLOW_ALL_USERS|ALLOWED_USERS|GROUP_ALLOWED_CHATS)")
+_SECTIONS = ("terminal", "approvals", "model", "skills", "gateway")
 
 
 class Session:
@@ -36,11 +42,25 @@ class Session:
         manager.sync = manager.sync_back = lambda *_, **__: None
 
     def settings(self) -> dict[str, Any]:
+        config, written = self.hermes["load_config"](), read_env(os.environ["HERMES_HOME"])
         return {
             "terminal": self.resolved,
-            "approvals": self.hermes["load_config"]().get("approvals"),
+            "approvals": config.get("approvals"),
+            "config": {name: config.get(name) for name in _SECTIONS},
+            "overridden": [name for name, value in written.items() if os.environ.get(name) != value],
+            "admitting": [
+                name
+                for name, value in os.environ.items()
+                if _ADMITS.fullmatch(name) and name not in written and value.lower() not in ("", "false", "0")
+            ],
             "write_roots": os.environ.get("HERMES_WRITE_SAFE_ROOT"),
         }
+
+    def ask_model(self, model: str) -> dict[str, str]:
+        try:
+            return probe(self.hermes["model_endpoint"](), model)
+        except Exception as error:  # whose text may have the address, and a key in that
+            return {"verdict": "unknown", "reason": type(error).__name__}
 
     def run(self, command: str, force: bool) -> Any:
         return json.loads(self.hermes["terminal"](command=command, task_id=self.task, force=force))

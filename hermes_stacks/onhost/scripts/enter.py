@@ -3,12 +3,17 @@
 `enter --reset` removes the stack's live sandboxes.
 """
 
+import hashlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+_KEPT = ("TERM", "INVOCATION_ID", "NOTIFY_SOCKET", "WATCHDOG_USEC")
+_CANNOT_BE_CONFIGURED = 78  # on which the unit fails, and does not try again
 
 
 def _in_own_slice() -> bool:
@@ -41,6 +46,38 @@ def _join_slice() -> None:
         time.sleep(0.02)
 
 
+def _require_own_home(home: Path) -> None:
+    """After `hermes profile use`, every command would run on that profile's settings, which nobody proved."""
+    choice = home / "active_profile"
+    if (
+        home.parent.name != "profiles"
+        and choice.is_file()
+        and choice.read_bytes().strip() not in (b"", b"default")
+    ):
+        print(f"hermes-stacks: {choice} names another profile, so nothing ran. Run `up`.", file=sys.stderr)
+        sys.exit(_CANNOT_BE_CONFIGURED)
+
+
+def _gateway_command(unit: str, action: str) -> None:
+    """A gateway outside the unit would outlive an update, with the old secrets and allowlists."""
+    if action == "restart":
+        show = ["systemctl", "show", "--property=MainPID", "--value", unit]
+        if pid := int(subprocess.run(show, capture_output=True).stdout or 0):
+            os.kill(pid, signal.SIGUSR1)
+            print(f"{unit} restarts the gateway, once its turns have finished.")
+            sys.exit()
+    if action in ("run", "start", "restart", "stop", "install"):
+        verb = "stop" if action == "stop" else "start"
+        sys.exit(f"hermes-stacks: this stack's gateway is a service. As root, run: systemctl {verb} {unit}")
+
+
+def _start_as_gateway(home: Path) -> None:
+    stamp = Path(sys.argv[0]).with_name("proven").read_bytes()
+    # The proof reads this from /proc, where a new process title would overwrite it.
+    os.environ.update(HERMES_STACKS_PROVEN=hashlib.sha256(stamp).hexdigest(), SPT_NOENV="1")
+    (home / "gateway_state.json").unlink(missing_ok=True)  # Hermes would keep the last run's platforms in it
+
+
 def main(command: list[str]) -> None:
     policy = json.loads(Path(sys.argv[0] + ".json").read_text("utf-8"))
     if not command:
@@ -50,11 +87,24 @@ def main(command: list[str]) -> None:
     if policy["account"]:
         if os.getuid() == 0:
             sys.exit(f"Hermes must not run as root. Use: runuser -u {policy['account']} -- {sys.argv[0]} ...")
-        terminal = {name: os.environ[name] for name in ("TERM", "INVOCATION_ID") if name in os.environ}
+        kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
         os.environ.clear()
-        os.environ.update(terminal, XDG_RUNTIME_DIR=f"/run/user/{os.getuid()}")
+        os.environ.update(kept, XDG_RUNTIME_DIR=f"/run/user/{os.getuid()}")
     os.environ.update(policy["environment"])
     os.environ["PATH"] = os.pathsep.join([*policy["path"], os.environ.get("PATH", os.defpath)])
+    home, words = Path(os.environ["HERMES_HOME"]), [word for word in command if not word.startswith("-")]
+    if not resetting:
+        _require_own_home(home)
+    if (
+        (unit := policy.get("unit"))
+        and words[:2] == ["hermes", "gateway"]
+        and not {"-h", "--help"} & {*command}
+    ):
+        action = (words[2:] or ["run"])[0]
+        if action == "run" and f"/{unit}" in Path("/proc/self/cgroup").read_text():
+            _start_as_gateway(home)
+        else:
+            _gateway_command(unit, action)
     if policy.get("join_slice") and not resetting and not _in_own_slice():
         _join_slice()
     if command[0] == "hermes":

@@ -4,6 +4,10 @@ import re
 from pathlib import Path
 
 
-def read_env(home: str) -> dict[str, str]:
-    lines = re.findall(r'^(\w+)="(.*)"$', Path(home, ".env").read_text("utf-8"), re.MULTILINE)
+def parse_env(text: str) -> dict[str, str]:
+    lines = re.findall(r'^(\w+)="(.*)"$', text, re.MULTILINE)
     return {name: re.sub(r'\\(["\\])', r"\1", value) for name, value in lines}
+
+
+def read_env(home: str) -> dict[str, str]:
+    return parse_env(Path(home, ".env").read_text("utf-8"))

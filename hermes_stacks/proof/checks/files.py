@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 
-from hermes_stacks.proof.catalogue import check, expect_none
+import pytest
+
+from hermes_stacks.onhost import additions
+from hermes_stacks.proof.catalogue import check, dedicated, expect_none
 from hermes_stacks.proof.subject import Subject
 
 
@@ -14,6 +17,11 @@ def files_match_the_stack(subject: Subject, record_property: Callable[[str, obje
     sources, request = subject.plan.stack.local_sources, subject.request
     if sources and not (request.candidate or request.digests):
         record_property("warning", f"Not compared with the host, since not here: {', '.join(sources)}.")
+    site, plan = subject.site, subject.plan
+    for warning in site.call(
+        additions.warnings, site.policy, plan.layout.home, site.account, plan.sandbox.plugin
+    ):
+        record_property("warning", warning)
     drift = subject.files.content_drift(subject.seen.files)
     expect_none([*subject.differences, *(f"{name} {what}" for name, what in drift.items())])
 
@@ -22,3 +30,36 @@ def files_match_the_stack(subject: Subject, record_property: Callable[[str, obje
 def files_are_private(subject: Subject) -> None:
     drift = subject.files.ownership_drift(subject.seen.files)
     expect_none([f"{name} {what}" for name, what in drift.items()])
+
+
+@check(
+    "files.sealed",
+    "Nothing in the home leads Hermes past these files, and a dedicated account cannot replace them.",
+)
+def files_are_sealed(subject: Subject) -> None:
+    # In a rehearsal these are copies, which get their seal as they are put in place.
+    copies = [f"the seal on {place} is missing" for _, place in subject.site.view]
+    expect_none([finding for finding in subject.findings("seals") if finding not in copies])
+
+
+@check(
+    "files.readers",
+    "No other user can read the secrets, by number, group or ACL.",
+    "run `up`; give another number or primary group to a user who shares the account's",
+    when=dedicated,
+)
+def secrets_have_no_other_reader(subject: Subject) -> None:
+    expect_none(subject.findings("readers"))
+
+
+@check(
+    "files.data",
+    "Hermes can write its sessions, memory, jobs and logs.",
+    "free some room, or run `up`; with your own account, give the files back to it yourself",
+)
+def data_is_writable(subject: Subject, record_property: Callable[[str, object], None]) -> None:
+    # An update has repaired what it can. The rest is no worse under the new generation than the old.
+    if (findings := subject.findings("data")) and subject.request.candidate:
+        record_property("warning", f"The agent will forget: {'; '.join(findings)}.")
+        pytest.skip("; ".join(findings))
+    expect_none(findings)

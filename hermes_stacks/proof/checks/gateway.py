@@ -37,7 +37,7 @@ def unit_is_hardened(host: Host, plan: Plan) -> None:
     for path in (path for path in drop_ins if "/service.d/" not in path):  # those are a distribution's own
         keys = re.findall(r"^\s*(\w+)\s*=", host.check_output("cat -- %s", path), re.MULTILINE)
         findings += [f"{path} sets {key}" for key in keys if not _HARMLESS.fullmatch(key)]
-    if f"{plan.layout.policy}/{running.STAMP}" not in found.get("ExecCondition", ""):
+    if f"{plan.layout.policy}/{running.STAMP}" not in found.get("ExecStart", ""):
         findings.append("it starts without looking at the stamp")
     expect_none(findings)
 
@@ -68,17 +68,35 @@ def sandbox_starts_in_the_unit(host: Host, plan: Plan, subject: Subject, nonce: 
     expect(nonce in answer.stdout, f"it did not: {answer.stderr.strip()[-300:]}")
 
 
+_READ_THE_LOG = "run `up`; `journalctl -u hermes-stacks-STACK` has the gateway's own words"
+
+
 @check(
     "gateway.running",
-    "The gateway is running, on the files that were proven.",
-    "run `up`; `journalctl -u hermes-stacks-STACK` has the gateway's own words",
+    "One gateway runs, in its unit, from this home and on the proven files, and it answers.",
+    _READ_THE_LOG,
     when=lambda plan: plan.stack.gateway,
     stage="verify",
 )
-def gateway_runs_proven(host: Host, subject: Subject, record_property: Callable[[str, object], None]) -> None:
-    site, gateway = subject.site, subject.plan.stack.gateway
-    assert gateway
-    expect(host.service(running.gateway_unit(site.policy)).is_running, "it is not running")
+def gateway_runs_proven(host: Host, subject: Subject) -> None:
+    expect_none(subject.findings("gateway"))
+    expect(host.service(running.gateway_unit(subject.site.policy)).is_running, "it is not running")
     expect(subject.seen.stamp == "current", f"the stamp of the last proof is {subject.seen.stamp}")
-    for warning in subject.seen.unconnected(gateway, site.policy):
-        record_property("warning", warning)
+
+
+@check(
+    "gateway.platforms",
+    "The gateway is connected to each of the stack's platforms.",
+    _READ_THE_LOG,
+    when=lambda plan: plan.stack.gateway,
+    stage="verify",
+)
+def platforms_are_connected(subject: Subject, record_property: Callable[[str, object], None]) -> None:
+    gateway = subject.plan.stack.gateway
+    assert gateway
+    for name in sorted(subject.seen.platforms.keys() - gateway.hermes_names):
+        record_property(
+            "warning", f"The gateway also has the platform {name}, whose allowlist is not proven."
+        )
+    lacking = subject.seen.unconnected(gateway)
+    expect_none([f"it is NOT connected to {name}: {reason}" for name, reason in lacking.items()])

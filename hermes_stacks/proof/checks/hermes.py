@@ -1,13 +1,22 @@
 """Hermes itself, and the two files as it resolves them."""
 
 import shlex
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from hermes_stacks.plan import gateway
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, control, expect, expect_none
 from hermes_stacks.proof.fixtures import excuse
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.subject import Subject
+from hermes_stacks.trees import MISSING, Tree, lookup
+
+_OTHER_KEYS = (
+    *(("model", key) for key in ("provider", "default", "base_url")),
+    ("skills", "write_approval"),
+    ("gateway", "allow_all_users"),
+)
 
 
 @check(
@@ -31,23 +40,39 @@ def plugin_is_installed(subject: Subject, hermes_lacks: str) -> None:
     excuse(subject, hermes_lacks)
 
 
+def _differing_keys(config: Tree, resolved: Tree) -> Iterator[str]:
+    # The terminal tool has its own view of its section. A plugin or a later step reads the other keys.
+    tool = resolved["terminal"]
+    own_view = tool | {"backend": tool.get("env_type", MISSING), "timeout": tool.get("timeout", MISSING)}
+    taken = resolved["config"] | {"terminal": (resolved["config"]["terminal"] or {}) | own_view}
+    paths = [(section, key) for section in ("terminal", "approvals") for key in config[section]]
+    for path in (*paths, *_OTHER_KEYS):
+        wanted, found, key = lookup(config, path), lookup(taken, path), ".".join(path)
+        if wanted is MISSING or found == wanted or "${" in str(wanted):
+            continue
+        # Someone may have put a credential in anything longer than a word.
+        shown = repr(found) if len(repr(found)) <= 14 else "something else"
+        yield (
+            f"Hermes does not report {key}"
+            if found is MISSING
+            else f"Hermes takes {key} as {shown}, not {wanted!r}"
+        )
+
+
 @check(
     "hermes.settings",
-    "Hermes resolves its backend, limits and approvals as the stack says.",
+    "Hermes resolves its backend, limits, approvals, model, allowlists and secrets as the stack says.",
     "run `up`; if that changes nothing, look for overrides in /etc/hermes and in Hermes's own folder",
 )
 def settings_resolve(hermes: HermesTools, plan: Plan) -> None:
-    terminal = {
-        "env_type" if key == "backend" else key: value for key, value in plan.config["terminal"].items()
-    }
     resolved = hermes.settings
-    findings = []
-    for section, wanted in (("terminal", terminal), ("approvals", plan.config["approvals"])):
-        for key, value in wanted.items():
-            if (found := resolved[section].get(key, value)) != value:
-                # Someone may have put credentials in a list or a map.
-                shown = "something else" if isinstance(found, list | dict) else repr(found)
-                findings.append(f"Hermes takes {section}.{key} as {shown}, not {value!r}")
+    findings = list(_differing_keys(plan.config, resolved))
+    ours = {*plan.secret_env, *gateway.variables(plan.stack)}
+    findings += [
+        f"Hermes takes {name} from elsewhere than .env" for name in resolved["overridden"] if name in ours
+    ]
+    if plan.stack.gateway:
+        findings += [f"{name} admits users whom the stack does not" for name in resolved["admitting"]]
     if resolved["write_roots"] != ":".join(plan.write_roots):
         findings.append(f"Hermes lets its file tools write to {resolved['write_roots'] or 'anywhere'}")
     expect_none(findings)

@@ -35,7 +35,7 @@ def folders_are_closed(host: Host, plan: Plan) -> None:
     wanted = {
         layout.policy: f"root:{name} 750",
         layout.data: f"root:{name} 750",
-        layout.home: f"root:{name} 1770",
+        layout.home: f"{name}:{name} 700",
         layout.account_home: f"{name}:{name} 700",
         layout.tmp: f"{name}:{name} 700",
     }

@@ -14,6 +14,10 @@ argument_specs:
       hermes_account_workspace:
         description: The agent's files. Empty where commands run elsewhere.
         default: ""
+      hermes_account_owns_hermes_home:
+        description: Gives it that home, as Hermes 0.23 demands. It can then replace any file there that is not immutable.
+        type: bool
+        default: false
       hermes_account_hermes_home:
         description: HERMES_HOME. Empty where Hermes runs elsewhere.
         default: ""

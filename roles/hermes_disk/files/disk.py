@@ -89,6 +89,20 @@ class Account:
         folder.chmod(0o750)
         os.chown(folder, self.user.pw_uid, self.user.pw_gid)
 
+    @contextmanager
+    def pinning(self, folder: Path) -> Iterator[None]:
+        """If its parent is the account's, makes that root's and sticky for a while, so that `close` holds."""
+        parent, before = folder.parent, folder.parent.stat()
+        if is_own := before.st_uid == self.user.pw_uid:
+            os.chown(parent, 0, -1)
+            parent.chmod(0o1770)
+        try:
+            yield
+        finally:
+            if is_own:
+                parent.chmod(before.st_mode)
+                os.chown(parent, before.st_uid, -1)
+
     def _kill(self) -> bool:
         found = False
         for status in Path("/proc").glob("[0-9]*/status"):
@@ -155,13 +169,16 @@ class Disk:
         path = Path(self.folders[name])
         if self._shows(name):
             return
-        close(path)
-        if self.duplicate == name:
-            empty(path)
-            self._save()
-        if os.listdir(path):
-            raise Refused(f"{path} has files that the capped disk would hide. Move them away, and run `up`.")
-        run("mount", "--bind", self.root / name, path)
+        with self.account.pinning(path):
+            close(path)
+            if self.duplicate == name:
+                empty(path)
+                self._save()
+            if os.listdir(path):
+                raise Refused(
+                    f"{path} has files that the capped disk would hide. Move them away, and run `up`."
+                )
+            run("mount", "--bind", self.root / name, path)
 
     def mount(self) -> None:
         if self.folders and not self.image.exists():
@@ -293,9 +310,12 @@ class Disk:
 
     def _arrange(self, folders: dict[str, str]) -> None:
         for name in [name for name, path in self.folders.items() if folders.get(name) != path]:
-            self._move_out(name)
+            with self.account.pinning(Path(self.folders[name])):
+                self._show(name)
+                self._move_out(name)
         for name in sorted(folders.keys() - self.folders.keys()):
-            self._move_in(name, Path(folders[name]))
+            with self.account.pinning(Path(folders[name])):
+                self._move_in(name, Path(folders[name]))
 
     def _dissolve(self) -> None:
         if unknown := set(os.listdir(self.root)) - {"lost+found", self.scratch.name, *self.folders}:

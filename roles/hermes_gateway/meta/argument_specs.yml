@@ -25,3 +25,12 @@ argument_specs:
         description: Directives for the unit.
         type: dict
         default: {}
+      hermes_gateway_read_only:
+        description: Files inside the writable paths that it must not replace, if they exist.
+        type: list
+        elements: str
+        default: []
+      hermes_gateway_watchdog_seconds:
+        description: Restarts a gateway that is silent for this long. config.yaml must have C(gateway.systemd_watchdog_seconds) too.
+        type: int
+        default: 0

@@ -3,6 +3,12 @@
     argv: [systemctl, disable, --now, "{{ __hermes_gateway_unit }}"]
     removes: "{{ __hermes_gateway_file }}"
 
+- name: Forget that it failed, if it did
+  ansible.builtin.command:  # noqa: command-instead-of-module (the module cannot)
+    argv: [systemctl, reset-failed, "{{ __hermes_gateway_unit }}"]
+  changed_when: false
+  failed_when: false
+
 - name: Remove the gateway's unit
   ansible.builtin.file:
     path: "{{ __hermes_gateway_file }}"

@@ -1,4 +1,3 @@
-# An account cannot move root's folder out of its sticky home, so what passes this stays safe to enter.
 is_ours() {
     [ ! -L "$1" ] && [ -d "$1" ] && [ -O "$1" ]
 }
@@ -20,9 +19,16 @@ installed_commit() {
         head -n 1 "$plugin/.hermes-stacks"
 }
 
+# The account can swap an entry of its home for a link at any moment, so root holds on to the folder itself.
+# Usage: hold PLUGINS. Sets `held` to a path that leads there whatever happens.
+hold() {
+    held=/proc/$$/fd/9
+    exec 9< "$1/." && [ -O "$held" ] && [ "$(readlink "$held")" = "$(realpath "${1%/*}")/${1##*/}" ]
+}
+
 # Usage: place_plugin WRITER, which is given the folder to fill. Needs PLUGINS, NAME, COMMIT and PROTECTED.
 place_plugin() {
-    local staged=$PLUGINS/.$NAME.new
+    local held=$PLUGINS
     if [ -z "$PROTECTED" ]; then
         mkdir -p "$PLUGINS"
     elif ! is_ours "$PLUGINS"; then
@@ -31,16 +37,18 @@ place_plugin() {
         fi
         mkdir "$PLUGINS"
     fi
-    chmod go-w "$PLUGINS"
+    [ -z "$PROTECTED" ] || hold "$PLUGINS" || { echo "$PLUGINS was replaced meanwhile." >&2 && return 1; }
+    chmod go-w "$held"
 
+    local staged=$held/.$NAME.new
     rm -rf "$staged"
     mkdir "$staged"
     "$1" "$staged"
     rm -f "$staged/.hermes-stacks"
     { echo "$COMMIT" && contents "$staged"; } > "$staged/.hermes-stacks"
-    if [ -e "$PLUGINS/$NAME" ] && [ ! -e "$PLUGINS/$NAME/.hermes-stacks" ]; then # the user's own copy
-        mv -T "$PLUGINS/$NAME" "$PLUGINS-$NAME.before-$(date -u +%Y%m%dT%H%M%SZ)"
+    if [ -e "$held/$NAME" ] && [ ! -e "$held/$NAME/.hermes-stacks" ]; then # the user's own copy
+        mv -T "$held/$NAME" "$PLUGINS-$NAME.before-$(date -u +%Y%m%dT%H%M%SZ)"
     fi
-    rm -rf "${PLUGINS:?}/$NAME"
-    mv "$staged" "$PLUGINS/$NAME"
+    rm -rf "${held:?}/$NAME"
+    mv "$staged" "$held/$NAME"
 }

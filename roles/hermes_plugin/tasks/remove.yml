@@ -3,7 +3,10 @@
     argv:
       - bash
       - -c
-      - "{{ __hermes_plugin_functions }}\n! is_ours \"$0\" || rm -rf \"$0/$1\""
+      - |
+        {{ __hermes_plugin_functions }}
+        held=$0
+        if is_ours "$0" && { [ "$(id -u)" != 0 ] || hold "$0"; }; then rm -rf "$held/$1"; fi
       - "{{ __hermes_plugin_folder }}"
       - "{{ hermes_plugin_name }}"
     expand_argument_vars: false

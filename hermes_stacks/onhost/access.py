@@ -1,0 +1,119 @@
+"""Who can really read a stack's secrets, and whether its account can really write its data."""
+
+from __future__ import annotations
+
+import contextlib
+import grp
+import os
+import pwd
+import stat
+import subprocess
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from . import generations
+from .machine import Refused
+from .users import STRANGER, as_user
+
+_ACLS = ("system.posix_acl_access", "system.posix_acl_default")
+_DATA_FOLDERS = ("sessions", "memories", "cron", "logs")
+_DATA_FILES = (".db", ".db-wal", ".db-shm", ".lock", ".pid", "gateway_state.json", "auth.json")
+
+
+def _secret_files(policy: str, home: str) -> list[str]:
+    copies = sorted(map(str, Path(policy, generations.FOLDER).glob("*/.env")))
+    return [f"{home}/.env", f"{home}/auth.json", *copies]
+
+
+def _acls(policy: str, home: str) -> Iterator[tuple[str, str]]:
+    folders = [policy, f"{policy}/{generations.FOLDER}", home]
+    for path in (*folders, f"{home}/config.yaml", *_secret_files(policy, home)):
+        with contextlib.suppress(OSError):
+            yield from ((path, name) for name in os.listxattr(path, follow_symlinks=False) if name in _ACLS)
+
+
+def _members(account: str) -> list[str]:
+    return [name for name in grp.getgrgid(pwd.getpwnam(account).pw_gid).gr_mem if name != account]
+
+
+def _readable(paths: list[str]) -> list[str]:
+    return [path for path in paths if os.access(path, os.R_OK) and not os.path.islink(path)]
+
+
+def readers(policy: str, home: str, account: str) -> dict[str, str]:
+    """Tries as each user whom a file's number, group or ACL could admit, and as a stranger."""
+    own, paths, members = pwd.getpwnam(account), _secret_files(policy, home), _members(account)
+    found = {f"the ACL of {path}": "is not the stack's" for path, _ in _acls(policy, home)}
+    suspects = {
+        user.pw_name: user.pw_uid
+        for user in pwd.getpwall()
+        if found
+        or user.pw_uid in (own.pw_uid, STRANGER)
+        or user.pw_gid == own.pw_gid
+        or user.pw_name in members
+    }
+    found |= {f"the user {name}": f"is in the group {account}" for name in members}
+    for name, uid in suspects.items():
+        if uid and name != account and (read := as_user(uid, partial(_readable, paths))):
+            found[f"the user {name}"] = f"can read {read[0]}"
+    return found
+
+
+def _unwritable(home: str) -> list[str]:
+    """Relative to the home. A folder that cannot be entered is named, and not what is in it."""
+    if not os.access(home, os.R_OK | os.W_OK | os.X_OK):
+        return ["."]
+    names = [name for name in os.listdir(home) if name.endswith(_DATA_FILES) or name in _DATA_FOLDERS]
+    for folder in _DATA_FOLDERS:
+        with contextlib.suppress(OSError):
+            names += [f"{folder}/{name}" for name in os.listdir(f"{home}/{folder}")]
+    paths = {name: f"{home}/{name}" for name in sorted(names)}
+    return [
+        name
+        for name, path in paths.items()
+        if not (os.access(path, os.R_OK | os.W_OK) or os.path.islink(path)) and os.path.exists(path)
+    ]
+
+
+def _data_faults(home: str) -> dict[str, str]:
+    found = {
+        os.path.normpath(f"{home}/{name}"): "cannot be written by Hermes" for name in _unwritable(home)[:20]
+    }
+    with contextlib.suppress(OSError):
+        room = os.statvfs(home)
+        if room.f_bavail * room.f_frsize < 2**20 or (room.f_files and not room.f_favail):
+            found[f"the disk of {home}"] = "is full"
+    return found
+
+
+def data_faults(home: str, account: str | None) -> dict[str, str]:
+    work = partial(_data_faults, home)
+    return dict(as_user(pwd.getpwnam(account).pw_uid, work) if account else work())
+
+
+def _give_back(home: str, name: str, user: pwd.struct_passwd) -> None:
+    """Follows no link, and leaves alone a file that has another name too."""
+    with contextlib.ExitStack() as opened, contextlib.suppress(OSError):
+        descriptor = None
+        for step in (home, *name.split("/")):
+            descriptor = os.open(step, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=descriptor)
+            opened.callback(os.close, descriptor)
+        assert descriptor is not None
+        status = os.fstat(descriptor)
+        if stat.S_ISDIR(status.st_mode) or status.st_nlink == 1:
+            os.fchown(descriptor, user.pw_uid, user.pw_gid)
+            os.fchmod(descriptor, 0o700 if stat.S_ISDIR(status.st_mode) else 0o600)
+
+
+def repair(policy: str, home: str, account: str) -> None:
+    """With the seals lifted."""
+    for path, name in list(_acls(policy, home)):
+        os.removexattr(path, name, follow_symlinks=False)
+    for member in _members(account):
+        if subprocess.run(["gpasswd", "--delete", member, account], capture_output=True).returncode:
+            raise Refused(f"{member} is in the group {account}, and could not be taken out of it.")
+    user = pwd.getpwnam(account)
+    for _ in ("the home", "its entries", "theirs"):
+        for name in as_user(user.pw_uid, partial(_unwritable, home)):
+            _give_back(home, name, user)

@@ -1,0 +1,64 @@
+"""What Hermes would load or obey on this host that the stack did not put there."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pwd
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import files, live, seals
+
+_CODE = {"plugins": "plugins", "hooks": "hooks", "profiles": "profiles", "scripts": "scripts for jobs"}
+_MANAGED = ("/etc/hermes/config.yaml", "/etc/hermes/.env")
+
+
+def _listed(names: list[str]) -> str:
+    """The account chose these names, and they go to a terminal."""
+    shown = ", ".join(re.sub(r"[^\w.@+-]", "?", name, flags=re.ASCII)[:64] for name in names[:10])
+    return shown + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+
+
+def _entries(folder: Path) -> list[str]:
+    try:
+        return sorted(name for name in os.listdir(folder) if not name.startswith((".", "__")))
+    except OSError:
+        return []
+
+
+def _paired(home: str) -> Iterator[str]:
+    for folder in (Path(home, "pairing"), Path(home, "platforms/pairing")):
+        for name in _entries(folder):
+            with contextlib.suppress(ValueError, TypeError, OSError):
+                if name.endswith("-approved.json") and len(json.loads(files.read_text(folder / name) or "")):
+                    yield name.removesuffix("-approved.json")
+
+
+def warnings(policy: str, home: str, account: str | None, own_plugin: str | None) -> list[str]:
+    found = []
+    for folder, what in _CODE.items():
+        ours = own_plugin if folder == "plugins" else None
+        if names := [name for name in _entries(Path(home, folder)) if name != ours]:
+            found.append(
+                f"{home}/{folder} has {what} that are not the stack's, and not proven: {_listed(names)}."
+            )
+    if platforms := sorted(set(_paired(home))):
+        found.append(f"Hermes's pairing admits users beyond the stack's allowlists, on {_listed(platforms)}.")
+    found += [f"Hermes puts {path} above the stack's settings." for path in _MANAGED if os.path.exists(path)]
+    if account:
+        if ports := live.open_ports(account):
+            found.append(f"The account listens on {', '.join(ports)}, which other machines may reach.")
+        if not seals.is_supported(policy):
+            found.append(
+                f"Files in {home} cannot be made immutable on this host. Outside the gateway's unit, the "
+                "account can therefore replace config.yaml and .env; `drift` and `verify` would notice."
+            )
+        units = Path(pwd.getpwnam(account).pw_dir, ".config/systemd/user")
+        if names := [name for name in _entries(units) if name.endswith((".service", ".timer"))]:
+            found.append(f"The account has units of its own in {units}: {_listed(names)}.")
+        tables = (f"/var/spool/cron/crontabs/{account}", f"/var/spool/cron/{account}")
+        found += [f"The account has a crontab, {path}." for path in tables if os.path.exists(path)]
+    return found

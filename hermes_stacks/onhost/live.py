@@ -1,0 +1,84 @@
+"""The gateway as it really runs. Each fault is a thing and what is wrong with it, as drift has them."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import socket
+from pathlib import Path
+from typing import Any
+
+from . import files, processes, running
+from .gateway_state import GatewayState
+
+_LOOPBACK = re.compile(r"127\.|\[::1\]|\[::ffff:127\.")
+
+
+def _answers(port: int) -> bool:
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=30) as api:
+        api.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+        return b" 200 " in api.recv(64)
+    return False
+
+
+def _is_frozen(unit: str, pid: str) -> bool:
+    has_signal = re.search(r"^State:\tT", processes.read(pid, "status"), re.MULTILINE)
+    return bool(has_signal) or processes.unit_property(unit, "FreezerState") == "frozen"
+
+
+def _stale_folders(pid: str, folders: list[str]) -> list[str]:
+    """The unit keeps the folder that it mounted, when another takes its name."""
+    stale = []
+    for folder in filter(os.path.exists, folders):
+        with contextlib.suppress(OSError):
+            stale += [] if os.path.samefile(folder, f"/proc/{pid}/root{folder}") else [folder]
+    return stale
+
+
+def _what_ails(policy: str, home: str, pid: str, folders: list[str]) -> str:
+    said, environment = GatewayState(home, pid), processes.read(pid, "environ").split("\0")
+    stamp = hashlib.sha256((files.read_text(Path(policy, running.STAMP)) or "").encode()).hexdigest()
+    if _is_frozen(running.gateway_unit(policy), pid):
+        return "is suspended, and answers nobody"
+    if f"HERMES_STACKS_PROVEN={stamp}" not in environment:
+        return "was not started on the files of the last proof"
+    if not said.phase:
+        return f"has not reported to {home}: it is still starting, or serves another home"
+    if said.phase != "running":
+        return f"is {said.phase}"
+    if said.serves_other_profiles:
+        return "serves other profiles too"
+    if stale := _stale_folders(pid, folders):
+        return f"still has the folder that was at {stale[0]} when it started"
+    return ""
+
+
+def _api_fault(account: str, port: str, *, private: bool) -> str:
+    addresses = [address for address in processes.listeners(account) if address.endswith(f":{port}")]
+    if private and (public := [address for address in addresses if not _LOOPBACK.match(address)]):
+        return f"listens on {public[0]}, and not on loopback alone"
+    return "" if addresses and _answers(int(port)) else f"does not answer on port {port}"
+
+
+def gateway_faults(policy: str, home: str, account: str, plan: Any) -> dict[str, str]:
+    """`plan` is that of the current generation, and empty if there is none."""
+    role = next((role for role in plan.get("roles", []) if role["name"] == "hermes_gateway"), None)
+    if not role:
+        return {}
+    strays = processes.stray_gateways(home, account, running.gateway_unit(policy))
+    found = {f"the process {pid}": "is a gateway outside the unit" for pid in strays}
+    if (state := running.gateway_state(policy)) != "active":
+        return found | {"the gateway": f"is {state}"}
+    if ailment := _what_ails(policy, home, running.main_pid(policy), role["variables"]["writable"]):
+        return found | {"the running gateway": ailment}
+    port, private = plan["env"].get("API_SERVER_PORT"), "API_SERVER_HOST" not in plan["secret_env"]
+    if port and (fault := _api_fault(account, port, private=private)):
+        found["the API"] = fault
+    return found
+
+
+def open_ports(account: str) -> list[str]:
+    """Those that other machines may reach."""
+    return [address for address in processes.listeners(account) if not _LOOPBACK.match(address)]

@@ -1,0 +1,56 @@
+"""Asks a model's endpoint whether it accepts the key. Runs under Hermes's own Python."""
+
+import importlib
+import re
+from typing import Any
+
+_BAD_KEY = re.compile(r"api.?key|unauthori[sz]ed|authenticat|invalid.{0,8}token", re.IGNORECASE)
+_BAD_MODEL = re.compile(
+    r"model.{0,80}(not found|not exist)|(no such|unknown|not a valid) model", re.IGNORECASE
+)
+
+
+def _request(endpoint: dict[str, Any], model: str, key: str, *, empty: bool) -> tuple[int, str]:
+    url, mode = endpoint["base_url"].rstrip("/"), endpoint.get("api_mode")
+    messages = [] if empty else [{"role": "user", "content": "Hi"}]
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    path, body = "/chat/completions", {"model": model, "messages": messages, "max_tokens": 1}
+    if mode == "codex_responses":
+        path, body = "/responses", {"model": model, "input": messages, "max_output_tokens": 16}
+    elif mode == "anthropic_messages":
+        url, path = url.removesuffix("/v1"), "/v1/messages"
+        headers = {} if key.startswith("sk-ant-api") else headers
+        headers |= {"x-api-key": key, "anthropic-version": "2023-06-01"}
+    headers |= endpoint.get("extra_headers") or {}
+    answer = importlib.import_module("httpx").post(url + path, json=body, headers=headers, timeout=20)
+    return answer.status_code, answer.text[:2000]
+
+
+def _verdict(status: int, text: str) -> str:
+    if status == 401 or (status in (400, 403) and _BAD_KEY.search(text)):
+        return "bad key"
+    if status in (400, 404) and _BAD_MODEL.search(text):
+        return "bad model"
+    return {200: "accepted", 400: "invalid", 422: "invalid", 404: "bad address", 405: "bad address"}.get(
+        status, "unknown"
+    )
+
+
+def probe(endpoint: dict[str, Any], model: str) -> dict[str, str]:
+    """No word of the answer is passed on, since it may quote the key.
+
+    A request without messages costs nothing. That it is turned down for its content shows the key to be good
+    only if a wrong key is turned down as such. Otherwise it takes a request for one token.
+    """
+    key = str(endpoint.get("api_key") or "")
+    status, text = _request(endpoint, model, key, empty=True)
+    verdict = _verdict(status, text)
+    if (
+        verdict == "invalid"
+        and _verdict(*_request(endpoint, model, "hermes-stacks-control", empty=True)) == "bad key"
+    ):
+        verdict = "accepted"
+    elif verdict in ("invalid", "accepted") or status == 500:  # some servers trip over the empty list
+        status, text = _request(endpoint, model, key, empty=False)
+        verdict = _verdict(status, text)
+    return {"verdict": verdict, "reason": f"HTTP {status}"}

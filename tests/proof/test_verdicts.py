@@ -1,0 +1,70 @@
+"""What must never count as a pass, or as a catch."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from hermes_stacks.onhost.gateway_state import GatewayState
+from hermes_stacks.onhost.scripts import model_probe
+from hermes_stacks.plan.planner import make_plan
+from hermes_stacks.proof.checks.hermes import settings_resolve
+from hermes_stacks.proof.child import _verdict
+from tests.support import Sabotage
+
+
+def test_settings_that_hermes_does_not_report_fail(load):
+    plan = make_plan(load({"backend": "docker"}))
+    nothing = {"terminal": {}, "config": {"terminal": None}, "overridden": [], "admitting": []}
+    hermes = SimpleNamespace(settings=nothing | {"write_roots": ":".join(plan.write_roots)})
+    with pytest.raises(pytest.fail.Exception, match=r"does not report terminal\.backend.*approvals\.mode"):
+        settings_resolve(hermes, plan)
+
+
+def test_a_check_that_crashes_has_caught_nothing():
+    status, detail = _verdict(KeyError("Privileged"))
+    stack = SimpleNamespace(
+        account="a", policy="p", verify=lambda *_, **__: {"x": {"status": status, "detail": detail}}
+    )
+    with pytest.raises(AssertionError, match="broke down"):
+        Sabotage("x", "y", "true", finding="Privileged").assert_caught(stack, SimpleNamespace(run=print))
+
+
+def test_a_platforms_reason_has_no_secret_and_steers_no_terminal(tmp_path):
+    (tmp_path / ".env").write_text('TELEGRAM_BOT_TOKEN="12:SeCrEt"\n')
+    message = "The token `12:SeCrEt` was rejected\x1b[2J at https://u:pass@example.com/x"
+    platforms = {"telegram": {"state": "retrying", "error_message": message}, "email": {"state": "retrying"}}
+    (tmp_path / "gateway_state.json").write_text(json.dumps({"pid": 7, "platforms": platforms}))
+    assert GatewayState(str(tmp_path), "7").platforms == {
+        "telegram": {"state": "refused", "reason": "The token `[secret]` was rejected [2J at https://..."},
+        "email": {"state": "away", "reason": "retrying"},
+    }
+    assert GatewayState(str(tmp_path), "8").platforms == {}
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", "{", '{"pid": 7, "platforms": 3}', '{"pid": 7, "platforms": {"a": 3}}']
+)
+def test_a_damaged_state_file_shows_no_running_gateway(tmp_path, text):
+    (tmp_path / "gateway_state.json").write_text(text)
+    assert GatewayState(str(tmp_path), "7").phase == ""
+
+
+@pytest.mark.parametrize(
+    ("answers", "verdict"),
+    [
+        ([(400, "no messages"), (401, "")], "accepted"),
+        ([(400, "no messages"), (400, "no messages"), (401, "")], "bad key"),  # it reads the body first
+        ([(400, "no messages"), (400, "no messages"), (200, "")], "accepted"),
+        ([(400, "API key not valid")], "bad key"),
+        ([(404, "The model `x` does not exist")], "bad model"),
+        ([(403, "blocked in your region")], "unknown"),
+        ([(429, "")], "unknown"),
+        ([(503, "")], "unknown"),
+    ],
+)
+def test_what_an_endpoints_answers_say_of_the_key(monkeypatch, answers, verdict):
+    left = list(answers)
+    monkeypatch.setattr(model_probe, "_request", lambda *_, **__: left.pop(0))
+    assert model_probe.probe({"api_key": "k"}, "x")["verdict"] == verdict
+    assert left == []
