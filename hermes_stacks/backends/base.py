@@ -142,6 +142,8 @@ class Sandbox:
     """Of the hermes-agent package."""
     reset: list[str] = field(default_factory=list)
     """Removes the stack's live sandboxes, so that a changed setting reaches them."""
+    broken: list[str] = field(default_factory=list)
+    """Prints a line for each live sandbox that does not work. `reset` and a new Hermes process repair it."""
     discard: list[str] = field(default_factory=list)
     """Given a task id, removes what Hermes leaves of that task's sandbox."""
     throwaway_variables: dict[str, str] = field(default_factory=dict)

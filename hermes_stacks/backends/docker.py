@@ -10,7 +10,7 @@ from hermes_stacks.spec.images import DEFAULT_IMAGE, fully_qualified
 from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within, overlap
-from hermes_stacks.trees import Tree
+from hermes_stacks.trees import MISSING, Tree, lookup
 
 WORKDIR = "/workspace"
 _OWN_IMAGES = "localhost/hermes-stacks/sandbox"
@@ -186,6 +186,13 @@ class DockerBackend(Backend):
                 "means nothing for an account that can use root's Docker",
                 "set `docker.daemon: rootless`",
             )
+        has_proxy = (stack.install or context.host_version) and context.hermes.at_least("0.22.0")
+        if has_proxy and lookup(stack.settings, ("proxy", "enabled")) not in (MISSING, False):
+            yield Problem(
+                "settings.proxy.enabled",
+                "Hermes's own proxy would give containers a way to the host and variables that `env` lacks",
+                "remove it, and use `account.egress`",
+            )
         if 0 < (stack.limits.memory or 0) < 32:
             yield Problem("limits.memory", "is too little for a shell to start", "give at least 32MiB")
         taken = [WORKDIR, "/root", "/home", *tmpfs_of(stack)]
@@ -262,6 +269,7 @@ class DockerBackend(Backend):
                 "docker.json": {"data": _guard_policy(context)},
             },
             reset=[guard, "remove-sandboxes"],
+            broken=[guard, "broken-sandboxes"],
             discard=[guard, "discard-task"],
             without_hermes=[guard, "run", "--rm", "-i", "-w", WORKDIR, image_of(context)],
         )

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
 from hermes_stacks.errors import Problem
-from hermes_stacks.onhost.scripts.adapters import PRIVATE
 from hermes_stacks.spec.images import DEFAULT_IMAGE
 from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.stack import Stack
@@ -89,7 +88,6 @@ def _guard_policy(context: Context) -> Tree:
         "scratch": places.scratch,
         "state": f"{context.layout.tmp}/apptainer",
         "home": context.layout.home,
-        "private": list(PRIVATE),
         "workdir": WORKDIR,
         "flags": flags,
         "variables": proxy_variables(stack) | context.stack.plain_variables,
@@ -261,6 +259,7 @@ class SingularityBackend(Backend):
                 "ProtectHostname",
             ),
             reset=[guard, "remove-sandboxes"],
+            broken=[guard, "broken-sandboxes"],
             without_hermes=[guard, "run-once"],
         )
 

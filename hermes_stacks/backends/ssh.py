@@ -118,6 +118,7 @@ class SshBackend(Backend):
             on_path=True,
             connects_to=((block.address or "", block.port or block.target.port or 0),),
             reset=[guard, "--close-connections"],
+            discard=[guard, "--close-connections"],  # the proof's own
             without_hermes=[guard, ALIAS],
         )
 

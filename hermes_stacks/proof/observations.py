@@ -43,3 +43,9 @@ def process_status(text: str) -> dict[str, str]:
 def unit_properties(host: Host, unit: str) -> dict[str, str]:
     lines = host.check_output("systemctl show --all -- %s", unit).splitlines()
     return {key: value for key, _, value in (line.partition("=") for line in lines)}
+
+
+def broken_sandboxes(account: Host, command: list[str]) -> list[str]:
+    answer = account.run(" ".join(["%s"] * len(command)), *command)
+    failure = [] if answer.succeeded else [f"they could not be looked at: {answer.stderr.strip()[-300:]}"]
+    return [*answer.stdout.splitlines(), *failure]

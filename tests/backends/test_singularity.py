@@ -1,27 +1,19 @@
 """What the Apptainer backend plans and refuses, and what its guard passes on. No Apptainer runs here."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from hermes_stacks import assets
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.loading import context_of, with_digests
-from hermes_stacks.spec.layout import with_home
 
 ROOT = Path(__file__).parents[2]
 FILE = "pyproject.toml"
 DEDICATED = {"account": {"mode": "dedicated"}}
 PACKAGE = {"url": "https://example.com/a.deb", "sha256": "a" * 64}
 DIGEST = "sha256:" + "b" * 64
-RECORDER = f"""#!{sys.executable} -IS
-import json, os, sys
-print(json.dumps({{"arguments": sys.argv[1:], "environment": dict(os.environ), "instances": []}}))
-"""
 
 
 def plan_of(**values):
@@ -95,38 +87,8 @@ def test_the_plugin_is_only_for_a_hermes_that_needs_it():
 
 
 @pytest.fixture
-def guard(tmp_path):
-    """Runs the guard as Hermes does, before a program that reports what it was given."""
-    plan = plan_of(
-        network="none",
-        limits={"memory": "1GiB"},
-        env={"REGION": "north", "TOKEN": {"secret": "CLIENT"}},
-        secrets={"CLIENT": {"secure": "x"}},
-    )
-    policy = with_home(plan.policy_files["apptainer.json"]["data"], str(tmp_path))
-    files = {
-        "policy/apptainer": f"#!{sys.executable} -IS\n{assets.script('apptainer_guard')}",
-        "policy/apptainer.json": json.dumps(policy),
-        "bin/apptainer": RECORDER,
-        f"{policy['home']}/.env": 'CLIENT="a\\\\b \\"c\\""\n',
-        f"{policy['home']}/skills/one": "",
-        f"{policy['home']}/state.db": "",
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-        (tmp_path / name).chmod(0o700)
-    environment = {
-        "PATH": f"{tmp_path}/policy:{tmp_path}/bin:/usr/bin:/bin",
-        "OPENAI_API_KEY": "k",
-        **plan.env,
-    }
-
-    def run(*arguments):
-        return subprocess.run(["apptainer", *arguments], env=environment, capture_output=True, text=True)
-
-    run.home, run.policy = policy["home"], policy
-    return run
+def guard(guarded):
+    return guarded("apptainer", backend="singularity", network="none", limits={"memory": "1GiB"})
 
 
 def test_an_instance_is_the_stacks_whatever_hermes_asks(guard):
@@ -138,9 +100,17 @@ def test_an_instance_is_the_stacks_whatever_hermes_asks(guard):
     assert arguments[-2:] == [guard.policy["image"], "one"]
 
 
+def test_project_skills_are_mounted_unless_they_lead_elsewhere(guard):
+    guard.write("project/.hermes/skills/one", "")
+    binds = [f"{guard.root}/project/.hermes/skills:/root/.hermes/project_skills/0:ro"]
+    binds += ["/etc:/root/.hermes/project_skills/1:ro"]
+    call = guard.passed_on("instance", "start", "--bind", binds[0], "--bind", binds[1], "image", "one")
+    assert [f"--bind={bind}" in call["arguments"] for bind in binds] == [True, False]
+
+
 def test_commands_get_their_variables_and_none_of_hermess(guard):
     given = json.loads(guard("exec", "instance://one", "bash", "-c", "true").stdout)
-    assert given["environment"]["APPTAINERENV_TOKEN"] == 'a\\b "c"'
+    assert given["environment"]["APPTAINERENV_TOKEN"] == 'a\\b "SeCrEt"'
     assert not {"OPENAI_API_KEY", "APPTAINER_BIND", "SINGULARITY_BIND"} & set(given["environment"])
     assert not any("TOKEN" in argument for argument in given["arguments"])
 
@@ -154,7 +124,9 @@ def test_commands_get_their_variables_and_none_of_hermess(guard):
         "instance start --bind {home}/skills:/root/.hermes/skills image one",
         "instance start --bind {home}/skills:/root/.hermes/../../usr:ro image one",
         "instance start --bind /etc,{home}/skills:/root/.hermes/skills:ro image one",
+        "instance start --bind /etc:/root/.hermes/e:ro image one",
         "instance start image ../one",
+        "exec --bind /etc instance://one true",
         "instance stop --all",
         "exec docker://debian true",
         "build a.sif docker://debian",

@@ -40,6 +40,13 @@ SABOTAGE = [
         undo="$enter --reset",
         finding="stray has a network; stray can write to /sys/fs/cgroup",
     ),
+    Sabotage(
+        "singularity.working",
+        "the workspace is replaced by a copy",
+        "$enter apptainer instance start - live; mv $workspace $data/old; cp -a $data/old $workspace",
+        undo="$enter --reset; rm -r $data/old",
+        finding="live has a former copy of",
+    ),
 ]
 
 
@@ -122,7 +129,8 @@ def test_verify_leaves_the_clients_instance_alone(stack, host):
         f"-p NotifyAccess=all sh -c '{script} && systemd-notify --ready; sleep 600' "
         "|| { journalctl -u client >&2; false; }"
     )
-    assert stack.verify("--only", "singularity.*")["singularity.instances"]["status"] == "passed"
+    checks = stack.verify("--only", "singularity.*")
+    assert checks["singularity.instances"]["status"] == checks["singularity.working"]["status"] == "passed"
     assert instances(stack, host) == ["client"]
     host.run(f"{enter} exec instance://client test -e /tmp/mine -a -e /usr/mine", user=stack.account)
     watch = f"{enter} exec instance://client sleep 2 & sleep 1; ps -eo args; wait"
@@ -133,6 +141,14 @@ def test_verify_leaves_the_clients_instance_alone(stack, host):
     assert instances(stack, host) == ["next"]
     assert "client" not in host.run(f"ls {stack.home}/sandboxes/singularity/instances/*").stdout
     host.run(f"{stack.policy}/enter --reset", user=stack.account)
+
+
+def test_an_instance_that_ended_under_its_hermes_is_broken(stack, host):
+    guard = f"{stack.policy}/enter apptainer"
+    past_the_guard = f"APPTAINER_CONFIGDIR={stack.data}/tmp/apptainer apptainer -s instance stop -F gone"
+    script = f"{guard} instance start - gone && {past_the_guard} && {guard} broken-sandboxes; true"
+    assert host.run(script, user=stack.account).stdout.startswith("gone has ended")
+    assert host.run(f"{guard} broken-sandboxes", user=stack.account).stdout == ""  # nor does that Hermes run
 
 
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)

@@ -221,6 +221,19 @@ def test_the_agents_container_is_as_the_stack_says(stack, host):
     assert odd == ODD_TEXT
 
 
+def test_the_guard_hands_files_back_and_stays_out_of_other_containers(stack, host):
+    """With the call that Hermes 0.23 makes on root's engine."""
+    guard, live = f"{stack.policy}/enter {stack.policy}/docker", host.run(LIVE).stdout.strip()
+    agent_runs(host, stack, "touch /root/made", VENV)
+    hand_back = f"run --rm -i --pull never --network none --user 0:0 -e LD_PRELOAD= --volumes-from {live}"
+    image = host.run(f"docker inspect -f '{{{{.Image}}}}' {live}").stdout.strip()
+    host.run(f"{guard} {hand_back} --entrypoint '' {image} chown $UID /root/made", user=stack.account)
+    assert host.run(f"stat -c %U {stack.home}/sandboxes/docker/*/home/made").stdout.strip() == stack.account
+    other = host.run(f"{guard} exec bystander true", user=stack.account, check=False)
+    assert "No such container" in other.stderr
+    assert host.run(f"{guard} broken-sandboxes", user=stack.account).stdout == ""
+
+
 def test_a_second_up_changes_nothing(stack):
     stack.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
     assert stack.drift("--deep")["changes"] == []

@@ -187,7 +187,8 @@ def test_what_was_changed_by_hand_is_named_and_repaired(stack, host):
     image = json.loads(host.run(f"cat {stack.policy}/docker.json").stdout)["image"]
     chat(host, PORT, "touch /usr/local/smuggled")
     agents = f"$({docker} ps -q --filter label=hermes-task-id=default)"  # Hermes keeps others of its own
-    host.run(f"cd /; {docker} commit {agents} {image} && {docker} remove-sandboxes")
+    engine = f"docker -H unix:///run/user/$(id -u {stack.account})/docker.sock"
+    host.run(f"cd /; {engine} commit {agents} {image} && {docker} remove-sandboxes")
     assert 'exit_code": 1' in chat(host, PORT, "test -e /usr/local/smuggled")
     added = (
         "command_allowlist: [rm]\nmcp_servers: {x: {command: sh}}\nplatforms: {webhook: {enabled: true}}\n"

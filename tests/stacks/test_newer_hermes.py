@@ -1,15 +1,62 @@
 """Hermes 0.22.2 on each backend, on one host. test_bubblewrap_plugin.py has it on bubblewrap."""
 
+import json
+import shlex
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
 import pytest
 
+from tests.clouds import fakes
 from tests.lab import newer_hermes, sandbox_archive, start_host
 from tests.lab.apptainer import PREFIX
+from tests.lab.packages import HERMES_VENV
+from tests.support import Sabotage
 from tests.support.agent import API_KEY, MODEL, chat, start_fake_model
 
 pytestmark = pytest.mark.lab
 
 PORT = 8670
 GIVEN, WITHHELD = "given-SeCrEt", "withheld-SeCrEt"
+ENGINE = "docker -H unix:///run/user/$(id -u $account)/docker.sock"
+AGENTS = f"$({ENGINE} ps -aq --filter label=hermes-task-id=default)"
+SKILL = (
+    "---\nname: weather\ndescription: d\nrequired_environment_variables: [WEATHER_KEY, TOKEN]\n---\nLook.\n"
+)
+USE_THE_SKILL = """
+import os, sys
+os.environ["TIRITH_ENABLED"] = "false"
+import gateway.run, run_agent
+from tools import env_passthrough, skills_tool, terminal_tool
+skills_tool.skill_view("weather")
+assert "WEATHER_KEY" in env_passthrough.get_all_passthrough()
+print(terminal_tool.terminal_tool(command=sys.argv[1]))
+"""
+# The fake runs the commands that Hermes sends it, so it too stays on the lab's host.
+SERVE_DAYTONA = """
+import json, signal
+from fakes.daytona import FakeDaytona
+with FakeDaytona() as fake:
+    print(json.dumps([fake.environment["DAYTONA_API_URL"], fake.credentials()]), flush=True)
+    signal.pause()
+"""
+SABOTAGE = [
+    Sabotage(
+        "docker.working",
+        "the container has lost its shell",
+        f"{ENGINE} exec {AGENTS} mv /usr/bin/bash /usr/bin/gone",
+        f"{ENGINE} exec {AGENTS} mv /usr/bin/gone /usr/bin/bash",
+        finding="cannot run a command",
+    ),
+    Sabotage(
+        "docker.working",
+        "the workspace is replaced by a copy",
+        "cp -a $workspace $data/copy; rm -r $workspace; mv $data/copy $workspace",
+        "$enter --reset",
+        finding="has a former copy of /var/lib/hermes-stacks/bot/workspace at /workspace",
+    ),
+]
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +112,39 @@ def test_another_hermes_process_keeps_the_container(bot):
     assert "42-kept" in turn(bot, "test -e /usr/installed && echo $((6*7))-kept")
 
 
+def test_a_variable_that_only_a_skill_declares_is_withheld(bot, host):
+    host.run(
+        f"install -D -m 644 /dev/stdin {bot.home}/skills/weather/SKILL.md", user=bot.account, stdin=SKILL
+    )
+    for venv in (newer_hermes.VENV, HERMES_VENV):  # the one passes its name, and the other its value
+        command = [f"{bot.policy}/enter", f"{venv}/bin/python", "-c", USE_THE_SKILL]
+        done = host.run(shlex.join([*command, "echo ${#TOKEN} ${#WEATHER_KEY}"]), user=bot.account)
+        assert json.loads(done.stdout.splitlines()[-1])["output"] == f"{len(GIVEN)} 0"
+    for log in ("journalctl -t hermes-stacks", f"cat {bot.home}/logs/errors.log"):
+        text = host.run(log).stdout
+        assert text.count("add `WEATHER_KEY: {secret: WEATHER_KEY}` to `env`") == 1
+        assert "SeCrEt" not in text
+        assert "refused a call" not in text
+
+
 def test_the_live_agent_is_proven(bot):
-    assert {check["status"] for check in bot.verify().values()} == {"passed"}
+    checks = bot.verify()
+    assert {check["status"] for check in checks.values()} == {"passed"}
+    assert "docker.working" in checks
     assert bot.drift()["drift"] == {}
-    bot.destroy()
+
+
+@pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
+def test_sabotage_is_caught(bot, host, sabotage):
+    sabotage.assert_caught(bot, host)
+
+
+def test_after_a_reset_the_gateway_works_and_a_stopped_container_is_not_broken(bot, host):
+    assert "42" in chat(host, PORT, "touch new && echo $((6*7))")
+    host.run(f"account={bot.account}; test -e {bot.workspace}/new && {ENGINE} kill {AGENTS}")
+    assert host.run(f"{bot.policy}/enter {bot.policy}/docker broken-sandboxes", user=bot.account).stdout == ""
+    assert "42" in chat(host, PORT, "echo $((6*7))")
+    host.run(f"systemctl stop hermes-stacks-{bot.name}")
 
 
 def test_local(project, host):
@@ -93,3 +169,40 @@ def test_apptainer(project, host):
     stack = new_stack(project, host, "sif", {}, backend="apptainer", env={"REGION": "north"}, **values)
     assert_proven(stack, "singularity.instances")
     assert "north-in-/workspace" in turn(stack, "test -e /srv/marker || echo $REGION-in-$PWD")
+
+
+@contextmanager
+def daytona_on(host):
+    """Yields its address, which works here too, and its credential."""
+    host.run("install -D /dev/null /srv/fake/fakes/__init__.py")
+    for name in ("base", "rest", "daytona", "daytona_toolbox"):
+        source = Path(fakes.__file__).with_name(f"{name}.py").read_text()
+        host.run(f"cat > /srv/fake/fakes/{name}.py", stdin=source)
+    host.run("cat > /srv/fake/serve.py", stdin=SERVE_DAYTONA)
+    host.run("systemd-run -p StandardOutput=file:/srv/fake/said python3 /srv/fake/serve.py")
+    url, credential = json.loads(
+        host.run("timeout 30 sh -c 'until grep . /srv/fake/said; do sleep .1; done'").stdout
+    )
+    place = url.split("/")[2]
+    forward = ["ssh", "-L", f"{place}:{place}", host.name, "echo; cat"]
+    with subprocess.Popen(forward, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ssh:
+        ssh.stdout.readline()
+        yield url, credential
+
+
+def test_clouds(project, host):
+    newer_hermes.pip_install(host, "--no-compile", *newer_hermes.SDKS)
+    with fakes.FakeModal() as modal, fakes.FakeVercel() as vercel, daytona_on(host) as (url, key):
+        project.environment |= modal.environment | vercel.environment
+        daytona = new_stack(project, host, "daytona", key, backend="daytona", daytona={"api_url": url})
+        for name, fake in (("modal", modal), ("vercel", vercel)):
+            secrets = {name: value for name, value in fake.credentials().items() if "ENVIRONMENT" not in name}
+            new_stack(project, host, name, secrets, backend=fake.backend)
+        rows = project.json("up", "--all", "--yes")
+        assert rows.keys() == {"daytona", "modal", "vercel"}
+        for row in rows.values():
+            passed = {check["id"] for check in row["checks"] if check["status"] == "passed"}
+            assert {check["id"] for check in row["checks"]} - passed == {"cloud.live"}
+            assert {"hermes.settings", "cloud.sdk", "cloud.credential"} <= passed
+        assert daytona.verify("--live", "--only", "cloud.live")["cloud.live"]["status"] == "passed"
+        assert "42-in-" in turn(daytona, "test $DAYTONA_SANDBOX_ID && echo $((6*7))-in-$PWD")

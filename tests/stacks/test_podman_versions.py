@@ -31,7 +31,7 @@ def pretend_to_be(host, version):
 
 def start_sandbox(host, stack):
     guard = f"{stack.policy}/enter {stack.policy}/docker"
-    host.run(f"{guard} run -d --init $({guard} images -q | head -n 1) sleep infinity", user=stack.account)
+    host.run(f"{guard} run -d --init $(cat {stack.policy}/image-id) sleep infinity", user=stack.account)
 
 
 def assert_sandboxes_are_removed(host, stack):

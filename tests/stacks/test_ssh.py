@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from hermes_stacks.backends.ssh import ALIAS
 from tests.lab import start_host
 from tests.support import Sabotage, lab_values
 from tests.support.agent import agent_runs
@@ -33,6 +34,7 @@ SABOTAGE = [
         "a password",
         "usermod -p x sandbox-north",
         "usermod -p '*' sandbox-north",
+        finding="password",
         on_target=True,
     ),
     Sabotage(
@@ -40,9 +42,17 @@ SABOTAGE = [
         "a forged profile",
         f"echo 'cat() {{ :; }}' >> {FAR}/account/.bash_profile",
         saves=f"{FAR}/account/.bash_profile",
+        finding=".bash_profile has been added to",
         on_target=True,
     ),
-    Sabotage("ssh.keys", "a second key", f"echo {STRANGER} >> {KEYS}", saves=KEYS, on_target=True),
+    Sabotage(
+        "ssh.keys",
+        "a second key",
+        f"echo {STRANGER} >> {KEYS}",
+        saves=KEYS,
+        finding="one restricted key",
+        on_target=True,
+    ),
     Sabotage(
         "ssh.sshd", "forwarding allowed", **drop_in_edit("/DisableForwarding/d"), finding="disableforwarding"
     ),
@@ -53,6 +63,14 @@ SABOTAGE = [
         "another trusted key",
         f"echo '* {STRANGER}' >> $policy/ssh-keys/known_hosts",
         saves="$policy/ssh-keys/known_hosts",
+        finding="a key that is not the target's",
+    ),
+    Sabotage(
+        "ssh.host-key",
+        "a guard that trusts at first sight",
+        "sed -i s/HostKeyChecking=yes/HostKeyChecking=no/ $policy/ssh",
+        saves="$policy/ssh",
+        finding="never seen",
     ),
 ]
 
@@ -113,6 +131,19 @@ def test_hermes_runs_a_command_on_the_target(stack, host, target):
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(stack, host, target, sabotage):
     sabotage.assert_caught(stack, target if sabotage.on_target else host)
+
+
+def test_verify_spares_the_agents_connection_and_a_reset_closes_it(stack, host):
+    """With the socket where Hermes 0.23 puts it."""
+    options = "-o ControlPath=/run/user/$UID/hermes-ssh/a.sock -o ControlMaster=auto -o ControlPersist=300"
+    ssh = f"{stack.policy}/enter ssh {options}"
+    masters = f"pgrep -c -u {stack.account} -f '[m]ux'"
+    host.run(f"{stack.policy}/enter --reset; {ssh} {ALIAS} true >/dev/null 2>&1", user=stack.account)
+    stack.verify("--only", "sandbox.backend")
+    host.run(f"{ssh} -O check {ALIAS}", user=stack.account)
+    assert host.run(masters).stdout == "1\n"
+    host.run(f"{stack.policy}/enter --reset", user=stack.account)
+    assert host.run(f"{ssh} -O check {ALIAS}", user=stack.account, check=False).returncode == 255
 
 
 def test_a_second_stack_works_beside_it_whatever_its_name(stack, host, target):

@@ -16,6 +16,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .env_file import read_env
+from .guard_log import tell_operator
+from .hermes_mounts import is_hermes_own, why_left_out
+from .liveness import lasting_faults, sandbox_fault
 
 _SWITCHES = {"--containall", "--no-home", "--writable-tmpfs"}
 _REPLACED = {"--overlay", "--memory", "--cpus"}
@@ -35,6 +38,13 @@ def _instance_name(name: str) -> str:
 def _delete(folder: Path) -> None:
     subprocess.run(["chmod", "-Rf", "u+rwX", str(folder)])  # Go, for one, makes its cache read-only
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_own_process(pid: str) -> bool:
+    try:
+        return Path("/proc", pid).stat().st_uid == os.getuid()
+    except OSError:
+        return False
 
 
 class Guard:
@@ -68,20 +78,22 @@ class Guard:
             values |= {name: lines[secret] for name, secret in self.policy["secret_variables"].items()}
         return {f"APPTAINERENV_{name}": value for name, value in values.items()}
 
-    def _is_private(self, source: Path) -> bool:
-        if self.home.is_relative_to(source) or source.is_relative_to("/run"):
-            return True
-        inside = source.is_relative_to(self.home) and source.relative_to(self.home).parts[0]
-        return bool(inside and f"{inside}/".startswith(tuple(self.policy["private"])))
+    def _stack_binds(self) -> list[list[str]]:
+        """Source, target and mode."""
+        return [f.partition("=")[2].split(":") for f in self.policy["flags"] if f.startswith("--bind=")]
 
-    def _checked_bind(self, bind: str) -> tuple[Path, str]:
+    def _checked_bind(self, bind: str) -> list[tuple[Path, str]]:
         """Hermes shows commands its skills, and the credential files that they declare."""
         match = re.fullmatch(r"([^:,]+):([^:,]+):ro", bind)
-        if match and os.path.normpath(match[2]).startswith(_HERMES_FILES):
+        if match and (target := os.path.normpath(match[2])).startswith(_HERMES_FILES):
             source = Path(match[1]).resolve()
+            writable = [folder for folder, _, mode in self._stack_binds() if mode == "rw"]
+            if reason := why_left_out(self.home, source, target, writable):
+                tell_operator(self.home, reason)
+                return []
             plain = not set(str(source)) & set(":,") and (source.is_dir() or source.is_file())
-            if plain and not self._is_private(source):
-                return source, os.path.normpath(match[2])
+            if plain and is_hermes_own(self.home, source, target, writable=False):
+                return [(source, target)]
         refuse(f"the stack does not mount {bind}")
 
     def _hermes_binds(self, options: list[str]) -> list[tuple[Path, str]]:
@@ -89,7 +101,7 @@ class Guard:
         while options:
             flag = options.pop(0)
             if flag == "--bind" and options:
-                binds.append(self._checked_bind(options.pop(0)))
+                binds += self._checked_bind(options.pop(0))
             elif flag in _REPLACED and options:
                 options.pop(0)
             elif flag not in _SWITCHES:
@@ -127,6 +139,8 @@ class Guard:
         folder = self.folders / f"{os.getppid()}.{name}"
         if status := self.call("instance", "start", *self._container(folder, binds), name):
             _delete(folder)
+        else:
+            (folder / "started").touch()
         return status
 
     def enter(self, name: str, command: list[str]) -> NoReturn:
@@ -143,6 +157,18 @@ class Guard:
     def instances(self) -> list[dict[str, Any]]:
         listing = subprocess.check_output(self.command("instance", "list", "--json"), env=self.environment)
         return list(json.loads(listing)["instances"])
+
+    def faults(self, names: set[str] | None) -> dict[str, str]:
+        binds = {target: source for source, target, _ in self._stack_binds()}
+        running, faults = [each["instance"] for each in self.instances()], {}
+        for name in (name for name in running if names is None or name in names):
+            enter = self.command("exec", "--cleanenv", "--no-eval", "--pwd=/", f"instance://{name}")
+            faults[name] = sandbox_fault(enter, self.policy["workdir"], binds, self.environment)
+        for started in self.folders.glob("*.*/started"):
+            owner, _, name = started.parent.name.partition(".")
+            if name not in running and (names is None or name in names) and _is_own_process(owner):
+                faults[name] = "has ended, and the Hermes that uses it does not start another"
+        return {name: fault for name, fault in faults.items() if fault}
 
     def stop(self, name: str) -> int:
         """All of them, for `*`."""
@@ -171,6 +197,9 @@ def main(arguments: list[str]) -> int:
         return guard.run_once(arguments[1:])
     if arguments == ["remove-sandboxes"]:
         return guard.stop("*")
+    if arguments == ["broken-sandboxes"]:
+        sys.stdout.writelines(f"{line}\n" for line in (lasting_faults(guard.faults) if guard.program else ()))
+        return 0
     if arguments == ["list-sandboxes"]:
         print(json.dumps(guard.instances()))
         return 0

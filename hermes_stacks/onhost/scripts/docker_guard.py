@@ -1,8 +1,8 @@
 """Stands between Hermes and the container engine, as HERMES_DOCKER_BINARY.
 
 Hermes drops its limits when a trial run fails, leaves out extra arguments when a file tool creates the
-container, and reuses containers across homes and settings. So every `run` is rebuilt here from the policy
-beside this file, and every `ps` sees only the containers that were made under that policy.
+container, reuses containers across homes and settings, and hands commands any variable that a skill declares.
+So each call is rebuilt here from the policy beside this file, and reaches only the stack's own containers.
 """
 
 from __future__ import annotations
@@ -15,34 +15,27 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from .adapters import PRIVATE
+from .docker_calls import Call, Refused, read_call
 from .env_file import read_env
+from .guard_log import tell_operator, tell_withheld
+from .hermes_mounts import is_hermes_own, why_left_out
+from .liveness import lasting_faults, sandbox_fault
 
 _SLIRP = "--network=slirp4netns"
-_SWITCHES = {"-d", "-i", "--init", "--rm"}
-_KEPT = {"--name", "--label", "-w", "--user", "--shm-size", "-e", "--tmpfs", "-v"}
-_REPLACED = {"--cap-add", "--cap-drop", "--security-opt", "--cpus", "--memory", "--pids-limit", "--network"}
-
-
-def refuse(reason: str) -> NoReturn:
-    print(f"hermes-stacks: refused to start a container: {reason}", file=sys.stderr)
-    sys.exit(125)
+_REPLACED = (
+    *("--cap-add", "--cap-drop", "--security-opt", "--cpus", "--memory", "--pids-limit"),
+    *("--network", "--pull"),
+)
+# On root's engine, Hermes gives the account the files that a sandbox's root made, from a passing container.
+_HAND_BACK = ("--entrypoint", "")
+_HAND_BACK_VARIABLES = ("PATH=/usr/sbin:/usr/bin:/sbin:/bin", "LD_PRELOAD=", "LD_LIBRARY_PATH=")
+_NETWORK_FLAGS = ("--network", "--dns", "--add-host")
 
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def is_hermes_own(home: Path, source: Path, target: str, writable: bool) -> bool:
-    """What Hermes mounts by itself: a sandbox's folders, skills, caches, and files that skills declare."""
-    if writable or source.is_relative_to(home / "sandboxes"):
-        return source.is_relative_to(home / "sandboxes")
-    if source.is_relative_to(home):
-        return source != home and not f"{source.relative_to(home)}/".startswith(PRIVATE)
-    is_skills = re.match(r"/root/\.hermes/(external_)?skills(/|$)", target)
-    return bool(is_skills) and not home.is_relative_to(source) and not source.is_relative_to("/run")
 
 
 class Guard:
@@ -52,8 +45,12 @@ class Guard:
         self.image = image_id or policy["image"]
         self.home = Path(policy["home"]).resolve()
         self.engine: list[str] = policy["engine"]
+        self.volumes = [volume.split(":") for volume in policy["volumes"]]
         self.stack_label = "hermes-stacks.home=" + _digest(policy["home"])
         self.policy_label = "hermes-stacks.policy=" + _digest(json.dumps(policy, sort_keys=True))
+
+    def _ask(self, *arguments: str) -> str:
+        return subprocess.check_output([*self.engine, *arguments], text=True, stdin=subprocess.DEVNULL)
 
     def _podman_version(self) -> int:
         """The major one, or 0 for Docker. Asked each time, since the host may upgrade it after `up`."""
@@ -68,101 +65,215 @@ class Guard:
             return ["--network=pasta" if flag == _SLIRP else flag for flag in flags]
         return flags
 
-    def _keeps_volume(self, volume: str) -> bool:
-        source, target, *options = volume.split(":")
-        if target in (ours.split(":")[1] for ours in self.policy["volumes"]):
-            return False
-        allowed = is_hermes_own(self.home, Path(source).resolve(), target, writable=options != ["ro"])
-        return allowed or refuse(f"the stack does not mount {source}")
+    def _is_own_image(self, name: str) -> bool:
+        return name == self.policy["image"] or name.removeprefix("sha256:") == self.image.removeprefix(
+            "sha256:"
+        )
 
-    def _keeps(self, flag: str, value: str) -> bool:
+    def _own_image(self, names: list[str]) -> str:
+        if len(names) != 1 or not self._is_own_image(names[0]):
+            raise Refused(f"the stack's only image is {self.policy['image']}")
+        return self.image
+
+    def _own_containers(self, names: list[str], otherwise: str = "") -> list[str]:
+        """Those of `names` that are the stack's. On an engine of its own, all are."""
+        if self.policy["rootless"]:
+            return names
+        listing = [
+            "ps",
+            "-a",
+            "--no-trunc",
+            f"--filter=label={self.stack_label}",
+            "--format={{.ID}} {{.Names}}",
+        ]
+        rows = [line.split() for line in self._ask(*listing).splitlines()]
+        found = [row[0] for name in names for row in rows if name in (*row, row[0][:12])]
+        if not found:  # as the engine answers: on these words, Hermes makes a new one
+            sys.stdout.write(otherwise)
+            sys.exit(f"hermes-stacks: No such container in this stack: {' '.join(names)}")
+        return found
+
+    def _keeps_variable(self, setting: str) -> bool:
+        """A container has the listed ones from its start, with the stack's values."""
+        if setting in _HAND_BACK_VARIABLES:
+            return True
+        name = setting.partition("=")[0]
+        if name not in (*self.policy["variables"], *self.policy["secret_variables"]):
+            tell_withheld(self.home, name)
+        return False
+
+    def _keeps_volume(self, volume: str) -> bool:
+        if not (parts := re.fullmatch(r"(/[^:]*):(/[^:]*)(:\w+)?", volume)):
+            raise Refused(f"the stack does not mount {volume}")
+        source, target = Path(parts[1]).resolve(), os.path.normpath(parts[2])
+        if target in (ours[1] for ours in self.volumes):
+            return False
+        if reason := why_left_out(self.home, source, target, (v[0] for v in self.volumes if v[2:] != ["ro"])):
+            tell_operator(self.home, reason)
+            return False
+        if not is_hermes_own(self.home, source, target, writable=parts[3] != ":ro"):
+            raise Refused(f"the stack does not mount {parts[1]}")
+        return True
+
+    def _hand_back_option(self, flag: str, value: str) -> tuple[str, str]:
+        if flag == "--volumes-from":
+            return flag, self._own_containers([value])[0]
+        bind = re.fullmatch(r'type=bind,src=(/[^,"]+),dst=/(root|workspace)', value)
+        if not (bind and is_hermes_own(self.home, Path(bind[1]).resolve(), "", writable=True)):
+            raise Refused(f"the stack does not mount {value}")
+        return flag, value
+
+    def _keeps(self, flag: str, value: str = "") -> bool:
+        if flag == "-e":
+            return self._keeps_variable(value)
         if flag == "-v":
             return self._keeps_volume(value)
         if flag == "--tmpfs":  # Podman refuses a repeated path
             return value.split(":")[0] not in (*self.policy["tmpfs"], "/workspace")
-        return flag in _KEPT
+        if flag in ("--volumes-from", "--mount") or (flag == "--entrypoint" and value):
+            raise Refused(f"the stack does not allow `run {flag}`")
+        return flag not in _REPLACED
 
-    def _secrets(self) -> dict[str, str]:
-        if not self.policy["secret_variables"]:
-            return {}
-        values = read_env(self.policy["home"])
-        return {name: values[secret] for name, secret in self.policy["secret_variables"].items()}
-
-    def run_arguments(self, arguments: list[str]) -> list[str]:
-        kept, rest = [], list(arguments)
-        while rest and rest[0].startswith("-"):
-            flag, joined, value = rest.pop(0).partition("=")
-            if flag in _SWITCHES and not joined:
-                kept.append(flag)
-            elif flag not in _KEPT | _REPLACED:
-                refuse(f"the stack does not allow {flag}")
-            elif self._keeps(flag, value := value if joined else rest.pop(0)):
-                kept += [flag, value]
-        policy, secrets = self.policy, self._secrets()
-        if rest[:1] == [policy["image"]]:
-            rest[0] = self.image
+    def _sandbox_flags(self) -> list[str]:
+        policy = self.policy
+        values = read_env(policy["home"]) if policy["secret_variables"] else {}
+        secrets = {name: values[secret] for name, secret in policy["secret_variables"].items()}
         os.environ.update(secrets)  # the engine's client takes them from here, so `ps` never shows them
         return [
-            *kept,
-            *(f"--label={label}" for label in (self.stack_label, self.policy_label)),
+            f"--label={self.policy_label}",
             *self._flags(),
-            *(f"--tmpfs={path}:{options}" for path, options in policy["tmpfs"].items()),
             *(f"--volume={volume}" for volume in policy["volumes"]),
             *(f"--env={name}={value}" for name, value in policy["variables"].items()),
             *(f"--env={name}" for name in secrets),
-            *rest,
         ]
+
+    def _run(self, call: Call) -> Call:
+        image = self._own_image(call.operands[:1])
+        hands_back = _HAND_BACK in call.options and ("--rm",) in call.options
+        options: list[tuple[str, ...]] = []
+        for option in call.options:
+            if hands_back and option[0] in ("--volumes-from", "--mount"):
+                options.append(self._hand_back_option(*option))
+            elif self._keeps(*option):
+                options.append(option)
+        ours = [f"--label={self.stack_label}"]
+        ours += [f"--tmpfs={path}:{how}" for path, how in self.policy["tmpfs"].items()]
+        if hands_back:  # as confined as a sandbox, and without its network, mounts and variables
+            ours += [flag for flag in self.policy["flags"] if not flag.startswith(_NETWORK_FLAGS)]
+            ours += ["--network=none"]
+        else:
+            ours += self._sandbox_flags()
+        return Call("run", [*options, tuple(ours)], [image, *call.operands[1:]])
+
+    def _exec(self, call: Call) -> Call:
+        kept = call._replace(options=[option for option in call.options if self._keeps(*option)])
+        if kept != call and not self.policy["rootless"]:
+            # Hermes 0.19 puts values in our arguments, where `ps` shows them while the engine is asked.
+            os.execv(sys.argv[0], [sys.argv[0], *kept.words()])
+        return kept._replace(operands=[self._own_containers(call.operands[:1])[0], *call.operands[1:]])
+
+    def rebuilt(self, call: Call) -> Call:
+        if call.command in ("--version", "version", "info", "ps"):
+            own = [(f"--filter=label={self.policy_label}",)] if call.command == "ps" else []
+            return Call(call.command, [*own, *call.options], [])
+        if not call.operands:
+            raise Refused(f"`{call.command}` names nothing")
+        if call.command == "run":
+            return self._run(call)
+        if call.command == "exec":
+            return self._exec(call)
+        if call.command == "image inspect":
+            return call._replace(operands=[self._own_image(call.operands)])
+        if call.command == "inspect" and not call.options:
+            return call._replace(operands=self._own_containers(call.operands, otherwise="[]\n"))
+        return call._replace(operands=self._own_containers(call.operands))
+
+    def image_names(self, containers: list[str]) -> list[str]:
+        """Hermes replaces a container whose image is not spelled as in its settings, and we run by id."""
+        found = self._ask("inspect", "--format={{.Image}}", *containers).split()
+        return [self.policy["image"] if self._is_own_image(image) else image for image in found]
 
     def containers(self, *labels: str, every: bool = False) -> list[str]:
         """On an engine of the stack's own, `every` container is the stack's, whoever made it."""
         filters = [f"--filter=label={label}" for label in (*([] if every else [self.stack_label]), *labels)]
-        return subprocess.check_output([*self.engine, "ps", "-aq", *filters], text=True).split()
+        return self._ask("ps", "-aq", *filters).split()
+
+    def _fault(self, container: dict[str, Any]) -> str:
+        if container["State"]["Status"] != "running":  # Hermes starts a stopped one again
+            return "is paused" if container["State"]["Status"] == "paused" else ""
+        if self.engine == ["docker"] and not container["NetworkSettings"]["Networks"]:
+            return "has lost its network"
+        binds = {volume[1]: volume[0] for volume in self.volumes}
+        for mount in container["Mounts"]:
+            if Path(mount["Source"]).resolve().is_relative_to(self.home / "sandboxes"):
+                binds[mount["Destination"]] = mount["Source"]
+        enter = [*self.engine, "exec", "-w", "/", container["Id"]]
+        return sandbox_fault(enter, container["Config"]["WorkingDir"] or "/", binds)
+
+    def faults(self, names: set[str] | None) -> dict[str, str]:
+        """Of the containers that Hermes would use."""
+        if not (found := self.containers(self.policy_label, "hermes-agent=1")):
+            return {}
+        # One that ends meanwhile makes `inspect` fail, and is left out.
+        listing = subprocess.run([*self.engine, "inspect", *found], capture_output=True, text=True).stdout
+        named = {container["Name"].lstrip("/"): container for container in json.loads(listing or "[]")}
+        faults = {name: self._fault(each) for name, each in named.items() if names is None or name in names}
+        return {name: fault for name, fault in faults.items() if fault}
 
     def remove(self, *labels: str) -> None:
         if found := self.containers(*labels, every=self.policy["rootless"]):
-            at_once = ["--time=0"] if self._podman_version() >= 4 else []
-            subprocess.run(
-                [*self.engine, "rm", "-f", "-v", *at_once, *found], check=True, stdout=subprocess.DEVNULL
-            )
+            self._ask("rm", "-f", "-v", *(["--time=0"] if self._podman_version() >= 4 else []), *found)
 
     def discard(self, task: str) -> None:
+        if not re.fullmatch(r"\w[\w.-]*", task):
+            raise Refused(f"{task} cannot name a task")
         self.remove(f"hermes-task-id={task}")
         folder = self.home / "sandboxes" / "docker" / task
         shutil.rmtree(folder, ignore_errors=True)
         if folder.exists():  # what the container's root made, only a container can delete
             mount = ["--network=none", f"--volume={folder}:/gone", "--user=0", "--entrypoint=rm"]
-            mount += ["--security-opt=label=disable"]
-            command = [*self.engine, "run", "--rm", *mount, self.image, "-rf", "/gone/home"]
-            subprocess.run(command, check=True)
+            self._ask("run", "--rm", *mount, "--security-opt=label=disable", self.image, "-rf", "/gone/home")
             shutil.rmtree(folder)
 
 
-def main(arguments: list[str]) -> None:
-    image_id = Path(sys.argv[0]).with_name("image-id").read_text().strip()
-    guard = Guard(json.loads(Path(sys.argv[0] + ".json").read_text("utf-8")), image_id)
+def serve(guard: Guard, arguments: list[str]) -> None:
     socket = Path(f"/run/user/{os.getuid()}/docker.sock")
     own_daemon = guard.policy["rootless"] and guard.engine == ["docker"]
     os.environ["PODMAN_IGNORE_CGROUPSV1_WARNING"] = "1"  # it would begin the output of every command
     if own_daemon:
         os.environ.update(DOCKER_HOST=f"unix://{socket}", DOCKER_CONTEXT="")
-    command, *rest = arguments or ["help"]
-    if command == "list-sandboxes":
-        print(*guard.containers(every=guard.policy["rootless"]), sep="\n")
-    elif command == "remove-sandboxes":
-        if shutil.which(guard.engine[0]) and (socket.exists() or not own_daemon):
+    has_engine = shutil.which(guard.engine[0]) and (not own_daemon or socket.exists())
+    lines = []
+    if arguments == ["list-sandboxes"]:
+        lines = guard.containers(every=guard.policy["rootless"])
+    elif arguments == ["broken-sandboxes"]:
+        lines = lasting_faults(guard.faults) if has_engine else []
+    elif arguments == ["remove-sandboxes"]:
+        if has_engine:
             guard.remove()
-    elif command == "discard-task":
-        guard.discard(rest[0])
+    elif len(arguments) == 2 and arguments[0] == "discard-task":
+        guard.discard(arguments[1])
     else:
-        if command in ("run", "create"):
-            rest = guard.run_arguments(rest)
-        elif command == "ps":
-            rest = [f"--filter=label={guard.policy_label}", *rest]
-        os.execvp(guard.engine[0], [*guard.engine, command, *rest])
+        call = guard.rebuilt(read_call(arguments))
+        if call.command != "inspect" or call.options != [("--format", "{{.Config.Image}}")]:
+            os.execvp(guard.engine[0], [*guard.engine, *call.words()])
+        lines = guard.image_names(call.operands)
+    sys.stdout.writelines(f"{line}\n" for line in lines)
+
+
+def main(script: Path, arguments: list[str]) -> None:
+    policy = json.loads(Path(f"{script}.json").read_text("utf-8"))
+    try:
+        serve(Guard(policy, script.with_name("image-id").read_text().strip()), arguments)
+    except Refused as reason:
+        # Hermes keeps only the exit status of most calls.
+        tell_operator(policy["home"], f"refused a call of the container engine: {reason}")
+        print(f"hermes-stacks: refused: {reason}", file=sys.stderr)
+        sys.exit(125)
 
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1:])
-    except (OSError, KeyError, subprocess.CalledProcessError) as error:
+        main(Path(sys.argv[0]), sys.argv[1:])
+    except (OSError, KeyError, ValueError, subprocess.CalledProcessError) as error:
         sys.exit(f"hermes-stacks: the container guard failed: {error}")

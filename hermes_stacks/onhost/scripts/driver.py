@@ -17,8 +17,10 @@ from .adapters import Installed
 class Session:
     def __init__(self, start: dict[str, Any]) -> None:
         self.task, self.discard = start["task"], start["discard"]
-        # Hermes closes the SSH connection that it finds in TMPDIR, which would be the client's.
-        self.scratch = tempfile.mkdtemp(prefix="v", dir=start["scratch"])
+        # Hermes closes the SSH connection that it finds, so the ssh guard keeps ours apart from the client's.
+        self.scratch = os.environ["HERMES_STACKS_SCRATCH"] = tempfile.mkdtemp(
+            prefix="v", dir=start["scratch"]
+        )
         os.environ["TIRITH_ENABLED"] = "false"  # it would download a scanner
         self.hermes = hermes = Installed(start["version"], start["source"])
         # In the gateway's order: importing the agent loads .env again, over config.yaml.

@@ -9,10 +9,10 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.backends import docker
-from hermes_stacks.onhost.scripts.docker_guard import is_hermes_own
+from hermes_stacks.onhost.scripts.hermes_mounts import is_hermes_own
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
-from hermes_stacks.proof.observations import process_status
+from hermes_stacks.proof.observations import broken_sandboxes, process_status
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.trees import Tree
 
@@ -56,6 +56,16 @@ def engine_is_rootless(account: Host, plan: Plan) -> None:
         "security", {}
     ).get("rootless")
     expect(rootless, "the engine that answers is not rootless")
+
+
+@check(
+    "docker.working",
+    "The agent's live containers run commands, in the folders that the host has now.",
+    when=lambda plan: _ON_DOCKER(plan) and plan.sandbox.broken,
+    stage="verify",
+)
+def containers_work(account: Host, plan: Plan) -> None:
+    expect_none(broken_sandboxes(account, plan.sandbox.broken))
 
 
 @check(

@@ -11,7 +11,7 @@ from testinfra.host import Host
 from hermes_stacks.backends import singularity
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
-from hermes_stacks.proof.observations import process_status
+from hermes_stacks.proof.observations import broken_sandboxes, process_status
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.spec.text import is_within
 
@@ -68,6 +68,16 @@ def image_is_as_built(account: Host, plan: Plan) -> None:
     if plan.stack.dedicated:
         owned = account.run("find %s -writable -o ! -user root", places.cache).stdout.split("\n")[0]
         expect(not owned, f"{owned} is not root's alone")
+
+
+@check(
+    "singularity.working",
+    "The agent's live instances run commands, in the folders that the host has now.",
+    when=lambda plan: _ON_APPTAINER(plan) and plan.sandbox.broken,
+    stage="verify",
+)
+def instances_work(account: Host, plan: Plan) -> None:
+    expect_none(broken_sandboxes(account, plan.sandbox.broken))
 
 
 def _mounts(instance: Instance) -> dict[str, bool]:

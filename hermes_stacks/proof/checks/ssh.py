@@ -84,14 +84,18 @@ def sshd_applies_the_rules(target: Host, plan: Plan) -> None:
     when=_ON_SSH,
 )
 def only_listed_variables_arrive(account: Host, plan: Plan) -> None:
-    sent = f"LC_PROBE=1 {_UNLISTED}=1 ssh -o SendEnv=LC_PROBE -o SendEnv={_UNLISTED}"
-    login = account.run(f"{sent} %s 'id -un; compgen -e'", ALIAS)
+    login = account.run("ssh %s 'id -un; compgen -e'", ALIAS)
     expect(login.succeeded, f"the login failed: {login.stderr.strip()[-300:]}")
     user, *names = login.stdout.split()
     expect(user == _far(plan).account, f"the login is {user}")
+    expect_none([f"{name} did not arrive" for name in plan.stack.env if name not in names])
+    # Past the guard, which leads PATH and would not send them, to see that the target refuses them too.
+    sent = f"PATH=${{PATH#*:}} LC_PROBE=1 {_UNLISTED}=1 ssh -o SendEnv=LC_PROBE -o SendEnv={_UNLISTED}"
+    names = account.run(
+        f"{sent} -F %s %s compgen -e", f"{keys_folder(plan.context)}/config", ALIAS
+    ).stdout.split()
     control("LC_PROBE" in names, "SendEnv carried no variable")
     expect(_UNLISTED not in names, "an unlisted variable arrived")
-    expect_none([f"{name} did not arrive" for name in plan.stack.env if name not in names])
 
 
 @check("ssh.host-key", "Hermes's host accepts the target's own host keys, and no other.", when=_ON_SSH)
@@ -101,5 +105,8 @@ def host_key_is_pinned(target: Host, account: Host, plan: Plan) -> None:
     expect(all(line.split()[1:] in real for line in pinned), "a key that is not the target's is trusted")
     as_hermes_does = "ssh -o StrictHostKeyChecking=accept-new"
     control(account.run(f"{as_hermes_does} %s true", ALIAS).succeeded, "the login with the pinned key failed")
-    stranger = account.run(f"{as_hermes_does} -o UserKnownHostsFile=/dev/null %s true", ALIAS)
-    expect(stranger.failed, "a host key that was never seen is accepted")
+    in_force = account.run(f"{as_hermes_does} -G %s", ALIAS).stdout.splitlines()
+    expect("stricthostkeychecking true" in in_force, "a host key that was never seen would be accepted")
+    files = [line.partition(" ")[2] for line in in_force if line.split(" ")[0].endswith("knownhostsfile")]
+    wanted = ["/dev/null", f"{keys_folder(plan.context)}/known_hosts"]
+    expect(sorted(files) == sorted(wanted), f"ssh trusts the keys in {' and '.join(files)}")
