@@ -186,3 +186,13 @@ def test_the_same_stack_runs_on_a_hermes_with_providers(stack, host):
     stack.project.cli("secret", "remove", stack.name, "API_SERVER_KEY")
     assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
     assert_confined(host, stack, newer_hermes.VENV)
+    assert "kept" in stack.project.cli("chat", stack.name, "-q", "RUN cat /var/tmp/note").stdout
+
+
+def test_a_live_sandbox_follows_a_workspace_that_is_replaced(stack, host):
+    swap = "cp -a workspace copy; echo new > copy/new; mv workspace old; mv copy workspace; touch old/swapped"
+    waiting = f"cd {stack.data}; until test -e workspace/ready; do sleep 0.1; done; {swap}"
+    host.run(shlex.join(["systemd-run", "sh", "-c", waiting]))
+    first = terminal("touch ready; until test -e swapped; do sleep 0.1; done")
+    _, (_, after) = tools(host, stack, first, terminal(f"cat {stack.workspace}/new"), venv=newer_hermes.VENV)
+    assert after["output"] == "new"

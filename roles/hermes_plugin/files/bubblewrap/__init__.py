@@ -11,6 +11,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -74,7 +75,7 @@ class BubblewrapEnvironment(BaseEnvironment):  # type: ignore[misc]
         self.init_session()
 
     def _connection(self) -> socket.socket:
-        """A sandbox is replaced once `up` has changed its policy, and ends once `destroy` has removed it."""
+        """A sandbox is replaced once its policy or a folder of it is, and ends once `destroy` has run."""
         with self._starting:
             try:
                 with open(f"{_guard()}.json", "rb") as file:
@@ -82,6 +83,9 @@ class BubblewrapEnvironment(BaseEnvironment):  # type: ignore[misc]
             except OSError:
                 self.cleanup()
                 raise RuntimeError("This bubblewrap stack is not up. Run `hermes-stacks up`.") from None
+            for source, _, _ in json.loads(policy)["binds"]:
+                with suppress(OSError):
+                    policy += f" {os.stat(source).st_dev}:{os.stat(source).st_ino}".encode()
             if not self._sandbox or self._sandbox[0].poll() is not None or self._sandbox[2] != policy:
                 self.cleanup()
                 self._sandbox = (*_start_sandbox(), policy)
