@@ -37,6 +37,7 @@ provide_programs() {
         uv pip install --quiet --python .tools/provider-sdks --compile-bytecode --requirement requirements/provider-sdks.txt
         cp requirements/provider-sdks.txt .tools/provider-sdks/installed.txt
     fi
+    uv pip install --quiet --python .tools/provider-sdks --no-deps --compile-bytecode --target .tools/newer-sdks --requirement requirements/newer-sdks.txt
     # Not in .venv, where the engine would look for its plugin on every run.
     uv pip install --quiet --python .venv --no-deps --target .tools/pulumi-docker --requirement requirements/pulumi-docker.txt
     command -v weed >/dev/null && command -v curl >/dev/null || from_conda programs seaweedfs curl

@@ -13,6 +13,8 @@ from .fakes import CASES, FakeDaytona
 pytestmark = pytest.mark.slow
 
 SDK_PYTHON = Path(__file__).parents[2] / ".tools/provider-sdks/bin/python"
+# Hermes 0.22.2 pins another Modal than 0.19.0, and the same Daytona.
+MODALS = {"1.3.4": {}, "1.5.5": {"PYTHONPATH": str(SDK_PYTHON.parents[2] / "newer-sdks")}}
 PROGRAMS = Path(__file__).with_name("sdk_programs")
 
 
@@ -23,7 +25,7 @@ def run(tmp_path):
         # The SDKs read files in the home and working directories, so both are empty and nothing is inherited.
         quiet = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin", "VERCEL_TELEMETRY_DISABLED": "1"}
         finished = subprocess.run(
-            [SDK_PYTHON, "-I", PROGRAMS / program],
+            [SDK_PYTHON, "-sP", PROGRAMS / program],
             input=json.dumps(given | {case: fake.credentials(case) for case in CASES}),
             env=quiet | fake.environment | fake.credentials("expiring") | (environment or {}),
             cwd=tmp_path,
@@ -38,11 +40,12 @@ def run(tmp_path):
     return run
 
 
-def test_modals_sdk(modal, run, connect):
+@pytest.mark.parametrize("version", MODALS)
+def test_modals_sdk(modal, run, connect, version):
     sandboxes = sorted(modal.add_sandbox() for _ in range(5))
     modal.throttle(wait=0.1)
-    assert run("use_modal.py", modal, snapshot=modal.add_snapshot()) == {
-        "version": "1.3.4",
+    assert run("use_modal.py", modal, MODALS[version], snapshot=modal.add_snapshot()) == {
+        "version": version,
         "sandboxes": sandboxes,
         "environments": ["main", "acme", "neighbour"],
         "token": ["agency", modal.expiry("expiring").timestamp()],
