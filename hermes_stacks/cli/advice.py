@@ -9,7 +9,7 @@ from hermes_stacks.backends.base import Context
 from hermes_stacks.backends.bubblewrap import PROBE
 from hermes_stacks.errors import StackError
 from hermes_stacks.hermes.config import PROVIDER_KEYS
-from hermes_stacks.hermes.versions import NEWEST_ON_PYPI
+from hermes_stacks.hermes.versions import NEWEST, NEWEST_ON_PYPI
 from hermes_stacks.onhost.machine import succeeds
 from hermes_stacks.plan.planner import problems
 from hermes_stacks.project.project import Project
@@ -34,9 +34,7 @@ def other_providers() -> str:
 def adding_hermes(project: Project, context: Context) -> str:
     name = context.name
     if problems(replace(context, host_version=NEWEST_ON_PYPI)):
-        return (
-            f"Add a Hermes after {NEWEST_ON_PYPI} to `hermes:install`, as docs/hermes.md says, and run `up`."
-        )
+        return _adding(project, name, "install Hermes", f'hermes:install: {{version: "{NEWEST}"}}')
     return _adding(project, name, "install Hermes", f'hermes:install: {{pypi: "{NEWEST_ON_PYPI}"}}')
 
 

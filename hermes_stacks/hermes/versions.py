@@ -1,13 +1,18 @@
-"""The one table of what each Hermes version supports. Only 0.19.0 has been run; see docs/hermes.md."""
+"""The one table of what each Hermes version supports. docs/hermes.md says which have been run."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from hermes_stacks.onhost.scripts.adapters import ADAPTERS
 
-NEWEST = "0.23.2"
 NEWEST_ON_PYPI = "0.19.0"
-KNOWN_SERIES = tuple(ADAPTERS)
+# The releases that need only their version, oldest first. One without a commit comes from PyPI.
+RELEASES = {
+    NEWEST_ON_PYPI: None,
+    "0.23.1": "3b421578588243f920886e6fe79a6faa87ea026e",
+    "0.23.5": "a428f5344f777ccafe389c79d5b09384abef1437",
+}
+NEWEST = list(RELEASES)[-1]
 
 REPOSITORY = "https://github.com/NousResearch/hermes-agent.git"
 PLUGIN_REPOSITORY = "https://github.com/NousResearch/hermes-official-plugins.git"
@@ -41,7 +46,7 @@ SINCE: dict[Feature, str] = {
     "singularity_plugin": "0.22.6",
 }
 # A stamp lower than the release's own only makes Hermes offer a migration.
-_CONFIG_VERSIONS = {"0.19.0": 33, "0.22.2": 50, "0.23.0": 52}
+_CONFIG_VERSIONS = {"0.19.0": 33, "0.22.2": 50, "0.23.0": 52, "0.23.4": 54}
 _CANNOT_START = {"0.21.3": ("daytona", "vercel_sandbox", "singularity")}
 
 
@@ -54,8 +59,12 @@ class Hermes:
     version: str
 
     @property
+    def series(self) -> str:
+        return self.version.rpartition(".")[0]
+
+    @property
     def is_known(self) -> bool:
-        return _numbers(self.version)[:2] in KNOWN_SERIES
+        return _numbers(self.version)[:2] in ADAPTERS
 
     def at_least(self, version: str) -> bool:
         return _numbers(self.version) >= _numbers(version)

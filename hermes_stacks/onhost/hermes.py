@@ -13,7 +13,19 @@ from typing import Any
 
 from .machine import Refused
 
-_VERSION = "import importlib.metadata as m; print(m.version('hermes-agent'))"
+# Prints what an installation records of its version. In a git checkout the stamp may be out of date.
+_RECORDS = """
+import contextlib, importlib.metadata, importlib.util, json, pathlib
+with contextlib.suppress(Exception):
+    root = pathlib.Path(importlib.util.find_spec("hermes_cli").origin).parents[1]
+    if not (root / ".git").exists():
+        print(json.loads((root / "install-stamp.json").read_bytes())["baseVersion"])
+for package in importlib.metadata.distributions():
+    if "hermes_cli." in (package.read_text("entry_points.txt") or ""):
+        print(package.version)
+"""
+# Not 0.0.0, which stands in the package from 0.22, and not a date such as 2026.9.24.
+_RELEASE = r"(?!0\.0\.0)(\d{1,3}\.\d+\.\d+)"
 
 
 def _ask(command: list[str], account: str | None) -> str:
@@ -69,11 +81,29 @@ def locate(command: str, account: str | None) -> dict[str, str]:
     if not path:
         return {}
     python, source = _named_in_entry_script(path)
+    number, said = None, ""
     if python:
-        version = _ask([python, "-I", "-c", _VERSION], account)
+        number = re.search(f"^{_RELEASE}", _ask([python, "-IB", "-c", _RECORDS], account), re.MULTILINE)
     else:
         python, source = _runtime(_ask([path, "--print-runtime-command"], account))
-        version = _ask([path, "--version"], account)
-    if not python or not (number := re.search(r"\d+\.\d+\.\d+", version)):
-        raise Refused(f"{path} does not answer as Hermes does. Repair it, or set `install`.")
-    return {"command": path, "python": python, "version": number[0], "source": source}
+    if python and not number:
+        said = _ask([path, "--version"], account)
+        number = re.search(f"Hermes Agent v{_RELEASE}", said)
+    if number:
+        return {"command": path, "python": python, "version": number[1], "source": source}
+    if "Hermes Agent v" in said:
+        raise Refused(
+            f"{path} does not know which release it is. Hermes takes that from git's tags, "
+            "so install it from a clone that has them, or set `install`."
+        )
+    raise Refused(f"{path} does not answer as Hermes does. Repair it, or set `install`.")
+
+
+def answer_to(program: str, command: str, account: str | None) -> dict[str, str]:
+    """As `locate`, with the `answer` of a program for Hermes's Python, given the version and the source."""
+    found = locate(command, account)
+    if found:
+        found["answer"] = _ask(
+            [found["python"], "-IB", "-c", program, found["version"], found["source"]], account
+        )
+    return found

@@ -14,6 +14,7 @@ from hermes_stacks.hosts.home_files import IMAGE_ID, HomeFiles
 from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import hermes, locks, running, trial
+from hermes_stacks.operations.contract import Contract
 from hermes_stacks.operations.outcomes import UNKNOWN, NotProven, after_failure
 from hermes_stacks.operations.preparation import Preparation
 from hermes_stacks.operations.wanted import Wanted
@@ -35,6 +36,7 @@ class _Update:
         self.is_stopped = self.has_turn = False
         self.python = wanted.machine["python"]
         self.preparation = Preparation(site, wanted, seen, progress)
+        self.contract = Contract(site, self.plan, self.python)
 
     def _files(self, image_id: str = "") -> HomeFiles:
         return HomeFiles(self.site, self.plan, self.python, image_id, self.wanted.secrets)
@@ -85,6 +87,7 @@ class _Update:
         if preparation.needs_a_stop:
             if self.is_live:
                 preparation.download()
+                self.contract.require()
             self._take_turn()
             self._stop_for_roles()
         elif self.is_live:
@@ -142,6 +145,7 @@ class _Update:
         site, policy = self.site, self.site.policy
         self._begin()
         candidate = self._candidate(*self._prepare())
+        self.contract.require()
 
         self.progress("Writing Hermes's files")
         files, reset = (
@@ -174,7 +178,7 @@ class _Update:
         if candidate.prepared.roles != self.preparation.roles:  # only the new allowlist is needed now
             site.call(running.wait_for_a_pause, self.plan.layout.home, self.plan.stack.ports)
             candidate = candidate.model_copy(update={"prepared": self.preparation.narrow(candidate.prepared)})
-            self._prove(candidate, only=["account.*"])
+            self._prove(candidate, only=["account.*", "hermes.code"])
         if gateway := self.plan.stack.gateway:
             report.warnings.extend(Observation.of(site, self.plan.layout.home).unconnected(gateway, policy))
         results = {"checks": list(map(asdict, report.checks)), "hermes_version": report.hermes_version}
@@ -218,6 +222,7 @@ def update(site: Site, wanted: Wanted, progress: Callable[[str], None]) -> tuple
     on_wait = partial(progress, "Waiting for another update of this stack")
     with site.holding(on_wait, trial.hold, site.policy), ExitStack() as held:
         attempt = _Update(site, wanted, progress, held)
+        attempt.contract.require_if_there()
         try:
             return attempt.run()
         except StackError as failure:

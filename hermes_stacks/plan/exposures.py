@@ -8,6 +8,11 @@ from hermes_stacks.backends.base import Context, Sandbox
 def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
     stack = context.stack
     yield from sandbox.exposures
+    if not context.hermes.is_known:
+        yield (
+            f"hermes-stacks has not been tested with Hermes {context.hermes.series}. "
+            "The checks say nothing of what is new in it."
+        )
     if stack.network == "open" and stack.account.egress:
         yield "Commands can send what they read to every host on the allowlist."
     elif stack.network == "open":

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from hermes_stacks.backends.base import Context, Role
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.versions import (
-    KNOWN_SERIES,
+    NEWEST,
     NEWEST_ON_PYPI,
     PLUGIN_COMMITS,
     PLUGIN_REPOSITORY,
+    RELEASES,
     REPOSITORY,
     Hermes,
 )
@@ -32,7 +33,7 @@ class Installation:
 
 def _git_role(name: str, source: GitSource, variables: Tree, probe: str) -> Role:
     """`variables` has the defaults for what `source` leaves out."""
-    stated = source.model_dump(include={"commit", "url", "archive", "branch"}, exclude_none=True)
+    stated = source.model_dump(include={"commit", "url", "archive"}, exclude_none=True)
     return Role(
         name,
         variables | stated,
@@ -45,10 +46,11 @@ def _hermes(context: Context, install: Install, extras: list[str]) -> Installati
     layout = context.layout
     if install.existing:
         return Installation(layout.expand(install.existing), [])
-    prefix = f"{layout.software}/hermes/{'+'.join([install.commit or install.release, *extras])}"
+    commit = install.commit or RELEASES.get(install.version or "")
+    prefix = f"{layout.software}/hermes/{'+'.join([commit or install.release, *extras])}"
     variables: Tree = {"extras": extras, "prefix": prefix, "shared": bool(layout.account)}
-    if install.commit:
-        variables |= {"url": REPOSITORY}
+    if commit:
+        variables |= {"url": REPOSITORY, "commit": commit}
         role = _git_role("hermes_source", install, variables, _HAS_INSTALLER_NEEDS)
         return Installation(f"{prefix}/hermes-agent/.hermes/bin/hermes", [role])
     variables |= {"version": install.release}
@@ -69,24 +71,40 @@ def installation(context: Context, extras: Iterable[str], plugin: str | None) ->
     return Installation(hermes.command, [*hermes.roles, replace(role, identified_by=("name",))])
 
 
-def install_problems(context: Context) -> Iterator[Problem]:
-    hermes, stack = context.hermes, context.stack
-    if stack.install and stack.install.pypi and not Hermes(NEWEST_ON_PYPI).at_least(hermes.version):
-        yield Problem("install.pypi", f"PyPI ends at {NEWEST_ON_PYPI}", "install a later one by its commit")
-    elif stack.install and stack.install.commit and Hermes(NEWEST_ON_PYPI).at_least(hermes.version):
+def _source_problems(install: Install) -> Iterator[Problem]:
+    version = install.release
+    is_on_pypi = Hermes(NEWEST_ON_PYPI).at_least(version)
+    if install.pypi and not is_on_pypi:
+        fix = (
+            f'write {{version: "{version}"}}' if version in RELEASES else "install a later one by its commit"
+        )
+        yield Problem("install.pypi", f"PyPI ends at {NEWEST_ON_PYPI}", fix)
+    elif is_on_pypi and (install.commit or install.url or install.archive):
         yield Problem(
-            "install.commit",
-            f"the installer of Hermes {hermes.version} cannot be pointed at a source",
+            f"install.{'commit' if install.commit else 'url' if install.url else 'archive'}",
+            f"the installer of Hermes {version} cannot be pointed at a source",
             f'write {{pypi: "{NEWEST_ON_PYPI}"}}, or pin a later version',
         )
-    elif not hermes.is_known:
-        known = ", ".join(f"{major}.{minor}" for major, minor in KNOWN_SERIES)
+    elif not (install.pypi or install.commit or install.existing or version in RELEASES):
+        own = f'write {{pypi: "{version}"}}' if is_on_pypi else f"add the full hash of v{version} as `commit`"
         yield Problem(
-            "install",
-            f"what Hermes {hermes.version} reads is not known to this version of hermes-stacks",
-            f"pin a release of {known}",
+            "install.version",
+            f"hermes-stacks does not know where to get Hermes {version}",
+            f"{own}, or choose one of {', '.join(RELEASES)}",
         )
-    elif hermes.cannot_start(stack.backend):
-        yield Problem(
-            "install", f"Hermes {hermes.version} cannot start {stack.backend}", "pin another version"
-        )
+
+
+def install_problems(context: Context) -> Iterator[Problem]:
+    hermes, install = context.hermes, context.stack.install
+    if install and (found := list(_source_problems(install))):
+        yield from found
+    elif not hermes.is_known and (install is None or not install.untested):
+        fix = f"pin {Hermes(NEWEST).series}, or add `untested: true`"
+        if not install:
+            fix = (
+                "add `hermes:install: {untested: true}` to go on with the host's Hermes, "
+                f'or `hermes:install: {{version: "{NEWEST}"}}` to give the stack its own'
+            )
+        yield Problem("install", f"hermes-stacks has not been tested with Hermes {hermes.series}", fix)
+    elif hermes.cannot_start(backend := context.stack.backend):
+        yield Problem("install", f"Hermes {hermes.version} cannot start {backend}", "pin another version")

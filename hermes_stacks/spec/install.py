@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from hermes_stacks.spec.base import Invalid, Section
 from hermes_stacks.spec.text import Commit, HostPath, Text, Url, Version, Word, matching
 
-_FORMS = 'write {pypi: "0.19.0"}, {commit: SHA, version: V} or {existing: PATH, version: V}'
+_FORMS = 'write {version: V}, {pypi: "0.19.0"}, {commit: SHA, version: V} or {existing: PATH, version: V}'
 
 
 class GitSource(Section):
@@ -31,20 +31,28 @@ class Install(GitSource):
     existing: HostPath | None = None
     """Use the `hermes` command at this path."""
     version: Version | None = None
-    """The version that `commit` or `existing` is. The proof holds the host to it."""
-    branch: Annotated[Text, matching(r"\w[\w./-]*", "a branch or tag", "v0.23.2")] | None = None
-    """A branch or tag that contains `commit`. Default: `main`."""
+    """Alone, a known release to install. With `commit` or `existing`, the version that the proof expects."""
+    untested: bool = False
+    """Accept a series that hermes-stacks does not know, if the proof passes. Alone, the host's own Hermes."""
+    branch: Annotated[Text, matching(r"\w[\w./-]*", "a branch or tag", "main")] | None = None
+    """Has no effect: the commit may be on any branch or tag."""
     plugin: GitSource = Field(default_factory=GitSource)
     """The backend's plugin. Default: upstream's repository, at the commit that hermes-stacks pins."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
+        if self.model_fields_set == {"untested"}:
+            return self
         sources = sum(map(bool, (self.pypi, self.commit, self.existing)))
-        if sources != 1 or bool(self.pypi) == bool(self.version):
+        if sources > 1 or bool(self.pypi) == bool(self.version):
             raise Invalid("must name one source and its version", _FORMS)
-        if not self.commit and (self.url or self.archive or self.branch):
+        if (self.pypi or self.existing) and (self.url or self.archive or self.branch):
             raise Invalid("`url`, `archive` and `branch` say where a `commit` is", "remove them")
         return self
+
+    def __bool__(self) -> bool:
+        """Whether it names a Hermes. With `untested` alone, the stack has the host's own."""
+        return bool(self.release)
 
     @property
     def release(self) -> str:

@@ -25,9 +25,4 @@ def newer_wheelhouse() -> Path:
 def install_newer_hermes(host: Host) -> str:
     """On a host that was lent `newer_wheelhouse` at WHEELS_ON_HOST. Returns the `hermes` command."""
     host.run(f"python3 -m venv {VENV} && {VENV}/bin/pip install -q -f {WHEELS_ON_HOST} {REQUIREMENT}")
-    # The record by which upstream's own package gives its version.
-    host.run(
-        f"cd {VENV}/lib/*/site-packages; mkdir hermes_agent-{VERSION}.dist-info; cat > $_/METADATA",
-        stdin=f"Metadata-Version: 2.1\nName: hermes-agent\nVersion: {VERSION}\n",
-    )
     return f"{VENV}/bin/hermes"

@@ -83,8 +83,10 @@ def test_a_python_comes_without_root_and_only_as_pinned(host):
     with pytest.raises(StackError, match=r"this host has 3\.14(.|\n)*bzip2.* not the file that was pinned"):
         play(host, install, root=False)
 
+    # What the failure left is in the way, so this is built beside it and moved, as in a repair.
     host.run("rm .condarc", user="admin")
     play(host, install, root=False)
+    assert host.run(f"grep -rl '/_y hermes' '{prefix}'; ls -d /home/admin/?y*").stdout == f"{prefix}\n"
     assert "Python: 3.13" in host.run(f"'{prefix}/bin/hermes' --version", user="admin").stdout
     assert host.run(f"find '{prefix}' ! -user admin").stdout == ""
     assert play(host, install, root=False).changed == []

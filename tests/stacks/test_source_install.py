@@ -1,10 +1,8 @@
 """Hermes by commit and its plugin, from stand-ins for upstream's two repositories.
 
-The stand-in has the installer's options and the layout that it leaves. Behind its launcher is the real
-Hermes 0.19.0, whose built-in backend answers for the plugin.
+Behind the stand-in is the real Hermes 0.19.0, whose built-in backend answers for the plugin.
 """
 
-import subprocess
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -16,43 +14,11 @@ from tests.lab import CONTROLLER_ADDRESS, sandbox_archive, start_host
 from tests.lab.apptainer import PREFIX
 from tests.lab.packages import HERMES_VENV
 from tests.support import Sabotage
+from tests.support.upstream import Repository, hermes_repository
 
 pytestmark = pytest.mark.lab
 
-INSTALLER = r"""set -eu
-while [ $# -gt 0 ]; do
-    case $1 in
-        --commit) commit=$2; shift ;;
-        --branch) branch=$2; shift ;;
-        --dir) dir=$2; shift ;;
-        --hermes-home) home=$2; shift ;;
-        --non-interactive) unattended=yes ;;
-        --skip-browser) ;;
-        *) echo "unknown option: $1" >&2; exit 1 ;;
-    esac
-    shift
-done
-: "$unattended"
-git clone -q --branch "$branch" "$HERMES_REPO_URL" "$dir"
-git -C "$dir" checkout -q "$commit"
-packages=$home/installs/key/environments/1/venv
-mkdir -p "$packages" "$dir/.hermes/bin" "$home/tools"
-printf '{"packages": {"venv": {"environment": "%s"}}}' "$packages" > "$home/installs/key/facts.json"
-id -un > "$home/installed-by"
-echo 'PATH=$PATH:~/.local/bin' >> ~/.bashrc
-sed "s|CHECKOUT|$dir|" "$dir/launcher" > "$dir/.hermes/bin/hermes"
-chmod 4777 "$dir/.hermes/bin/hermes"
-chmod 700 "$home"
-"""
-LAUNCHER = f"""#!/bin/sh
-[ "$(id -u)" != 0 ] || {{ touch /root/ran-hermes; exit 1; }}
-grep -qs '"venv": "installs/key/environments/1/venv"' CHECKOUT/../manifest.json || exit 1
-case $1 in
-    --version) echo "Hermes Agent v$(cat CHECKOUT/VERSION)" ;;
-    --print-runtime-command)
-        echo '["{HERMES_VENV}/bin/python", "-c", "sys.path.insert(0, \\"CHECKOUT\\")"]' ;;
-esac
-"""
+PACKAGES = f"{HERMES_VENV}/lib/python3.13/site-packages"
 CHECKOUT = "/opt/hermes-stacks/hermes/*/hermes-agent"
 SABOTAGE = [
     Sabotage(
@@ -65,50 +31,39 @@ SABOTAGE = [
     Sabotage(
         "hermes.version",
         "the commit is another release",
-        f"sed -i s/0.23.2/0.22.7/ {CHECKOUT}/VERSION",
-        undo=f"sed -i s/0.22.7/0.23.2/ {CHECKOUT}/VERSION",
+        f"sed -i s/0.23.2/0.22.7/ {CHECKOUT}/install-stamp.json",
+        undo=f"sed -i s/0.22.7/0.23.2/ {CHECKOUT}/install-stamp.json",
         finding="is 0.22.7, should be 0.23.2",
     ),
+    Sabotage(
+        "hermes.code",
+        "a file is edited",
+        f"sed -i s/3/x/ {CHECKOUT}/news",
+        undo=f"sed -i s/x/3/ {CHECKOUT}/news",
+        finding="hermes-agent/news is edited",
+    ),
 ]
-
-
-def repository(folder, files):
-    """Returns a commit that is not the newest. Leaves a bundle beside the folder."""
-
-    def git(*arguments):
-        identity = ("-c", "user.name=lab", "-c", "user.email=lab@example.com")
-        return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True).strip()
-
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    git("init", "-q", "--initial-branch=main")
-    git("add", ".")
-    git("commit", "-qm", "Pinned")
-    git("rm", "-rq", ".")
-    git("commit", "-qm", "Later")
-    git("update-server-info")
-    git("bundle", "create", "-q", f"{folder}.bundle", "main")
-    return git("rev-parse", "HEAD~")
 
 
 @pytest.fixture(scope="module")
 def upstream(tmp_path_factory):
     root = tmp_path_factory.mktemp("upstream")
-    hermes = {"scripts/install.sh": INSTALLER, "launcher": LAUNCHER, "VERSION": "0.23.2\n"}
+    repository = Repository(root / "plugins")
     plugins = {
         "singularity/plugin.yaml": "name: singularity\n",
         "singularity/__init__.py": "def register(context): pass\n",
         "unwanted/plugin.yaml": "name: unwanted\n",
     }
+    pinned = repository.commit(plugins)
+    repository.publish()
     handler = partial(SimpleHTTPRequestHandler, directory=root)
     with ThreadingHTTPServer((CONTROLLER_ADDRESS, 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield SimpleNamespace(
             root=root,
             url=f"http://{CONTROLLER_ADDRESS}:{server.server_port}",
-            hermes=repository(root / "hermes", hermes),
-            plugins=repository(root / "plugins", plugins),
+            hermes=hermes_repository(root / "hermes"),
+            plugins=pinned,
         )
         server.shutdown()
 
@@ -116,13 +71,16 @@ def upstream(tmp_path_factory):
 @pytest.fixture(scope="module")
 def host():
     with start_host(prepared=True, apptainer=True) as host:
+        # Where later series have these names.
+        moved = "from tools.terminal_tool import cleanup_vm, get_active_env\n"
+        host.run(f"cat > {PACKAGES}/tools/terminal_tool_lifecycle.py", stdin=moved)
         yield host
 
 
 @pytest.fixture(scope="module")
 def stack(shared_project, host, upstream):
     install = {
-        "commit": upstream.hermes,
+        "commit": upstream.hermes.on_a_release_branch,
         "version": "0.23.2",
         "url": f"{upstream.url}/hermes/.git",
         "plugin": {"commit": upstream.plugins, "archive": f"{upstream.root}/plugins.bundle"},
@@ -150,6 +108,37 @@ def test_the_proof_catches(sabotage, stack, host):
     sabotage.assert_caught(stack, host)
 
 
+def test_edited_code_is_drift_and_is_installed_again(stack, host):
+    host.run(f"cd {CHECKOUT}; echo > run_agent.py; echo edited > news")
+    named = stack.drift(expect=3)["drift"]["Hermes's code"]
+    assert "news is edited" in named
+    assert "run_agent.py is new" in named
+    stack.up()  # although the code that is there lacks a name
+    assert host.run(f"cat {CHECKOUT}/news; test ! -e {CHECKOUT}/run_agent.py").stdout == "3"
+    assert stack.drift()["drift"] == {}
+
+
+def test_a_hermes_that_lacks_a_name_is_refused_before_the_switch(stack, host, upstream):
+    pinned = stack.file.read_text()
+    state = f"cd {stack.policy}; ls generations; cat enter.json proven; stat -c %z {stack.home}/config.yaml"
+    everything = f"find {stack.policy} {stack.home} -type f ! -name '.*' -printf '%p %C@\\n' | sort"
+    before = host.run(state).stdout, host.run(everything).stdout
+    host.run(
+        f"mkdir /opt/copy; cd /opt/copy; cp -r {PACKAGES}/tools {CHECKOUT}/install-stamp.json .; "
+        "sed -i s/read_file_tool/renamed/ tools/file_tools.py; "
+        f"sed '/manifest/d; s|CHECKOUT|/opt/copy|' {CHECKOUT}/launcher > hermes; chmod 755 hermes"
+    )
+    stack.change(install={"commit": None, "url": None, "existing": "/opt/copy/hermes"})
+    assert "needs: tools.file_tools:read_file_tool Upgrade" in " ".join(stack.up(expect=1)["error"].split())
+    assert host.run(everything).stdout == before[1]
+
+    stack.file.write_text(pinned)
+    stack.change(install={"commit": upstream.hermes.without_the_agent, "version": "0.31.0", "untested": True})
+    assert "needs: run_agent:AIAgent Upgrade" in " ".join(stack.up(expect=1)["error"].split())
+    assert host.run(state).stdout == before[0]
+    stack.file.write_text(pinned)
+
+
 def test_a_link_in_place_of_the_plugins_is_not_followed(stack, host):
     host.run(f"mv {stack.home}/plugins /srv/elsewhere; touch /srv/elsewhere/singularity/precious")
     host.run(f"ln -s /srv/elsewhere {stack.home}/plugins", user=stack.account)
@@ -163,13 +152,14 @@ def test_a_plugin_that_the_user_put_there_is_moved_aside(stack, host):
     host.run(f"test -e {stack.home}/plugins-singularity.before-*/precious")
 
 
-def test_your_own_account_installs_from_a_bundle(project, host, upstream):
+def test_your_own_account_installs_an_untested_series_from_a_bundle(project, host, upstream):
     install = {"commit": "a" * 40, "version": "0.23.2", "archive": f"{upstream.root}/hermes.bundle"}
     stack = project.stack("own", {"host": {"address": host.name, "sudo": False}, "backend": "local"})
     stack.change(install=install)
     assert f"does not have the commit {'a' * 40}" in stack.up(expect=1)["error"]
-    stack.change(install={"commit": upstream.hermes})
-    stack.up()
+    untested = {"commit": upstream.hermes.on_a_tag_alone, "version": "0.30.0", "untested": True}
+    stack.change(install=untested | {"branch": "v0.30.0"})
+    assert "has not been tested with Hermes 0.30" in " ".join(stack.up()["exposures"])
     assert "/.local/bin" not in host.run("cat .bashrc", user="admin").stdout
 
 

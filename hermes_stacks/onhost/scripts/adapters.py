@@ -40,7 +40,9 @@ _PROVIDER = "agent.terminal_env_provider:TerminalEnvironmentProvider"
 _BY_HAND = (
     "tools.terminal_tool:_create_environment",
     "tools.terminal_tool:check_terminal_requirements",
+    "tools.terminal_tool:registry",
     "tools.read_extract:extract_document_text",
+    "tools.read_extract:ExtractionError",
 )
 PLUGIN_NEEDS = (_BASE, *(f"{_PROVIDER}|{place}" for place in _BY_HAND))
 
@@ -70,7 +72,17 @@ def _defines(place: str) -> bool:
     for step in steps:  # find_spec would run each package on the way
         found = found and PathFinder.find_spec(f"{found.name}.{step}", found.submodule_search_locations or [])
     loader: Any = found and found.loader
-    return bool(loader) and name in loader.get_code(module).co_names
+    try:
+        return name in loader.get_code(module).co_names
+    except (AttributeError, SyntaxError):  # no such module, or one that cannot load
+        return False
+
+
+def missing(version: str, source: str, with_plugin: bool) -> list[str]:
+    """The names that the Hermes of this Python lacks. None of its code runs, not even its bootstrap."""
+    sys.path[:0] = [source] if source else []
+    needs = [*adapter_for(version).values(), *(PLUGIN_NEEDS if with_plugin else ())]
+    return [need.replace("|", " or ") for need in needs if not any(map(_defines, need.split("|")))]
 
 
 class Installed:
@@ -86,7 +98,3 @@ class Installed:
         *others, last = self.places[need].split("|")
         module, _, name = next(filter(_defines, others), last).partition(":")
         return getattr(importlib.import_module(module), name)
-
-    def missing(self, with_plugin: bool) -> list[str]:
-        needs = [*self.places.values(), *(PLUGIN_NEEDS if with_plugin else ())]
-        return [need.replace("|", " or ") for need in needs if not any(map(_defines, need.split("|")))]

@@ -14,7 +14,7 @@
 
 - name: Remove an unfinished installation
   ansible.builtin.file:
-    path: "{{ hermes_pypi_prefix }}"
+    path: "{{ __hermes_pypi_place }}"
     state: absent
 
 - name: Bring a Python of our own
@@ -27,12 +27,20 @@
     cmd: |
       set -e
       umask 022
-      {{ __hermes_pypi_python | quote }} -m venv {{ hermes_pypi_prefix | quote }} >&2
-      {{ (hermes_pypi_prefix ~ '/bin/python') | quote }} {{ __hermes_pypi_pip }} {{ __hermes_pypi_requirement | quote }}
+      {{ __hermes_pypi_python | quote }} -m venv {{ __hermes_pypi_place | quote }} >&2
+      {{ (__hermes_pypi_place ~ '/bin/python') | quote }} {{ __hermes_pypi_pip }} {{ __hermes_pypi_requirement | quote }}
   changed_when: true
 
 - name: Mark the installation as whole
   ansible.builtin.copy:
     content: "{{ hermes_pypi_version }}\n"
-    dest: "{{ __hermes_pypi_complete }}"
+    dest: "{{ __hermes_pypi_place }}/.complete"
     mode: "0644"
+
+- name: Record the installation, and put it in use
+  ansible.builtin.include_role:
+    name: hermes_contents
+    tasks_from: finish
+  vars:
+    hermes_contents_prefix: "{{ hermes_pypi_prefix }}"
+    hermes_contents_shared: "{{ hermes_pypi_shared }}"

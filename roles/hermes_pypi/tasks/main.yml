@@ -6,9 +6,18 @@
   failed_when: false
   check_mode: false
 
+- name: Compare Hermes with what was installed
+  ansible.builtin.include_role:
+    name: hermes_contents
+  vars:
+    hermes_contents_prefix: "{{ hermes_pypi_prefix }}"
+    hermes_contents_shared: "{{ hermes_pypi_shared }}"
+
 - name: Install Hermes
   ansible.builtin.include_tasks: install.yml
-  when: __hermes_pypi_found.stdout_lines != [hermes_pypi_version, 'hermes_agent-' ~ hermes_pypi_version ~ '.dist-info']
+  when: >-
+    not hermes_contents_state.intact or
+    __hermes_pypi_found.stdout_lines != [hermes_pypi_version, 'hermes_agent-' ~ hermes_pypi_version ~ '.dist-info']
 
 - name: Note the installation
   ansible.builtin.set_stats:

@@ -4,7 +4,7 @@
       set -e
       umask 022
       python={{ __hermes_pypi_own_python | quote }}
-      installer={{ (hermes_pypi_prefix ~ '/.installer') | quote }}
+      installer={{ (__hermes_pypi_place ~ '/.installer') | quote }}
       trap 'rm -rf "$installer"' EXIT
       {{ __hermes_pypi_pythons.stdout_lines[0].split(' ', 1)[1] | quote }} -m venv "$installer" >&2
       "$installer/bin/python" {{ __hermes_pypi_pip }} {{ __hermes_pypi_installer }} </dev/null

@@ -13,12 +13,12 @@ __hermes_pypi_needs:
     hint: Python 3.9 or later, with its venv and ensurepip modules
 # Hermes runs on Python 3.11 to 3.13.
 __hermes_pypi_suitable: "{{ __hermes_pypi_pythons.stdout_lines | select('match', '3[.]1[123] ') | map('split', ' ', 1) | map('last') }}"
-__hermes_pypi_own_python: "{{ hermes_pypi_prefix }}/.python"
+__hermes_pypi_place: "{{ hermes_contents_state.place }}"
+__hermes_pypi_own_python: "{{ __hermes_pypi_place }}/.python"
 __hermes_pypi_python: "{{ (__hermes_pypi_suitable + [__hermes_pypi_own_python ~ '/bin/python3.13']) | first }}"
 # The last release that runs on Python 3.9.
 __hermes_pypi_installer: py-rattler==0.25.0
 __hermes_pypi_pip: "-m pip install --quiet --no-cache-dir --disable-pip-version-check --only-binary=:all:"
-__hermes_pypi_complete: "{{ hermes_pypi_prefix }}/.complete"
 # By the version that its Python has now, which an upgrade of the system changes.
 __hermes_pypi_installed:
   - sh

@@ -18,6 +18,12 @@ except (KeyError, TypeError, ValueError):
     sys.exit(
         "This commit keeps its packages in a way that is not known. Install it yourself, and use `existing`."
     )
+stamp = prefix / "hermes-agent/install-stamp.json"
+if stamp.exists() and json.loads(stamp.read_bytes()).get("baseVersion") == "unknown":
+    sys.exit(
+        "The source has no release tag at or before this commit, so Hermes would not know its version. "
+        "Give the mirror upstream's tags, or make the bundle with --tags."
+    )
 (prefix / "manifest.json").write_text(json.dumps(manifest) + "\n")
 for leftover in ("hermes-agent/.git", "home/.cache"):
     shutil.rmtree(prefix / leftover, ignore_errors=True)

@@ -15,7 +15,7 @@ argument_specs:
         description: A git bundle on the controller, in place of the URL.
         default: ""
       hermes_source_branch:
-        description: A branch or tag that contains the commit.
+        description: Has no effect. The commit may be on any branch or tag.
         default: main
       hermes_source_extras:
         description: Extras of the hermes-agent package.

@@ -15,8 +15,15 @@
     hermes_builder_variables:
       URL: "{{ hermes_source_url }}"
       COMMIT: "{{ hermes_source_commit }}"
-      BRANCH: "{{ hermes_source_branch }}"
       EXTRAS: "{{ hermes_source_extras | join(' ') }}"
-      TARGET: "{{ hermes_source_prefix }}"
+      TARGET: "{{ hermes_contents_state.place }}"
       PYTHON_ON_HOST: "{{ ansible_python_interpreter | default('python3') }}"
       SEAL: "{{ lookup('ansible.builtin.file', 'seal.py') }}"
+
+- name: Record the installation, and put it in use
+  ansible.builtin.include_role:
+    name: hermes_contents
+    tasks_from: finish
+  vars:
+    hermes_contents_prefix: "{{ hermes_source_prefix }}"
+    hermes_contents_shared: "{{ hermes_source_shared }}"

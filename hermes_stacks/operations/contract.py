@@ -1,0 +1,46 @@
+"""Holds a host's Hermes to the names that its adapter uses, before an update comes to depend on them."""
+
+import json
+from dataclasses import dataclass
+
+from hermes_stacks import assets
+from hermes_stacks.errors import StackError
+from hermes_stacks.hermes.versions import NEWEST
+from hermes_stacks.hosts.installation import installing_role, what_changed
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import hermes
+from hermes_stacks.plan.planner import Plan
+
+
+@dataclass
+class Contract:
+    site: Site
+    plan: Plan
+    python: str
+    """The host's own."""
+    is_settled: bool = False
+
+    def require(self) -> None:
+        """A Hermes that is absent, or whose Python gives no answer, is left to the proof."""
+        if self.is_settled:
+            return
+        with_plugin = self.plan.sandbox.plugin_is_ours
+        ending = f"import json\nprint(json.dumps(missing(*sys.argv[1:], {with_plugin})))"
+        program = f"{assets.script('adapters')}\n{ending}"
+        found = self.site.call(hermes.answer_to, program, self.plan.hermes_command, self.site.account)
+        answer = found.get("answer", "").strip().rpartition("\n")[2]
+        if answer.startswith('["'):
+            names = "".join(f"\n  {name}" for name in json.loads(answer))
+            raise StackError(
+                f"Hermes {found['version']} at {found['command']} lacks what hermes-stacks needs:{names}\n"
+                f'Upgrade hermes-stacks, or pin another Hermes, such as `install: {{version: "{NEWEST}"}}`.'
+            )
+        self.is_settled = answer == "[]"
+
+    def require_if_there(self) -> None:
+        """Before the roles. One of ours that is damaged is not refused, since they will repair it."""
+        try:
+            self.require()
+        except StackError:
+            if not ((role := installing_role(self.plan)) and what_changed(self.site, self.python, role)):
+                raise

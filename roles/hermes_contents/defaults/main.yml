@@ -1,0 +1,1 @@
+hermes_contents_shared: false

@@ -1,0 +1,24 @@
+- name: Compare the installation with its record
+  ansible.builtin.command:
+    argv: "{{ __hermes_contents_command + ['look'] }}"
+    expand_argument_vars: false
+  register: __hermes_contents_found
+  changed_when: false
+  check_mode: false
+
+- name: Say how the installation stands
+  ansible.builtin.set_fact:
+    hermes_contents_state: "{{ __hermes_contents_found.stdout | from_json }}"
+
+- name: Record an installation that has no record, and is untouched
+  ansible.builtin.command:
+    argv: "{{ __hermes_contents_command + ['finish', hermes_contents_prefix] }}"
+    expand_argument_vars: false
+  when: hermes_contents_state.intact and not hermes_contents_state.recorded
+  changed_when: true
+
+- name: Note the installation's files
+  ansible.builtin.set_stats:
+    data:
+      hermes_owned:
+        - {name: Hermes's code, argv: "{{ __hermes_contents_command + ['check'] }}"}
