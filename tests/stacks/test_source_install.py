@@ -121,7 +121,9 @@ def test_edited_code_is_drift_and_is_installed_again(stack, host):
 def test_a_hermes_that_lacks_a_name_is_refused_before_the_switch(stack, host, upstream):
     pinned = stack.file.read_text()
     state = f"cd {stack.policy}; ls generations; cat enter.json proven; stat -c %z {stack.home}/config.yaml"
-    everything = f"find {stack.policy} {stack.home} -type f ! -name '.*' -printf '%p %C@\\n' | sort"
+    # The claim is renewed first, since it is what asks for the version.
+    files = f"find {stack.policy} {stack.home} -type f ! -name '.*' ! -name claim.json"
+    everything = f"{files} -printf '%p %C@\\n' | sort"
     before = host.run(state).stdout, host.run(everything).stdout
     host.run(
         f"mkdir /opt/copy; cd /opt/copy; cp -r {PACKAGES}/tools {CHECKOUT}/install-stamp.json .; "
