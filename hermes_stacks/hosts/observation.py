@@ -29,6 +29,8 @@ class Observation:
     """As `systemctl is-active` says."""
     platforms: dict[str, dict[str, str]]
     """The `state` and `reason` of each that the running gateway has, by Hermes's name for it."""
+    sandboxes: dict[str, str]
+    """What is wrong with the live ones."""
     faults: dict[str, dict[str, str]]
     """By topic, what is wrong with each thing that was tried out."""
 

@@ -22,11 +22,12 @@ def _faults(policy: str, hermes_home: str, account: str | None, plan: Any) -> di
 def take(
     policy: str, hermes_home: str, account: str | None, with_roles: bool, with_faults: bool
 ) -> dict[str, Any]:
-    """`with_roles` adds the state of what the roles own, and `with_faults` tries out what runs."""
+    """`with_roles` adds what the roles own and the sandboxes. `with_faults` tries out what runs."""
     record = generations.current_record(policy)
     applied = record.get("prepared", {}).get("applied", []) if record and with_roles else []
     paths = [f"{hermes_home}/config.yaml", f"{hermes_home}/.env", *home.policy_files(policy)]
     plan = (record or {}).get("plan", {})
+    broken = plan.get("sandbox", {}).get("broken")
     return {
         "generation": record,
         "numbers": generations.numbers(policy),
@@ -36,5 +37,6 @@ def take(
         "stamp": running.stamp_state(policy),
         "gateway": running.gateway_state(policy) if account else "",
         "platforms": GatewayState(hermes_home, running.main_pid(policy)).platforms if account else {},
+        "sandboxes": running.broken_sandboxes(policy, account, broken) if broken and with_roles else {},
         "faults": _faults(policy, hermes_home, account, plan) if with_faults else {},
     }

@@ -14,6 +14,7 @@ from .machine import Refused
 from .processes import run
 
 STAMP = "proven"
+BROKEN_SANDBOX = "the live sandbox"  # as drift names it
 PAUSE_SECONDS = 60
 _START_SECONDS, _RECONNECT_SECONDS = 180, 60
 
@@ -34,13 +35,25 @@ def stop_gateway(policy: str) -> None:
         processes.end_stray_gateways(home, claim["account"], gateway_unit(policy))
 
 
-def reset_sandboxes(policy: str, account: str | None) -> str:
-    """Removes the live ones. Returns what went wrong."""
+def _entered(policy: str, account: str | None, command: list[str]) -> tuple[str, str]:
+    """Its output, and what went wrong. Without `enter` there are no sandboxes to ask about."""
     enter = Path(policy) / "enter"
     if not os.access(enter, os.X_OK):
-        return ""
-    result = run([*(["runuser", "-u", account, "--"] if account else []), str(enter), "--reset"])
-    return (result.stderr.strip() or "no reason was given") if result.returncode else ""
+        return "", ""
+    result = run([*(["runuser", "-u", account, "--"] if account else []), str(enter), *command])
+    return result.stdout, (result.stderr.strip() or "no reason was given") if result.returncode else ""
+
+
+def reset_sandboxes(policy: str, account: str | None) -> str:
+    """Removes the live ones. Returns what went wrong."""
+    return _entered(policy, account, ["--reset"])[1]
+
+
+def broken_sandboxes(policy: str, account: str | None, command: list[str]) -> dict[str, str]:
+    output, failure = _entered(policy, account, command)
+    if output.strip():
+        return {BROKEN_SANDBOX: "does not work: " + "; ".join(output.splitlines())}
+    return {"the sandboxes": f"cannot be looked at: {failure.splitlines()[-1]}"} if failure else {}
 
 
 def withdraw(policy: str, account: str | None, reset: str = "no") -> None:

@@ -42,7 +42,7 @@ def drift_of(site: Site, wanted: Wanted, number: int) -> tuple[Drift, StoredPlan
     # Only a gateway needs the files byte for byte; otherwise the comparison by meaning is enough.
     if seen.stamp == "missing" or (seen.stamp == "outdated" and has_gateway):
         drift["the stamp of the last proof"] = f"is {seen.stamp}"
-    for faults in seen.faults.values():
+    for faults in (*seen.faults.values(), seen.sandboxes):
         drift |= faults
     for name, platform in seen.platforms.items():
         if platform["state"] == "refused":

@@ -78,6 +78,7 @@ class _Update:
             files.sandbox_settings(found) != changes.planned_sandbox(self.wanted.plan)
             or set(files.changed_secrets(found)) & set(self.plan.stack.secret_variables.values())
             or self.plan.workspace in self.preparation.drift
+            or running.BROKEN_SANDBOX in self.seen.sandboxes
             or (old_id and image_id and old_id != image_id)
         )
 

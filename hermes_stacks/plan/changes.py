@@ -6,6 +6,7 @@ from typing import Any
 
 from hermes_stacks.assets import has_tasks
 from hermes_stacks.backends.base import Role
+from hermes_stacks.onhost.running import BROKEN_SANDBOX
 from hermes_stacks.plan.planner import FREE_TERMINAL_KEYS
 from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.trees import Tree, leaves, lookup, merge
@@ -145,4 +146,4 @@ def unsettles_sandbox(drifted: str, stored: StoredPlan) -> bool:
     guards = [f"{plan.layout.policy}/{name}" for name in plan.policy_files if name.endswith(".json")]
     given = [f".env {name}" for name in plan.stack.secret_variables.values()]
     wrong = (plan.workspace, "config.yaml", *given, *(path for path in guards if "/enter." not in path))
-    return drifted in wrong or drifted.startswith("config.yaml terminal.")
+    return drifted in (*wrong, BROKEN_SANDBOX) or drifted.startswith("config.yaml terminal.")

@@ -16,7 +16,7 @@ from tests.lab.registry import registry_files
 from tests.lab.releases import DEFAULT_RELEASE, RELEASES, release_named
 from tests.lab.sandbox import sandbox_archive
 from tests.lab.shell import LabError
-from tests.lab.wheels import own_wheelhouse, wheelhouse
+from tests.lab.wheels import own_wheelhouse, telegram_wheel, wheelhouse
 
 
 def prepare(
@@ -41,7 +41,7 @@ def prepare(
             install_tools(vm=vm)
             jobs += [pool.submit(wheelhouse), pool.submit(own_wheelhouse)]
             jobs += [pool.submit(part, suite) for part in (base_image, repository) for suite in suites]
-            jobs += [] if bare else [pool.submit(sandbox_archive), pool.submit(prepared_image)]
+            jobs += [] if bare else map(pool.submit, (sandbox_archive, prepared_image, telegram_wheel))
             if set(releases) >= set(RELEASES):
                 jobs += [pool.submit(registry_files), pool.submit(newer_wheelhouse)]
                 jobs.append(pool.submit(own_wheelhouse, FORKY_PYTHON))

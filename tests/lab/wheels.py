@@ -42,6 +42,11 @@ def wheelhouse() -> Path:
     )
 
 
+def telegram_wheel() -> Path:
+    """As Hermes 0.19.0 pins it."""
+    return download_wheels("telegram", "--no-deps", "python-telegram-bot==22.6")
+
+
 def own_wheelhouse(python: str = packages.PYTHON) -> Path:
     """What hermes-stacks itself needs, for tests that install it on a host."""
     pins = Path(__file__).parents[2] / "requirements/runtime.txt"

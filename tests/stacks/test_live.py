@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab import start_host
 from tests.lab.packages import HERMES_VENV
-from tests.lab.wheels import download_wheels
+from tests.lab.wheels import telegram_wheel
 from tests.support import Sabotage, lab_values
 from tests.support.agent import API_KEY, MODEL, chat, start_fake, start_fake_model
 from tests.support.seals import by_hand, unsealed
@@ -79,8 +79,7 @@ SABOTAGE = [
 
 @pytest.fixture(scope="module")
 def host():
-    wheels = download_wheels("telegram", "--no-deps", "python-telegram-bot==22.6")  # as Hermes pins it
-    with start_host(prepared=True, lend={"/mnt/lab/telegram": wheels}) as started:
+    with start_host(prepared=True, lend={"/mnt/lab/telegram": telegram_wheel()}) as started:
         started.run(f"{HERMES_VENV}/bin/python -m pip install -q --no-deps /mnt/lab/telegram/*.whl")
         started.run(f"echo {TOKEN} > /run/bot-token; echo {MODEL_KEY} > /run/model-key")
         start_fake_model(started)

@@ -71,8 +71,7 @@ def host():
 
 def new_stack(project, host, name, secrets, **values):
     install = {"existing": f"{newer_hermes.VENV}/bin/hermes", "version": newer_hermes.VERSION}
-    quiet = {"security": {"tirith_enabled": False, "allow_lazy_installs": False}}
-    common = {"host": host.name, "install": install, "model": MODEL, "settings": quiet}
+    common = {"host": host.name, "install": install, "model": MODEL}
     return project.stack(name, common | values, secrets)
 
 
@@ -137,6 +136,14 @@ def test_the_live_agent_is_proven(bot):
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(bot, host, sabotage):
     sabotage.assert_caught(bot, host)
+
+
+def test_up_repairs_a_workspace_that_was_replaced_under_the_container(bot, host):
+    chat(host, PORT, "true")
+    host.run(f"cd {bot.data}; cp -a workspace copy; rm -r workspace; mv copy workspace")
+    result = bot.up()
+    assert {"the live sandbox", "the running gateway"} <= result["drift"].keys()
+    assert "The sandbox is replaced" in " ".join(result["interruptions"])
 
 
 def test_after_a_reset_the_gateway_works_and_a_stopped_container_is_not_broken(bot, host):

@@ -14,6 +14,7 @@ from tests.lab import CONTROLLER_ADDRESS, sandbox_archive, start_host
 from tests.lab.apptainer import PREFIX
 from tests.lab.packages import HERMES_VENV
 from tests.support import Sabotage
+from tests.support.seals import by_hand
 from tests.support.upstream import Repository, hermes_repository
 
 pytestmark = pytest.mark.lab
@@ -142,7 +143,7 @@ def test_a_hermes_that_lacks_a_name_is_refused_before_the_switch(stack, host, up
 
 
 def test_a_link_in_place_of_the_plugins_is_not_followed(stack, host):
-    host.run(f"mv {stack.home}/plugins /srv/elsewhere; touch /srv/elsewhere/singularity/precious")
+    by_hand(host, stack, f"mv {stack.home}/plugins /srv/elsewhere; touch /srv/elsewhere/singularity/precious")
     host.run(f"ln -s /srv/elsewhere {stack.home}/plugins", user=stack.account)
     stack.up()
     host.run(f"test -e /srv/elsewhere/singularity/precious -a ! -L {stack.home}/plugins")
