@@ -235,11 +235,11 @@ def test_an_api_that_really_listens_everywhere_fails(stack, host):
 
 
 def test_a_token_that_the_platform_refuses_fails_up_with_its_reason(stack, host):
-    stack.set_secret("TELEGRAM_BOT_TOKEN", TOKEN + "x")
+    stack.set_secret("TELEGRAM_BOT_TOKEN", "123456:refused-0123456789abcdefghijklmnop")
     error = stack.up(expect=1)["error"]
     stack.set_secret("TELEGRAM_BOT_TOKEN", TOKEN)
     assert "cannot use telegram" in error
-    assert "rejected" in error
+    assert "`[secret]` was rejected" in error
     assert "runs again" in error
 
 
