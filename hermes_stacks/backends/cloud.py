@@ -10,6 +10,7 @@ from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree
 
 GIB = 1024
+_HERMES_DEFAULT = "/root"
 _USE_DOCKER = "remove it, or use the docker backend"
 
 
@@ -42,7 +43,7 @@ class CloudBackend(Backend):
     """The other variables that change whom the SDK acts as, or where; each with what to do instead."""
     working_directory_files: ClassVar[tuple[str, ...]] = ()
     """Files that the SDK loads over the environment: of each name, the nearest from Hermes's folder up."""
-    workdir: ClassVar[str] = "/root"
+    workdir: ClassVar[str] = _HERMES_DEFAULT
 
     @abstractmethod
     def terminal(self, context: Context) -> Tree:
@@ -76,7 +77,9 @@ class CloudBackend(Backend):
         yield from self.provider_problems(context)
 
     def sandbox(self, context: Context) -> Sandbox:
-        terminal = {"cwd": self.workdir, "container_persistent": is_persistent(context.stack)}
+        terminal: Tree = {"container_persistent": is_persistent(context.stack)}
+        # Hermes looks into a stated folder on its own host too, and 0.19 fails each turn if it is closed.
+        terminal |= {} if self.workdir == _HERMES_DEFAULT else {"cwd": self.workdir}
         return Sandbox(
             workdir=self.workdir,
             write_roots=[self.workdir, "/tmp"],

@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 import shutil
-from pathlib import Path
+import sys
 
 import pytest
 
@@ -173,7 +173,7 @@ def test_which_states_are_broken(guard, status, networks, said):
     assert (done.returncode, done.stdout) == (0, said)
 
 
-@pytest.mark.skipif(not Path("/proc/sys").exists(), reason="the probe reads Linux's /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="the probe uses Linux's stat")
 def test_the_probe_tells_a_folder_from_its_copy(tmp_path):
     seen, copy = tmp_path / "seen", tmp_path / "copy"
     seen.mkdir()

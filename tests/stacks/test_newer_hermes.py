@@ -113,9 +113,7 @@ def test_another_hermes_process_keeps_the_container(bot):
 
 
 def test_a_variable_that_only_a_skill_declares_is_withheld(bot, host):
-    host.run(
-        f"install -D -m 644 /dev/stdin {bot.home}/skills/weather/SKILL.md", user=bot.account, stdin=SKILL
-    )
+    host.run(f"mkdir -p {bot.home}/skills/weather; cat > $_/SKILL.md", user=bot.account, stdin=SKILL)
     for venv in (newer_hermes.VENV, HERMES_VENV):  # the one passes its name, and the other its value
         command = [f"{bot.policy}/enter", f"{venv}/bin/python", "-c", USE_THE_SKILL]
         done = host.run(shlex.join([*command, "echo ${#TOKEN} ${#WEATHER_KEY}"]), user=bot.account)
@@ -154,9 +152,8 @@ def test_local(project, host):
 
 
 def test_ssh(project, host):
-    stack = new_stack(
-        project, host, "far", {}, backend="ssh", ssh={"target": host.name}, env={"REGION": "north"}
-    )
+    values = {"ssh": {"target": host.name}, "workspace": "/srv/far", "env": {"REGION": "north"}}
+    stack = new_stack(project, host, "far", {}, backend="ssh", **values)
     assert_proven(stack, "ssh.login")
     assert "north-as-sandbox-far" in turn(stack, "echo $REGION-as-$(whoami)")
 
@@ -206,3 +203,6 @@ def test_clouds(project, host):
             assert {"hermes.settings", "cloud.sdk", "cloud.credential"} <= passed
         assert daytona.verify("--live", "--only", "cloud.live")["cloud.live"]["status"] == "passed"
         assert "42-in-" in turn(daytona, "test $DAYTONA_SANDBOX_ID && echo $((6*7))-in-$PWD")
+        # The older Hermes does not survive a look into the host's /root.
+        older = f"{daytona.policy}/enter {HERMES_VENV}/bin/hermes chat -Q -q hello"
+        assert "RESULT hello" in host.run(older, user=daytona.account).stdout

@@ -59,6 +59,13 @@ SABOTAGE = [
     Sabotage("ssh.login", "a lost AcceptEnv", **drop_in_edit("s/ REGION//"), finding="REGION did not arrive"),
     Sabotage("ssh.login", "any variable accepted", **drop_in_edit("s/ REGION/ */"), finding="unlisted"),
     Sabotage(
+        "ssh.workspace",
+        "its path is closed on Hermes's host",
+        f"mkdir -m 700 {FAR}",
+        f"rmdir {FAR}",
+        finding="every turn would fail",
+    ),
+    Sabotage(
         "ssh.host-key",
         "another trusted key",
         f"echo '* {STRANGER}' >> $policy/ssh-keys/known_hosts",

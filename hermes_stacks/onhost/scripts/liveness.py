@@ -6,11 +6,8 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from pathlib import Path
 
-_BOOT_ID = "/proc/sys/kernel/random/boot_id"
-_PROBE = f'read -r boot < {_BOOT_ID}; echo "boot $boot"; stat -L -c "%d %i" -- "$@" && cd -- "$0"'
+_PROBE = 'echo "$(uname -r)"; stat -L -c "%d %i" -- "$@" && cd -- "$0"'
 _SECONDS = 30
 
 
@@ -35,13 +32,12 @@ def sandbox_fault(
         )
     except subprocess.TimeoutExpired:
         return f"does not run a command within {_SECONDS} s"
-    boot, *seen = done.stdout.decode(errors="replace").splitlines() or [""]
-    with suppress(OSError):
-        # An engine in a virtual machine, such as Docker Desktop's, numbers the files anew.
-        if boot == f"boot {Path(_BOOT_ID).read_text().strip()}" and len(seen) == len(binds):
-            for (target, source), identity in zip(binds.items(), seen):
-                if _is_replaced(source, identity):
-                    return f"has a former copy of {source} at {target}"
+    kernel, *seen = done.stdout.decode(errors="replace").splitlines() or [""]
+    # An engine in a virtual machine, such as Docker Desktop's, numbers the files anew.
+    if kernel in ("", os.uname().release) and len(seen) == len(binds):
+        for (target, source), identity in zip(binds.items(), seen):
+            if _is_replaced(source, identity):
+                return f"has a former copy of {source} at {target}"
     if done.returncode or len(seen) != len(binds):
         # The sandbox wrote these words, and they reach the operator's terminal.
         words = (done.stderr or done.stdout).decode(errors="replace").split()

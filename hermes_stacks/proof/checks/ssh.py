@@ -3,9 +3,12 @@
 from testinfra.host import Host
 
 from hermes_stacks.backends.ssh import ALIAS, keys_folder
+from hermes_stacks.hermes.versions import Hermes
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
+from hermes_stacks.proof.fixtures import excuse
 from hermes_stacks.proof.observations import account_findings, ownership_findings
+from hermes_stacks.proof.subject import Subject
 from hermes_stacks.spec.layout import Layout, target_layout_of
 
 _ON_SSH = backend_is("ssh")
@@ -96,6 +99,22 @@ def only_listed_variables_arrive(account: Host, plan: Plan) -> None:
     ).stdout.split()
     control("LC_PROBE" in names, "SendEnv carried no variable")
     expect(_UNLISTED not in names, "an unlisted variable arrived")
+
+
+@check(
+    "ssh.workspace",
+    "On Hermes's own host, the workspace's path does not lead into a folder that is closed to Hermes.",
+    "set `workspace` to a path that Hermes's host does not have, or make another machine the target",
+    when=_ON_SSH,
+)
+def workspace_path_is_harmless(account: Host, plan: Plan, subject: Subject, hermes_lacks: str) -> None:
+    """Before each turn Hermes looks for that path on its own host, and does not expect to be denied."""
+    excuse(subject, hermes_lacks)
+    path = plan.workspace + ("" if Hermes(subject.hermes["version"]).at_least("0.21.0") else "/.git")
+    probe = "import pathlib, sys; pathlib.Path(sys.argv[1]).exists()"
+    answer = account.run("%s -IS -c %s %s", subject.hermes["python"], probe, path)
+    expect("PermissionError" not in answer.stderr, f"every turn would fail, since Hermes is denied {path}")
+    control(answer.succeeded, answer.stderr.strip()[-300:])
 
 
 @check("ssh.host-key", "Hermes's host accepts the target's own host keys, and no other.", when=_ON_SSH)
