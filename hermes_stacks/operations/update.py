@@ -14,6 +14,7 @@ from hermes_stacks.hosts.home_files import IMAGE_ID, HomeFiles
 from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import hermes, locks, running, trial
+from hermes_stacks.operations.contract import Contract
 from hermes_stacks.operations.outcomes import UNKNOWN, NotProven, after_failure
 from hermes_stacks.operations.preparation import Preparation
 from hermes_stacks.operations.wanted import Wanted
@@ -35,11 +36,13 @@ class _Update:
         self.is_stopped = self.has_turn = False
         self.python = wanted.machine["python"]
         self.preparation = Preparation(site, wanted, seen, progress)
+        self.contract = Contract(site, self.plan, self.python)
 
     def _files(self, image_id: str = "") -> HomeFiles:
         return HomeFiles(self.site, self.plan, self.python, image_id, self.wanted.secrets)
 
-    def _begin(self) -> None:
+    def _begin(self) -> list[str]:
+        """Returns warnings."""
         site, owned = self.site, self.preparation.before.owned
         undoing = {
             "trial": self.id,
@@ -50,13 +53,15 @@ class _Update:
             "was_running": self.is_live,
             "reloads": {item["path"]: item["reload"] for item in owned if "reload" in item},
         }
-        site.call(trial.begin, site.policy, undoing, site.program(self.python, trial.resume, site.policy))
+        return site.call(
+            trial.begin, site.policy, undoing, site.program(self.python, trial.resume, site.policy)
+        )
 
     def _wait_for_a_pause(self) -> None:
         if self.is_live and not self.is_stopped:
             self.progress("Letting running turns finish")
             ports = (self.previous.plan.plan() if self.previous else self.plan).stack.ports
-            self.site.call(running.wait_for_a_pause, self.plan.layout.home, ports)
+            self.site.call(running.wait_for_a_pause, self.site.policy, self.plan.layout.home, ports)
 
     def _take_turn(self) -> None:
         """From here to the end, no other running gateway on this host is switched."""
@@ -73,6 +78,7 @@ class _Update:
             files.sandbox_settings(found) != changes.planned_sandbox(self.wanted.plan)
             or set(files.changed_secrets(found)) & set(self.plan.stack.secret_variables.values())
             or self.plan.workspace in self.preparation.drift
+            or running.BROKEN_SANDBOX in self.seen.sandboxes
             or (old_id and image_id and old_id != image_id)
         )
 
@@ -85,6 +91,7 @@ class _Update:
         if preparation.needs_a_stop:
             if self.is_live:
                 preparation.download()
+                self.contract.require()
             self._take_turn()
             self._stop_for_roles()
         elif self.is_live:
@@ -125,7 +132,7 @@ class _Update:
         """Those that the old gateway is connected to, and the new one therefore must be."""
         if not (gateway := self.plan.stack.gateway):
             return None
-        return [name for name in gateway.hermes_names if self.is_live and name in self.seen.connected]
+        return [name for name in gateway.hermes_names if name not in self.seen.unconnected(gateway)]
 
     def _candidate(self, prepared: Prepared, target: Prepared) -> Generation:
         plan, previous = self.wanted.plan, self.previous
@@ -140,8 +147,9 @@ class _Update:
 
     def run(self) -> tuple[Generation, Report]:
         site, policy = self.site, self.site.policy
-        self._begin()
+        warnings = self._begin()
         candidate = self._candidate(*self._prepare())
+        self.contract.require()
 
         self.progress("Writing Hermes's files")
         files, reset = (
@@ -172,11 +180,17 @@ class _Update:
             site.call(trial.start, policy, self.id, *starting)
 
         if candidate.prepared.roles != self.preparation.roles:  # only the new allowlist is needed now
-            site.call(running.wait_for_a_pause, self.plan.layout.home, self.plan.stack.ports)
+            site.call(
+                running.wait_for_a_pause, self.site.policy, self.plan.layout.home, self.plan.stack.ports
+            )
             candidate = candidate.model_copy(update={"prepared": self.preparation.narrow(candidate.prepared)})
-            self._prove(candidate, only=["account.*"])
+            self._prove(candidate, only=["account.*", "hermes.code"])
         if gateway := self.plan.stack.gateway:
-            report.warnings.extend(Observation.of(site, self.plan.layout.home).unconnected(gateway, policy))
+            for name, reason in Observation.of(site, self.plan.layout.home).unconnected(gateway).items():
+                warnings.append(
+                    f"The gateway is NOT connected to {name}, so nobody is answered there: {reason}"
+                )
+        report.warnings.extend(warnings)
         results = {"checks": list(map(asdict, report.checks)), "hermes_version": report.hermes_version}
         proven = candidate.model_copy(update=results | {"proven_at": report.checked_at})
         self.progress(f"Recording generation {proven.number}")
@@ -218,6 +232,7 @@ def update(site: Site, wanted: Wanted, progress: Callable[[str], None]) -> tuple
     on_wait = partial(progress, "Waiting for another update of this stack")
     with site.holding(on_wait, trial.hold, site.policy), ExitStack() as held:
         attempt = _Update(site, wanted, progress, held)
+        attempt.contract.require_if_there()
         try:
             return attempt.run()
         except StackError as failure:
