@@ -122,6 +122,8 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
     if layout.account:
         environment |= {"HOME": layout.account_home, "USER": layout.account, "LOGNAME": layout.account}
         environment |= {"LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    elif (install := context.stack.install) and not install.existing:  # or 0.19 adds packages to its code
+        environment["HERMES_LAZY_INSTALL_TARGET"] = f"{layout.home}/lazy-packages"
     if context.stack.gateway:  # within the unit's TimeoutStopSec, which Hermes wants 30 s longer
         environment["HERMES_RESTART_DRAIN_TIMEOUT"] = "60"
     own_programs = [] if layout.account else [f"{layout.account_home}/.local/bin"]

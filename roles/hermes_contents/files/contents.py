@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from typing import Any
 
 RECORD, MARK = ".contents", ".complete"
+LOCK = ".lock"  # uv leaves it in any environment that it is pointed at
 Found = dict[str, os.stat_result]
 
 
@@ -23,7 +24,7 @@ def walk(root: str, with_bytecode: bool, folder: str = "") -> Iterator[tuple[str
     with os.scandir(f"{root}/{folder}") as entries:
         for entry in entries:
             name = folder + entry.name
-            if name != RECORD and (with_bytecode or entry.name != "__pycache__"):
+            if name not in (RECORD, LOCK) and (with_bytecode or entry.name != "__pycache__"):
                 yield name, (status := entry.stat(follow_symlinks=False))
                 if stat.S_ISDIR(status.st_mode):
                     yield from walk(root, with_bytecode, name + "/")
