@@ -39,7 +39,8 @@ class Approvals(Section):
 
 
 def _setting(value: Any) -> Any:
-    if isinstance(value, dict) and set(value) == {"secret"}:
+    # A setting that is itself called `secret` may hold a reference.
+    if isinstance(value, dict) and set(value) == {"secret"} and not isinstance(value["secret"], dict):
         return SecretRef.model_validate(value)
     if isinstance(value, dict) and "secure" in value:
         raise Invalid("holds an encrypted value", "put it under `secrets` and write {secret: NAME} here")

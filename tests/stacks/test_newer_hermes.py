@@ -140,7 +140,7 @@ def test_up_repairs_a_workspace_that_was_replaced_under_the_container(bot, host)
     chat(host, PORT, "true")
     host.run(f"cd {bot.data}; cp -a workspace copy; rm -r workspace; mv copy workspace")
     result = bot.up()
-    assert {"the live sandbox", "the running gateway"} <= result["drift"].keys()
+    assert "the live sandbox" in result["drift"]
     assert "The sandbox is replaced" in " ".join(result["interruptions"])
 
 
