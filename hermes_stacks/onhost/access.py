@@ -7,7 +7,9 @@ import grp
 import os
 import pwd
 import stat
+import struct
 import subprocess
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -76,10 +78,26 @@ def _unwritable(home: str) -> list[str]:
     ]
 
 
+def _is_damaged(database: Path) -> bool:
+    """By its header alone: the host's SQLite may be too old to read Hermes's tables."""
+    try:
+        with open(database, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
+            header, size = file.read(100) or b"", os.fstat(file.fileno()).st_size
+    except OSError:
+        return False
+    if len(header) < 100 or not header.startswith(b"SQLite format 3"):
+        return size > 0
+    page_size, pages = struct.unpack(">H10xI", header[16:32])
+    return bool(size < page_size * pages)
+
+
 def _data_faults(home: str) -> dict[str, str]:
     found = {
         os.path.normpath(f"{home}/{name}"): "cannot be written by Hermes" for name in _unwritable(home)[:20]
     }
+    if _is_damaged(database := Path(home, "state.db")):
+        time.sleep(2)  # SQLite writes the header before it lengthens the file
+        found |= {str(database): "is damaged"} if _is_damaged(database) else {}
     with contextlib.suppress(OSError):
         room = os.statvfs(home)
         if room.f_bavail * room.f_frsize < 2**20 or (room.f_files and not room.f_favail):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
 import pwd
@@ -10,9 +11,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import files, live, seals
+from . import files, live, processes, seals
 
 _CODE = {"plugins": "plugins", "hooks": "hooks", "profiles": "profiles", "scripts": "scripts for jobs"}
+_OUR_ENV = re.compile(r'^HERMES_WRITE_SAFE_ROOT="', re.MULTILINE)
 _MANAGED = ("/etc/hermes/config.yaml", "/etc/hermes/.env")
 
 
@@ -37,6 +39,22 @@ def _paired(home: str) -> Iterator[str]:
                     yield name.removesuffix("-approved.json")
 
 
+def workspace_warnings(workspace: str, is_rootless: bool) -> list[str]:
+    """Of its top folder, where an administrator drops things. Root's engine makes root's files by itself."""
+    copies, roots = [], []
+    for path in itertools.islice(Path(workspace).glob("*"), 1000):
+        with contextlib.suppress(OSError):
+            status = path.lstat()
+            roots += [path.name] if is_rootless and status.st_uid == 0 else []
+            if status.st_size < 2**16 and _OUR_ENV.search(files.read_text(path) or ""):
+                copies.append(path.name)
+    found = {
+        "copies of .env, whose secrets commands can read": copies,
+        "root's files, which commands cannot change": roots,
+    }
+    return [f"{workspace} has {what}: {_listed(sorted(names))}." for what, names in found.items() if names]
+
+
 def warnings(policy: str, home: str, account: str | None, own_plugin: str | None) -> list[str]:
     found = []
     for folder, what in _CODE.items():
@@ -48,7 +66,11 @@ def warnings(policy: str, home: str, account: str | None, own_plugin: str | None
     if platforms := sorted(set(_paired(home))):
         found.append(f"Hermes's pairing admits users beyond the stack's allowlists, on {_listed(platforms)}.")
     found += [f"Hermes puts {path} above the stack's settings." for path in _MANAGED if os.path.exists(path)]
+    if os.path.lexists(f"{home}/ESTOP"):
+        found.append("Hermes is paused, and starts no jobs or turns. `enter hermes resume` ends that.")
     if account:
+        if processes.run(["getent", "shadow", account]).stdout.split(":")[7:8] not in ([], [""]):
+            found.append(f"{account} has a date of expiry, past which it does not start after a reboot.")
         if ports := live.open_ports(account):
             found.append(f"The account listens on {', '.join(ports)}, which other machines may reach.")
         if not seals.is_supported(policy):

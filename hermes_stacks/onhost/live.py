@@ -40,16 +40,21 @@ def _stale_folders(pid: str, folders: list[str]) -> list[str]:
 def _what_ails(policy: str, home: str, pid: str, folders: list[str]) -> str:
     said, environment = GatewayState(home, pid), processes.read(pid, "environ").split("\0")
     stamp = hashlib.sha256((files.read_text(Path(policy, running.STAMP)) or "").encode()).hexdigest()
-    if _is_frozen(running.gateway_unit(policy), pid):
+    if _is_frozen(unit := running.gateway_unit(policy), pid):
         return "is suspended, and answers nobody"
     if f"HERMES_STACKS_PROVEN={stamp}" not in environment:
         return "was not started on the files of the last proof"
+    tasks, most = (processes.unit_property(unit, name) for name in ("TasksCurrent", "TasksMax"))
+    if tasks.isdigit() and most.isdigit() and int(tasks) >= int(most):
+        return f"has used up its TasksMax of {most}, and can start no turn"
     if not said.phase:
         return f"has not reported to {home}: it is still starting, or serves another home"
     if said.phase != "running":
         return f"is {said.phase}"
     if said.serves_other_profiles:
         return "serves other profiles too"
+    if f"{home}/state.db{processes.DELETED}" in processes.open_files(pid):
+        return "still has a state.db that was deleted or replaced, so no session is saved"
     if stale := _stale_folders(pid, folders):
         return f"still has the folder that was at {stale[0]} when it started"
     return ""

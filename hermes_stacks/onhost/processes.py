@@ -11,6 +11,8 @@ import subprocess
 import time
 from pathlib import Path
 
+DELETED = " (deleted)"
+
 
 def run(command: list[str]) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
@@ -30,11 +32,12 @@ def read(pid: str, name: str) -> str:
         return ""
 
 
-def _open_files(process: Path) -> list[str]:
+def open_files(pid: str) -> list[str]:
+    """One that has lost its name ends with DELETED."""
     found = []
-    for descriptor in (process / "fd").iterdir():
+    for descriptor in Path("/proc", pid, "fd").glob("*"):
         with contextlib.suppress(OSError):
-            found.append(os.readlink(descriptor).removesuffix(" (deleted)"))
+            found.append(os.readlink(descriptor))
     return found
 
 
@@ -49,7 +52,7 @@ def stray_gateways(home: str, account: str | None, unit: str) -> list[int]:
                     re.search(rf"^Uid:\t{uid}\t", read(process.name, "status"), re.MULTILINE)
                     and f"/{unit}" not in read(process.name, "cgroup")
                     and (process / "ns/pid").samefile("/proc/self/ns/pid")  # not a sandbox's
-                    and any(path.endswith(lock) for path in _open_files(process))
+                    and any(path.endswith((lock, lock + DELETED)) for path in open_files(process.name))
                 ):
                     found.append(int(process.name))
     return found

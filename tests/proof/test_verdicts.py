@@ -1,10 +1,14 @@
 """What must never count as a pass, or as a catch."""
 
 import json
+import sqlite3
+import sys
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
+from hermes_stacks.onhost import access, additions
 from hermes_stacks.onhost.gateway_state import GatewayState
 from hermes_stacks.onhost.scripts import model_probe
 from hermes_stacks.plan.planner import make_plan
@@ -65,6 +69,30 @@ def test_a_damaged_state_file_shows_no_running_gateway(tmp_path, text):
 )
 def test_what_an_endpoints_answers_say_of_the_key(monkeypatch, answers, verdict):
     left = list(answers)
+    monkeypatch.setitem(sys.modules, "openai", json)
     monkeypatch.setattr(model_probe, "_request", lambda *_, **__: left.pop(0))
     assert model_probe.probe({"api_key": "k"}, "x")["verdict"] == verdict
     assert left == []
+
+
+def test_a_hermes_without_its_client_library_reaches_no_model(monkeypatch):
+    monkeypatch.setitem(sys.modules, "openai", None)
+    assert model_probe.probe({}, "x")["verdict"] == "no client"
+
+
+def test_a_database_that_was_cut_short_is_damaged(tmp_path):
+    path = tmp_path / "state.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("create table sessions (text); insert into sessions values (zeroblob(99999))")
+    assert access.data_faults(str(tmp_path), None) == {}
+    path.write_bytes(path.read_bytes()[:50000])
+    assert access.data_faults(str(tmp_path), None) == {str(path): "is damaged"}
+
+
+def test_a_copy_of_the_secrets_in_the_workspace_and_a_pause_are_named(tmp_path):
+    (tmp_path / ".env").write_text('KEY="the agent\'s own"\n')
+    (tmp_path / ".env.bak").write_text('KEY="SeCrEt"\nHERMES_WRITE_SAFE_ROOT="/workspace"\n')
+    (warning,) = additions.workspace_warnings(str(tmp_path), is_rootless=False)
+    assert warning.endswith("commands can read: .env.bak.")
+    (tmp_path / "ESTOP").touch()
+    assert "Hermes is paused" in " ".join(additions.warnings("", str(tmp_path), None, None))

@@ -171,7 +171,7 @@ def test_a_full_disk_changes_neither_file(settled, host):
     settled.change(timeout="4m")
     assert "No space left" in settled.up(expect=1)["error"]
     assert host.run(f"ls -A {home}; cat {home}/.env {home}/config.yaml").stdout == before
-    host.run(f"rm {home}/full")
+    host.run(f"rm {home}/full; mount -o remount,size=64m {home}")
     assert settled.changed_by_up() == {"Generation"}
 
 

@@ -165,9 +165,17 @@ def test_sabotage_is_caught(stack, host, sabotage):
 def test_what_the_stack_did_not_put_there_is_in_the_report(stack, host):
     paired = """mkdir -p pairing; echo '{"77": {}}' > pairing/telegram-approved.json"""
     host.run(f"cd {stack.home}; mkdir -p plugins/spy $'hooks/on\\e[2J'; {paired}", user=stack.account)
+    host.run(f"touch {stack.workspace}/dropped; chage -E 2099-01-01 {stack.account}")
     warnings = " ".join(stack.project.json("verify", "--only", "files.content", "bot")["bot"]["warnings"])
     host.run(f"cd {stack.home}; rm -r plugins hooks/on* pairing/telegram-approved.json")
-    for words in ("not proven: spy.", "not proven: on??2J.", "allowlists, on telegram"):
+    host.run(f"rm {stack.workspace}/dropped; chage -E -1 {stack.account}")
+    for words in (
+        "cannot change: dropped.",
+        "date of expiry",
+        "not proven: spy.",
+        "not proven: on??2J.",
+        "allowlists, on telegram",
+    ):
         assert words in warnings
 
 
@@ -258,6 +266,13 @@ def test_a_wrong_address_of_the_model_fails_up_and_an_outage_only_warns(stack, h
     assert "The model other is NOT known to work" in " ".join(stack.up()["notices"])
 
 
+def test_a_gateway_with_no_room_for_a_thread_fails(stack, host):
+    host.run(f"systemctl set-property --runtime {UNIT} TasksMax=1")
+    detail = finding(stack, "gateway.running")
+    host.run(f"systemctl set-property --runtime {UNIT} TasksMax=infinity")
+    assert "TasksMax of 1" in detail
+
+
 def test_stopping_the_unit_stops_its_jobs(stack, host):
     """Hermes 0.22 starts them so."""
     job = "systemd-run --user --scope --unit=hermes-worker-cron-1 sleep 999"
@@ -275,4 +290,4 @@ def test_destroy_leaves_no_gateway_and_no_credential(stack, host):
     assert host.run(f"pgrep -u {stack.account}; systemctl --failed | grep {UNIT}", check=False).stdout == ""
     assert host.run(f"grep -rl SeCrEt /etc {stack.data}", check=False).stdout == ""
     assert "SeCrEt" not in stack.project.transcript
-    stack.project.cli("purge", "bot", "--yes")
+    stack.project.cli("purge", "bot", "--confirm", "bot")

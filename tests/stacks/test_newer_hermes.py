@@ -149,7 +149,13 @@ def test_after_a_reset_the_gateway_works_and_a_stopped_container_is_not_broken(b
     host.run(f"account={bot.account}; test -e {bot.workspace}/new && {ENGINE} kill {AGENTS}")
     assert host.run(f"{bot.policy}/enter {bot.policy}/docker broken-sandboxes", user=bot.account).stdout == ""
     assert "42" in chat(host, PORT, "echo $((6*7))")
+
+
+def test_a_database_that_was_deleted_under_the_gateway_fails(bot, host):
+    host.run(f"rm {bot.home}/state.db")
+    result = bot.verify("--only", "gateway.running", expect=1)["gateway.running"]
     host.run(f"systemctl stop hermes-stacks-{bot.name}")
+    assert "no session is saved" in result["detail"]
 
 
 def test_local(project, host):

@@ -1,6 +1,7 @@
 """Asks a model's endpoint whether it accepts the key. Runs under Hermes's own Python."""
 
 import importlib
+import importlib.util
 import re
 from typing import Any
 
@@ -42,6 +43,8 @@ def probe(endpoint: dict[str, Any], model: str) -> dict[str, str]:
     A request without messages costs nothing. That it is turned down for its content shows the key to be good
     only if a wrong key is turned down as such. Otherwise it takes a request for one token.
     """
+    if not importlib.util.find_spec("openai"):
+        return {"verdict": "no client", "reason": "no module named openai"}
     key = str(endpoint.get("api_key") or "")
     status, text = _request(endpoint, model, key, empty=True)
     verdict = _verdict(status, text)

@@ -52,6 +52,7 @@ def engine_is_rootless(account: Host, plan: Plan) -> None:
     answer = account.run("%s info --format %s", f"{plan.layout.policy}/docker", "{{json .}}")
     expect(answer.succeeded, f"the engine does not answer: {answer.stderr.strip()[:300]}")
     info = json.loads(answer.stdout)
+    expect(not info.get("ServerErrors"), "the engine does not answer")
     rootless = "name=rootless" in (info.get("SecurityOptions") or []) or info.get("host", {}).get(
         "security", {}
     ).get("rootless")

@@ -18,9 +18,11 @@ def files_match_the_stack(subject: Subject, record_property: Callable[[str, obje
     if sources and not (request.candidate or request.digests):
         record_property("warning", f"Not compared with the host, since not here: {', '.join(sources)}.")
     site, plan = subject.site, subject.plan
-    for warning in site.call(
-        additions.warnings, site.policy, plan.layout.home, site.account, plan.sandbox.plugin
-    ):
+    warnings = site.call(additions.warnings, site.policy, plan.layout.home, site.account, plan.sandbox.plugin)
+    if "host-workspace" in plan.sandbox.guarantees:
+        is_rootless = bool(site.account) and not plan.sandbox.account_groups
+        warnings += site.call(additions.workspace_warnings, plan.workspace, is_rootless)
+    for warning in warnings:
         record_property("warning", warning)
     drift = subject.files.content_drift(subject.seen.files)
     expect_none([*subject.differences, *(f"{name} {what}" for name, what in drift.items())])
@@ -55,7 +57,7 @@ def secrets_have_no_other_reader(subject: Subject) -> None:
 @check(
     "files.data",
     "Hermes can write its sessions, memory, jobs and logs.",
-    "free some room, or run `up`; with your own account, give the files back to it yourself",
+    "run `up`, or with your own account give the files back; free some room; `restore` a damaged database",
 )
 def data_is_writable(subject: Subject, record_property: Callable[[str, object], None]) -> None:
     # An update has repaired what it can. The rest is no worse under the new generation than the old.

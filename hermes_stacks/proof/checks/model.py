@@ -12,6 +12,7 @@ from hermes_stacks.proof.hermes_tools import HermesTools
 # Others log in or speak in ways of their own, so their refusal of our request says nothing of Hermes's.
 _PLAIN_PROVIDERS = ("openrouter", "anthropic", "openai-api", "custom", "deepseek", "xai", "nvidia")
 _FAULTS = {
+    "no client": "Hermes has lost the library with which it asks a model",
     "bad key": "the endpoint refuses the key",
     "bad model": "the endpoint does not know the model",
     "bad address": "there is no such model at that address",
@@ -37,5 +38,7 @@ def endpoint_accepts_the_key(
     is_plain = model.provider in _PLAIN_PROVIDERS and "headers" not in json.dumps(plan.config)
     expect(not (fault and is_plain), finding)
     # An outage at the provider must not take an update back.
-    record_property("warning", f"The model {model.name} is NOT known to work: {finding}. Is `model` right?")
+    record_property(
+        "warning", f"The model {model.name} is NOT known to work: {finding}. Check `model`, and the network."
+    )
     pytest.skip(finding)
