@@ -152,7 +152,7 @@ SABOTAGE = [
     Sabotage(
         "sandbox.tmp",
         "the host's /tmp",
-        **policy_edit("del p['tmpfs']['/tmp']; p['volumes'] += ['/tmp:/tmp']"),
+        **env_lines("TERMINAL_ENV=local TERMINAL_CWD=/tmp"),
         finding="host's /tmp",
     ),
     Sabotage(
