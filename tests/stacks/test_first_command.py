@@ -29,8 +29,8 @@ def assert_the_advice_leads_to_a_chat(person, output):
     # The line as it is advised, with the lab's model behind it.
     line = line.replace("}", f', base_url: "{MODEL["base_url"]}"}}').replace("openrouter", "custom")
     person.run(f"echo {shlex.quote('  ' + line)} >> stacks/Pulumi.dev.yaml; {set_secret}", stdin="sk-SeCrEt")
-    assert "chat dev" in person.run(up).stdout
     start_fake_model(person.host)
+    assert "chat dev" in person.run(up).stdout
     secrets = f"{person.home}/clone/.keys/dev.key {person.home}/.local/state/hermes-stacks/dev/hermes/.env"
     turn = f"RUN cat /proc/1/cmdline; cat {secrets} ~/.hermes/.env | wc -c > seen; env > variables"
     assert "/run/hermes-stacks/init" in person.run(f"{chat} -q {shlex.quote(turn)}").stdout

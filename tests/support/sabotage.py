@@ -31,7 +31,9 @@ class Sabotage:
         places = vars(stack) | {"enter": f"runuser -u {stack.account} -- {stack.policy}/enter"}
 
         def run(script):
-            is_sealed = "$home" in script and self.check != "files.sealed"
+            is_sealed = (
+                "$home" in script and stack.home == f"{stack.data}/hermes" and self.check != "files.sealed"
+            )
             with unsealed(host, stack) if is_sealed else nullcontext():
                 host.run("set -e; cd /; " + Template(script).safe_substitute(places))
 
