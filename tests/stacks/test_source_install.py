@@ -121,7 +121,7 @@ def test_edited_code_is_drift_and_is_installed_again(stack, host):
 
 def test_a_hermes_that_lacks_a_name_is_refused_before_the_switch(stack, host, upstream):
     pinned = stack.file.read_text()
-    state = f"cd {stack.policy}; ls generations; cat enter.json proven; stat -c %z {stack.home}/config.yaml"
+    state = f"cd {stack.policy}; ls generations; cat enter.json proven; stat -c %y {stack.home}/config.yaml"
     # The claim is renewed first, since it is what asks for the version.
     files = f"find {stack.policy} {stack.home} -type f ! -name '.*' ! -name claim.json"
     everything = f"{files} -printf '%p %C@\\n' | sort"
