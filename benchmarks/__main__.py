@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import fleet, host, updates
+from benchmarks import backups, fleet, host, updates
 
 ROUNDS = 5
 
@@ -13,6 +13,7 @@ with tempfile.TemporaryDirectory() as scratch:
         "updates": lambda: updates.measure(folder, 3),
         "check": lambda: fleet.measure_check(folder, ROUNDS),
         "drift": lambda: fleet.measure_drift(folder),
+        "backups": lambda: backups.measure(folder),
     }
     print("| Work | Medians | Ratio | Target | |\n|---|---|---|---|---|", flush=True)
     for part in sys.argv[1:] or parts:

@@ -4,6 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 
+def printable(text: str) -> str:
+    """For names that an agent chose, which must not steer a terminal."""
+    return "".join(each if each.isprintable() else "?" for each in text)
+
+
 class StackError(Exception):
     """Something failed on the way to a proven stack."""
 

@@ -118,7 +118,7 @@ class Sandbox:
     secret_env: dict[str, str] = field(default_factory=dict)
     """More lines for .env: the secret that fills each."""
     policy_files: dict[str, Tree] = field(default_factory=dict)
-    """By name: {"script": MODULE} from onhost/scripts, or {"data": JSON}."""
+    """By name: {"script": MODULE} from onhost/scripts, {"data": JSON}, or root's own {"secrets": NAMES}."""
     skips_approvals: bool = False
     """Hermes trusts some containers, and then asks nobody."""
     on_path: bool = False

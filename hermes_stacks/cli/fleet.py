@@ -60,11 +60,14 @@ def _board(total: int) -> Iterator[Callable[[str, str | None], None]]:
         get_renderable=lambda: terminal.table(["", ""], rows()),
         console=terminal.console(stderr=True),
         transient=True,
+        redirect_stdout=False,
     ):
         yield update
 
 
-def run_all(names: Sequence[str], job: Job, parallel: int) -> list[Outcome]:
+def run_all(names: Sequence[str], job: Job, parallel: int | None) -> list[Outcome]:
+    """Without `parallel`, one after another in this thread, so that Ctrl-C ends the job at once."""
+
     def attempt(name: str) -> Outcome:
         try:
             update(name, "Starting")
@@ -74,9 +77,12 @@ def run_all(names: Sequence[str], job: Job, parallel: int) -> list[Outcome]:
         finally:
             update(name, None)
 
-    with _board(len(names)) as update, ThreadPoolExecutor(parallel) as pool:
-        futures = {name: pool.submit(attempt, name) for name in names}
-        _wait_through_interrupts(list(futures.values()))
+    with _board(len(names)) as update:
+        if parallel is None:
+            return list(map(attempt, names))
+        with ThreadPoolExecutor(parallel) as pool:
+            futures = {name: pool.submit(attempt, name) for name in names}
+            _wait_through_interrupts(list(futures.values()))
     return [
         Outcome(name, "skipped", "interrupted") if future.cancelled() else future.result()
         for name, future in futures.items()

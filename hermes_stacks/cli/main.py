@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from hermes_stacks.cli import chat, data, denied, deploy, destroy, history, offline, setup, terminal, verify
+from hermes_stacks.cli import (
+    backups,
+    chat,
+    denied,
+    deploy,
+    destroy,
+    history,
+    offline,
+    purge,
+    setup,
+    terminal,
+    verify,
+)
 from hermes_stacks.errors import StackError
 
 app = typer.Typer(
@@ -25,7 +37,8 @@ for command in (
     *(setup.init, setup.new, setup.env, offline.check, offline.show, offline.render, offline.schema),
     *(deploy.preview, deploy.up, deploy.drift, destroy.destroy, destroy.recover),
     *(history.history, history.rollback),
-    *(chat.chat, verify.verify, verify.run, denied.denied, data.backup, data.restore, data.purge),
+    *(chat.chat, verify.verify, verify.run, denied.denied),
+    *(backups.backup, backups.backups, backups.restore, purge.purge),
 ):
     app.command()(command)
 

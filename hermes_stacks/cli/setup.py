@@ -17,7 +17,7 @@ from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.project.scaffold import add_stack, init_project
 from hermes_stacks.project.state import EXPORTED
-from hermes_stacks.spec.variables import SecretName
+from hermes_stacks.spec.variables import StoredName
 
 _Name = Annotated[str, typer.Argument(help="The secret's name, such as OPENROUTER_API_KEY.")]
 
@@ -70,7 +70,7 @@ def set_secret(stack: StackName, name: _Name) -> None:
     """Encrypt a value, read from a prompt or standard input, into the stack file."""
     engine = _engine(stack)
     try:
-        TypeAdapter(SecretName).validate_python(name)
+        TypeAdapter(StoredName).validate_python(name)
     except ValidationError:
         # Not quoted: NAME=value is a likely mistake.
         raise UsageError(

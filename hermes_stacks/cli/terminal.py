@@ -6,7 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import typer
@@ -20,7 +20,8 @@ from hermes_stacks.proof.results import Result
 _STYLES = {"passed": "green", "ok": "green", "failed": "bold red", "invalid": "bold red"}
 _STYLES |= {"not checked": "yellow", "drift": "yellow", "skipped": "yellow"}
 _OUR_COMMAND = re.compile(
-    r"(?<![\w/.-])hermes-stacks(?= (up|history|rollback|chat|check|init|new|recover|secret|destroy|purge)\b)"
+    r"(?<![\w/.-])hermes-stacks"
+    r"(?= (up|history|rollback|chat|check|init|new|recover|secret|destroy|purge|backups|restore)\b)"
 )
 
 
@@ -34,7 +35,7 @@ def pasteable(message: str) -> str:
 
 
 def moment(iso: str) -> str:
-    return f"{datetime.fromisoformat(iso):%Y-%m-%d %H:%M} UTC"
+    return f"{datetime.fromisoformat(iso).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def console(*, stderr: bool = False) -> Console:

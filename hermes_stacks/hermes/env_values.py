@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from hermes_stacks.errors import Problem
+from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
 from hermes_stacks.spec.text import has_control_characters
 
 _PLACEHOLDERS = {"dummy", "changeme", "example", "none", "***"}
@@ -30,7 +31,7 @@ def why_unwritable(name: str, value: str) -> str | None:
 
 def secret_problems(secrets: Mapping[str, str]) -> Iterator[Problem]:
     for name, value in secrets.items():
-        if reason := why_unwritable(name, value) if value else "is empty":
+        if reason := (name not in BACKUP_SECRETS and why_unwritable(name, value)) if value else "is empty":
             yield Problem(
                 f"secrets.{name}", reason, f"set another value: hermes-stacks secret set STACK {name}"
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.env_values import why_unwritable
+from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.variables import steers_hermes
 
@@ -30,7 +31,8 @@ def passthrough_problems(stack: Stack) -> Iterator[Problem]:
 
 
 def unlisted_secrets_exposure(stack: Stack) -> list[str]:
-    names = [name for name in stack.secrets if not (_WITHHELD.fullmatch(name) or name in stack.env)]
+    in_env_file = (name for name in stack.secrets if name not in BACKUP_SECRETS)
+    names = [name for name in in_env_file if not (_WITHHELD.fullmatch(name) or name in stack.env)]
     if not names:
         return []
     return [f"Commands inherit the secrets that Hermes does not know as its own, perhaps {', '.join(names)}."]

@@ -73,18 +73,26 @@ class HomeFiles:
     def paths(self) -> list[str]:
         return [self.config_path, self.env_path, *self._policy()]
 
+    @property
+    def stamped(self) -> list[str]:
+        """Those on which the gateway starts. It checks them as the account."""
+        return [path for path in self.paths if PurePosixPath(path).name not in self.plan.secret_files]
+
     def _mode(self, *, executable: bool = False) -> int:
         return (0o750 if executable else 0o640) & (0o777 if self.site.account else 0o700)
 
     def _policy(self) -> dict[str, tuple[str, int]]:
         rendered = {}
         for name, file in self.plan.policy_files.items():
-            if "script" in file:
+            mode = 0o600 if "secrets" in file else self._mode(executable="script" in file)
+            if "secrets" in file:
+                text = json.dumps({key: self.secrets.get(key) for key in file["secrets"]})
+            elif "script" in file:
                 source = assets.script(file["script"])
                 text = f"#!{self.python} -IS\n{source}"
             else:
                 text = json.dumps(file["data"], indent=2, sort_keys=True) + "\n"
-            rendered[f"{self.site.policy}/{name}"] = text, self._mode(executable="script" in file)
+            rendered[f"{self.site.policy}/{name}"] = text, mode
         if self.image_id:
             rendered[f"{self.site.policy}/{IMAGE_ID}"] = f"{self.image_id}\n", self._mode()
         return rendered
@@ -100,8 +108,12 @@ class HomeFiles:
             text = found[self.env_path]["text"]
             drift |= compare.env_drift(text, self.plan.env, secret, dedicated=bool(self.site.account))
         for path, (text, _) in self._policy().items():
-            if path in found and found[path]["text"] != text:
+            if path not in found or found[path]["text"] == text:
+                continue
+            if PurePosixPath(path).name not in self.plan.secret_files:
                 drift[path] = "is not what this version of hermes-stacks writes"
+            elif self.secrets:
+                drift[path] = "has other secrets"
         return drift
 
     def ownership_drift(self, found: FoundFiles) -> compare.Drift:
@@ -126,7 +138,11 @@ class HomeFiles:
     def changed_secrets(self, found: FoundFiles) -> list[str]:
         _, env = self._found_values(found)
         wanted = self.plan.secret_env.items()
-        return sorted({name for variable, name in wanted if env.get(variable) != self.secrets[name]})
+        changed = {name for variable, name in wanted if env.get(variable) != self.secrets[name]}
+        for file, names in self.plan.secret_files.items():
+            held = _parsed(found.get(f"{self.site.policy}/{file}", {}).get("text", "")) or {}
+            changed |= {name for name in names if held.get(name) != self.secrets[name]}
+        return sorted(changed)
 
     def sandbox_settings(self, found: FoundFiles) -> Tree:
         """Those of the live files."""

@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,6 +15,7 @@ from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.openssh import route_to
 from hermes_stacks.onhost import machine
 from hermes_stacks.onhost.machine import Facts
+from hermes_stacks.onhost.scripts.archive import chunks_of
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import Layout, with_home
 
@@ -39,15 +40,24 @@ _IN_VIEW = (
     "sh",
 )
 _HEARTBEAT_SECONDS = 10
+_IMPORT = re.compile(r"^ *from \.([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 # Any line about sudo, but for the warning that it prints before it goes on.
 _SUDO_REFUSAL = re.compile(r"^(?!sudo: unable to resolve host).*\bsudo.*", re.MULTILINE)
 
 
 @cache
-def _remote_sources() -> dict[str, str]:
-    shared = {f"scripts.{name}": ON_HOST / f"scripts/{name}.py" for name in ("adapters", "env_file")}
-    paths = {path.stem: path for path in ON_HOST.glob("*.py")} | shared
-    return {name: path.read_text() for name, path in paths.items()}
+def _remote_sources(module: str) -> dict[str, str]:
+    """The module, and all that it imports."""
+    sources, waiting = {}, {"__main__", "machine", module}
+    while waiting:
+        name = waiting.pop()
+        sources[name] = (ON_HOST / f"{name.replace('.', '/')}.py").read_text()
+        package = "scripts." if name.startswith("scripts.") else ""
+        for origin, names in _IMPORT.findall(sources[name]):
+            inner = [f"{origin}.{each}".lstrip(".") for each in re.findall(r"\w+", names)]
+            waiting |= {package + each for each in (inner if origin in ("", "scripts") else [origin])}
+        waiting -= set(sources)
+    return dict(sorted(sources.items()))
 
 
 @dataclass(frozen=True)
@@ -94,10 +104,13 @@ class Site:
         """As the account, with the environment that Hermes gets."""
         return self.as_account([f"{self.policy}/enter", *command], terminal=terminal)
 
-    def _request(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> bytes:
-        request = {
-            "sources": _remote_sources(),
-            "module": function.__module__.rpartition(".")[2],
+    def _request(
+        self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], **more: Any
+    ) -> bytes:
+        module = function.__module__.rpartition(".")[2]
+        request = more | {
+            "sources": _remote_sources(module),
+            "module": module,
             "function": function.__name__,
             "args": args,
             "kwargs": kwargs,
@@ -136,6 +149,42 @@ class Site:
         """Runs a function of `onhost` on the host, in one command. Arguments travel on stdin."""
         request = self._request(function, args, kwargs)
         return cast(R, self._answer(connection.run(self.host, self.as_admin([*_PYTHON, _BOOT]), request)))
+
+    @contextmanager
+    def _started(self, request: bytes) -> Iterator[connection.Process]:
+        """Leaving early, as after Ctrl-C, closes the pipes, which ends it on the host."""
+        process = connection.spawn(self.host, self.as_admin([*_PYTHON, _BOOT]))
+        try:
+            with suppress(BrokenPipeError):  # a command that ended early explains itself
+                process.stdin.write(request)
+                process.stdin.flush()
+            yield process
+        finally:
+            for pipe in (process.stdin, process.stdout, process.stderr):
+                with suppress(OSError):
+                    pipe.close()
+
+    def _ended(self, process: connection.Process) -> connection.Finished:
+        stdout, stderr = (pipe.read().decode(errors="replace") for pipe in (process.stdout, process.stderr))
+        return connection.completed(self.host, connection.Finished(process.wait(), stdout, stderr))
+
+    def download(self, function: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> Iterator[bytes]:
+        """What a function writes to its standard output."""
+        with self._started(self._request(function, args, kwargs, streams=True)) as process:
+            yield from chunks_of(process.stdout)
+            ended = self._ended(process)
+        self._answer(replace(ended, stdout=ended.stderr))
+
+    def upload(
+        self, chunks: Iterable[bytes] | None, function: Callable[P, R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """For a function that reads its standard input. Without `chunks`, that ends only if we do."""
+        with self._started(self._request(function, args, kwargs)) as process:
+            if chunks is not None:
+                with suppress(BrokenPipeError):
+                    process.stdin.writelines(chunks)
+                    process.stdin.close()
+            return cast(R, self._answer(self._ended(process)))
 
     def program(self, python: str, function: Callable[P, Any], *args: P.args, **kwargs: P.kwargs) -> str:
         """The same call as a file, for the host to run when we are not there."""

@@ -45,4 +45,5 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
         return {"error": str(error)}
 
 
-print("\n" + json.dumps(_answer(globals()["request"])))
+_request = globals()["request"]
+print("\n" + json.dumps(_answer(_request)), file=sys.stderr if _request.get("streams") else sys.stdout)

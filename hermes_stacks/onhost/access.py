@@ -16,6 +16,7 @@ from pathlib import Path
 
 from . import generations
 from .machine import Refused
+from .scripts.backup_names import SECRETS
 from .users import STRANGER, as_user
 
 _ACLS = ("system.posix_acl_access", "system.posix_acl_default")
@@ -25,7 +26,7 @@ _DATA_FILES = (".db", ".db-wal", ".db-shm", ".lock", ".pid", "gateway_state.json
 
 def _secret_files(policy: str, home: str) -> list[str]:
     copies = sorted(map(str, Path(policy, generations.FOLDER).glob("*/.env")))
-    return [f"{home}/.env", f"{home}/auth.json", *copies]
+    return [f"{home}/.env", f"{home}/auth.json", f"{policy}/{SECRETS}", *copies]
 
 
 def _acls(policy: str, home: str) -> Iterator[tuple[str, str]]:
@@ -56,6 +57,8 @@ def readers(policy: str, home: str, account: str) -> dict[str, str]:
         or user.pw_name in members
     }
     found |= {f"the user {name}": f"is in the group {account}" for name in members}
+    if os.path.exists(backup := f"{policy}/{SECRETS}") and as_user(own.pw_uid, partial(_readable, [backup])):
+        found[f"the account {account}"] = f"can read {backup}"
     for name, uid in suspects.items():
         if uid and name != account and (read := as_user(uid, partial(_readable, paths))):
             found[f"the user {name}"] = f"can read {read[0]}"

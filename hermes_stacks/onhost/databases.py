@@ -13,6 +13,7 @@ from pathlib import Path
 
 from . import files
 from .machine import Refused
+from .scripts.deletion import remove_tree
 from .users import as_user
 
 FOLDER = ".saved-databases"
@@ -37,12 +38,12 @@ def _copy(source: Path, target: Path) -> None:
 
 def _save(home: Path, saved: Path) -> None:
     draft = saved.with_name("draft")
-    shutil.rmtree(draft, ignore_errors=True)
+    remove_tree(draft)
     saved.parent.mkdir(mode=0o700, exist_ok=True)
     draft.mkdir()
     for name in _databases(home):
         _copy(home / name, draft / name)
-    shutil.rmtree(saved, ignore_errors=True)
+    remove_tree(saved)
     draft.rename(saved)
     files.sync(saved.parent)
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
 from . import files
+from .scripts.deletion import remove_tree
 
 FOLDER, RECORD, CURRENT = "generations", "record.json", "current"
 CLAIMED = "claimed.json"  # the stack's claim, as it was when the generation was made
+TRIAL = "trial"  # the update or restore that is under way
 KEPT = 5
 
 
@@ -35,8 +37,8 @@ def records(policy: str) -> list[Any]:
     return [record(policy, number) for number in numbers(policy)]
 
 
-def env_file(policy: str, number: int) -> str:
-    return files.read_text(Path(policy, FOLDER, str(number), ".env")) or ""
+def kept_file(policy: str, number: int, name: str) -> str:
+    return files.read_text(Path(policy, FOLDER, str(number), name)) or ""
 
 
 def make_current(policy: str, number: int | None) -> None:
@@ -76,10 +78,10 @@ def prune(policy: str) -> None:
     for number in old:
         for path in _stock(record(policy, number)) - needed:
             files.remove_file(Path(path))
-        shutil.rmtree(Path(policy, FOLDER, str(number)))
+        with contextlib.suppress(OSError):  # a mount in it must not fail an update that is done
+            remove_tree(Path(policy, FOLDER, str(number)))
 
 
 def remove_all(policy: str) -> None:
     make_current(policy, None)
-    if Path(policy, FOLDER).exists():
-        shutil.rmtree(Path(policy, FOLDER))
+    remove_tree(Path(policy, FOLDER))

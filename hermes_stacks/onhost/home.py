@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import pwd
-import shutil
 from functools import partial
 from pathlib import Path
 
 from . import access, claims, files, generations, locks, running, seals, users
 from .machine import Refused
-from .scripts.adapters import CREDENTIALS
+from .scripts.adapters import CREDENTIALS, MAY_HOLD_CREDENTIALS
+from .scripts.backup_names import RESTORE_JOURNAL, SECRETS
+from .scripts.deletion import remove_tree
+from .scripts.home_contents import found_in
 
-TRIAL = "trial"
 OUR_KEYS = "keys.json"
 
 
@@ -52,48 +53,61 @@ def policy_files(policy: str) -> list[str]:
     return sorted(str(path) for path in found if path.name not in others)
 
 
-def _delete_credentials(home: Path) -> str:
-    """Also those of profiles, which begin as copies. Returns what went wrong."""
-    try:
-        profiles = [
-            path
-            for path in home.glob("profiles.before-*/*")
-            if path.resolve().parent.parent == home.resolve()
-        ]
-        found = [folder / name for folder in (home, *profiles) for name in CREDENTIALS]
-        for path in (*found, *home.glob(".op.env.before-*")):
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else files.remove_file(path)
-    except OSError as error:
-        return str(error)
-    return ""
+def is_being_restored(policy: str) -> bool:
+    return Path(policy, RESTORE_JOURNAL).exists()
 
 
-def remove(policy: str, owner: str) -> None:
-    """config.yaml stays: without it, Hermes would run commands on the host. So does the list of our keys."""
+def take_back_restore(policy: str, **how: bool) -> None:
+    if is_being_restored(policy):
+        from . import restoring  # slow to load, and seldom needed
+
+        restoring.take_back(policy, **how)
+
+
+def _delete_credentials(home: Path) -> tuple[list[str], list[str]]:
+    """Returns what went wrong, and what stays though it may hold one."""
+    failures = []
+    for path in found_in(home, CREDENTIALS):
+        try:
+            remove_tree(path)
+        except OSError as error:
+            failures.append(str(error))
+    return failures, list(map(str, found_in(home, MAY_HOLD_CREDENTIALS)))
+
+
+def remove(policy: str, owner: str) -> list[str]:
+    """config.yaml stays: without it, Hermes would run commands on the host. So does the list of our keys.
+
+    Returns what else stays that may hold a credential.
+    """
     record = claims.record_of(policy, owner)
     if not record or "home" not in record["paths"]:
-        return
-    home = Path(record["paths"]["home"])
-    with locks.locked(Path(policy, ".update.lock")):  # a killed update may still be going back
-        if Path(policy, TRIAL).exists():
-            shutil.rmtree(Path(policy, TRIAL))
-    running.withdraw(policy, record["account"])
+        return []
+    home, account = Path(record["paths"]["home"]), record["account"]
+    with locks.locked(Path(policy, locks.UPDATE)):  # a killed update may still be going back
+        take_back_restore(policy, restart=False)
+        remove_tree(Path(policy, generations.TRIAL))
+    running.withdraw(policy, account)
     generations.remove_all(policy)
-    account, left = record["account"], ""
+    failures: list[str] = []
+    doubtful: list[str] = []
     if home.exists():
         require_ours(str(home), owner, account)
         if account:
             seals.lift(str(home))
-        for name in CREDENTIALS:
+        for name in (".env", ".op.env", "auth.json"):
             files.remove_file(home / name)
             files.remove_staged(home / name)
         if not account:
-            left = _delete_credentials(home)
+            failures, doubtful = _delete_credentials(home)
         elif users.exists(account):  # which can plant links in its folders, so root keeps out
-            left = users.as_user(pwd.getpwnam(account).pw_uid, partial(_delete_credentials, home))
+            uid = pwd.getpwnam(account).pw_uid
+            failures, doubtful = users.as_user(uid, partial(_delete_credentials, home))
+    Path(policy, SECRETS).unlink(missing_ok=True)
     running.withdraw(policy, account, reset="required")  # after the secrets, since it can fail
-    if left:
-        raise Refused(f"a credential could not be deleted. Delete it, and run `destroy` again: {left}")
+    if failures:
+        raise Refused(f"a credential could not be deleted. Delete it, and run `destroy` again: {failures[0]}")
     for path in map(Path, policy_files(policy)):
         if path.name != OUR_KEYS:
             path.unlink()
+    return doubtful

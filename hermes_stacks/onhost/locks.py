@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # The operator's side sends a byte every few seconds. A laptop that went to sleep closes nothing.
-_SILENT_SECONDS = 120
+SILENT_SECONDS = 120
+UPDATE, STEP = ".update.lock", ".step.lock"  # in the policy folder
 
 
 @contextlib.contextmanager
@@ -31,7 +32,7 @@ def locked(path: Path, *, announce: bool = False, wait: bool = True) -> Iterator
 
 def until_released() -> None:
     print("locked", flush=True)
-    while select.select([0], [], [], _SILENT_SECONDS)[0] and os.read(0, 4096):
+    while select.select([0], [], [], SILENT_SECONDS)[0] and os.read(0, 4096):
         pass
 
 

@@ -11,10 +11,11 @@ from .gateway_state import GatewayState
 def _faults(policy: str, hermes_home: str, account: str | None, plan: Any) -> dict[str, dict[str, str]]:
     if account and not users.exists(account):
         return {topic: {"the account": "is missing"} for topic in ("seals", "readers", "data", "gateway")}
+    unfinished = {"a restore": "has not finished"} if home.is_being_restored(policy) else {}
     return {
         "seals": seals.faults(policy, hermes_home, account),
         "readers": access.readers(policy, hermes_home, account) if account else {},
-        "data": access.data_faults(hermes_home, account),
+        "data": access.data_faults(hermes_home, account) | unfinished,
         "gateway": live.gateway_faults(policy, hermes_home, account, plan) if account else {},
     }
 

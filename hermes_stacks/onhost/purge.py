@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import pwd
-import shutil
 import subprocess
 from pathlib import Path
 
 from . import claims, files
 from .machine import Refused
+from .scripts.deletion import refuse_mounts, remove_tree
 
 
 def doomed(policy: str, owner: str, data: str) -> dict[str, list[str]]:
@@ -25,17 +25,21 @@ def doomed(policy: str, owner: str, data: str) -> dict[str, list[str]]:
         path
         for path in record["made"]
         if (path in current or Path(path).is_relative_to(data))
-        and not claims.used_by_others(Path(policy), path)
+        and not (os.path.islink(path) or claims.used_by_others(Path(policy), path))
     ]
     kept = [path for path in sorted({*current, *record["made"]} - set(ours)) if os.path.lexists(path)]
-    return {
-        "delete": [
-            path
-            for path in (*ours, data, policy)
-            if os.path.lexists(path) and not any(Path(other).is_relative_to(path) for other in kept)
-        ],
-        "keep": kept,
-    }
+    gone = [
+        path
+        for path in (*ours, data, policy)
+        if os.path.lexists(path) and not any(Path(other).is_relative_to(path) for other in kept)
+    ]
+    for path in gone:
+        refuse_mounts(path)
+    return {"delete": gone, "keep": kept}
+
+
+def existing(paths: list[str]) -> list[str]:
+    return [path for path in paths if os.path.lexists(path)]
 
 
 def purge(policy: str, owner: str, data: str) -> None:
@@ -45,8 +49,7 @@ def purge(policy: str, owner: str, data: str) -> None:
     for path in (path for path in folders["delete"] if path != policy):
         if account:
             files.require_safe_parents(path, account)
-        if os.path.lexists(path):
-            shutil.rmtree(path)
+        remove_tree(path)
     # While files of the account remain, its number must not go to a new one.
     if account and not folders["keep"]:
         with contextlib.suppress(KeyError):
@@ -54,4 +57,4 @@ def purge(policy: str, owner: str, data: str) -> None:
                 removal = subprocess.run(["userdel", account], capture_output=True, text=True)
                 if removal.returncode:
                     raise Refused(f"the account could not be deleted: {removal.stderr.strip()}")
-    shutil.rmtree(policy)
+    remove_tree(policy)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import signal
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -17,6 +16,7 @@ from typing import Any
 
 from . import claims, databases, files, generations, home, locks, running, seals
 from .machine import Refused
+from .scripts.deletion import remove_tree
 
 
 @dataclass
@@ -44,7 +44,7 @@ class _Undo:
 
 
 def _folder(policy: str) -> Path:
-    return Path(policy, home.TRIAL)
+    return Path(policy, generations.TRIAL)
 
 
 def _write(policy: str, undo: _Undo) -> None:
@@ -54,7 +54,7 @@ def _write(policy: str, undo: _Undo) -> None:
 @contextlib.contextmanager
 def _step(policy: str, trial: str | None = None) -> Iterator[Any]:
     """A step can outlive the operator who began it, so the undoing waits for it."""
-    with locks.locked(Path(policy, ".step.lock")):
+    with locks.locked(Path(policy, locks.STEP)):
         undo = files.read_json(_folder(policy) / "undo.json")
         if trial and (not undo or undo["trial"] != trial):
             raise Refused("this update went silent for so long that the host took it back. Run it again.")
@@ -165,7 +165,7 @@ def _end(policy: str) -> None:
     if _folder(policy).exists():
         (_folder(policy) / "undo.json").unlink(missing_ok=True)  # the moment at which it is decided
         files.sync(_folder(policy))
-        shutil.rmtree(_folder(policy))
+        remove_tree(_folder(policy))
 
 
 def _put_back(path: str, before: dict[str, str] | None, account: str | None) -> None:
@@ -203,8 +203,9 @@ def _go_back(policy: str, undo: _Undo, *, in_unit: bool) -> None:
 
 
 def settle(policy: str, roles_are_back: bool = False, in_unit: bool = False) -> None:
-    """Takes back the update that is under way, if there is one."""
+    """Takes back the update or the restore that is under way, if there is one."""
     with _step(policy) as undo:
+        home.take_back_restore(policy, in_unit=in_unit)
         if undo and undo.goes_back:
             undo.needs_ansible &= not roles_are_back
             _go_back(policy, undo, in_unit=in_unit)
@@ -217,7 +218,7 @@ def settle(policy: str, roles_are_back: bool = False, in_unit: bool = False) -> 
 
 def resume(policy: str) -> None:
     """For the gateway's unit, as it starts. An update that nobody holds was cut short."""
-    with locks.locked(Path(policy, ".update.lock"), wait=False) as abandoned:
+    with locks.locked(Path(policy, locks.UPDATE), wait=False) as abandoned:
         if abandoned:
             settle(policy, in_unit=True)
 
@@ -228,7 +229,7 @@ def hold(policy: str) -> None:
         signal.signal(number, signal.SIG_IGN)
     with contextlib.suppress(OSError):
         os.setpgid(0, 0)
-    with locks.locked(Path(policy, ".update.lock"), announce=True):
+    with locks.locked(Path(policy, locks.UPDATE), announce=True):
         settle(policy)
         locks.until_released()
         settle(policy)

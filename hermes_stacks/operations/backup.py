@@ -1,53 +1,104 @@
-"""Saves what outlives `destroy`, the workspace and the agent's memory, and puts it back."""
+"""Saves what outlives `destroy`: the workspace and the agent's memory."""
 
-from collections.abc import Callable
+import gzip
+import os
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
-from hermes_stacks.errors import UsageError
-from hermes_stacks.hosts import backups
-from hermes_stacks.hosts.backups import Place
-from hermes_stacks.onhost import running
-from hermes_stacks.operations.standing import Standing
+from hermes_stacks.errors import StackError, UsageError
+from hermes_stacks.onhost import backups
+from hermes_stacks.onhost.scripts import archive
+from hermes_stacks.onhost.scripts.archive import Damaged, Reader
+from hermes_stacks.onhost.scripts.packing import folders_of
+from hermes_stacks.operations.standing import Foothold, Standing
+from hermes_stacks.trees import Tree
 
 
-def _places(standing: Standing, *, must_be_up: bool) -> dict[str, Place]:
-    places = {}
+def places_of(standing: Standing, *, must_be_up: bool) -> list[tuple[Foothold, dict[str, str]]]:
+    """Each host, with the folder of each part that it has."""
+    places = []
     for foothold in standing.footholds:
         if not (foothold.is_up if must_be_up else foothold.claim):
             raise standing.not_up(foothold)
-        for kind, folder in foothold.claim["paths"].items():
-            part = "memory" if kind == "home" else kind
-            # After a failed update, the claim names a workspace that the agent never moved to.
-            folder = (part == "workspace" and standing.workspace) or folder
-            places[part] = Place(foothold.site, foothold.python, folder, foothold.tmp)
+        paths = dict(foothold.claim["paths"])
+        # After a failed update, the claim names a workspace that the agent never moved to.
+        if "workspace" in paths and standing.workspace:
+            paths["workspace"] = standing.workspace
+        places.append((foothold, folders_of(paths)))
     return places
 
 
-def back_up(standing: Standing, path: Path, warn: Callable[[str], None]) -> list[str]:
-    """Returns the parts that were saved."""
-    places = _places(standing, must_be_up=False)
-    for part in backups.back_up(standing.name, places, path):
-        warn(f"Files of the {part} kept changing while they were read, and may be saved half-written.")
-    return list(places)
+def _backup_of(standing: Standing) -> Iterator[bytes]:
+    """gzip streams may be joined, so each host compresses its own parts."""
+    places = places_of(standing, must_be_up=False)
+    yield gzip.compress(archive.beginning(standing.name, (part for _, each in places for part in each)))
+    for foothold, folders in places:
+        site = foothold.site
+        scratch = foothold.data if site.account else foothold.tmp
+        yield from site.download(backups.send_parts, site.policy, folders, site.account, scratch)
+    yield gzip.compress(archive.END)
 
 
-def restore(
-    standing: Standing, path: Path, made_of: str, *, tell: Callable[[str], None], warn: Callable[[str], None]
-) -> list[str]:
-    """Returns the parts that were restored."""
-    parts = backups.parts_of(path, made_of)
-    places = _places(standing, must_be_up=True)
-    if missing := [part for part in parts if part not in places]:
-        raise UsageError(
-            f"The backup has a {missing[0]}, and {standing.name} has none on its host. Nothing was changed."
-        )
-    site = standing.hermes.site
-    was_running = bool(site.account) and site.call(running.gateway_state, site.policy) == "active"
-    if was_running:
-        site.call(running.stop_gateway, site.policy)
-        warn("The gateway is stopped until the restore has succeeded, or until `up`.")
-    for folder in backups.restore({part: places[part] for part in parts}, path):
-        tell(f"What was in the way is now in {folder}")
-    if was_running:
-        site.call(running.start_gateway, site.policy, places["memory"].folder)
-    return parts
+def _notes(chunks: Iterator[bytes]) -> dict[str, Tree]:
+    try:
+        return Reader(chunks).checked().notes
+    except Damaged:
+        raise StackError("The backup could not be read back, so it does not count. Run it again.") from None
+
+
+def stream(standing: Standing, out: IO[bytes]) -> dict[str, Tree]:
+    """Checks the backup as it passes. Returns the notes of each part."""
+
+    def written() -> Iterator[bytes]:
+        for chunk in _backup_of(standing):
+            out.write(chunk)
+            yield chunk
+        out.flush()
+
+    return _notes(written())
+
+
+def save(standing: Standing, path: Path) -> dict[str, Tree]:
+    """The file gets its name once it has been read back. Returns the notes of each part."""
+    if os.path.lexists(path):
+        raise UsageError(f"{path} exists, and was left alone. Name a new file.")
+    if not path.parent.is_dir():
+        raise UsageError(f"There is no folder {path.parent}.")
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}-")
+    try:
+        with open(descriptor, "w+b") as file:
+            file.writelines(_backup_of(standing))
+            file.seek(0)
+            os.fsync(descriptor)
+            notes = _notes(archive.chunks_of(file))
+        os.rename(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    return notes
+
+
+def _scheduling(standing: Standing) -> Foothold:
+    if not standing.hermes.is_up:
+        raise standing.not_up(standing.hermes)
+    return standing.hermes
+
+
+def snapshots_of(standing: Standing) -> list[Tree]:
+    """All in its repository, the oldest first. Those of other stacks are among them."""
+    site = _scheduling(standing).site
+    return [
+        {
+            "id": each["id"],
+            "time": each["time"],
+            "host": each["hostname"],
+            "of": next((tag.removeprefix("stack=") for tag in each["tags"] if tag.startswith("stack=")), ""),
+        }
+        for each in site.call(backups.snapshots, site.policy)
+    ]
+
+
+def snapshot_now(standing: Standing) -> Tree:
+    site = _scheduling(standing).site
+    return site.upload(None, backups.save_now, site.policy)

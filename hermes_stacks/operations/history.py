@@ -1,5 +1,6 @@
 """A stack's generations, and the way back to one. They need the host alone: no engine, state or key."""
 
+import json
 from collections.abc import Callable
 from contextlib import chdir
 
@@ -45,10 +46,17 @@ def chosen(standing: Standing, number: int | None) -> Generation:
 
 def secrets_of(standing: Standing, generation: Generation) -> dict[str, str]:
     site = standing.hermes.site
-    env = parse_env(site.call(generations.env_file, site.policy, generation.number))
-    if lacking := [variable for variable in generation.plan.secret_env if variable not in env]:
+
+    def kept(name: str) -> str:
+        return site.call(generations.kept_file, site.policy, generation.number, name)
+
+    env, plan = parse_env(kept(".env")), generation.plan.plan()
+    found = {name: env.get(variable) for variable, name in plan.secret_env.items()}
+    for file, names in plan.secret_files.items():
+        found |= dict.fromkeys(names) | json.loads(kept(file) or "{}")
+    if lacking := [name for name, value in found.items() if value is None]:
         raise StackError(f"The host's copy of generation {generation.number} has lost {lacking[0]}.")
-    return {name: env[variable] for variable, name in generation.plan.secret_env.items()}
+    return {name: str(value) for name, value in found.items()}
 
 
 def roll_back(standing: Standing, generation: Generation, progress: Callable[[str], None]) -> Report:

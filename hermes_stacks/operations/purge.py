@@ -1,13 +1,16 @@
 """Deletes what `destroy` keeps, on the hosts and at a provider."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from hermes_stacks.onhost import purge
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import machine, purge
 from hermes_stacks.operations.sharing import other_users
 from hermes_stacks.operations.standing import Foothold, Standing
 from hermes_stacks.project.pulumi_stack import PulumiStack
+from hermes_stacks.spec.account import Account
+from hermes_stacks.spec.layout import Layout, layout_of, with_home
 
 
 @dataclass
@@ -31,6 +34,31 @@ def _on_host(foothold: Foothold) -> Remains:
         kept.append(f"the locked account {site.account} on {site.host}, whose files may be there")
     doomed = [f"{path} on {site.host}" for path in folders["delete"]]
     return Remains(doomed, kept, [lambda: site.call(purge.purge, site.policy, site.owner, foothold.data)])
+
+
+def _unrecorded(standing: Standing) -> Remains:
+    """What is in the stack's usual places without a record, and what it has in the other account mode."""
+    stack, site = standing.context.stack, standing.hermes.site
+    login = replace(site, account=None)
+    home, kept = login.call(machine.facts)["home"], []
+    mode = "current" if stack.dedicated else "dedicated"
+    other = layout_of(
+        standing.name, stack.model_copy(update={"account": Account.model_validate({"mode": mode})})
+    )
+
+    def found(asker: Site, layout: Layout) -> list[str]:
+        places = with_home([layout.policy, layout.data, layout.home, layout.workspace], home)
+        return asker.call(purge.existing, places)
+
+    if with_home(other.policy, home) in (theirs := found(login, other)):
+        reason = f"which a stack of this name has with `account.mode: {mode}`. To purge that, set that mode"
+        kept += [f"{path} on {site.host}, {reason}" for path in theirs]
+    if not standing.hermes.claim:
+        ours = (path for path in found(site, standing.context.layout) if path not in theirs)
+        kept += [f"{path} on {site.host}, which is not on record as this stack's" for path in ours]
+    if stack.backup:
+        kept.append(f"any snapshots in {stack.backup.repository}")
+    return Remains(kept=kept)
 
 
 def _at_provider(standing: Standing) -> Remains:
@@ -59,7 +87,7 @@ def _at_provider(standing: Standing) -> Remains:
 
 def remains_of(standing: Standing) -> Remains:
     """Only looks. A stack that is still up is refused."""
-    parts = [_on_host(foothold) for foothold in standing.footholds]
+    parts = [_on_host(foothold) for foothold in standing.footholds] + [_unrecorded(standing)]
     if standing.plan.stack.is_cloud:
         parts.insert(0, _at_provider(standing))  # deleted first, since the evidence for it is in the home
     return Remains(

@@ -159,7 +159,7 @@ class _Update:
         # Read anew: your own Hermes may have changed its settings while the roles ran.
         found = self.seen.files if site.account else Observation.of(site, self.plan.layout.home).files
         view = site.call(trial.stage, policy, self.id, files.rendered(found, self.wanted.written_before))
-        versions, starting = self._versions(), (files.paths, self._platforms())
+        versions, starting = self._versions(), (files.stamped, self._platforms())
         mountable = all(
             found.get(path, {}).get("ownership", "").startswith("root:") for path in files.paths[:2]
         )

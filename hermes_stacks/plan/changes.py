@@ -17,7 +17,16 @@ DOWNLOADS = {f"hermes_{name}" for name in ("pypi", "source", "apptainer", "bubbl
 RESTARTING = {f"hermes_{name}" for name in ("firewall", "docker_rootless")}
 _UNDER_A_RUNNING_AGENT = DOWNLOADS | {
     f"hermes_{name}"
-    for name in ("docker_rootless", "docker_system", "podman", "limits", "session", "hidepid", "gateway")
+    for name in (
+        "docker_rootless",
+        "docker_system",
+        "podman",
+        "limits",
+        "session",
+        "hidepid",
+        "gateway",
+        "backup",
+    )
 }
 _WHAT_GOES = "with what the agent installed in it. The workspace stays."
 
@@ -71,7 +80,7 @@ def needs_a_stop(applied: list[Role], wanted: list[Role]) -> bool:
     """Whether the roles cannot be changed under a running agent."""
     before = {role.name: role.variables for role in applied}
     spared = all(_spares_the_agent(before.get(role.name), role) for role in wanted)
-    return not spared or bool(to_remove(applied, wanted))
+    return not spared or any(role.name != "hermes_backup" for role in to_remove(applied, wanted))
 
 
 def with_both_allowlists(applied: list[Role], wanted: list[Role]) -> list[Role]:
@@ -98,7 +107,7 @@ def sandbox_settings(config: Tree, policy_data: Mapping[str, Any]) -> Tree:
     """All that a sandbox is made from, apart from the secrets that it is given."""
     terminal = config["terminal"] if isinstance(config.get("terminal"), dict) else {}
     own = {key: value for key, value in terminal.items() if key not in (*FREE_TERMINAL_KEYS, "timeout")}
-    others = ("enter.json", "keys.json", "image.json")
+    others = ("enter.json", "keys.json", "image.json", "backup.json")
     return {name: data for name, data in policy_data.items() if name not in others} | {"terminal": own}
 
 
@@ -144,6 +153,7 @@ def unsettles_sandbox(drifted: str, stored: StoredPlan) -> bool:
     """Whether a live sandbox may have been made from this thing while it was wrong."""
     plan = stored.plan()
     guards = [f"{plan.layout.policy}/{name}" for name in plan.policy_files if name.endswith(".json")]
+    guards = [path for path in guards if not path.endswith(("/enter.json", "/backup.json"))]
     given = [f".env {name}" for name in plan.stack.secret_variables.values()]
-    wrong = (plan.workspace, "config.yaml", *given, *(path for path in guards if "/enter." not in path))
+    wrong = (plan.workspace, "config.yaml", *given, *guards)
     return drifted in (*wrong, BROKEN_SANDBOX) or drifted.startswith("config.yaml terminal.")

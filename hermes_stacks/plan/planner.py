@@ -10,7 +10,8 @@ from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.config import PROVIDER_EXTRAS, common_config, with_secret_references
 from hermes_stacks.hermes.defaults import default_config
 from hermes_stacks.onhost.running import gateway_unit
-from hermes_stacks.plan import gateway
+from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
+from hermes_stacks.plan import backup, gateway
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
     allowed_hosts,
@@ -30,6 +31,7 @@ from hermes_stacks.trees import Tree, leaves, lookup, merge
 
 # Every other terminal key decides where or with what commands run.
 FREE_TERMINAL_KEYS = ("lifetime_seconds", "daemon_term_grace_seconds", "font_family", "sync_back_max_bytes")
+_NOT_FOR_HERMES = (*REGISTRY_LOGIN, *BACKUP_SECRETS)
 _ALWAYS_MANAGED = (
     ("_config_version",),
     ("plugins", "disabled"),
@@ -79,6 +81,11 @@ class Plan:
         return self.layout.workspace if "host-workspace" in self.sandbox.guarantees else self.sandbox.workdir
 
     @property
+    def secret_files(self) -> dict[str, list[str]]:
+        """The policy files that root alone can read, with the secrets in each."""
+        return {name: file["secrets"] for name, file in self.policy_files.items() if "secrets" in file}
+
+    @property
     def write_roots(self) -> list[str]:
         return self.env["HERMES_WRITE_SAFE_ROOT"].split(":")
 
@@ -120,6 +127,7 @@ def problems(context: Context) -> list[Problem]:
         *install_problems(context),
         *confinement_problems(context, sandbox),
         *gateway.problems(context),
+        *backup.problems(context),
         *backend.refusals(context.stack),
         *backend.problems(context),
         *_settings_problems(context, sandbox),
@@ -169,6 +177,7 @@ def make_plan(context: Context) -> Plan:
             *sandbox.roles,
             *hermes.roles,
             *gateway.roles(context, sandbox, config),
+            *backup.roles(context),
         ],
         target_roles=target_roles(context, sandbox),
         config=with_secret_references(config) | {"_config_version": context.hermes.config_version},
@@ -181,11 +190,12 @@ def make_plan(context: Context) -> Plan:
             # An empty list would mean "anywhere".
             "HERMES_WRITE_SAFE_ROOT": ":".join(write_roots) or "/dev/null",
         },
-        secret_env={name: name for name in stack.secrets if name not in REGISTRY_LOGIN} | sandbox.secret_env,
+        secret_env={name: name for name in stack.secrets if name not in _NOT_FOR_HERMES} | sandbox.secret_env,
         policy_files={
             "enter": {"script": "enter"},
             "enter.json": {"data": _entry(context, sandbox, hermes.command)},
             **sandbox.policy_files,
+            **backup.policy_files(context, sandbox),
         },
         allowed_hosts=allowed_hosts(context, sandbox),
         exposures=list(exposures(context, sandbox)),

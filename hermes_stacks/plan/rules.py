@@ -24,7 +24,7 @@ _SYSTEM_FOLDERS = (
     "/var/lib/containers",
 )
 _READ_ONLY_FOLDERS = ("/etc", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/var/spool")
-_OUR_FOLDERS = ("/etc/hermes-stacks", "/var/lib/hermes-stacks", "/opt/hermes-stacks")
+OUR_FOLDERS = ("/etc/hermes-stacks", "/var/lib/hermes-stacks", "/opt/hermes-stacks")
 _PRIVATE_IN_HOME = (".hermes", ".ssh", ".docker", ".config/hermes-stacks", ".local/share/hermes-stacks")
 
 
@@ -37,7 +37,7 @@ def _why_not_shown(path: str, context: Context, *, writable: bool) -> str | None
     if path == layout.workspace and is_within(path, f"{layout.data}/workspace"):
         return None
     private = [f"{layout.account_home}/{entry}" for entry in _PRIVATE_IN_HOME]
-    if any(overlap(path, folder) for folder in (*_OUR_FOLDERS, *private, layout.policy)):
+    if any(overlap(path, folder) for folder in (*OUR_FOLDERS, *private, layout.policy)):
         return "credentials or the files that hold a sandbox together"
     if writable and any(overlap(path, folder) for folder in _READ_ONLY_FOLDERS):
         return "the host's programs or configuration, writable"

@@ -34,6 +34,14 @@ class Project:
     def stack_path(self, name: str) -> Path:
         return self.stacks / f"Pulumi.{name}.yaml"
 
+    def retire(self, name: str) -> Path:
+        """Moves a stack's file to where no command looks."""
+        place = self.stacks / "retired" / self.stack_path(name).name
+        if place.exists():
+            raise UsageError(f"{place} exists, so the stack's file stays where it is.")
+        place.parent.mkdir(exist_ok=True)
+        return self.stack_path(name).rename(place)
+
     def stack_names(self) -> list[str]:
         return sorted(path.stem.removeprefix("Pulumi.") for path in self.stacks.glob("Pulumi.*.yaml"))
 

@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from functools import partial
 
-from hermes_stacks.errors import StackError
+from hermes_stacks.errors import StackError, printable
 from hermes_stacks.hosts import substrate
 from hermes_stacks.hosts.generation import Prepared
 from hermes_stacks.hosts.site import Site
@@ -88,7 +88,11 @@ class ClaimProvider(Provider):
         if not site.call(claims.record_of, site.policy, site.owner):
             warn(state["urn"], f"{site.host} has no record of this stack, so nothing was removed there.")
             return
-        site.call(home.remove, site.policy, site.owner)
+        if doubtful := site.call(home.remove, site.policy, site.owner):
+            warn(
+                state["urn"],
+                f"These may hold credentials, and stay until `purge`: {printable(', '.join(doubtful))}",
+            )
         roles = substrate.Substrate(site, state["machine"]["python"], partial(show_progress, state["urn"]))
         roles.converge([], Prepared(), Prepared())
         site.call(claims.release, site.policy, site.owner)

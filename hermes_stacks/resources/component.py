@@ -107,7 +107,8 @@ class HermesStack(pulumi.ComponentResource):
 
     def _generation(self, claim: kinds.Claim, resolved: pulumi.Output[Tree]) -> kinds.Generation:
         shape, owner = self._shape, self._owner
-        names = sorted({*shape.secret_env.values(), *login_for_pulls(shape)})
+        for_root = (name for names in shape.secret_files.values() for name in names)
+        names = sorted({*shape.secret_env.values(), *login_for_pulls(shape), *for_root})
         given = {"secrets": {name: self._secrets[name] for name in names}, "machine": claim.machine}
         given["hermes"] = claim.hermes_version
         if shape.sandbox.target:

@@ -10,7 +10,7 @@ from hermes_stacks.spec.text import Text, Word, matching
 from hermes_stacks.spec.units import Port
 
 Address = Annotated[Text, matching(r"[\w:][\w.:-]*", "a host name or address", "gw1.example.com")]
-_HostKey = Annotated[
+HostKey = Annotated[
     Text,
     matching(r"(ssh|ecdsa)-[\w@.-]+ AAAA[\w+/]+=*( .*)?", "a public host key", '"ssh-ed25519 AAAA..."'),
     AfterValidator(lambda key: " ".join(key.split()[:2])),
@@ -26,7 +26,7 @@ class Host(Section):
     """Default: what ssh_config says."""
     key_file: Word | None = None
     """A private key on this machine. Default: your agent and what ssh_config says."""
-    host_key: _HostKey | None = None
+    host_key: HostKey | None = None
     """The host's public key. Default: your known_hosts. An unknown host is never trusted."""
     sudo: bool = True
     """`false` never uses root: prerequisites are checked, and what is missing is listed."""

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from hermes_stacks.spec.account import Account
 from hermes_stacks.spec.agent import Approvals, Model, Settings
+from hermes_stacks.spec.backup import Backup
 from hermes_stacks.spec.base import Invalid, Section, one_of
 from hermes_stacks.spec.blocks.bubblewrap import Bubblewrap
 from hermes_stacks.spec.blocks.clouds import Cloud, Daytona, Modal, Vercel
@@ -18,7 +19,7 @@ from hermes_stacks.spec.install import Install
 from hermes_stacks.spec.sandbox import ImageField, Limits, LimitsField, Mount, Workspace, WorkspaceField
 from hermes_stacks.spec.text import HostPath
 from hermes_stacks.spec.units import Duration
-from hermes_stacks.spec.variables import Encrypted, SecretName, SecretRef, VariableName, VariableValue
+from hermes_stacks.spec.variables import Encrypted, SecretRef, StoredName, VariableName, VariableValue
 
 NEWEST_SCHEMA = 2
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,63}"  # what Hermes accepts as a profile
@@ -75,14 +76,16 @@ class Stack(Section):
     """What the agent may do without asking."""
     gateway: Gateway | None = None
     """Runs Hermes's gateway as a service, for these platforms."""
+    backup: Backup | None = None
+    """Has the host save the workspace and the memory by itself, with restic."""
     on_failure: Annotated[Literal["rollback", "stop"], one_of("rollback", "stop")] = "rollback"
     """After a failed update: go back to the last generation, or `stop` so that old settings never run on."""
     user_namespaces: Annotated[Literal["program", "host"], one_of("program", "host")] = "program"
     """Where the host restricts them: permit the one `program`, or change the whole `host`'s switch."""
     settings: Settings = {}
     """Any other key of Hermes's config.yaml. A value may be {secret: NAME}."""
-    secrets: dict[SecretName, Encrypted] = {}
-    """Encrypted values for .env. Set them with `hermes-stacks secret set`."""
+    secrets: dict[StoredName, Encrypted] = {}
+    """Encrypted values, for .env or for `backup`. Set them with `hermes-stacks secret set`."""
 
     bubblewrap: Bubblewrap = Field(default_factory=Bubblewrap)
     """For the `bubblewrap` backend."""

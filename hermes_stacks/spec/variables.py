@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator
 
+from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
 from hermes_stacks.spec.base import Invalid, Section
 from hermes_stacks.spec.text import Text, as_text, matching
 
@@ -27,6 +28,14 @@ def _secret_name(name: str) -> str:
 
 VariableName = Annotated[Text, matching(r"_?[A-Za-z][A-Za-z0-9_]*", "a variable name", "GIT_TOKEN")]
 SecretName = Annotated[VariableName, AfterValidator(_secret_name)]
+
+
+def _stored_name(name: str) -> str:
+    return name if name in BACKUP_SECRETS else _secret_name(name)
+
+
+# The backups' secrets can be stored, but no `SecretRef` can hand them to the agent.
+StoredName = Annotated[VariableName, AfterValidator(_stored_name)]
 
 
 class SecretRef(Section):

@@ -58,9 +58,9 @@ INSTALLABLE_ONLY_ON = {
 }
 # In the repository too, but not on prepared hosts.
 ON_REQUEST = {
-    "trixie": (*LIKE_UBUNTU, "dbus-broker", "libnss-resolve", "nscd"),
+    "trixie": (*LIKE_UBUNTU, "dbus-broker", "libnss-resolve", "nscd", "restic"),
     "forky": ("libnss-resolve",),
-    "bullseye": (),
+    "bullseye": ("restic",),
 }
 
 # Prepared hosts and the virtual machine have all of the above installed, and these too.

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support import Project
+from tests.support.project import COMMAND
 
 pytestmark = pytest.mark.slow
 
@@ -111,11 +112,11 @@ def test_a_backup_has_no_secret_and_restores_without_loss(fleet, home, tmp_path)
             "begin; insert into t values (43)"
         )
         fleet.cli("backup", "b-one", "--out", backup)
-    with tarfile.open(backup) as outer, tarfile.open(fileobj=outer.extractfile("memory.tar.gz")) as memory:
-        assert memory.getnames() == [".", "./state.db"]
+    with tarfile.open(backup) as saved:
+        assert [name for name in saved.getnames() if name.startswith("memory/")] == ["memory/state.db"]
     assert "exists" in fleet.cli("backup", "b-one", "--out", backup, expect=2).text
 
-    (tmp_path / "cut.tar").write_bytes(backup.read_bytes()[:900])
+    (tmp_path / "cut.tar").write_bytes(backup.read_bytes()[:-40])
     assert "damaged" in fleet.cli("restore", "b-one", tmp_path / "cut.tar", expect=2).text
     assert "--from b-one" in fleet.cli("restore", "b-two", backup, expect=2).text
     fleet.cli("restore", "b-two", backup, "--from", "b-one")
@@ -125,13 +126,29 @@ def test_a_backup_has_no_secret_and_restores_without_loss(fleet, home, tmp_path)
         assert restored.execute("select x from t").fetchall() == [(42,)]
 
 
+def test_backups_of_a_fleet_and_to_a_pipe(fleet, tmp_path):
+    assert "must name a folder" in fleet.cli("backup", "b-*", "--out", tmp_path / "one.tar", expect=2).text
+    saved = fleet.json("backup", "b-*", "--out", tmp_path)
+    assert sorted(map(str, tmp_path.glob("b-*.tar"))) == [saved[name]["file"] for name in ("b-one", "b-two")]
+    assert saved["b-one"]["left_out"]["memory/auth.json"] == "a credential"
+    assert saved["b-two"]["left_out"].keys() >= {"memory/.env", "memory/config.yaml"}
+
+    piped = fleet.execute(["bash", "-o", "pipefail", "-c", '"$0" backup b-two --out - | tar -tz', COMMAND])
+    assert [name for name in piped.stdout.split() if name.endswith("/mine")] == ["workspace/mine"]
+    assert "workspace/.before-restore-" in piped.stderr
+    assert not (fleet.root / "-").exists()
+
+
 def test_purge_deletes_only_what_the_stack_made(fleet, home):
     assert "Run `destroy` first" in fleet.cli("purge", "b-one", "--confirm", "b-one", expect=1).text
     fleet.cli("destroy", "b-*", "--yes")
     fleet.cli("purge", "b-one", stdin="yes\n", expect=2)
     assert (home / "hermes-workspaces/b-one/mine").exists()
     fleet.cli("purge", "b-one", stdin="b-one\n")
-    fleet.cli("purge", "b-two", "--confirm", "b-two")
+    assert "would bring b-two back" in fleet.cli("purge", "b-two", "--confirm", "b-two").stdout
+    assert "Nothing is left" in fleet.cli("purge", "b-two", "--retire").stdout
+    assert "b-two" not in fleet.json("list")
+    assert (fleet.root / "stacks/retired/Pulumi.b-two.yaml").exists()
     assert [path for path in home.rglob("b-*") if ".pulumi" not in path.parts] == []
     assert (home / "repo/mine").exists()
 

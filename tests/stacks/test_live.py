@@ -283,7 +283,7 @@ def test_stopping_the_unit_stops_its_jobs(stack, host):
 
 
 def test_destroy_leaves_no_gateway_and_no_credential(stack, host):
-    stores = "vault/a platforms/pairing/a mcp-tokens/a whatsapp/session/a"
+    stores = "vault/a platforms/pairing/a-pending.json mcp-tokens/a whatsapp/session/a"
     host.run(f"cd {stack.home}; for f in {stores}; do install -D .env $f; done", user=stack.account)
     start_stray_gateway(host, stack, f"{stack.data}/tmp/other")
     stack.destroy()

@@ -1,7 +1,5 @@
 """Two checkouts that share state and locks on a real S3-compatible server."""
 
-import os
-import shlex
 import shutil
 import subprocess
 
@@ -9,35 +7,15 @@ import pytest
 
 from tests.support import Project, Stack
 from tests.support.project import COMMAND
+from tests.support.s3 import KEYS, s3_server
 
 pytestmark = pytest.mark.lab  # for its closed loopback
-
-ENDPOINT = "127.0.0.1:18333"
-KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
-SIGNED_PUT = shlex.split(
-    "curl -fsS -X PUT -d '' --noproxy '*' --aws-sigv4 aws:amz:us-east-1:s3 --user test:test"
-    " --retry 60 --retry-delay 1 --retry-all-errors"
-)
 
 
 @pytest.fixture
 def bucket(tmp_path):
-    options = [
-        "-ip=127.0.0.1",
-        "-ip.bind=127.0.0.1",
-        "-s3",
-        "-s3.port=18333",
-        "-s3.port.grpc=28333",
-        "-master.volumeSizeLimitMB=16",
-    ]
-    command = ["weed", "server", f"-dir={tmp_path}", *options]
-    with subprocess.Popen(command, env=os.environ | KEYS, stderr=subprocess.DEVNULL) as server:
-        try:
-            for path in ("state", "state/ready"):
-                subprocess.run([*SIGNED_PUT, f"http://{ENDPOINT}/{path}"], check=True)
-            yield f"s3://state?endpoint={ENDPOINT}&disableSSL=true&s3ForcePathStyle=true&region=us-east-1"
-        finally:
-            server.kill()
+    with s3_server(tmp_path, "127.0.0.1", 18333, "state") as endpoint:
+        yield f"s3://state?endpoint={endpoint}&disableSSL=true&s3ForcePathStyle=true&region=us-east-1"
 
 
 def test_two_checkouts_share_one_state_and_its_lock(bucket, tmp_path):

@@ -46,15 +46,35 @@ _BY_HAND = (
 )
 PLUGIN_NEEDS = (_BASE, *(f"{_PROVIDER}|{place}" for place in _BY_HAND))
 
-# Files and folders of a home in which any series keeps credentials.
+# Files and folders of a home in which any series keeps credentials. `destroy` deletes them.
 CREDENTIALS = (
-    *(".env", ".op.env", "auth.json", "auth", "mcp-tokens", "vault", "webapp", "browser-profile"),
-    *("pairing", "platforms", "whatsapp"),
+    *(".env", ".env.*", ".op.env*", "auth.json*", "auth", "shared/nous_auth.json", ".anthropic_oauth.json"),
+    *(
+        "mcp-tokens",
+        "vault",
+        "webapp",
+        ".git-credentials",
+        "cache/bws_cache*",
+        "slack_tokens.json",
+        "weixin/accounts",
+    ),
+    *("browser-profile", "browser-profiles", "browser_profiles", "browser_auth", "chrome-debug"),
+    *("google_token.json", "google_oauth*.json", "google_client_secret.json", "google_chat_user_*"),
+    *(
+        above + name
+        for above in ("", "platforms/")
+        for name in ("pairing/*-pending.json", "whatsapp/session", "matrix/store")
+    ),
+)
+# These have settings or data too, so `destroy` only names them.
+MAY_HOLD_CREDENTIALS = (
+    *("webhook_subscriptions.json", "honcho.json", "mem0.json", "hindsight/config.json", "npmrc", "proxy"),
+    *("credentials", "backups", "profile-exports"),
 )
 # How the names in a home begin that no sandbox is shown, even if a skill declares them. `/` ends a name.
 PRIVATE = (
     *(".", "auth.", "config.yaml", "state.db", "sessions", "memories", "profiles", "mcp-tokens"),
-    *(f"{name}/" for name in CREDENTIALS if "." not in name),
+    *("auth/", "vault/", "webapp/", "browser-profile/", "pairing/", "platforms/", "whatsapp/"),
 )
 
 

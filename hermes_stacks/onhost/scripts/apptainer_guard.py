@@ -6,6 +6,7 @@ secrets included. So each call is rebuilt here from the policy beside this file.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -15,6 +16,7 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
+from .deletion import remove_tree
 from .env_file import read_env
 from .guard_log import tell_operator
 from .hermes_mounts import is_hermes_own, why_left_out
@@ -36,8 +38,8 @@ def _instance_name(name: str) -> str:
 
 
 def _delete(folder: Path) -> None:
-    subprocess.run(["chmod", "-Rf", "u+rwX", str(folder)])  # Go, for one, makes its cache read-only
-    shutil.rmtree(folder, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        remove_tree(folder)
 
 
 def _is_own_process(pid: str) -> bool:

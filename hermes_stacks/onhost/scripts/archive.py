@@ -1,66 +1,160 @@
-"""Runs on the host as the stack's account, so that no link or archive entry can mislead root.
+"""The format of a backup, which docs/backups.md describes, and its one reader."""
 
-pack-memory HOME SCRATCH writes an archive to stdout; unpack FOLDER reads one from stdin. Python 3.9.
-"""
+from __future__ import annotations
 
-import contextlib
-import os
-import sqlite3
-import stat
-import subprocess
-import sys
-import tempfile
+import gzip
+import io
+import json
+import tarfile
 import time
-from pathlib import Path
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import IO, Any, NamedTuple
 
-# A list of what is wanted, since any other file of the home may hold a credential.
-MEMORY = ("SOUL.md", "memories", "skills", "sessions", "cron")
-DATABASES = ("state.db", "kanban.db")
-
-
-def pack_memory(home: Path, scratch: str) -> int:
-    with tempfile.TemporaryDirectory(dir=scratch) as copies:
-        for name in (name for name in DATABASES if (home / name).is_file()):
-            # SQLite's own backup is consistent while the gateway writes.
-            live, copy = sqlite3.connect(home / name, timeout=60), sqlite3.connect(Path(copies) / name)
-            with contextlib.closing(live), contextlib.closing(copy):
-                live.backup(copy)
-        present = [f"./{name}" for name in MEMORY if os.path.lexists(home / name)]
-        return subprocess.call(
-            ["tar", "-czf", "-", "-C", copies, ".", *(["-C", str(home), *present] if present else [])]
-        )
+FORMAT = 2
+MANIFEST = "manifest.json"
+PARTS = ("memory", "sandboxes", "workspace")
+ACCOUNT = "account"  # the owner's name for what is the account's own. Any other owner is a number alone.
+END = bytes(2 * tarfile.BLOCKSIZE)
+CHUNK = 2**20
+READ_ERRORS = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError)
+DAMAGED = "is damaged, or is no backup of a stack"
 
 
-def _move(source: Path, target: Path) -> None:
-    """A folder can change its parent only while it is writable."""
-    mode = source.lstat().st_mode
-    if read_only := stat.S_ISDIR(mode) and not mode & stat.S_IWUSR:
-        source.chmod(mode | stat.S_IWUSR)
-    source.rename(target)
-    if read_only:
-        target.chmod(mode)
+class Damaged(OSError):
+    pass
 
 
-def unpack(folder: Path) -> int:
-    """What would be overwritten is moved aside, and the folder that holds it is printed."""
-    aside = folder / f".before-restore-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".restoring-") as staged:
-        if subprocess.call(["tar", "-xzpf", "-", "--no-same-owner", "-C", staged]):
-            return 2
-        for name in os.listdir(staged):
-            for old in (name, *(name + ending for ending in ("-wal", "-shm") if name in DATABASES)):
-                if os.path.lexists(folder / old):
-                    aside.mkdir(exist_ok=True)
-                    _move(folder / old, aside / old)
-            _move(Path(staged, name), folder / name)
-    print(aside if aside.exists() else "")
-    return 0
+def header(info: tarfile.TarInfo) -> bytes:
+    return info.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
 
 
-if __name__ == "__main__":
-    action, place = sys.argv[1], Path(sys.argv[2])
-    try:
-        sys.exit(pack_memory(place, sys.argv[3]) if action == "pack-memory" else unpack(place))
-    except (OSError, sqlite3.Error) as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
+def padding(size: int) -> bytes:
+    return bytes(-size % tarfile.BLOCKSIZE)
+
+
+def json_member(name: str, value: Any) -> bytes:
+    info, text = tarfile.TarInfo(name), json.dumps(value, indent=2).encode()
+    info.size, info.mode, info.mtime = len(text), 0o600, int(time.time())
+    return header(info) + text + padding(len(text))
+
+
+def beginning(stack: str, parts: Iterable[str]) -> bytes:
+    made_at = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime())
+    return json_member(MANIFEST, {"format": FORMAT, "stack": stack, "made_at": made_at, "parts": list(parts)})
+
+
+def mark_holes(info: tarfile.TarInfo, extents: list[tuple[int, int]]) -> None:
+    """In GNU tar's sparse format 0.1."""
+    listed = [*extents, (info.size, 0)]
+    info.pax_headers = {
+        "GNU.sparse.size": str(info.size),
+        "GNU.sparse.numblocks": str(len(listed)),
+        "GNU.sparse.map": ",".join(f"{start},{length}" for start, length in listed),
+    }
+    info.size = sum(length for _, length in extents)
+
+
+class Entry(NamedTuple):
+    part: str
+    steps: list[str]
+    """Its path in the part. Every folder on the way has come before it, and has not been left since."""
+    info: tarfile.TarInfo
+    size: int
+    extents: list[tuple[int, int]]
+    """The start and length of each stretch that is no hole."""
+    content: IO[bytes] | None
+
+
+def steps_of(name: str) -> list[str]:
+    """Without the first, which is the part, or `.` in format 1."""
+    steps = name.split("/")[1:]
+    if {"", ".", ".."}.intersection(steps) or "\0" in name:
+        raise ValueError(name)
+    return steps
+
+
+class _Joined(io.RawIOBase):
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks, self._rest = filter(None, chunks), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        count = min(len(buffer), len(rest))
+        buffer[:count], self._rest = rest[:count], rest[count:]
+        return count
+
+
+def chunks_of(file: Any) -> Iterator[bytes]:
+    return iter(lambda: file.read(CHUNK), b"")
+
+
+def _members(chunks: Iterable[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+    raw = io.BufferedReader(_Joined(chunks))
+    stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+    with tarfile.open(fileobj=stream, mode="r|", encoding="utf-8") as archive:
+        while info := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]  # or it keeps them all in memory
+            yield archive, info
+    for _ in chunks_of(stream):  # gzip's checksum comes last
+        pass
+
+
+class Reader:
+    """Gives each entry of a backup in either format, and raises at the end unless all of it was there."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = chunks
+        self._open: list[str] = []
+        self.manifest: dict[str, Any] = {}
+        self.notes: dict[str, dict[str, Any]] = {}
+        """For each part, the reason for each path that was `left_out`, and its `warnings` by path."""
+
+    def _entry(self, part: str, archive: tarfile.TarFile, info: tarfile.TarInfo) -> Iterator[Entry]:
+        if not (steps := steps_of(info.name)):
+            return
+        if part not in PARTS or part in self.notes or steps[:-1] != self._open[: len(steps) - 1]:
+            raise ValueError(info.name)
+        self._open = steps if info.isdir() else steps[:-1]
+        size = int(info.pax_headers.get("GNU.sparse.size", info.size))
+        extents: Any = info.sparse or [(0, size)]
+        info.sparse, info.size = None, sum(length for _, length in extents)  # so that no hole is read
+        yield Entry(part, steps, info, size, extents, archive.extractfile(info) if info.isreg() else None)
+
+    def _read(self) -> Iterator[Entry]:
+        count = 0
+        for archive, info in _members(self._chunks):
+            part, _, ending = info.name.partition(".")
+            if info.name == MANIFEST and not self.manifest:
+                self.manifest = json.loads(b"".join(chunks_of(archive.extractfile(info))))
+                if (number := self.manifest["format"]) not in (1, FORMAT):
+                    raise Damaged(f"has format {int(number)}. Upgrade hermes-stacks to read it")
+            elif part in PARTS and ending == "tar.gz" and not self.manifest:  # format 1
+                for inner, each in _members(chunks_of(archive.extractfile(info))):
+                    each.uname = each.gname = ACCOUNT
+                    yield from self._entry(part, inner, each)
+                self.notes[part], self._open = {"left_out": {}, "warnings": {}}, []
+            elif part in PARTS and ending == "json" and part not in self.notes:
+                self.notes[part] = json.loads(b"".join(chunks_of(archive.extractfile(info))))
+                if self.notes[part]["entries"] != count:
+                    raise ValueError(part)
+                count, self._open = 0, []
+            else:
+                count += 1
+                yield from self._entry(info.name.partition("/")[0], archive, info)
+        if count or set(self.notes) != set(self.manifest.get("parts") or self.manifest["sha256"]):
+            raise ValueError
+
+    def __iter__(self) -> Iterator[Entry]:
+        try:
+            yield from self._read()
+        except (*READ_ERRORS, KeyError, ValueError, TypeError, AttributeError):
+            raise Damaged(DAMAGED) from None
+
+    def checked(self) -> Reader:
+        for _ in self:
+            pass
+        return self

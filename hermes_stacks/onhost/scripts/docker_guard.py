@@ -17,6 +17,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from .deletion import refuse_mounts
 from .docker_calls import Call, Refused, read_call
 from .env_file import read_env
 from .guard_log import tell_operator, tell_withheld
@@ -229,6 +230,7 @@ class Guard:
             raise Refused(f"{task} cannot name a task")
         self.remove(f"hermes-task-id={task}")
         folder = self.home / "sandboxes" / "docker" / task
+        refuse_mounts(folder)
         shutil.rmtree(folder, ignore_errors=True)
         if folder.exists():  # what the container's root made, only a container can delete
             mount = ["--network=none", f"--volume={folder}:/gone", "--user=0", "--entrypoint=rm"]

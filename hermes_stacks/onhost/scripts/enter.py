@@ -12,6 +12,8 @@ import sys
 import time
 from pathlib import Path
 
+from .backup_names import HALF_RESTORED
+
 _KEPT = ("TERM", "INVOCATION_ID", "NOTIFY_SOCKET", "WATCHDOG_USEC")
 _CANNOT_BE_CONFIGURED = 78  # on which the unit fails, and does not try again
 
@@ -95,13 +97,16 @@ def main(command: list[str]) -> None:
     home, words = Path(os.environ["HERMES_HOME"]), [word for word in command if not word.startswith("-")]
     if not resetting:
         _require_own_home(home)
+    is_gateway = policy.get("unit") and f"/{policy['unit']}" in Path("/proc/self/cgroup").read_text()
+    if Path(sys.argv[0]).with_name(HALF_RESTORED).exists() and not (resetting or is_gateway):
+        sys.exit("hermes-stacks: a restore has not finished, so nothing ran. If it was cut short, run `up`.")
     if (
         (unit := policy.get("unit"))
         and words[:2] == ["hermes", "gateway"]
         and not {"-h", "--help"} & {*command}
     ):
         action = (words[2:] or ["run"])[0]
-        if action == "run" and f"/{unit}" in Path("/proc/self/cgroup").read_text():
+        if action == "run" and is_gateway:
             _start_as_gateway(home)
         else:
             _gateway_command(unit, action)

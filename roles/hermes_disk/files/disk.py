@@ -53,8 +53,22 @@ def require_room(folder: Path, needed: int, purpose: str) -> None:
         raise Refused(f"{folder} has too little room {purpose}. Free {short // MIB + 1} MiB, and try again.")
 
 
+def refuse_mounts(folder: Path, *, but_for_itself: bool = False) -> None:
+    """cp and find would enter a bind mount, since it has the device number of its surroundings."""
+    mounts = json.loads(run("findmnt", "--json", "--list", "-o", "TARGET"))["filesystems"]
+    for mount in (Path(each["target"]) for each in mounts):
+        if mount.is_relative_to(folder.resolve()) and not (but_for_itself and mount == folder.resolve()):
+            raise Refused(f"{mount} is a mount point, which the disk cap cannot move. Unmount it first.")
+
+
 def empty(folder: Path) -> None:
+    refuse_mounts(folder)
     run("find", folder, "-xdev", "-mindepth", "1", "-delete")
+
+
+def delete(folder: Path) -> None:
+    refuse_mounts(folder)
+    run("rm", "-rf", folder)
 
 
 def copy(source: Path, target: Path) -> None:
@@ -256,11 +270,9 @@ class Disk:
         )
 
     def _move_in(self, name: str, path: Path) -> None:
-        mounts = json.loads(run("findmnt", "--json", "--list", "-o", "TARGET"))["filesystems"]
-        if path.is_symlink() or any(Path(each["target"]).is_relative_to(path.resolve()) for each in mounts):
-            raise Refused(
-                f"{path} is a link, or is or holds a mount point. Undo that, or remove the disk cap."
-            )
+        if path.is_symlink():
+            raise Refused(f"{path} is a link. Undo that, or remove the disk cap.")
+        refuse_mounts(path)
         if (self.root / name).exists():  # from a run that was cut short: adopted, if that hides nothing
             self.folders[name] = str(path)
             self._save()
@@ -268,13 +280,13 @@ class Disk:
         close(path)
         self.account.end_processes()
         try:
-            run("rm", "-rf", self.scratch)
+            delete(self.scratch)
             if used(path) > shutil.disk_usage(self.root).free:
                 raise Refused(f"the {used(path) // MIB} MiB in {path} do not fit. Raise account.limits.disk.")
             copy(path, self.scratch)
         except Refused:
             self.account.give(path)
-            run("rm", "-rf", self.scratch)
+            delete(self.scratch)
             raise
         self.account.give(self.scratch)
         self.scratch.rename(self.root / name)
@@ -285,6 +297,8 @@ class Disk:
 
     def _move_out(self, name: str) -> None:
         path, inside = Path(self.folders[name]), self.root / name
+        refuse_mounts(path, but_for_itself=True)
+        refuse_mounts(inside)
         run("umount", path)
         try:
             close(path)
@@ -298,12 +312,12 @@ class Disk:
         except Refused:
             self._show(name)
             raise
-        run("rm", "-rf", self.scratch)
+        delete(self.scratch)
         inside.rename(self.scratch)
         run("sync", "--file-system", self.root)
         del self.folders[name]
         self._save()
-        run("rm", "-rf", self.scratch)
+        delete(self.scratch)
 
     def differs(self, size: int, folders: dict[str, str]) -> bool:
         return self.size != size or self.folders != folders or not all(map(self._shows, folders))
@@ -317,7 +331,12 @@ class Disk:
             with self.account.pinning(Path(folders[name])):
                 self._move_in(name, Path(folders[name]))
 
+    def _refuse_inner_mounts(self) -> None:
+        for folder in (*map(Path, self.folders.values()), self.root):
+            refuse_mounts(folder, but_for_itself=True)
+
     def _dissolve(self) -> None:
+        self._refuse_inner_mounts()
         if unknown := set(os.listdir(self.root)) - {"lost+found", self.scratch.name, *self.folders}:
             raise Refused(f"{self.root / min(unknown)} would be lost. Move it away, and try again.")
         self._arrange({})

@@ -12,9 +12,15 @@
     - "{{ __hermes_docker_rootless_link }}"
     - "{{ __hermes_docker_rootless_unit_file }}"
     - "{{ __hermes_docker_rootless_config_file }}"
-    - "{{ __hermes_docker_rootless_programs }}"
+
+- name: Remove the daemon's programs
+  ansible.builtin.include_role:
+    name: hermes_delete
+  vars:
+    hermes_delete_path: "{{ __hermes_docker_rootless_programs }}"
 
 - name: Delete the images
-  ansible.builtin.command:  # with a disk cap, the folder is a mount point
-    argv: [sh, -c, 'find "$0" -xdev -mindepth 1 -delete && { mountpoint -q "$0" || rmdir "$0"; }', "{{ hermes_docker_rootless_engine }}"]
-    removes: "{{ hermes_docker_rootless_engine }}"
+  ansible.builtin.include_role:
+    name: hermes_delete
+  vars:
+    hermes_delete_path: "{{ hermes_docker_rootless_engine }}"

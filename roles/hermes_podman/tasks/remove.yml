@@ -9,6 +9,7 @@
       failed_when: false  # without a session there is nothing to end
 
     - name: Delete the images
-      ansible.builtin.command:  # with a disk cap, the folder is a mount point
-        argv: [sh, -c, 'find "$0" -xdev -mindepth 1 -delete && { mountpoint -q "$0" || rmdir "$0"; }', "{{ hermes_podman_engine }}"]
-        removes: "{{ hermes_podman_engine }}"
+      ansible.builtin.include_role:
+        name: hermes_delete
+      vars:
+        hermes_delete_path: "{{ hermes_podman_engine }}"

@@ -13,9 +13,10 @@
   check_mode: false
 
 - name: Remove an unfinished installation
-  ansible.builtin.file:
-    path: "{{ __hermes_pypi_place }}"
-    state: absent
+  ansible.builtin.include_role:
+    name: hermes_delete
+  vars:
+    hermes_delete_path: "{{ __hermes_pypi_place }}"
 
 - name: Bring a Python of our own
   ansible.builtin.include_tasks: python.yml

@@ -1,10 +1,12 @@
 - name: Remove the SIF
-  ansible.builtin.file:
-    path: "{{ hermes_sif_path | dirname }}"
-    state: absent
+  ansible.builtin.include_role:
+    name: hermes_delete
+  vars:
+    hermes_delete_path: "{{ hermes_sif_path | dirname }}"
 
 - name: Remove the scratch folder
-  ansible.builtin.command:
-    argv: "{{ (['runuser', '-u', hermes_sif_account, '--'] if hermes_sif_account | default('') else []) + ['rm', '-rf', '--', hermes_sif_scratch] }}"
-    chdir: /
-    removes: "{{ hermes_sif_scratch }}"
+  ansible.builtin.include_role:
+    name: hermes_delete
+  vars:
+    hermes_delete_path: "{{ hermes_sif_scratch }}"
+    hermes_delete_as: "{{ hermes_sif_account | default('') }}"

@@ -1,4 +1,5 @@
 - name: Delete Hermes's key
-  ansible.builtin.file:
-    path: "{{ hermes_ssh_client_folder }}"
-    state: absent
+  ansible.builtin.include_role:
+    name: hermes_delete
+  vars:
+    hermes_delete_path: "{{ hermes_ssh_client_folder }}"

@@ -18,3 +18,9 @@ rm -f /etc/ssh/ssh_host_* /var/lib/dbus/machine-id
 
 # A timer that takes apt's lock at a random moment would make tests flaky.
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer fstrim.timer e2scrub_all.timer
+
+# Each daemon-reload starts every generator, and these have nothing to do on a lab host.
+mkdir -p /etc/systemd/system-generators
+for name in debug gpt-auto hibernate-resume rc-local run ssh system-update tpm2; do
+    ln -s /dev/null "/etc/systemd/system-generators/systemd-$name-generator"
+done

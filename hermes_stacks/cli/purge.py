@@ -1,0 +1,47 @@
+"""The command that deletes what `destroy` keeps."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from hermes_stacks.cli import terminal
+from hermes_stacks.cli.options import StackName
+from hermes_stacks.cli.selection import standing_of
+from hermes_stacks.errors import UsageError
+from hermes_stacks.operations.purge import remains_of
+from hermes_stacks.project.project import Project
+
+
+def _offer_to_retire(project: Project, stack: str, *, retire: bool, may_ask: bool) -> None:
+    if not retire:
+        print(f"The stack's file is still there, so `up --all` would bring {stack} back, empty.")
+    if retire or (may_ask and typer.confirm("Move it to stacks/retired?")):
+        print(f"Moved the stack's file to {project.retire(stack).relative_to(project.root)}.")
+    else:
+        print(terminal.pasteable(f"To put the file away: hermes-stacks purge {stack} --retire"))
+
+
+def purge(
+    stack: StackName,
+    confirm: Annotated[
+        str | None, typer.Option(metavar="STACK", help="The stack's name again, in place of the question.")
+    ] = None,
+    retire: Annotated[bool, typer.Option("--retire", help="Then move its file to stacks/retired.")] = False,
+) -> None:
+    """Delete a destroyed stack's workspace, memory and account for good."""
+    standing = standing_of(stack)
+    remains = remains_of(standing)
+    terminal.print_list("This stays:", remains.kept)
+    terminal.print_list("This will be deleted for good:", remains.doomed)
+    if remains.doomed:
+        if (confirm or typer.prompt(f"\nType {stack} to go on")) != stack:
+            raise UsageError("That is not the stack's name, so nothing was deleted.")
+        remains.delete()
+        print(f"Purged {stack}.")
+    elif remains.kept:
+        print("\nNothing was deleted.")
+    else:
+        hosts = " or ".join(str(foothold.site.host) for foothold in standing.footholds)
+        print(f"Nothing is left of {stack} on {hosts}.")
+    _offer_to_retire(standing.project, stack, retire=retire, may_ask=sys.stdin.isatty() and not confirm)

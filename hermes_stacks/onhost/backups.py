@@ -1,0 +1,83 @@
+"""What the operator's side asks of a host about its backups."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import io
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from . import files, generations, processes
+from .machine import Refused
+from .scripts import packing
+from .scripts.backup_names import SECRETS, SETTINGS
+from .scripts.repository import Repository
+from .scripts.scheduled_backup import last_run, save_snapshot
+
+
+def unit(policy: str, kind: str) -> str:
+    return f"hermes-stacks.backup.{Path(policy).name}.{kind}"
+
+
+def send_parts(policy: str, folders: dict[str, str], account: str | None, scratch: str) -> None:
+    packed: Any = gzip.GzipFile(fileobj=sys.stdout.buffer, mode="wb", compresslevel=4)
+    with io.BufferedWriter(packed, 2**18) as out:
+        packing.pack(out.write, policy, folders, account, scratch)
+
+
+def _repository(policy: str) -> Repository:
+    if not Path(policy, SETTINGS).exists():
+        raise Refused("this stack has no scheduled backups. Add `backup` to its file, and run `up`.")
+    repository = Repository(policy)
+    if repository.address.startswith("/"):
+        files.require_safe_parents(f"{repository.address}/config", repository.settings["account"])
+    return repository
+
+
+def send_snapshot(policy: str, snapshot: str) -> None:
+    sys.stdout.buffer.writelines(_repository(policy).read(snapshot))
+
+
+def snapshots(policy: str) -> list[dict[str, Any]]:
+    repository = _repository(policy)
+    repository.open(create=False)
+    return repository.snapshots()
+
+
+def save_now(policy: str) -> dict[str, Any]:
+    """Prunes nothing, since today's good snapshot would give way to this one."""
+    _repository(policy)
+    saved = save_snapshot(policy, prune=False)
+    processes.run(["systemctl", "reset-failed", unit(policy, "service")])
+    return saved
+
+
+def try_repository(policy: str, create: bool) -> dict[str, Any]:
+    """The `failure`, if any, and whether the generation in force has the `same` settings and secrets."""
+    same = all(
+        files.read_text(Path(policy, name)) == files.read_text(Path(policy, generations.CURRENT, name))
+        for name in (SETTINGS, SECRETS)
+    )
+    try:
+        _repository(policy).open(create=create)
+    except (OSError, Refused, ValueError, KeyError) as error:
+        return {"failure": str(error), "same": same}
+    return {"failure": "", "same": same}
+
+
+def standing(policy: str) -> dict[str, Any]:
+    """The last run, with its `age`, or with that of the schedule if no run has succeeded."""
+    last = last_run(repository := _repository(policy))
+    if "snapshot" in last:
+        with contextlib.suppress(OSError):
+            repository.open(create=False)
+            last["is_listed"] = any(each["id"] == last["snapshot"] for each in repository.snapshots())
+    if processes.unit_property(unit(policy, "service"), "ActiveState") == "failed":
+        last["failure"] = last.get("failure") or "it was cut short"
+    scheduled = os.stat(f"/etc/systemd/system/{unit(policy, 'timer')}").st_mtime
+    timer = processes.unit_property(unit(policy, "timer"), "ActiveState")
+    return {**last, "age": time.time() - last.get("saved_at", scheduled), "timer": timer}

@@ -1,0 +1,111 @@
+"""A stack's restic repository. Root runs this, and the account can read neither its secrets nor its cache."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from .archive import chunks_of
+from .backup_names import KEY_ID, PASSWORD, SECRET_KEY, SECRETS, SETTINGS, SSH_KEY
+
+_VARIABLES = {"RESTIC_PASSWORD": PASSWORD, "AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
+CHECKED, UNCHECKED = "hermes-stacks", "hermes-stacks-unchecked"
+_FILE = "backup.tar"
+_ANSWER_SECONDS = 45  # restic itself goes on trying for a quarter of an hour
+
+
+class Repository:
+    def __init__(self, policy: str) -> None:
+        self.settings = json.loads(Path(policy, SETTINGS).read_bytes())
+        self._secrets = json.loads(Path(policy, SECRETS).read_bytes())
+        self.address: str = self.settings["repository"]
+
+    def _sftp_options(self, folder: Path) -> list[str]:
+        sftp = self.settings["sftp"]
+        (folder / "key").touch(0o600)
+        (folder / "key").write_text(self._secrets[SSH_KEY].replace("\r", "") + "\n")
+        (folder / "known").write_text(f"* {sftp['host_key']}\n")
+        options = [f"UserKnownHostsFile={folder}/known", "GlobalKnownHostsFile=/dev/null", "BatchMode=yes"]
+        options += [
+            "StrictHostKeyChecking=yes",
+            "IdentitiesOnly=yes",
+            "ServerAliveInterval=30",
+            "ConnectTimeout=20",
+        ]
+        ssh = ["ssh", "-F", "/dev/null", "-i", f"{folder}/key", *(f"-o{option}" for option in options)]
+        ssh += ["-p", str(sftp["port"]), "-l", sftp["user"], sftp["host"], "-s", "sftp"]
+        return ["-o", f"sftp.command={shlex.join(ssh)}"]
+
+    def _complaint(self, errors: IO[bytes]) -> str:
+        errors.seek(0)
+        said = errors.read(2**16).decode(errors="replace")
+        for secret in self._secrets.values():
+            said = said.replace(secret, "[secret]")
+        lines = [line for line in said.splitlines() if re.search(r"Fatal|error|subprocess|unable", line)]
+        return " ".join(dict.fromkeys(lines[:1] + lines[-1:] or said.splitlines()[-1:]))[:600] or "no answer"
+
+    @contextlib.contextmanager
+    def _running(self, *arguments: str, limit: int = 0) -> Iterator[Any]:
+        """If the caller fails, restic is killed before it sees the end of its input, and so saves nothing."""
+        environment = {name: self._secrets[key] for name, key in _VARIABLES.items() if key in self._secrets}
+        with tempfile.TemporaryDirectory(dir="/run") as folder, tempfile.TemporaryFile() as errors:
+            # Its memory grows with the number of cores that it uses.
+            environment.update(
+                PATH=os.environ["PATH"], HOME=folder, GOMAXPROCS="2", TMPDIR=self.settings["state"]
+            )
+            command = ["timeout", "--foreground", "--signal=KILL", str(limit)] if limit else []
+            command += ["restic", "--repo", self.address, "--cache-dir", f"{self.settings['state']}/cache"]
+            command += self._sftp_options(Path(folder)) if "sftp" in self.settings else []
+            pipe = subprocess.PIPE
+            process: Any = subprocess.Popen(
+                [*command, *arguments], stdin=pipe, stdout=pipe, stderr=errors, env=environment
+            )
+            try:
+                with contextlib.suppress(BrokenPipeError):
+                    yield process
+                    process.stdin.close()
+                process.stdout.read()
+            except BaseException:
+                process.kill()
+                raise
+            finally:
+                process.wait()
+            if process.returncode:
+                raise OSError(f"restic failed on {self.address}: {self._complaint(errors)}")
+
+    def run(self, *arguments: str, limit: int = 0) -> bytes:
+        with self._running(*arguments, limit=limit) as process:
+            return bytes(process.stdout.read())
+
+    def open(self, *, create: bool) -> None:
+        try:
+            self.run("--no-lock", "cat", "config", limit=_ANSWER_SECONDS)
+        except OSError as error:
+            if "wrong password" in str(error):
+                raise OSError(f"{PASSWORD} is not the password of {self.address}") from None
+            if not (create and re.search(r"not exist|no such file|NoSuch", str(error))):
+                raise
+            self.run("init", limit=_ANSWER_SECONDS)
+
+    def snapshots(self, tags: str = CHECKED) -> list[dict[str, Any]]:
+        """The oldest first."""
+        return json.loads(self.run("--no-lock", "snapshots", "--json", "--tag", tags, limit=600)) or []
+
+    @contextlib.contextmanager
+    def saving(self, tags: str) -> Iterator[Callable[[bytes], object]]:
+        with self._running(
+            "backup", "--quiet", "--stdin", "--stdin-filename", _FILE, "--tag", tags
+        ) as process:
+            yield process.stdin.write
+
+    def read(self, snapshot: str) -> Iterator[bytes]:
+        with self._running("--no-lock", "dump", snapshot, f"/{_FILE}") as process:
+            yield from chunks_of(process.stdout)

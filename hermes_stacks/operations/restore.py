@@ -1,0 +1,136 @@
+"""Puts a backup into a stack: all of it, or none."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from hermes_stacks.errors import StackError, UsageError, printable
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import backups, home, restoring, running, trial
+from hermes_stacks.onhost.scripts.archive import Damaged, Reader, chunks_of
+from hermes_stacks.operations.backup import places_of, snapshots_of
+from hermes_stacks.operations.standing import Standing
+
+
+@dataclass
+class Restored:
+    parts: list[str] = field(default_factory=list)
+    asides: list[str] = field(default_factory=list)
+    """The folders that hold what was in the way."""
+    warnings: list[str] = field(default_factory=list)
+    not_running: str = ""
+    """Why a gateway that was down before is still down."""
+
+
+def _read(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from chunks_of(file)
+
+
+def _require_made_of(what: object, made_of: str, wanted: str) -> None:
+    if made_of != wanted:
+        name = printable(str(made_of))
+        raise UsageError(f"{what} is a backup of {name}. If that is meant, add --from {name}.")
+
+
+def _require_places(standing: Standing, parts: list[str]) -> None:
+    here = [part for _, folders in places_of(standing, must_be_up=True) for part in folders]
+    if missing := [part for part in parts if part not in here]:
+        raise UsageError(f"The backup has a {missing[0]}, and {standing.name} has none on its host.")
+
+
+def _check_file(standing: Standing, path: Path, made_of: str) -> None:
+    if not path.is_file():
+        raise UsageError(f"{path} is read twice, so it must be a file and no pipe.")
+    try:
+        reader = Reader(_read(path)).checked()
+    except Damaged as error:
+        raise UsageError(f"{path} {error}. Nothing was changed.") from None
+    _require_made_of(path, reader.manifest.get("stack", ""), made_of)
+    _require_places(standing, list(reader.notes))
+
+
+def _full_id(standing: Standing, short: str, made_of: str) -> str:
+    found = [each for each in snapshots_of(standing) if each["id"].startswith(short.strip().lower())]
+    if len(found) != 1 or len(short) < 4:
+        raise UsageError(
+            f"`{short}` does not name one snapshot. `hermes-stacks backups {standing.name}` lists them."
+        )
+    _require_made_of(f"The snapshot {short}", found[0]["of"], made_of)
+    return str(found[0]["id"])
+
+
+def _put_in_place(
+    standing: Standing, name: str, source: Path | str, progress: Callable[[str], None]
+) -> Restored:
+    near, plan, done = standing.hermes.site, standing.plan, Restored()
+    ids_as_they_are = not near.account or bool(plan.sandbox.account_groups)
+
+    def chunks(site: Site) -> Iterator[bytes] | None:
+        if isinstance(source, Path):
+            return _read(source)
+        return None if site is near else near.download(backups.send_snapshot, near.policy, source)
+
+    places = places_of(standing, must_be_up=True)
+    for foothold, folders in places:
+        site = foothold.site
+        progress(f"Unpacking on {site.host}, beside the live files")
+        settling = site.program(foothold.python, trial.resume, site.policy)
+        site.call(restoring.begin, site.policy, name, site.account, folders, settling)
+        snapshot = source if isinstance(source, str) and site is near else None
+        staged = site.upload(
+            chunks(site), restoring.stage, site.policy, name, snapshot, ids_as_they_are and site is near
+        )
+        done.parts, done.warnings = staged["parts"], done.warnings + staged["warnings"]
+        _require_places(standing, done.parts)
+    progress("Putting the files in place")
+    for site in (foothold.site for foothold, _ in places):
+        done.asides += site.call(restoring.swap, site.policy, name, plan.stack.ports)
+    if plan.stack.gateway:
+        progress("Starting the gateway")
+        done.not_running = near.call(restoring.start, near.policy, name)
+    return done
+
+
+def _how_it_stands(standing: Standing) -> str:
+    try:
+        sites = [foothold.site for foothold in standing.footholds]
+        if any(site.call(home.is_being_restored, site.policy) for site in sites):
+            return f"The restore could NOT be taken back yet. Run `hermes-stacks up {standing.name}`."
+        if not standing.plan.stack.gateway:
+            return "Nothing was restored."
+        runs = sites[0].call(running.gateway_state, sites[0].policy) == "active"
+        return f"Nothing was restored, and the gateway {'runs' if runs else 'is NOT running'}."
+    except StackError:
+        return "The host takes an unfinished restore back by itself."
+
+
+def restore(
+    standing: Standing, source: Path | str, made_of: str, progress: Callable[[str], None]
+) -> Restored:
+    """`source` is a file, or the id of a snapshot."""
+    if isinstance(source, Path):
+        progress("Checking the backup")
+        _check_file(standing, source, made_of)
+    else:
+        source = _full_id(standing, source, made_of)
+    name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:4]}"
+    sites = [foothold.site for foothold, _ in places_of(standing, must_be_up=True)]
+    on_wait, done = partial(progress, "Waiting for another update of this stack"), None
+    try:
+        with ExitStack() as held:
+            for site in sites:
+                held.enter_context(site.holding(on_wait, trial.hold, site.policy))
+            done = _put_in_place(standing, name, source, progress)
+            for site in reversed(sites):
+                site.call(restoring.commit, site.policy, name)
+    except StackError as error:
+        stands = (
+            "It is NOT known whether the restore counts. Run it again." if done else _how_it_stands(standing)
+        )
+        raise type(error)(f"{printable(str(error))}\n{stands}") from None
+    return done

@@ -1,0 +1,90 @@
+"""`backup`: a timer on the host, and what its script is told."""
+
+import zlib
+from collections.abc import Iterator
+
+from hermes_stacks.backends.base import Context, Role, Sandbox
+from hermes_stacks.errors import Problem
+from hermes_stacks.onhost.scripts import backup_names as names
+from hermes_stacks.plan.rules import OUR_FOLDERS
+from hermes_stacks.spec.backup import Backup
+from hermes_stacks.spec.text import overlap
+from hermes_stacks.trees import Tree
+
+
+def _secrets(backup: Backup) -> list[str]:
+    if backup.repository.startswith("s3:"):
+        return [names.PASSWORD, names.KEY_ID, names.SECRET_KEY]
+    return [names.PASSWORD, *([names.SSH_KEY] if backup.sftp else [])]
+
+
+def problems(context: Context) -> Iterator[Problem]:
+    if not (backup := context.stack.backup):
+        return
+    if not context.stack.dedicated:
+        yield Problem(
+            "backup",
+            "an agent in your own account could read the repository's password",
+            "add `account: {mode: dedicated}`, or run `hermes-stacks backup` yourself",
+        )
+    for name in _secrets(backup):
+        yield from context.missing_secret("backup", name)
+    if backup.sftp and not backup.host_key:
+        yield Problem("backup.host_key", "is required for SFTP", "add the key that `ssh-keyscan HOST` prints")
+    if backup.host_key and not backup.sftp:
+        yield Problem("backup.host_key", "has no effect without SFTP", "remove it")
+    layout = context.layout
+    taken = (*OUR_FOLDERS, layout.home, layout.workspace, *(mount.source for mount in context.mounts))
+    if any(overlap(backup.repository, folder) for folder in taken):
+        yield Problem(
+            "backup.repository",
+            "is among the files that the agent sees or `purge` deletes",
+            "choose another folder",
+        )
+
+
+def _state(context: Context) -> str:
+    return f"{context.layout.data}/backup"
+
+
+def roles(context: Context) -> list[Role]:
+    if not (backup := context.stack.backup):
+        return []
+    minute = (
+        f"{zlib.crc32(context.name.encode()) % 60:02}"  # so that a host's stacks do not all start at once
+    )
+    calendars = {"hourly": f"*:{minute}", "daily": f"03:{minute}", "weekly": f"Sun 03:{minute}"}
+    variables = {
+        "name": context.name,
+        "script": f"{context.layout.policy}/{names.SCRIPT}",
+        "state": _state(context),
+        "calendar": calendars.get(backup.schedule, backup.schedule),
+        "over_sftp": bool(backup.sftp),
+    }
+    return [Role("hermes_backup", variables)]
+
+
+def policy_files(context: Context, sandbox: Sandbox) -> dict[str, Tree]:
+    if not (backup := context.stack.backup):
+        return {}
+    layout = context.layout
+    settings: Tree = {
+        "stack": context.name,
+        "account": layout.account,
+        "repository": backup.repository,
+        "keep": {period: str(count) for period, count in backup.kept.items()},
+        "state": _state(context),
+        "home": layout.home,
+    }
+    if "host-workspace" in sandbox.guarantees:
+        settings["workspace"] = layout.workspace
+    if target := sandbox.target:
+        alias = sandbox.config["terminal"]["ssh_host"]
+        settings["target"] = {"alias": alias, "workspace": target.layout.workspace, "tmp": target.layout.tmp}
+    if backup.sftp:
+        settings["sftp"] = {**backup.sftp, "host_key": backup.host_key}
+    return {
+        names.SCRIPT: {"script": "scheduled_backup"},
+        names.SETTINGS: {"data": settings},
+        names.SECRETS: {"secrets": _secrets(backup)},
+    }

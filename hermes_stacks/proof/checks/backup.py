@@ -1,0 +1,53 @@
+"""Scheduled backups."""
+
+from collections.abc import Callable
+
+import pytest
+
+from hermes_stacks.errors import printable
+from hermes_stacks.onhost import backups
+from hermes_stacks.proof.catalogue import check, expect
+from hermes_stacks.proof.subject import Subject
+
+_LEAST_GRACE_HOURS = 1
+
+
+@check(
+    "backup.repository",
+    "The backups' repository opens with the stack's secrets.",
+    "correct `backup`, or set its secrets with `hermes-stacks secret set`; then run `up`",
+    when=lambda plan: plan.stack.backup,
+)
+def repository_opens(subject: Subject, record_property: Callable[[str, object], None]) -> None:
+    site, is_update = subject.site, bool(subject.request.candidate)
+    tried = site.call(backups.try_repository, site.policy, is_update)
+    # An outage at the repository must not take back an update that has nothing to do with it.
+    if tried["failure"] and is_update and tried["same"]:
+        record_property("warning", f"Backups are NOT being made: {tried['failure']}")
+        pytest.skip(tried["failure"])
+    expect(not tried["failure"], tried["failure"])
+
+
+@check(
+    "backup.recent",
+    "The last scheduled backup succeeded, is recent, and is in the repository.",
+    "run `hermes-stacks backups STACK --now`, which tells why it fails; `up` repairs the timer",
+    when=lambda plan: plan.stack.backup,
+    stage="verify",
+)
+def last_backup_is_good(subject: Subject, record_property: Callable[[str, object], None]) -> None:
+    site, backup = subject.site, subject.plan.stack.backup
+    assert backup
+    last = site.call(backups.standing, site.policy)
+    hours, snapshot = last["age"] / 3600, last.get("snapshot")
+    expect(not last.get("failure"), f"the last backup failed: {printable(last.get('failure', ''))}")
+    expect(last["timer"] == "active", f"the timer is {last['timer']}")
+    is_due = hours > backup.hours_apart + max(_LEAST_GRACE_HOURS, backup.hours_apart / 8)
+    expect(not is_due, f"no backup has succeeded for {hours:.0f} hours")
+    if not snapshot:
+        record_property("warning", "There is no backup yet. `hermes-stacks backups STACK --now` makes one.")
+        pytest.skip("the first one is not due yet")
+    expect(last.get("is_listed"), f"the snapshot {snapshot[:8]} is not found in the repository")
+    for part, notes in last["notes"].items():
+        for path, warning in list(notes["warnings"].items())[:10]:
+            record_property("warning", printable(f"In the last backup, {part}/{path} {warning}."))

@@ -1,0 +1,1 @@
+hermes_backup_over_sftp: false

@@ -1,0 +1,1 @@
+hermes_delete_as: ""

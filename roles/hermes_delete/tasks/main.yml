@@ -1,0 +1,20 @@
+# Ansible's file module empties whatever is mounted in a folder.
+- name: Delete {{ hermes_delete_path }}
+  ansible.builtin.command:
+    argv: "{{ (['runuser', '-u', hermes_delete_as, '--'] if hermes_delete_as else []) + __hermes_delete_command }}"
+    expand_argument_vars: false
+    chdir: /
+  register: __hermes_delete_done
+  changed_when: __hermes_delete_done.stdout != ''
+  vars:
+    __hermes_delete_command:
+      - "{{ ansible_python_interpreter | default('python3') }}"
+      - -ISc
+      - |
+        {{ lookup('ansible.builtin.file', 'deletion.py') }}
+        try:
+            print("deleted" if os.path.lexists(sys.argv[1]) else "")
+            remove_tree(sys.argv[1], keep_mount_point=True)
+        except OSError as error:
+            sys.exit(str(error))
+      - "{{ hermes_delete_path }}"

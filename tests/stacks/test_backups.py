@@ -1,0 +1,331 @@
+"""A client's data through backups, failed restores and the loss of its host. The tests run in order."""
+
+import json
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from tests.lab import CONTROLLER_ADDRESS, sandbox_archive, start_host
+from tests.support import Sabotage, lab_values
+from tests.support.agent import API_KEY, MODEL, asked_throughout, chat, start_fake_model
+from tests.support.project import COMMAND
+from tests.support.s3 import KEY_ID, SECRET_KEY, s3_server
+
+pytestmark = pytest.mark.lab
+
+PORT = 8650
+GATEWAY, BACKUP = "hermes-stacks-bot.service", "hermes-stacks.backup.bot"
+LAST = "$data/backup/last.json"
+MAKE_FILES = (
+    "mkdir -p m/closed && echo kept > m/closed/note && ln m/closed/note m/hard && ln -s /etc/hosts m/link"
+    " && truncate -s 850M m/sparse && chmod 700 m/closed && chown -hR 1000:33 m && echo own > /root/mine"
+    " && head -c 40M /dev/urandom > big"
+)
+LOOK = "stat -c '%n %u:%g %a %h %F' m m/* m/closed/note; du -m m/sparse; cat m/closed/note /root/mine"
+SABOTAGE = [
+    Sabotage(
+        "backup.repository",
+        "another password",
+        "sed -i s/SeCrEt-pass/wrong/ $policy/backup-secrets",
+        saves="$policy/backup-secrets",
+        finding="is not the password",
+    ),
+    Sabotage(
+        "backup.recent",
+        "two days without one",
+        f"""sed -i -E 's/"saved_at": [0-9]+/"saved_at": '$(date -d '2 days ago' +%s)/ {LAST}""",
+        saves=LAST,
+        finding="for 48 hours",
+    ),
+    Sabotage(
+        "backup.recent",
+        "a run that failed",
+        f"mv $workspace $workspace.x; systemctl start {BACKUP} || true; mv $workspace.x $workspace",
+        f"systemctl reset-failed {BACKUP}",
+        saves=LAST,
+        finding="the last backup failed: ",
+    ),
+    Sabotage(
+        "backup.recent",
+        "a snapshot that is gone",
+        f"""sed -i 's/"snapshot": "/&0/' {LAST}""",
+        saves=LAST,
+        finding="not found in the repository",
+    ),
+    Sabotage(
+        "files.readers",
+        "the agent can read the password",
+        "chmod g+r $policy/backup-secrets",
+        "chmod g-r $policy/backup-secrets",
+        finding="backup-secrets",
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3"), CONTROLLER_ADDRESS, 18433, "agents") as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(scope="module")
+def host():
+    with start_host(prepared=True) as started:
+        started.run("sed -i '1i echo Welcome' ~admin/.bashrc")
+        start_fake_model(started)
+        yield started
+
+
+@pytest.fixture(scope="module")
+def new_host():
+    with start_host(prepared=True) as started:
+        started.run("useradd -m first; useradd -m second")  # so that the account gets other ids
+        start_fake_model(started)
+        yield started
+
+
+@pytest.fixture(scope="module")
+def stack(shared_project, host, s3):
+    values = lab_values(host, backend="docker", image={"archive": str(sandbox_archive())}, model=MODEL)
+    values |= {"schema": 2, "limits": "unlimited", "gateway": {"api": {"port": PORT}}}
+    values |= {"account": {"egress": {"allow": []}}}
+    values |= {"backup": {"repository": f"s3:http://{s3}/agents/bot", "keep": {"last": 1}}}
+    secrets = {"API_SERVER_KEY": API_KEY, "HERMES_BACKUP_PASSWORD": "SeCrEt-pass ${é} \"'\\"}
+    secrets |= {"HERMES_BACKUP_KEY_ID": KEY_ID, "HERMES_BACKUP_SECRET_KEY": SECRET_KEY}
+    return shared_project.stack("bot", values, secrets)
+
+
+def snapshots(stack, *arguments):
+    return [
+        each["id"] for each in stack.project.json("backups", stack.name, *arguments)[stack.name]["snapshots"]
+    ]
+
+
+def wait_until(host, condition):
+    host.run("timeout 150 bash", stdin=f"until {condition}; do sleep 0.3; done")
+
+
+def let_the_timer_fire(host, unit=BACKUP):
+    """As it does on a host that was off when a backup fell due."""
+    started = f"systemctl show --value -p ExecMainExitTimestampMonotonic {unit}"
+    before = host.run(started).stdout.strip()
+    stamp = f"/var/lib/systemd/timers/stamp-{unit}.timer"
+    host.run(f"systemctl stop {unit}.timer; touch -d '2 days ago' {stamp}; systemctl start {unit}.timer")
+    wait_until(host, f"! {started} | grep -qxe 0 -e {before}")
+    assert not host.run(f"systemctl is-failed -q {unit} && journalctl -u {unit}", check=False).stdout
+
+
+def output(answer):
+    return json.loads(answer[answer.index("{") :])["output"]
+
+
+def test_the_timer_saves_a_busy_gateway(stack, host):
+    assert "backup.repository" in {check["id"] for check in stack.up()["checks"]}
+    assert stack.verify("--only", "backup.recent")["backup.recent"]["status"] == "not checked"
+    stack.files = output(chat(host, PORT, f"{MAKE_FILES}; {LOOK}"))
+    assert "m/closed 1000:33 700" in stack.files
+    host.run(
+        f"cd {stack.home}; mkdir -p scripts; echo 'likes tea' > memories/MEMORY.md; echo SeCrEt > auth.json;"
+        f" echo 'hostname > {stack.workspace}/job-ran' > scripts/job.sh;"
+        f" {stack.policy}/enter hermes cron create 'every 1h' --name sync --script job.sh --no-agent",
+        user=stack.account,
+    )
+    with asked_throughout(host, PORT, pause=0.2) as turns:
+        let_the_timer_fire(host)
+    assert all(answered for _, _, answered in turns)
+    assert {check["status"] for check in stack.verify("--only", "backup.*").values()} == {"passed"}
+    assert stack.changed_by_up() == set()
+
+
+def test_only_scheduled_runs_prune(stack, host):
+    first, second = snapshots(stack, "--now")
+    let_the_timer_fire(host)
+    (third,) = snapshots(stack)
+    assert third not in (first, second)
+
+
+def test_the_agent_reaches_neither_the_repository_nor_its_secrets(stack, host, s3):
+    request = f"curl -s -m 3 --noproxy '*' {s3}"
+    host.run(request)
+    assert host.run(request, user=stack.account, check=False).returncode
+    readable = f"grep -rlsF -e SeCrEt-pass -e {SECRET_KEY} /etc /run {stack.home} {stack.data}/backup"
+    assert host.run(f"{readable} -D skip", user=stack.account, check=False).stdout == ""
+    assert "SeCrEt" not in host.run("journalctl").stdout
+
+
+@pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
+def test_sabotage_is_caught(stack, host, sabotage):
+    sabotage.assert_caught(stack, host)
+
+
+@contextmanager
+def restoring(stack, until):
+    command = [COMMAND, "restore", "bot", "bot.tar"]
+    project = stack.project
+    with subprocess.Popen(command, cwd=project.root, env=project.environment, stderr=-1, text=True) as run:
+        assert any(until in line for line in run.stderr)
+        yield run
+        run.kill()
+
+
+def assert_nothing_was_restored(stack, host):
+    wait_until(host, f"[ ! -e {stack.policy}/.restore.json ] && curl -sf 127.0.0.1:{PORT}/health")
+    assert host.run(f"cat {stack.home}/memories/MEMORY.md").stdout == "likes coffee\n"
+    assert output(chat(host, PORT, "cat m/closed/note")) == "later"
+    assert host.run(f"ls -d {stack.home}/.*restor* {stack.workspace}/.*restor*", check=False).stdout == ""
+
+
+def test_a_full_disk_or_a_mount_stops_a_restore_before_the_agent_does(stack, host):
+    stack.project.cli("backup", "bot", "--out", "bot.tar")
+    assert (stack.project.root / "bot.tar").stat().st_size < 50 * 2**20
+    chat(host, PORT, "echo later > m/closed/note")
+    host.run(f"echo 'likes coffee' > {stack.home}/memories/MEMORY.md")
+    gateway = host.run(f"systemctl show -p MainPID {GATEWAY}").stdout
+    for mount, place, words in [
+        ("-t tmpfs -o size=8m small", stack.workspace, "No space left"),
+        ("--bind /srv", f"{stack.workspace}/m/closed", "m/closed is a mount"),
+    ]:
+        host.run(f"mount {mount} {place}")
+        error = stack.project.cli("restore", "bot", "bot.tar", expect=1).stderr
+        host.run(f"umount {place}")
+        assert words in error
+        assert "Nothing was restored, and the gateway runs." in error
+    assert host.run(f"systemctl show -p MainPID {GATEWAY}").stdout == gateway
+    assert_nothing_was_restored(stack, host)
+
+
+def test_ctrl_c_takes_a_restore_back(stack, host):
+    with restoring(stack, until="Unpacking") as run:
+        wait_until(host, f"ls -d {stack.home}/.restoring-*")
+        run.send_signal(signal.SIGINT)
+        assert run.wait(120)
+        assert "Traceback" not in run.stderr.read()
+    assert_nothing_was_restored(stack, host)
+
+
+def test_the_host_takes_a_restore_back_when_the_connection_is_lost(stack, host):
+    with restoring(stack, until="Starting the gateway") as run:
+        run.send_signal(signal.SIGSTOP)
+        assert host.run(f"cat {stack.home}/memories/MEMORY.md").stdout == "likes tea\n"
+        host.run("pkill -KILL -u admin sshd")
+    assert_nothing_was_restored(stack, host)
+
+
+def test_the_host_takes_a_restore_back_after_it_went_down_in_the_middle(stack, host):
+    with restoring(stack, until="Starting the gateway") as run:
+        run.send_signal(signal.SIGSTOP)
+        host.run(f"pkill -KILL -u root -f '[r]equest=json.loads'; test -e {stack.policy}/.half-restored")
+    refused = host.run(f"{stack.policy}/enter true", user=stack.account, check=False)
+    assert "a restore has not finished" in refused.stderr
+    host.reboot()
+    start_fake_model(host)
+    assert_nothing_was_restored(stack, host)
+
+
+def test_a_restore_ends_with_the_agent_running(stack, host):
+    host.run(f"systemctl stop {GATEWAY}")
+    asides = stack.project.json("restore", "bot", "bot.tar")["bot"]["asides"]
+    assert output(chat(host, PORT, LOOK)) == stack.files
+    assert (
+        host.run(f"cat {asides[0]}/memories/MEMORY.md {asides[-1]}/m/hard").stdout == "likes coffee\nlater\n"
+    )
+    assert host.run(f"cat {stack.home}/auth.json").stdout == "SeCrEt\n"
+
+
+def test_the_client_comes_back_on_another_host(stack, host, new_host):
+    ids = f"grep {stack.account} /etc/subuid"
+    old_ids = host.run(ids).stdout
+    host.run("systemctl poweroff", check=False)
+    stack.destroy("--forget")
+    stack.change(host=new_host.name, account={"limits": {"disk": "1GiB"}})
+    stack.up()
+    assert new_host.run(ids).stdout != old_ids
+    (saved,) = snapshots(stack)
+    let_the_timer_fire(new_host)  # the empty agent's snapshot must not push that one out
+    stack.project.cli("restore", "bot", "--snapshot", saved[:8])
+
+    assert output(chat(new_host, PORT, LOOK)) == stack.files
+    assert (
+        new_host.run(f"cat {stack.home}/memories/MEMORY.md; ls {stack.home}/auth.json", check=False).stdout
+        == "likes tea\n"
+    )
+    asked = "select count(*) from messages where content like '%truncate%'"
+    count = f"import sqlite3; print(*sqlite3.connect('{stack.home}/state.db').execute({asked!r}).fetchone())"
+    assert int(new_host.run("python3", stdin=count, user=stack.account).stdout)
+    (job,) = json.loads(new_host.run(f"cat {stack.home}/cron/jobs.json").stdout)["jobs"]
+    new_host.run(f"{stack.policy}/enter hermes cron run {job['id']}", user=stack.account)
+    wait_until(new_host, f"grep -qx $(hostname) {stack.workspace}/job-ran")
+    assert {check["status"] for check in stack.verify().values()} == {"passed"}
+
+
+def test_nothing_that_is_mounted_is_deleted(stack, new_host):
+    new_host.run(f"mkdir /srv/shared; echo theirs > /srv/shared/file; mkdir {stack.home}/backups")
+
+    @contextmanager
+    def mounted_at(place):
+        new_host.run(f"mkdir '{place}'; mount --bind /srv/shared '{place}'")
+        yield
+        assert new_host.run(f"umount '{place}'; cat /srv/shared/file").stdout == "theirs\n"
+
+    with mounted_at(f"{stack.workspace}/a share"):
+        assert stack.project.json("backup", "bot")["bot"]["left_out"]["workspace/a share"] == "a mount"
+    with mounted_at(f"{stack.data}/engine/a share"):
+        assert "a share is a mount" in (failed := stack.destroy(expect=1))["error"]
+    assert f"{stack.home}/backups" in json.dumps([failed, stack.destroy()])
+    assert (
+        new_host.run(
+            f"grep -rl SeCrEt /etc {stack.data}; systemctl list-timers --all | grep {BACKUP}", check=False
+        ).stdout
+        == ""
+    )
+    with mounted_at(f"{stack.workspace}/m/a share"):
+        assert "a share is a mount" in stack.project.cli("purge", "bot", "--confirm", "bot", expect=1).stderr
+        new_host.run(f"test -e {stack.home}/memories/MEMORY.md")
+    assert "any snapshots in s3:" in stack.project.cli("purge", "bot", "--confirm", "bot").stdout
+    assert "SeCrEt" not in stack.project.transcript
+    assert b"SeCrEt-" not in stack.project.stored()
+
+
+def test_a_workspace_on_an_ssh_target_goes_to_sftp_and_to_a_folder(shared_project, new_host):
+    host = new_host
+    host.run("ssh-keygen -qN '' -t ed25519 -f key; install -Do first key.pub ~first/.ssh/authorized_keys")
+    target = {"target": host.name, "address": host.address, "port": 22}
+    backup = {"repository": f"sftp:first@{host.address}:backups", "host_key": host.host_key}
+    secrets = {"HERMES_BACKUP_PASSWORD": "SeCrEt", "HERMES_BACKUP_SSH_KEY": host.run("cat key").stdout}
+    stack = shared_project.stack("far", lab_values(host, backend="ssh", ssh=target, backup=backup), secrets)
+    note = f"{stack.up()['workspace']}/note"
+    host.run(f"echo kept > {note}", user="sandbox-far")
+    let_the_timer_fire(host, "hermes-stacks.backup.far")
+    host.run(f"rm {note}; test -e ~first/backups/config")
+    shared_project.cli("restore", "far", "--snapshot", *snapshots(stack))
+    assert host.run(f"stat -c %U {note}; cat {note}").stdout == "sandbox-far\nkept\n"
+
+    stack.change(backup={"repository": "/srv/backups", "host_key": None})
+    stack.up()
+    assert len(snapshots(stack, "--now")) == 1
+    stack.set_secret("HERMES_BACKUP_PASSWORD", "another")
+    assert "is not the password of /srv/backups" in stack.up(expect=1)["error"]
+    shared_project.cli("rollback", "far", "--yes")
+    assert snapshots(stack)
+
+
+def test_your_own_account_without_root(shared_project, new_host):
+    stack = shared_project.stack(
+        "dev", {"backend": "local", "host": {"address": new_host.name, "sudo": False}}
+    )
+    workspace = stack.up()["workspace"]
+    new_host.run(f"cd {workspace}; mkdir -p go/mod; echo kept > go/mod/a; chmod -R a-w go", user="admin")
+    shared_project.cli("backup", "dev", "--out", "dev.tar")
+    shared_project.cli("restore", "dev", "dev.tar")
+    assert new_host.run(f"cd {workspace}; stat -c %a go; cat go/mod/a").stdout == "555\nkept\n"
+    stack.destroy()
+
+    stack.change(host={"sudo": True})
+    said = shared_project.cli("purge", "dev").stdout
+    assert workspace in said
+    assert "Nothing is left" not in said
+    stack.change(host={"sudo": False})
+    shared_project.cli("purge", "dev", "--confirm", "dev")
+    assert "Nothing is left" in shared_project.cli("purge", "dev").stdout
