@@ -40,7 +40,7 @@ _IN_VIEW = (
     "sh",
 )
 _HEARTBEAT_SECONDS = 10
-_IMPORT = re.compile(r"^ *from \.([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"^ *from \.([\w.]*) import (\([^)]*\)|[\w, ]*)", re.MULTILINE)
 # Any line about sudo, but for the warning that it prints before it goes on.
 _SUDO_REFUSAL = re.compile(r"^(?!sudo: unable to resolve host).*\bsudo.*", re.MULTILINE)
 

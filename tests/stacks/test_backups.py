@@ -86,6 +86,12 @@ def new_host():
         yield started
 
 
+@pytest.fixture
+def far_host():
+    with start_host(prepared=True) as started:
+        yield started
+
+
 @pytest.fixture(scope="module")
 def stack(shared_project, host, s3):
     values = lab_values(host, backend="docker", image={"archive": str(sandbox_archive())}, model=MODEL)
@@ -114,7 +120,7 @@ def let_the_timer_fire(host, unit=BACKUP):
     stamp = f"/var/lib/systemd/timers/stamp-{unit}.timer"
     host.run(f"systemctl stop {unit}.timer; touch -d '2 days ago' {stamp}; systemctl start {unit}.timer")
     wait_until(host, f"! {started} | grep -qxe 0 -e {before}")
-    assert not host.run(f"systemctl is-failed -q {unit} && journalctl -u {unit}", check=False).stdout
+    host.run(f"journalctl -o cat -u {unit} >&2; ! systemctl is-failed {unit}")
 
 
 def output(answer):
@@ -288,19 +294,20 @@ def test_nothing_that_is_mounted_is_deleted(stack, new_host):
     assert b"SeCrEt-" not in stack.project.stored()
 
 
-def test_a_workspace_on_an_ssh_target_goes_to_sftp_and_to_a_folder(shared_project, new_host):
+def test_a_workspace_on_an_ssh_target_goes_to_sftp_and_to_a_folder(shared_project, new_host, far_host):
     host = new_host
     host.run("ssh-keygen -qN '' -t ed25519 -f key; install -Do first key.pub ~first/.ssh/authorized_keys")
-    target = {"target": host.name, "address": host.address, "port": 22}
+    target = {"target": far_host.name, "address": far_host.address, "port": 22}
     backup = {"repository": f"sftp:first@{host.address}:backups", "host_key": host.host_key}
     secrets = {"HERMES_BACKUP_PASSWORD": "SeCrEt", "HERMES_BACKUP_SSH_KEY": host.run("cat key").stdout}
     stack = shared_project.stack("far", lab_values(host, backend="ssh", ssh=target, backup=backup), secrets)
     note = f"{stack.up()['workspace']}/note"
-    host.run(f"echo kept > {note}", user="sandbox-far")
+    far_host.run(f"echo kept > {note}", user="sandbox-far")
     let_the_timer_fire(host, "hermes-stacks.backup.far")
-    host.run(f"rm {note}; test -e ~first/backups/config")
+    host.run("test -e ~first/backups/config")
+    far_host.run(f"rm {note}")
     shared_project.cli("restore", "far", "--snapshot", *snapshots(stack))
-    assert host.run(f"stat -c %U {note}; cat {note}").stdout == "sandbox-far\nkept\n"
+    assert far_host.run(f"stat -c %U {note}; cat {note}").stdout == "sandbox-far\nkept\n"
 
     stack.change(backup={"repository": "/srv/backups", "host_key": None})
     stack.up()

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -54,7 +55,6 @@ class Repository:
 
     @contextlib.contextmanager
     def _running(self, *arguments: str, limit: int = 0) -> Iterator[Any]:
-        """If the caller fails, restic is killed before it sees the end of its input, and so saves nothing."""
         environment = {name: self._secrets[key] for name, key in _VARIABLES.items() if key in self._secrets}
         with tempfile.TemporaryDirectory(dir="/run") as folder, tempfile.TemporaryFile() as errors:
             # Its memory grows with the number of cores that it uses.
@@ -64,7 +64,7 @@ class Repository:
             command = ["timeout", "--foreground", "--signal=KILL", str(limit)] if limit else []
             command += ["restic", "--repo", self.address, "--cache-dir", f"{self.settings['state']}/cache"]
             command += self._sftp_options(Path(folder)) if "sftp" in self.settings else []
-            pipe = subprocess.PIPE
+            pipe: Any = subprocess.PIPE
             process: Any = subprocess.Popen(
                 [*command, *arguments], stdin=pipe, stdout=pipe, stderr=errors, env=environment
             )
@@ -74,9 +74,12 @@ class Repository:
                     process.stdin.close()
                 process.stdout.read()
             except BaseException:
-                process.kill()
+                process.send_signal(signal.SIGINT)  # after a kill, its lock would keep other hosts out
                 raise
             finally:
+                for pipe in (process.stdout, process.stdin):
+                    with contextlib.suppress(BrokenPipeError):
+                        pipe.close()
                 process.wait()
             if process.returncode:
                 raise OSError(f"restic failed on {self.address}: {self._complaint(errors)}")

@@ -54,6 +54,7 @@ def _save(policy: str, repository: Repository, prune: bool) -> None:
     own = f"stack={settings['stack']},since={int(since)}"
     repository.open(create=True)
     repository.run("unlock")  # only the locks of processes that are gone
+    # restic takes the end of its input for the end of the backup, so only a tag says which are whole.
     if cut_short := [each["id"] for each in repository.snapshots(f"{UNCHECKED},{own}")]:
         repository.run("forget", *cut_short)
     with repository.saving(f"{UNCHECKED},{own}") as write:
