@@ -1,6 +1,7 @@
 """The commands that save the workspace and the agent's memory, and put them back."""
 
 import json
+import signal
 import sys
 from collections import defaultdict
 from dataclasses import asdict
@@ -14,7 +15,7 @@ from hermes_stacks.cli import terminal
 from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, StackName, StackNames
 from hermes_stacks.cli.selection import Selection, standing_of
-from hermes_stacks.errors import UsageError, printable
+from hermes_stacks.errors import StackError, UsageError, printable
 from hermes_stacks.operations import backup as saving
 from hermes_stacks.operations import restore as restoring
 from hermes_stacks.operations.standing import Standing
@@ -69,12 +70,16 @@ def backup(
     if streams and (as_json or sys.stdout.isatty()):
         raise UsageError("`--out -` needs standard output for itself. Send that to a file or a program.")
     selection.ask_for_sudo()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no half of a file is left
 
     def job(name: str, progress: Progress) -> Outcome:
         standing = Standing(selection.project, selection.project.load(name, sources=False).context)
         progress("Saving")
         path = Path(out, f"{name}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.tar") if is_folder else Path(out)
-        notes = saving.stream(standing, sys.stdout.buffer) if streams else saving.save(standing, path)
+        try:
+            notes = saving.stream(standing, sys.stdout.buffer) if streams else saving.save(standing, path)
+        except OSError as error:
+            raise StackError(f"The backup could not be written to {path}, here: {error.strerror}.") from None
         return Outcome(name, "ok", str(path), details={"file": str(path), **_details(notes)})
 
     def show(outcome: Outcome) -> None:
@@ -122,7 +127,7 @@ def restore(
 ) -> None:
     """Put a backup into a stack that is up, on any host. What is in the way is moved aside, never deleted."""
     if not (source := file or snapshot) or (file and snapshot):
-        raise UsageError("Name a file or, with --snapshot, a snapshot.")
+        raise UsageError("Name either a file or, with --snapshot, a snapshot.")
     standing = standing_of(stack)
 
     def job(name: str, progress: Progress) -> Outcome:

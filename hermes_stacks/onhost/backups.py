@@ -14,24 +14,24 @@ from typing import Any
 from . import files, generations, processes
 from .machine import Refused
 from .scripts import packing
-from .scripts.backup_names import SECRETS, SETTINGS
+from .scripts.backup_names import SECRETS, SETTINGS, IdKind
 from .scripts.repository import Repository
-from .scripts.scheduled_backup import last_run, save_snapshot
+from .scripts.scheduled_backup import save_snapshot
 
 
 def unit(policy: str, kind: str) -> str:
     return f"hermes-stacks.backup.{Path(policy).name}.{kind}"
 
 
-def send_parts(policy: str, folders: dict[str, str], account: str | None, scratch: str) -> None:
+def send_parts(policy: str, folders: dict[str, str], account: str | None, scratch: str, ids: IdKind) -> None:
     packed: Any = gzip.GzipFile(fileobj=sys.stdout.buffer, mode="wb", compresslevel=4)
     with io.BufferedWriter(packed, 2**18) as out:
-        packing.pack(out.write, policy, folders, account, scratch)
+        packing.pack(out.write, policy, folders, account, scratch, ids)
 
 
 def _repository(policy: str) -> Repository:
     if not Path(policy, SETTINGS).exists():
-        raise Refused("this stack has no scheduled backups. Add `backup` to its file, and run `up`.")
+        raise Refused("no backups are scheduled. They take `backup` in the stack file, and then `up`.")
     repository = Repository(policy)
     if repository.address.startswith("/"):
         files.require_safe_parents(f"{repository.address}/config", repository.settings["account"])
@@ -49,9 +49,8 @@ def snapshots(policy: str) -> list[dict[str, Any]]:
 
 
 def save_now(policy: str) -> dict[str, Any]:
-    """Prunes nothing, since today's good snapshot would give way to this one."""
     _repository(policy)
-    saved = save_snapshot(policy, prune=False)
+    saved = save_snapshot(policy, scheduled=False)
     processes.run(["systemctl", "reset-failed", unit(policy, "service")])
     return saved
 
@@ -71,7 +70,7 @@ def try_repository(policy: str, create: bool) -> dict[str, Any]:
 
 def standing(policy: str) -> dict[str, Any]:
     """The last run, with its `age`, or with that of the schedule if no run has succeeded."""
-    last = last_run(repository := _repository(policy))
+    last = (repository := _repository(policy)).last_run()
     if "snapshot" in last:
         with contextlib.suppress(OSError):
             repository.open(create=False)

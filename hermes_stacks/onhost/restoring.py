@@ -20,7 +20,7 @@ from typing import Any
 from . import files, generations, locks, processes, running, swapping
 from .machine import Refused
 from .scripts.archive import DAMAGED, READ_ERRORS, Damaged, Entry, Reader
-from .scripts.backup_names import HALF_RESTORED, RESTORE_JOURNAL, RESTORED
+from .scripts.backup_names import HALF_RESTORED, RESTORE_JOURNAL, RESTORED, IdKind
 from .scripts.deletion import remove_tree
 from .scripts.home_contents import ASIDE, STAGED, roots_folders, why_left_out
 from .scripts.packing import opened_part, path_of
@@ -91,7 +91,7 @@ def _fetched(policy: str, snapshot: str) -> Iterator[bytes]:
         yield chunk
 
 
-def _stage_part(restore: _Restore, part: str, entries: Iterator[Entry], as_they_are: bool) -> list[str]:
+def _stage_part(restore: _Restore, part: str, entries: Iterator[Entry], ids: IdKind) -> list[str]:
     """Returns warnings."""
     folder, refused = restore.folders[part], []
     with (
@@ -101,7 +101,7 @@ def _stage_part(restore: _Restore, part: str, entries: Iterator[Entry], as_they_
         roots = [*roots_folders(top, restore.account), "sandboxes"] if part == "memory" else []
         os.mkdir(restore.staged, 0o700, dir_fd=top)
         with folder_at(top, [restore.staged]) as staged:
-            unpacker, skipped = Unpacker(staged, restore.account, ids_as_they_are=as_they_are), [""]
+            unpacker, skipped = Unpacker(staged, restore.account, ids), [""]
             for entry in entries:
                 if entry.steps[: len(skipped)] == skipped:
                     continue
@@ -124,14 +124,14 @@ def _stage_part(restore: _Restore, part: str, entries: Iterator[Entry], as_they_
     return warnings
 
 
-def stage(policy: str, name: str, snapshot: str | None, ids_as_they_are: bool) -> dict[str, Any]:
+def stage(policy: str, name: str, snapshot: str | None, ids: IdKind) -> dict[str, Any]:
     """Unpacks a snapshot, or the backup on standard input. Returns its `parts`, and `warnings`."""
     with _step(policy, name) as restore:
         reader, warnings = Reader(_fetched(policy, snapshot) if snapshot else _sent()), []
         try:
             for part, entries in groupby(reader, lambda entry: entry.part):
                 if part in restore.folders:
-                    warnings += _stage_part(restore, part, entries, ids_as_they_are)
+                    warnings += _stage_part(restore, part, entries, ids)
                     restore.unpacked.append(part)
         except Damaged as error:
             raise Refused(f"the backup {error}.") from None
@@ -139,6 +139,9 @@ def stage(policy: str, name: str, snapshot: str | None, ids_as_they_are: bool) -
             raise Refused(f"the backup could not be unpacked: {error.strerror or error}.") from None
         restore.sync()
         restore.save(policy)
+        for part in restore.folders.keys() & reader.notes.keys():
+            saved = list(reader.notes[part].get("warnings", {}).items())[:20]
+            warnings += [f"In the backup, {part}/{path} {text}." for path, text in saved]
         return {"parts": list(reader.notes), "warnings": warnings}
 
 

@@ -8,6 +8,7 @@ import tarfile
 from collections.abc import Iterator, Sequence
 
 from .scripts.archive import CHUNK, Entry, steps_of
+from .scripts.backup_names import IdKind
 from .scripts.owners import ids_of
 from .scripts.packing import FOLDER_FLAGS
 
@@ -34,10 +35,9 @@ def folder_at(top: int, steps: Sequence[str], *, make: bool = False) -> Iterator
 
 
 class Unpacker:
-    def __init__(self, top: int, account: str | None, *, ids_as_they_are: bool) -> None:
-        """`ids_as_they_are` is for root's engine, whose containers have the host's own ids."""
-        self._top, self._as_they_are = top, ids_as_they_are
-        self._users, self._groups = ids_of(account)
+    def __init__(self, top: int, account: str | None, ids: IdKind) -> None:
+        self._top = top
+        self._users, self._groups = ids_of(account, ids)
         self._open: list[tuple[int, Entry]] = []
         self.lost_owners = 0
 
@@ -45,8 +45,8 @@ class Unpacker:
         info, own = entry.info, (self._users.own, self._groups.own)
         if entry.part == "memory":  # Hermes must be able to write all of it
             return own
-        user = self._users.restored(info.uid, info.uname, as_they_are=self._as_they_are)
-        group = self._groups.restored(info.gid, info.gname, as_they_are=self._as_they_are)
+        user = self._users.restored(info.uid, info.uname)
+        group = self._groups.restored(info.gid, info.gname)
         if user is None or (os.geteuid() and user != own[0]):
             self.lost_owners += 1
             return own

@@ -13,6 +13,7 @@ from hermes_stacks.onhost.scripts import archive
 from hermes_stacks.onhost.scripts.archive import Damaged, Reader
 from hermes_stacks.onhost.scripts.packing import folders_of
 from hermes_stacks.operations.standing import Foothold, Standing
+from hermes_stacks.plan.backup import id_kind
 from hermes_stacks.trees import Tree
 
 
@@ -34,10 +35,11 @@ def _backup_of(standing: Standing) -> Iterator[bytes]:
     """gzip streams may be joined, so each host compresses its own parts."""
     places = places_of(standing, must_be_up=False)
     yield gzip.compress(archive.beginning(standing.name, (part for _, each in places for part in each)))
+    ids = id_kind(standing.context, standing.plan.sandbox)
     for foothold, folders in places:
         site = foothold.site
         scratch = foothold.data if site.account else foothold.tmp
-        yield from site.download(backups.send_parts, site.policy, folders, site.account, scratch)
+        yield from site.download(backups.send_parts, site.policy, folders, site.account, scratch, ids)
     yield gzip.compress(archive.END)
 
 

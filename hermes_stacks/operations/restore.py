@@ -14,6 +14,7 @@ from hermes_stacks.onhost import backups, home, restoring, running, trial
 from hermes_stacks.onhost.scripts.archive import Damaged, Reader, chunks_of
 from hermes_stacks.operations.backup import places_of, snapshots_of
 from hermes_stacks.operations.standing import Standing
+from hermes_stacks.plan.backup import id_kind
 
 
 @dataclass
@@ -68,7 +69,7 @@ def _put_in_place(
     standing: Standing, name: str, source: Path | str, progress: Callable[[str], None]
 ) -> Restored:
     near, plan, done = standing.hermes.site, standing.plan, Restored()
-    ids_as_they_are = not near.account or bool(plan.sandbox.account_groups)
+    ids = id_kind(standing.context, plan.sandbox)
 
     def chunks(site: Site) -> Iterator[bytes] | None:
         if isinstance(source, Path):
@@ -83,7 +84,7 @@ def _put_in_place(
         site.call(restoring.begin, site.policy, name, site.account, folders, settling)
         snapshot = source if isinstance(source, str) and site is near else None
         staged = site.upload(
-            chunks(site), restoring.stage, site.policy, name, snapshot, ids_as_they_are and site is near
+            chunks(site), restoring.stage, site.policy, name, snapshot, ids if site is near else "own"
         )
         done.parts, done.warnings = staged["parts"], done.warnings + staged["warnings"]
         _require_places(standing, done.parts)

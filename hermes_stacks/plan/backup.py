@@ -43,6 +43,12 @@ def problems(context: Context) -> Iterator[Problem]:
         )
 
 
+def id_kind(context: Context, sandbox: Sandbox) -> names.IdKind:
+    if sandbox.account_groups or not context.layout.account:
+        return "host"
+    return "subordinate" if sandbox.engine else "own"
+
+
 def _state(context: Context) -> str:
     return f"{context.layout.data}/backup"
 
@@ -75,6 +81,7 @@ def policy_files(context: Context, sandbox: Sandbox) -> dict[str, Tree]:
         "keep": {period: str(count) for period, count in backup.kept.items()},
         "state": _state(context),
         "home": layout.home,
+        "ids": id_kind(context, sandbox),
     }
     if "host-workspace" in sandbox.guarantees:
         settings["workspace"] = layout.workspace

@@ -57,14 +57,14 @@ class Agent:
 
     def backup(self):
         chunks = [archive.beginning("acme", self.folders)]
-        packing.pack(chunks.append, self.policy, self.folders, None, str(self.root))
+        packing.pack(chunks.append, self.policy, self.folders, None, str(self.root), "host")
         return b"".join([*chunks, archive.END])
 
     def stage(self, backup):
         self.monkeypatch.setattr(restoring, "_sent", lambda: [backup])
         remove_tree(Path(self.policy, "trial"))
         restoring.begin(self.policy, "1", None, self.folders, "")
-        return restoring.stage(self.policy, "1", None, True)
+        return restoring.stage(self.policy, "1", None, "host")
 
     def restore(self, backup):
         staged = self.stage(backup)
@@ -175,10 +175,12 @@ def test_owners_follow_the_subordinate_ids():
         Ids(1001, [range(100000, 100500), range(200000, 265036)]),
         Ids(1007, [range(300000, 365536)]),
     )
-    moved = [there.restored(*here.saved(number), as_they_are=False) for number in (1001, 100000, 200499, 0)]
+    moved = [there.restored(*here.saved(number)) for number in (1001, 100000, 200499, 0)]
     assert moved == [1007, 300000, 300999, 1007]
-    assert there.restored(*here.saved(200499), as_they_are=True) == 1000
-    assert there.restored(70000, "", as_they_are=False) is None
+    assert Ids(1007, None).restored(*here.saved(200499)) == 1000
+    assert Ids(1007, []).restored(*here.saved(200499)) is None
+    assert Ids(1001, None).saved(200499) == (200499, "")
+    assert there.restored(70000, "") is None
 
 
 SAVED = """home/scripts/job.sh home/platforms/pairing/telegram-approved.json home/a-new-kind/of-state
@@ -249,7 +251,7 @@ def test_a_damaged_database_is_named_and_the_rest_is_saved(agents, at):
         file.write(b"\xff" * 100)
     backup = old.backup()
     assert list(Reader([backup]).checked().notes["memory"]["warnings"]) == ["state.db"]
-    new.restore(backup)
+    assert "state.db is saved as it was found" in new.restore(backup)["warnings"][0]
     assert sorted(os.listdir(new.home)) == ["memories", "state.db"]
 
 

@@ -59,7 +59,7 @@ INSTALLABLE_ONLY_ON = {
 # In the repository too, but not on prepared hosts.
 ON_REQUEST = {
     "trixie": (*LIKE_UBUNTU, "dbus-broker", "libnss-resolve", "nscd", "restic"),
-    "forky": ("libnss-resolve",),
+    "forky": ("libnss-resolve", "restic"),
     "bullseye": ("restic",),
 }
 

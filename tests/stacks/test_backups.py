@@ -314,8 +314,19 @@ def test_a_workspace_on_an_ssh_target_goes_to_sftp_and_to_a_folder(shared_projec
     assert len(snapshots(stack, "--now")) == 1
     stack.set_secret("HERMES_BACKUP_PASSWORD", "another")
     assert "is not the password of /srv/backups" in stack.up(expect=1)["error"]
+    good = snapshots(stack)
+    run = "systemctl start hermes-stacks.backup.far"
+
+    host.run(f"mv /srv/backups /srv/away; ! {run} && test ! -e /srv/backups")
+    assert "is gone" in shared_project.cli("backups", "far", "--now", expect=1).stderr
+    host.run("mv /srv/away /srv/backups")
+    host.run(f"echo damaged > {stack.home}/state.db", user=stack.account)
+    host.run(f"! {run}")
+    assert "state.db" in stack.verify("--only", "backup.recent", expect=1)["backup.recent"]["detail"]
+    assert snapshots(stack)[:1] == good
+
     shared_project.cli("rollback", "far", "--yes")
-    assert snapshots(stack)
+    assert snapshots(stack)[:1] != good
 
 
 def test_your_own_account_without_root(shared_project, new_host):

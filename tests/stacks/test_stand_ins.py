@@ -1,4 +1,4 @@
-"""The README's server example, from a bare host to a chat turn, on Debian stand-ins for other systems."""
+"""The README's server example, from a bare host to a chat turn and a backup, on the stand-ins."""
 
 import re
 from pathlib import Path
@@ -76,9 +76,15 @@ def test_the_readmes_server_example(project, registry, release):
         assert host.run(f"find {HERMES} {open_or_unreadable}").stdout == ""
 
         start_fake_model(host)
-        stack.change(model=MODEL, settings=OFFLINE)
+        stack.change(model=MODEL, settings=OFFLINE, backup={"repository": "/srv/backups"})
+        stack.set_secret("HERMES_BACKUP_PASSWORD", "SeCrEt")
         stack.up()
         assert_a_chat_turn_runs_in_the_container(host, stack)
+
+        host.run(f"systemctl start hermes-stacks.backup.acme && rm {stack.workspace}/seen")
+        (snapshot,) = project.json("backups", "acme")["acme"]["snapshots"]
+        assert project.json("restore", "acme", "--snapshot", snapshot["id"])["acme"]["warnings"] == []
+        assert host.run(f"cat {stack.workspace}/seen").stdout == "lo\n"
 
 
 @pytest.mark.vm

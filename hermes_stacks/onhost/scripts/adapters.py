@@ -70,6 +70,7 @@ CREDENTIALS = (
 MAY_HOLD_CREDENTIALS = (
     *("webhook_subscriptions.json", "honcho.json", "mem0.json", "hindsight/config.json", "npmrc", "proxy"),
     *("credentials", "backups", "profile-exports"),
+    *(f"home/{name}" for name in (".ssh", ".git-credentials", ".netrc", ".aws", ".config/gh")),
 )
 # How the names in a home begin that no sandbox is shown, even if a skill declares them. `/` ends a name.
 PRIVATE = (

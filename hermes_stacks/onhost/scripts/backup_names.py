@@ -1,5 +1,10 @@
 """What backups call their files and secrets. Every command needs these, and few need the rest."""
 
+from typing import Literal
+
+# The ids that a sandbox's files can have: subordinate ones, any of the host's, or the account's alone.
+IdKind = Literal["subordinate", "host", "own"]
+
 # In the policy folder.
 SCRIPT, SETTINGS, SECRETS = "backup", "backup.json", "backup-secrets"
 RESTORE_JOURNAL, HALF_RESTORED, RESTORED = ".restore.json", ".half-restored", ".restored"

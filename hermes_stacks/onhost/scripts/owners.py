@@ -8,13 +8,16 @@ import re
 from pathlib import Path
 
 from .archive import ACCOUNT
+from .backup_names import IdKind
 
 
 class Ids:
     """An account's user ids, or its group ids."""
 
-    def __init__(self, own: int, ranges: list[range]) -> None:
-        self.own, self._ranges = own, sorted(ranges, key=lambda span: span.start)
+    def __init__(self, own: int, ranges: list[range] | None) -> None:
+        """Without `ranges`, containers have the host's own ids."""
+        self.own, self._as_they_are = own, ranges is None
+        self._ranges = sorted(ranges or [], key=lambda span: span.start)
 
     def saved(self, number: int) -> tuple[int, str]:
         """The number and the name that a backup has for it."""
@@ -25,13 +28,13 @@ class Ids:
             if number in span:
                 return first + span.index(number), ""
             first += len(span)
-        return number, ""  # root's engine uses the host's own numbers
+        return number, ""
 
-    def restored(self, number: int, name: str, *, as_they_are: bool) -> int | None:
+    def restored(self, number: int, name: str) -> int | None:
         """None where the account has no id for it."""
-        if name == ACCOUNT or (number == 0 and not as_they_are):
+        if name == ACCOUNT or (number == 0 and not self._as_they_are):
             return self.own
-        if as_they_are:
+        if self._as_they_are:
             return number
         index = number - 1
         for span in self._ranges:
@@ -41,10 +44,12 @@ class Ids:
         return None
 
 
-def ids_of(account: str | None) -> tuple[Ids, Ids]:
+def ids_of(account: str | None, kind: IdKind) -> tuple[Ids, Ids]:
     user = pwd.getpwnam(account) if account else pwd.getpwuid(os.getuid())
 
-    def ranges(path: Path) -> list[range]:
+    def ranges(path: Path) -> list[range] | None:
+        if kind != "subordinate":
+            return None if kind == "host" else []
         text = path.read_text("utf-8", "replace") if path.exists() else ""
         lines = re.findall(r"(?m)^([^:#\s]+):(\d+):(\d+)\s*$", text)
         names = (user.pw_name, str(user.pw_uid))

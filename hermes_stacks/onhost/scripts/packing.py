@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from .archive import CHUNK, header, json_member, mark_holes, padding
-from .backup_names import HALF_RESTORED, RESTORED
+from .backup_names import HALF_RESTORED, RESTORED, IdKind
 from .deletion import mounts_in
 from .home_contents import roots_folders, why_left_out
-from .owners import ids_of
+from .owners import Ids, ids_of
 from .sqlite_copy import SIDECARS, SQLITE_MAGIC, database_copy
 
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+MAY_NOT_OPEN = "is saved as it was found, but may not open"
 _MOST_NOTES = 1000
 _ATTEMPTS = 3
 _CHANGED = "kept changing while it was read, and may be saved half-written"
@@ -68,10 +69,10 @@ def _has_changed(file: int, status: os.stat_result) -> bool:
 
 class _Packer:
     def __init__(
-        self, write: Callable[[bytes], object], part: str, account: str | None, scratch: str
+        self, write: Callable[[bytes], object], part: str, owners: tuple[Ids, Ids], scratch: str
     ) -> None:
         self.write, self.part, self.scratch = write, part, scratch
-        self.users, self.groups = ids_of(account)
+        self.users, self.groups = owners
         self.entries = 0
         self.left_out: dict[str, str] = {}
         self.warnings: dict[str, str] = {}
@@ -129,7 +130,7 @@ class _Packer:
             return
         with database_copy(folder, name, status, self.scratch, check=is_memory) as (copy, trouble):
             if trouble:
-                self._note(self.warnings, path, f"is saved as it was found, but may not open: {trouble}")
+                self._note(self.warnings, path, f"{MAY_NOT_OPEN}: {trouble}")
             if copy:
                 self.avoided.update(dict.fromkeys((path + ending for ending in SIDECARS), ""))
             self._content(path, copy.fileno() if copy else file, status)
@@ -193,12 +194,17 @@ def _last_restore(policy: str) -> int:
 
 
 def pack(
-    write: Callable[[bytes], object], policy: str, folders: dict[str, str], account: str | None, scratch: str
+    write: Callable[[bytes], object],
+    policy: str,
+    folders: dict[str, str],
+    account: str | None,
+    scratch: str,
+    ids: IdKind,
 ) -> None:
     """`folders` has each part's. Databases are copied by way of `scratch`."""
     before = _last_restore(policy)
     for part, folder in folders.items():
-        packer, place = _Packer(write, part, account, scratch), path_of(part, folder)
+        packer, place = _Packer(write, part, ids_of(account, ids), scratch), path_of(part, folder)
         if part == "sandboxes" and place.is_symlink():
             packer.left_out["."] = "a link"
         elif part != "sandboxes" or place.is_dir():

@@ -20,7 +20,7 @@ from .backup_names import KEY_ID, PASSWORD, SECRET_KEY, SECRETS, SETTINGS, SSH_K
 _VARIABLES = {"RESTIC_PASSWORD": PASSWORD, "AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
 CHECKED, UNCHECKED = "hermes-stacks", "hermes-stacks-unchecked"
 _FILE = "backup.tar"
-_ANSWER_SECONDS = 45  # restic itself goes on trying for a quarter of an hour
+_ANSWER_SECONDS = 30  # restic itself goes on trying for a quarter of an hour
 
 
 class Repository:
@@ -28,6 +28,16 @@ class Repository:
         self.settings = json.loads(Path(policy, SETTINGS).read_bytes())
         self._secrets = json.loads(Path(policy, SECRETS).read_bytes())
         self.address: str = self.settings["repository"]
+
+    def last_run(self) -> dict[str, Any]:
+        path = Path(self.settings["state"], "last.json")
+        last = json.loads(path.read_bytes() or "{}") if path.exists() else {}
+        return last if last.get("repository") == self.address else {}
+
+    def remember(self, **news: Any) -> None:
+        draft = Path(self.settings["state"], "last.draft")
+        draft.write_text(json.dumps({**self.last_run(), **news, "repository": self.address}))
+        draft.replace(draft.with_suffix(".json"))
 
     def _sftp_options(self, folder: Path) -> list[str]:
         sftp = self.settings["sftp"]
@@ -51,7 +61,8 @@ class Repository:
         for secret in self._secrets.values():
             said = said.replace(secret, "[secret]")
         lines = [line for line in said.splitlines() if re.search(r"Fatal|error|subprocess|unable", line)]
-        return " ".join(dict.fromkeys(lines[:1] + lines[-1:] or said.splitlines()[-1:]))[:600] or "no answer"
+        told = (re.sub(r".*, retrying after \S+ ", "", line) for line in lines[:1] + lines[-1:])
+        return ("; ".join(dict.fromkeys(told)) or said.strip().rpartition("\n")[2] or "no answer")[:600]
 
     @contextlib.contextmanager
     def _running(self, *arguments: str, limit: int = 0) -> Iterator[Any]:
@@ -94,7 +105,13 @@ class Repository:
         except OSError as error:
             if "wrong password" in str(error):
                 raise OSError(f"{PASSWORD} is not the password of {self.address}") from None
-            if not (create and re.search(r"not exist|no such file|NoSuch", str(error))):
+            if not re.search(r"not exist|no such file|NoSuch", str(error)):
+                raise
+            if "snapshot" in self.last_run():  # a new one would hide the loss, or an unmounted share
+                raise OSError(
+                    f"the repository {self.address} is gone. Bring it back, or name another to start anew"
+                ) from None
+            if not create:
                 raise
             self.run("init", limit=_ANSWER_SECONDS)
 

@@ -17,20 +17,8 @@ from typing import Any
 
 from .archive import END, Damaged, Reader, beginning, chunks_of
 from .backup_names import SCRIPT
-from .packing import folders_of, pack
+from .packing import MAY_NOT_OPEN, folders_of, pack
 from .repository import CHECKED, UNCHECKED, Repository
-
-
-def last_run(repository: Repository) -> dict[str, Any]:
-    path = Path(repository.settings["state"], "last.json")
-    last = json.loads(path.read_bytes() or "{}") if path.exists() else {}
-    return last if last.get("repository") == repository.address else {}
-
-
-def _remember(repository: Repository, **news: Any) -> None:
-    draft = Path(repository.settings["state"], "last.draft")
-    draft.write_text(json.dumps({**last_run(repository), **news, "repository": repository.address}))
-    draft.replace(draft.with_suffix(".json"))
 
 
 def _pack_target(write: Callable[[bytes], object], policy: str, settings: dict[str, Any]) -> None:
@@ -47,19 +35,19 @@ def _pack_target(write: Callable[[bytes], object], policy: str, settings: dict[s
         raise OSError("the workspace could not be read on the SSH target")
 
 
-def _save(policy: str, repository: Repository, prune: bool) -> None:
+def _save(policy: str, repository: Repository, scheduled: bool) -> None:
     settings, folders, began = repository.settings, folders_of(repository.settings), time.time()
     # Only its own are ever pruned: the empty agent on a new host must not push out the old host's.
     since = json.loads(Path(policy, "claim.json").read_bytes())["since"]
     own = f"stack={settings['stack']},since={int(since)}"
-    repository.open(create=True)
+    repository.open(create=not scheduled)
     repository.run("unlock")  # only the locks of processes that are gone
     # restic takes the end of its input for the end of the backup, so only a tag says which are whole.
     if cut_short := [each["id"] for each in repository.snapshots(f"{UNCHECKED},{own}")]:
         repository.run("forget", *cut_short)
     with repository.saving(f"{UNCHECKED},{own}") as write:
         write(beginning(settings["stack"], [*folders, *(["workspace"] * ("target" in settings))]))
-        pack(write, policy, folders, settings["account"], settings["state"])
+        pack(write, policy, folders, settings["account"], settings["state"], settings["ids"])
         if "target" in settings:
             _pack_target(write, policy, settings)
         write(END)
@@ -70,34 +58,38 @@ def _save(policy: str, repository: Repository, prune: bool) -> None:
         raise OSError("the new snapshot could not be read back") from None
     repository.run("tag", "--add", CHECKED, "--remove", UNCHECKED, made)
     snapshot = repository.snapshots(f"{CHECKED},{own}")[-1]["id"]  # a new tag makes a new id
-    _remember(repository, saved_at=began, snapshot=snapshot, notes=notes)
-    if prune:
+    repository.remember(saved_at=began, snapshot=snapshot, notes=notes)
+    for path, warning in notes["memory"]["warnings"].items():
+        if warning.startswith(MAY_NOT_OPEN):  # so this snapshot must not push out a good one
+            raise OSError(f"a snapshot was made, but none was pruned, since {path!a} {warning}")
+    if scheduled:
         keep = [f"--keep-{period}={count}" for period, count in settings["keep"].items()]
         repository.run("forget", "--quiet", "--prune", "--group-by=paths", f"--tag={CHECKED},{own}", *keep)
-    _remember(repository, failure="")
+    repository.remember(failure="")
 
 
-def save_snapshot(policy: str, *, prune: bool) -> dict[str, Any]:
+def save_snapshot(policy: str, *, scheduled: bool) -> dict[str, Any]:
+    """Only a scheduled run prunes: today's good snapshot must not give way to one that is made by hand."""
     repository = Repository(policy)
     name = hashlib.sha256(repository.address.encode()).hexdigest()[:16]
-    lock = os.open(Path(policy).with_name(f".backup-{name}.lock"), os.O_CREAT | os.O_RDWR, 0o600)
+    lock = os.open(f"/run/hermes-stacks.backup-{name}.lock", os.O_CREAT | os.O_RDWR, 0o600)
     fcntl.flock(lock, fcntl.LOCK_EX)  # stacks may share a repository, and pruning needs it alone
     try:
-        _save(policy, repository, prune)
+        _save(policy, repository, scheduled)
     except OSError as error:
-        _remember(repository, failure=str(error))
+        repository.remember(failure=str(error))
         raise
-    return last_run(repository)
+    return repository.last_run()
 
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("hermes-stacks: the backup was stopped"))
     try:
         if sys.argv[0] == "-":  # on an SSH target
-            pack(sys.stdout.buffer.write, os.devnull, {"workspace": sys.argv[1]}, None, sys.argv[2])
+            pack(sys.stdout.buffer.write, os.devnull, {"workspace": sys.argv[1]}, None, sys.argv[2], "own")
         else:
             print(
-                f"Saved snapshot {save_snapshot(os.path.dirname(sys.argv[0]), prune=True)['snapshot'][:8]}."
+                "Saved snapshot", save_snapshot(os.path.dirname(sys.argv[0]), scheduled=True)["snapshot"][:8]
             )
     except OSError as error:
         sys.exit(f"hermes-stacks: the backup failed: {error}")

@@ -45,7 +45,9 @@ def last_backup_is_good(subject: Subject, record_property: Callable[[str, object
     is_due = hours > backup.hours_apart + max(_LEAST_GRACE_HOURS, backup.hours_apart / 8)
     expect(not is_due, f"no backup has succeeded for {hours:.0f} hours")
     if not snapshot:
-        record_property("warning", "There is no backup yet. `hermes-stacks backups STACK --now` makes one.")
+        record_property(
+            "warning", f"There is no backup yet. `hermes-stacks backups {subject.plan.name} --now` makes one."
+        )
         pytest.skip("the first one is not due yet")
     expect(last.get("is_listed"), f"the snapshot {snapshot[:8]} is not found in the repository")
     for part, notes in last["notes"].items():

@@ -8,3 +8,7 @@ argument_specs:
       hermes_delete_as:
         description: The account to delete as, where that account can change the way to the folder.
         default: ""
+      hermes_delete_only_look:
+        description: Only fail if something is mounted in it, for a script that is about to replace the folder.
+        type: bool
+        default: false

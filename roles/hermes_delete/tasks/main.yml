@@ -1,5 +1,5 @@
 # Ansible's file module empties whatever is mounted in a folder.
-- name: Delete {{ hermes_delete_path }}
+- name: Clear {{ hermes_delete_path }}
   ansible.builtin.command:
     argv: "{{ (['runuser', '-u', hermes_delete_as, '--'] if hermes_delete_as else []) + __hermes_delete_command }}"
     expand_argument_vars: false
@@ -13,8 +13,11 @@
       - |
         {{ lookup('ansible.builtin.file', 'deletion.py') }}
         try:
-            print("deleted" if os.path.lexists(sys.argv[1]) else "")
-            remove_tree(sys.argv[1], keep_mount_point=True)
+            refuse_mounts(sys.argv[1], ".")
+            if sys.argv[2] == "delete" and os.path.lexists(sys.argv[1]):
+                remove_tree(sys.argv[1], keep_mount_point=True)
+                print("deleted")
         except OSError as error:
             sys.exit(str(error))
       - "{{ hermes_delete_path }}"
+      - "{{ 'look' if hermes_delete_only_look else 'delete' }}"

@@ -7,6 +7,14 @@
   failed_when: false
   check_mode: false
 
+- name: Spare what is mounted among the plugins
+  ansible.builtin.include_role:
+    name: hermes_delete
+  vars:
+    hermes_delete_path: "{{ __hermes_plugin_folder }}"
+    hermes_delete_only_look: true
+  when: __hermes_plugin_found.stdout != __hermes_plugin_variables.COMMIT
+
 - name: Install the plugin
   ansible.builtin.include_tasks: install.yml
   when: hermes_plugin_commit != '' and __hermes_plugin_found.stdout != hermes_plugin_commit

@@ -1,3 +1,10 @@
+- name: Spare what is mounted among the plugins
+  ansible.builtin.include_role:
+    name: hermes_delete
+  vars:
+    hermes_delete_path: "{{ __hermes_plugin_folder }}"
+    hermes_delete_only_look: true
+
 - name: Remove the plugin
   ansible.builtin.command:
     argv:
