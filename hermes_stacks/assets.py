@@ -16,9 +16,17 @@ _FUTURE = "from __future__ import annotations\n"  # allowed only at the top of a
 
 def script(name: str) -> str:
     """One of onhost/scripts as a single file: what it imports from its neighbours is written into it."""
-    source = (ON_HOST / "scripts" / f"{name}.py").read_text()
-    whole = re.sub(r"^from \.(\w+) import .*\n", lambda line: script(line[1]), source, flags=re.MULTILINE)
-    return _FUTURE + whole.replace(_FUTURE, "") if whole.count(_FUTURE) > source.count(_FUTURE) else whole
+    written: set[str] = set()
+
+    def once(module: str) -> str:
+        if module in written:
+            return ""
+        written.add(module)
+        source = (ON_HOST / "scripts" / f"{module}.py").read_text()
+        return re.sub(r"^from \.(\w+) import .*\n", lambda line: once(line[1]), source, flags=re.MULTILINE)
+
+    whole = once(name)
+    return _FUTURE + whole.replace(_FUTURE, "") if len(written) > 1 and _FUTURE in whole else whole
 
 
 def files_of(path: Path) -> list[Path]:

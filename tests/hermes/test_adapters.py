@@ -20,11 +20,10 @@ def missing(version, source):
     return json.loads(subprocess.check_output([sys.executable, "-ISB", "-c", program, version, source]))
 
 
+@pytest.mark.lab  # which fetches the wheels
 @pytest.mark.parametrize("version", WHEELS)
 def test_the_adapter_holds_for_a_release(tmp_path, version):
-    wheel = next(cache.root().glob(f"[!.]*/{WHEELS[version]}"), None)
-    if not wheel:
-        pytest.skip("the lab has not fetched this wheel")
+    wheel = next(cache.root().glob(f"[!.]*/{WHEELS[version]}"))
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path, [name for name in archive.namelist() if name.endswith(".py")])
     assert missing(version, tmp_path) == []

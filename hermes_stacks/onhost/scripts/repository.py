@@ -121,9 +121,8 @@ class Repository:
 
     @contextlib.contextmanager
     def saving(self, tags: str) -> Iterator[Callable[[bytes], object]]:
-        with self._running(
-            "backup", "--quiet", "--stdin", "--stdin-filename", _FILE, "--tag", tags
-        ) as process:
+        each = [f"--tag={tag}" for tag in tags.split(",")]  # restic 0.11 takes a list for one tag
+        with self._running("backup", "--quiet", "--stdin", "--stdin-filename", _FILE, *each) as process:
             yield process.stdin.write
 
     def read(self, snapshot: str) -> Iterator[bytes]:
