@@ -146,7 +146,7 @@ def test_purge_deletes_only_what_the_stack_made(fleet, home):
     assert (home / "hermes-workspaces/b-one/mine").exists()
     fleet.cli("purge", "b-one", stdin="b-one\n")
     assert "would bring b-two back" in fleet.cli("purge", "b-two", "--confirm", "b-two").stdout
-    assert "Nothing is left" in fleet.cli("purge", "b-two", "--retire").stdout
+    assert f"{home}/repo" in fleet.cli("purge", "b-two", "--retire").stdout
     assert "b-two" not in fleet.json("list")
     assert (fleet.root / "stacks/retired/Pulumi.b-two.yaml").exists()
     assert [path for path in home.rglob("b-*") if ".pulumi" not in path.parts] == []
