@@ -111,8 +111,6 @@ def _stage_part(restore: _Restore, part: str, entries: Iterator[Entry], ids: IdK
                     continue
                 try:
                     unpacker.add(entry)
-                except Damaged:
-                    raise
                 except (*READ_ERRORS, ValueError, OverflowError, FileExistsError):
                     raise Damaged(DAMAGED) from None
             unpacker.leave()

@@ -9,7 +9,7 @@ import pytest
 
 from tests.lab import CONTROLLER_ADDRESS, sandbox_archive, start_host
 from tests.support import Sabotage, lab_values
-from tests.support.agent import API_KEY, MODEL, asked_throughout, chat, start_fake_model
+from tests.support.agent import API_KEY, MODEL, asked_throughout, chat, start_fake_model, wait_until
 from tests.support.project import COMMAND
 from tests.support.s3 import KEY_ID, SECRET_KEY, s3_server
 
@@ -109,17 +109,13 @@ def snapshots(stack, *arguments):
     ]
 
 
-def wait_until(host, condition):
-    host.run("timeout 150 bash", stdin=f"until {condition}; do sleep 0.3; done")
-
-
 def let_the_timer_fire(host, unit=BACKUP):
     """As it does on a host that was off when a backup fell due."""
     started = f"systemctl show --value -p ExecMainExitTimestampMonotonic {unit}"
     before = host.run(started).stdout.strip()
     stamp = f"/var/lib/systemd/timers/stamp-{unit}.timer"
     host.run(f"systemctl stop {unit}.timer; touch -d '2 days ago' {stamp}; systemctl start {unit}.timer")
-    wait_until(host, f"! {started} | grep -qxe 0 -e {before}")
+    wait_until(host, f"! {started} | grep -qxe 0 -e {before}", 150)
     host.run(f"journalctl -o cat -u {unit} >&2; ! systemctl is-failed {unit}")
 
 
@@ -177,7 +173,7 @@ def restoring(stack, until):
 
 
 def assert_nothing_was_restored(stack, host):
-    wait_until(host, f"[ ! -e {stack.policy}/.restore.json ] && curl -sf 127.0.0.1:{PORT}/health")
+    wait_until(host, f"[ ! -e {stack.policy}/.restore.json ] && curl -sf 127.0.0.1:{PORT}/health", 150)
     assert host.run(f"cat {stack.home}/memories/MEMORY.md").stdout == "likes coffee\n"
     assert output(chat(host, PORT, "cat m/closed/note")) == "later"
     assert host.run(f"ls -d {stack.home}/.*restor* {stack.workspace}/.*restor*", check=False).stdout == ""
@@ -204,7 +200,7 @@ def test_a_full_disk_or_a_mount_stops_a_restore_before_the_agent_does(stack, hos
 
 def test_ctrl_c_takes_a_restore_back(stack, host):
     with restoring(stack, until="Unpacking") as run:
-        wait_until(host, f"ls -d {stack.home}/.restoring-*")
+        wait_until(host, f"ls -d {stack.home}/.restoring-*", 150)
         run.send_signal(signal.SIGINT)
         assert run.wait(120)
         assert "Traceback" not in run.stderr.read()
@@ -262,7 +258,7 @@ def test_the_client_comes_back_on_another_host(stack, host, new_host):
     assert int(new_host.run("python3", stdin=count, user=stack.account).stdout)
     (job,) = json.loads(new_host.run(f"cat {stack.home}/cron/jobs.json").stdout)["jobs"]
     new_host.run(f"{stack.policy}/enter hermes cron run {job['id']}", user=stack.account)
-    wait_until(new_host, f"grep -qx $(hostname) {stack.workspace}/job-ran")
+    wait_until(new_host, f"grep -qx $(hostname) {stack.workspace}/job-ran", 150)
     assert {check["status"] for check in stack.verify().values()} == {"passed"}
 
 

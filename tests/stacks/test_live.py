@@ -8,7 +8,7 @@ from tests.lab import start_host
 from tests.lab.packages import HERMES_VENV
 from tests.lab.wheels import telegram_wheel
 from tests.support import Sabotage, lab_values
-from tests.support.agent import API_KEY, MODEL, chat, start_fake, start_fake_model
+from tests.support.agent import API_KEY, MODEL, chat, start_fake, start_fake_model, wait_until
 from tests.support.seals import by_hand, unsealed
 
 pytestmark = pytest.mark.lab
@@ -101,10 +101,6 @@ def stack(shared_project, host):
 
 def pid(host):
     return host.run(f"echo {MAIN_PID}").stdout.strip()
-
-
-def wait_until(host, condition, seconds=120):
-    host.run(f"timeout {seconds} bash", stdin=f"until {condition}; do sleep 0.2; done")
 
 
 def wait_for_another_gateway(host, stack, old, seconds=120):

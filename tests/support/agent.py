@@ -28,6 +28,10 @@ def agent_runs(host, stack, command, venv=HERMES_VENV):
     return json.loads(host.run(script, user=stack.account).stdout.splitlines()[-1])["output"]
 
 
+def wait_until(host, condition, seconds=120):
+    host.run(f"timeout {seconds} bash", stdin=f"until {condition}; do sleep 0.2; done")
+
+
 def start_fake(host, what):
     host.run(
         f"cat > /usr/local/lib/fake_{what}.py", stdin=Path(__file__).with_name(f"fake_{what}.py").read_text()
