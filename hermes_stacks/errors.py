@@ -33,6 +33,10 @@ class Problem:
         return f"{place}: {self.message}\n    fix: {self.fix}"
 
 
+class Doubt(Problem):
+    """One that only gets a warning."""
+
+
 class InvalidStack(UsageError):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(problems)

@@ -1,6 +1,7 @@
 """What a backend is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
+from base64 import b64decode
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import PlainSerializer
 
 from hermes_stacks.backends.keys import HANDLED_FOR_ALL, unnamed_keys
-from hermes_stacks.errors import Problem
+from hermes_stacks.errors import Doubt, Problem
 from hermes_stacks.hermes.versions import NEWEST, Hermes
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.images import REGISTRY_LOGIN
@@ -36,6 +37,22 @@ class Refusal:
 
 
 @dataclass(frozen=True)
+class AgentFile:
+    """A file of the project that goes into the Hermes home."""
+
+    key: str
+    """That names it, or its folder."""
+    path: str
+    """Relative to the home."""
+    base64: str
+    executable: bool = False
+
+    @property
+    def text(self) -> str:
+        return b64decode(self.base64).decode(errors="replace")
+
+
+@dataclass(frozen=True)
 class Context:
     name: str
     stack: Stack
@@ -48,6 +65,18 @@ class Context:
     """Of the host's own Hermes, once it has been asked."""
     pushed_image: str | None = None
     """By digest, once `image.push` has been built."""
+    files: list[AgentFile] = field(default_factory=list)
+    """Empty where the local sources were not read."""
+    picked_ports: Mapping[str, int] = field(default_factory=dict)
+    """For the listeners with `port: auto`, once the host has been asked."""
+
+    @property
+    def ports(self) -> dict[str, int]:
+        """By listener. 0 stands for one that is yet to be picked."""
+        stated = {name: listener.port for name, listener in self.stack.listeners.items()}
+        return {
+            name: self.picked_ports.get(name, 0) if port == "auto" else port for name, port in stated.items()
+        }
 
     @property
     def image_reference(self) -> str | None:
@@ -72,6 +101,10 @@ class Context:
         """For a role that pulls. Your own account is the agent's too, so it is lent no login."""
         lent = self.stack.dedicated and all(name in self.stack.secrets for name in REGISTRY_LOGIN)
         return {"login_pipe": f"{self.layout.policy}/registry-login"} if lent else {}
+
+    def newly_refused(self, key: str, message: str, fix: str) -> Problem:
+        """For what a released stack could have."""
+        return (Doubt if self.stack.schema_ == 1 else Problem)(key, message, fix)
 
     def missing_secret(self, key: str, name: str) -> Iterator[Problem]:
         if name not in self.stack.secrets:
@@ -148,6 +181,10 @@ class Sandbox:
     """Given a task id, removes what Hermes leaves of that task's sandbox."""
     throwaway_variables: dict[str, str] = field(default_factory=dict)
     """For Hermes, when it makes a sandbox for a proof."""
+    sendable: tuple[str, ...] = ()
+    """Folders of the sandbox from which the agent may send files. Empty leaves that to Hermes."""
+    host_names: list[list[str]] = field(default_factory=list)
+    """Each folder that it shares with Hermes's host, by its name there and its own."""
     without_hermes: list[str] = field(default_factory=list)
     """Runs the rest of its arguments in a like sandbox, on a host that has no Hermes yet."""
 

@@ -7,7 +7,7 @@ from hermes_stacks.backends.keys import EGRESS, MOUNTS, keys
 from hermes_stacks.errors import Problem, StackError
 from hermes_stacks.hermes.passthrough import passthrough_problems, unlisted_secrets_exposure
 from hermes_stacks.hermes.versions import SINCE
-from hermes_stacks.spec.proxy import proxy_variables
+from hermes_stacks.spec.proxy import command_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within
 from hermes_stacks.trees import Tree
@@ -84,7 +84,7 @@ def _guard_policy(context: Context) -> Tree:
         "workdir": layout.workspace,
         "network": stack.network == "open",
         "limits": {name: amount for name, amount in limits.items() if amount},
-        "variables": sorted({*stack.env, *proxy_variables(stack)}),
+        "variables": sorted({*stack.env, *command_variables(stack)}),
     }
 
 
@@ -155,6 +155,9 @@ class BubblewrapBackend(Backend):
         yield from passthrough_problems(context.stack)
         if has_our_plugin(context):
             yield from _our_plugins_problems(context)
+        elif context.stack.agent.credential_files:
+            reason = "upstream's plugin hides the Hermes home, where they are kept"
+            yield Problem("agent.credential_files", reason, "use `env` or `mounts`, or the docker backend")
         if not _profile(context.stack):
             yield Problem(
                 "workspace.writable",
@@ -175,6 +178,8 @@ class BubblewrapBackend(Backend):
                 _GUARANTEES | ({"isolated-tools", "only-listed-variables"} if ours else set())
             ),
             exposures=list(_exposures(context)),
+            sendable=(*(target for _, target, _ in binds_of(context)), "/tmp", "/var/tmp"),
+            host_names=[[source, target] for source, target, _ in binds_of(context)],
             roles=_roles(context),
             plugin=self.name,
             plugin_is_ours=ours,

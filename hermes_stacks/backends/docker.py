@@ -7,7 +7,7 @@ from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.blocks.docker import CAPABILITIES
 from hermes_stacks.spec.images import DEFAULT_IMAGE, fully_qualified
-from hermes_stacks.spec.proxy import proxy_variables
+from hermes_stacks.spec.proxy import command_variables, proxy_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.trees import MISSING, Tree, lookup
@@ -105,7 +105,7 @@ def _guard_policy(context: Context) -> Tree:
             for path, size in tmpfs_of(stack).items()
         },
         "volumes": volumes_of(context),
-        "variables": proxy_variables(stack) | context.stack.plain_variables,
+        "variables": command_variables(stack) | context.stack.plain_variables,
         "secret_variables": context.stack.secret_variables,
         "image": image_of(context),
     }
@@ -239,6 +239,8 @@ class DockerBackend(Backend):
                 }
             ),
             exposures=exposures,
+            sendable=("/",),
+            host_names=[volume.split(":")[:2] for volume in volumes_of(context)],
             roles=[*_engine_roles(context), _image_role(context)],
             account_groups=("docker",) if stack.dedicated and not (rootless or podman) else (),
             session=rootless or podman,

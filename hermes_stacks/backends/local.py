@@ -26,6 +26,8 @@ class LocalBackend(Backend):
         return Sandbox(
             workdir=workspace,
             write_roots=[workspace],
+            sendable=(workspace, "/tmp"),
+            host_names=[[workspace, workspace]],
             guarantees=frozenset({"host-workspace"}),
             exposures=[
                 "NO SANDBOX: commands run directly on the host and can read all that the account can, "

@@ -8,7 +8,7 @@ from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.images import DEFAULT_IMAGE
-from hermes_stacks.spec.proxy import proxy_variables
+from hermes_stacks.spec.proxy import command_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.trees import Tree
@@ -90,7 +90,7 @@ def _guard_policy(context: Context) -> Tree:
         "home": context.layout.home,
         "workdir": WORKDIR,
         "flags": flags,
-        "variables": proxy_variables(stack) | context.stack.plain_variables,
+        "variables": command_variables(stack) | context.stack.plain_variables,
         "secret_variables": context.stack.secret_variables,
     }
 
@@ -227,6 +227,8 @@ class SingularityBackend(Backend):
                 }
             ),
             exposures=exposures,
+            sendable=("/",),
+            host_names=[[source, target] for source, target, _ in binds_of(context)],
             roles=_roles(context),
             config={
                 "terminal": {

@@ -8,7 +8,7 @@ from hermes_stacks.errors import Problem
 from hermes_stacks.spec.blocks.ssh import Ssh
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import target_layout_of
-from hermes_stacks.spec.proxy import proxy_variables
+from hermes_stacks.spec.proxy import command_variables
 from hermes_stacks.spec.variables import steers_hermes
 
 ALIAS = "target.hermes-stacks.invalid"
@@ -26,7 +26,7 @@ def _target(context: Context, block: Ssh) -> Target:
         "home": layout.account_home,
         "policy": layout.policy,
         "accept": sorted(stack.env),
-        "variables": proxy_variables(stack),
+        "variables": command_variables(stack),
     }
     access = Role("hermes_ssh_target", variables, from_peer=("public_key",))
     return Target(block.target, layout, [access])
@@ -101,6 +101,7 @@ class SshBackend(Backend):
             ],
             roles=[_client_role(context, block, user)],
             target=target,
+            sendable=(workspace, target.layout.account_home, "/tmp"),
             config={
                 "terminal": {
                     "cwd": workspace,

@@ -8,11 +8,13 @@ from dataclasses import replace
 from hermes_stacks.backends.base import Context
 from hermes_stacks.backends.bubblewrap import PROBE
 from hermes_stacks.errors import StackError
-from hermes_stacks.hermes.config import PROVIDER_KEYS
+from hermes_stacks.hermes.providers import PROVIDERS
 from hermes_stacks.hermes.versions import NEWEST, NEWEST_ON_PYPI
 from hermes_stacks.onhost.machine import succeeds
 from hermes_stacks.plan.planner import problems
 from hermes_stacks.project.project import Project
+
+_KEYS = {name: PROVIDERS[name].keys.split()[0] for name in ("openrouter", "anthropic", "openai-api")}
 
 
 def _adding(project: Project, name: str, what: str, line: str, *commands: str) -> str:
@@ -23,11 +25,11 @@ def _adding(project: Project, name: str, what: str, line: str, *commands: str) -
 
 def adding_a_model(project: Project, name: str) -> str:
     line = "hermes:model: {provider: openrouter, name: anthropic/claude-sonnet-5}"
-    return _adding(project, name, "choose a model", line, f"secret set {name} {PROVIDER_KEYS['openrouter']}")
+    return _adding(project, name, "choose a model", line, f"secret set {name} {_KEYS['openrouter']}")
 
 
 def other_providers() -> str:
-    others = "".join(f"`{name}` with {key}, " for name, key in PROVIDER_KEYS.items() if name != "openrouter")
+    others = "".join(f"`{name}` with {key}, " for name, key in _KEYS.items() if name != "openrouter")
     return f"Other providers are {others}and `custom` with a `base_url`."
 
 

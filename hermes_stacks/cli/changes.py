@@ -7,7 +7,8 @@ from typing import Any
 import yaml
 
 from hermes_stacks.cli.fleet import Outcome
-from hermes_stacks.plan.changes import interruptions, possible_interruptions, stack_changes
+from hermes_stacks.errors import printable
+from hermes_stacks.plan.changes import file_changes, interruptions, possible_interruptions, stack_changes
 from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.project.engine_events import Operation
 from hermes_stacks.spec.layout import with_home
@@ -35,6 +36,7 @@ def details_of(operation: Operation) -> Tree:
         "changes": list(map(asdict, operation.changes)),
         "drift": operation.drift,
         "notices": operation.notices,
+        "file_changes": file_changes(old, new) if old and new else {},
     }
     if not (old and new):
         possible = possible_interruptions(new) if new and operation.before else []
@@ -103,6 +105,8 @@ def show_changes(outcome: Outcome, values: Tree, *, verbose: bool) -> None:
         if outcome.summary == "to be created"
         else key_lines(details["stack_changes"])
     )
+    for path, diff in details["file_changes"].items():
+        lines += [f"~ {path}", *(f"    {printable(line.expandtabs(4))}" for line in diff)]
     if details["changes"] and not lines:
         lines.append("The host or the state is behind the stack file. See --verbose.")
     lines += details["interruptions"] + (_resource_lines(details["changes"]) if verbose else [])

@@ -14,8 +14,8 @@ from hermes_stacks.cli.fleet import Outcome, finish
 from hermes_stacks.cli.options import All, Json, StackName, StackNames
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import InvalidStack, StackError, UsageError
-from hermes_stacks.plan.planner import make_plan
-from hermes_stacks.project.layers import DENY, origins
+from hermes_stacks.plan.planner import doubts, make_plan
+from hermes_stacks.project.layers import ADDING_UP, origins, with_files
 from hermes_stacks.project.loading import StackFile, with_digests
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
@@ -29,12 +29,16 @@ from hermes_stacks.trees import leaves
 def check(stacks: StackNames = None, everything: All = False, as_json: Json = False) -> None:
     """Validate stack files offline. Without names, all of them."""
     selection = Selection(stacks, everything or not stacks)
-    outcomes = [
-        Outcome(name, "invalid", error=str(file), details={"problems": list(map(vars, file.problems))})
-        if isinstance(file := selection.loaded[name], InvalidStack)
-        else Outcome(name, "ok", details={"problems": []})
-        for name in selection.names
-    ]
+    outcomes = []
+    for name in selection.names:
+        if isinstance(file := selection.loaded[name], InvalidStack):
+            details = {"problems": list(map(vars, file.problems)), "warnings": []}
+            outcomes.append(Outcome(name, "invalid", error=str(file), details=details))
+            continue
+        warnings = list(with_files(doubts(file.context), file.layers))
+        outcomes.append(Outcome(name, "ok", details={"problems": [], "warnings": list(map(vars, warnings))}))
+        for warning in () if as_json else warnings:
+            print(f"warning: {warning}", file=sys.stderr)
     if len(outcomes) == 1 and not (as_json or outcomes[0].error):
         print(f"{outcomes[0].stack} is valid.")
     finish(outcomes, as_json, lambda _: None)
@@ -99,7 +103,7 @@ def show(stack: StackName, as_json: Json = False) -> None:
         {
             "key": ".".join(path),
             "value": value,
-            "from": origins(file.layers, path)[0 if path == DENY else -1 :],
+            "from": origins(file.layers, path)[0 if path in ADDING_UP else -1 :],
         }
         for path, value in leaves(values)
         if path != ("secrets",)

@@ -13,11 +13,13 @@ from hermes_stacks.cli.options import StackName
 from hermes_stacks.cli.terminal import pasteable
 from hermes_stacks.errors import InvalidStack, UsageError
 from hermes_stacks.hermes.env_values import secret_problems
+from hermes_stacks.project.layers import merged, read_layers
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.project.scaffold import add_stack, init_project
 from hermes_stacks.project.state import EXPORTED
 from hermes_stacks.spec.variables import StoredName
+from hermes_stacks.trees import lookup
 
 _Name = Annotated[str, typer.Argument(help="The secret's name, such as OPENROUTER_API_KEY.")]
 
@@ -66,6 +68,14 @@ def _read_secret(name: str) -> str:
         raise UsageError("The value is not UTF-8 text.") from None
 
 
+def _file_secrets(stack: str) -> list[str]:
+    """The stack is not valid yet, as long as it lacks them."""
+    project = Project.find()
+    values = merged(read_layers(project.stack_path(stack), project.root, project.stacks / "presets")[0])
+    files = lookup(values, ("agent", "credential_files"))
+    return [lookup(each, ("secret",)) for each in files.values()] if isinstance(files, dict) else []
+
+
 def set_secret(stack: StackName, name: _Name) -> None:
     """Encrypt a value, read from a prompt or standard input, into the stack file."""
     engine = _engine(stack)
@@ -77,7 +87,7 @@ def set_secret(stack: StackName, name: _Name) -> None:
             "That cannot name a secret. Give a name such as GIT_TOKEN, and no TERMINAL_* or HERMES_* name."
         ) from None
     value = _read_secret(name)
-    if problems := list(secret_problems({name: value})):
+    if problems := list(secret_problems({name: value}, _file_secrets(stack))):
         raise InvalidStack(problems)
     engine.set_secret(name, value)
     print(pasteable(f"Set {name}. It reaches the host with: hermes-stacks up {stack}"))

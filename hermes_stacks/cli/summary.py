@@ -33,6 +33,11 @@ def show_summary(outcome: Outcome, project: Project, context: Context) -> None:
         ["Workspace", details["workspace"]],
         ["Hermes home", details["home"]],
     ]
+    for listener, port in (details.get("ports") or {}).items():
+        domain = stack.listeners[listener].domain
+        rows.append(
+            [f"gateway.{listener}", f"127.0.0.1:{int(port)}" + (f", https://{domain}" if domain else "")]
+        )
     terminal.print_table(["", ""], rows)
     if unchecked:
         print()

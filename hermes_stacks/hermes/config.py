@@ -5,20 +5,6 @@ from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.variables import SecretRef
 from hermes_stacks.trees import Tree, map_scalars, merge
 
-PROVIDER_KEYS = {
-    "openrouter": "OPENROUTER_API_KEY",
-    "anthropic": "ANTHROPIC_API_KEY",
-    "openai-api": "OPENAI_API_KEY",
-}
-PROVIDER_EXTRAS = {"anthropic": "anthropic"}
-# The gateway reads these from the file by itself, and older versions then fill in no `${NAME}`.
-GATEWAY_SECTIONS = (
-    *("platforms", "gateway", "telegram", "discord", "slack", "whatsapp", "whatsapp_cloud", "signal"),
-    *("mattermost", "matrix", "email", "sms", "dingtalk", "api_server", "webhook", "msgraph_webhook"),
-    *("feishu", "wecom", "wecom_callback", "weixin", "bluebubbles", "qqbot", "yuanbao", "homeassistant"),
-    *("google_chat", "irc", "line", "ntfy", "simplex", "teams"),
-)
-
 
 def common_config(stack: Stack, hermes: Hermes) -> Tree:
     approvals, model = stack.approvals, stack.model
@@ -55,4 +41,8 @@ def common_config(stack: Stack, hermes: Hermes) -> Tree:
 
 def with_secret_references(config: Tree) -> Tree:
     """Hermes fills `${NAME}` from .env, so config.yaml itself holds no secret."""
-    return dict(map_scalars(config, lambda v: f"${{{v.secret}}}" if isinstance(v, SecretRef) else v))
+
+    def written(value: object) -> object:
+        return f"{getattr(value, 'prefix', '')}${{{value.secret}}}" if isinstance(value, SecretRef) else value
+
+    return dict(map_scalars(config, written))

@@ -1,7 +1,7 @@
 """Which values survive both of Hermes's .env parsers."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from hermes_stacks.errors import Problem
 from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
@@ -29,9 +29,11 @@ def why_unwritable(name: str, value: str) -> str | None:
     return None
 
 
-def secret_problems(secrets: Mapping[str, str]) -> Iterator[Problem]:
+def secret_problems(secrets: Mapping[str, str], files: Collection[str] = ()) -> Iterator[Problem]:
+    """`files` names those that fill credential files."""
     for name, value in secrets.items():
-        if reason := (name not in BACKUP_SECRETS and why_unwritable(name, value)) if value else "is empty":
-            yield Problem(
-                f"secrets.{name}", reason, f"set another value: hermes-stacks secret set STACK {name}"
-            )
+        is_free = name in BACKUP_SECRETS or name in files
+        if reason := (not is_free and why_unwritable(name, value)) if value else "is empty":
+            fix = f"set another value: hermes-stacks secret set STACK {name}"
+            other = ". If it is a file's content, first list it under `agent.credential_files`"
+            yield Problem(f"secrets.{name}", reason, fix + other * ("\n" in value))

@@ -16,6 +16,10 @@ _WITHHELD = re.compile(
 )
 
 
+def is_hermes_own_variable(name: str) -> bool:
+    return steers_hermes(name) or bool(_WITHHELD.fullmatch(name))
+
+
 def passthrough_problems(stack: Stack) -> Iterator[Problem]:
     rename = "choose another name, or use the docker backend"
     for name in stack.env:
@@ -31,7 +35,7 @@ def passthrough_problems(stack: Stack) -> Iterator[Problem]:
 
 
 def unlisted_secrets_exposure(stack: Stack) -> list[str]:
-    in_env_file = (name for name in stack.secrets if name not in BACKUP_SECRETS)
+    in_env_file = (name for name in stack.secrets if name not in (*BACKUP_SECRETS, *stack.agent.file_secrets))
     names = [name for name in in_env_file if not (_WITHHELD.fullmatch(name) or name in stack.env)]
     if not names:
         return []

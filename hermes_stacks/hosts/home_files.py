@@ -12,7 +12,7 @@ from hermes_stacks.hermes import compare
 from hermes_stacks.hermes.render import env_values, render_config, render_env
 from hermes_stacks.hosts.observation import FoundFiles
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import home
+from hermes_stacks.onhost import agent, home
 from hermes_stacks.plan.changes import sandbox_settings
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup, merge
@@ -93,6 +93,9 @@ class HomeFiles:
             else:
                 text = json.dumps(file["data"], indent=2, sort_keys=True) + "\n"
             rendered[f"{self.site.policy}/{name}"] = text, mode
+        if files := self.plan.context.files:
+            contents = {file.path: {"base64": file.base64, "executable": file.executable} for file in files}
+            rendered[f"{self.site.policy}/{agent.CONTENTS}"] = json.dumps(contents), self._mode()
         if self.image_id:
             rendered[f"{self.site.policy}/{IMAGE_ID}"] = f"{self.image_id}\n", self._mode()
         return rendered

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from . import generations
+from . import agent, generations
 from .machine import Refused
 from .scripts.backup_names import SECRETS
 from .users import STRANGER, as_user
@@ -26,7 +26,7 @@ _DATA_FILES = (".db", ".db-wal", ".db-shm", ".lock", ".pid", "gateway_state.json
 
 def _secret_files(policy: str, home: str) -> list[str]:
     copies = sorted(map(str, Path(policy, generations.FOLDER).glob("*/.env")))
-    return [f"{home}/.env", f"{home}/auth.json", f"{policy}/{SECRETS}", *copies]
+    return [f"{home}/.env", f"{home}/auth.json", f"{policy}/{SECRETS}", f"{policy}/{agent.SECRETS}", *copies]
 
 
 def _acls(policy: str, home: str) -> Iterator[tuple[str, str]]:

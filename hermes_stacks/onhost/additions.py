@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import files, live, processes, seals
+from . import agent, files, live, processes, seals
 
 _CODE = {"plugins": "plugins", "hooks": "hooks", "profiles": "profiles", "scripts": "scripts for jobs"}
 _OUR_ENV = re.compile(r'^HERMES_WRITE_SAFE_ROOT="', re.MULTILINE)
@@ -59,7 +59,8 @@ def warnings(policy: str, home: str, account: str | None, own_plugin: str | None
     found = []
     for folder, what in _CODE.items():
         ours = own_plugin if folder == "plugins" else None
-        if names := [name for name in _entries(Path(home, folder)) if name != ours]:
+        names = [name for name in _entries(Path(home, folder)) if name != ours]
+        if names := [name for name in names if not f"{folder}/{name}".startswith(agent.SCRIPTS)]:
             found.append(
                 f"{home}/{folder} has {what} that are not the stack's, and not proven: {_listed(names)}."
             )

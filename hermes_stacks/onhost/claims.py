@@ -6,8 +6,10 @@ import contextlib
 import hashlib
 import os
 import pwd
+import socket
 import stat
 import time
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from .seals import HOME_MARKER
 
 RECORD = "claim.json"
 _FORMAT = 1
+_PICKABLE = range(20000, 30000)  # below those that the kernel gives to outgoing connections
 
 
 def origin_of(mark: str) -> str:
@@ -126,8 +129,29 @@ def _refuse_namesake(policy: str, wanted: dict[str, Any]) -> None:
         )
 
 
-def claim(policy: str, wanted: dict[str, Any], own_folders: list[str], known_to_be_ours: bool) -> None:
-    """Changes nothing unless all of it can be had."""
+def _is_free(port: int) -> bool:
+    with contextlib.suppress(OSError), socket.socket() as trial:
+        trial.bind(("", port))
+        return True
+    return False
+
+
+def _pick_ports(policy: Path, wanted: dict[str, Any]) -> dict[str, int]:
+    """A listener keeps the one that it has had, also through `destroy`."""
+    held = {thing for at, other in _claims_beside(policy) if at != policy for thing in other["exclusive"]}
+    taken, had = held | set(wanted["exclusive"]), record_at(str(policy)).get("picked", {})
+    picked = {name: port for name, port in had.items() if f"port {port}" not in taken}
+    for name in (name for name in wanted["pick"] if name not in picked):
+        first = zlib.crc32(f"{policy.name} {name}".encode()) % len(_PICKABLE)
+        ports = (port for port in (*_PICKABLE[first:], *_PICKABLE[:first]) if port not in picked.values())
+        picked[name] = next(port for port in ports if f"port {port}" not in taken and _is_free(port))
+    return picked
+
+
+def claim(
+    policy: str, wanted: dict[str, Any], own_folders: list[str], known_to_be_ours: bool
+) -> dict[str, int]:
+    """Changes nothing unless all of it can be had. Returns a port for each listener in `pick`."""
     account, owner, home = wanted["account"], wanted["owner"], wanted["paths"].get("home")
     if account and (reason := why_unsupported()):
         raise Refused(reason)
@@ -139,18 +163,22 @@ def claim(policy: str, wanted: dict[str, Any], own_folders: list[str], known_to_
     if home:
         _refuse_foreign_home(Path(home), owner)
     with locks.locked(Path(policy).parent / ".claims.lock"):
+        picked = _pick_ports(Path(policy), wanted := {"pick": [], **wanted})
+        ports = {name: picked[name] for name in wanted.pop("pick")}
+        wanted["exclusive"] = [*wanted["exclusive"], *(f"port {port}" for port in ports.values())]
         _refuse_collisions(Path(policy), wanted)
         if account:
             _refuse_taking_over(policy, wanted)
         earlier = record_of(policy, owner) or {"since": time.time(), "made": []}
         # Only a folder that had nothing in it is ever the stack's to purge.
         empty = [path for path in wanted["paths"].values() if not (os.path.isdir(path) and os.listdir(path))]
-        kept = {"since": earlier["since"], "made": sorted({*earlier["made"], *empty})}
+        kept = {"since": earlier["since"], "made": sorted({*earlier["made"], *empty}), "picked": picked}
         for folder in filter(None, (policy, home, *own_folders)):
             Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
         files.write_json(Path(policy) / RECORD, {"format": _FORMAT, "active": True, **kept, **wanted})
     if home and not files.read_text(Path(home) / HOME_MARKER):
         files.write_together({Path(home) / HOME_MARKER: (owner + "\n", 0o644)})
+    return ports
 
 
 def require_free(policy: str, number: int) -> None:

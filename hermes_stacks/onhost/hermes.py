@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import pwd
 import re
@@ -12,6 +11,7 @@ import tempfile
 from typing import Any
 
 from .machine import Refused
+from .scripts.runtime import named_in_answer, named_in_entry_script
 
 # Prints what an installation records of its version. In a git checkout the stamp may be out of date.
 _RECORDS = """
@@ -51,41 +51,18 @@ def _ask(command: list[str], account: str | None) -> str:
         return answer
 
 
-def _named_in_entry_script(path: str) -> tuple[str, str]:
-    """The Python and the checkout of an installation that is a virtual environment."""
-    with open(path, "rb") as script:
-        head = script.read(4096).decode(errors="replace")
-    # pip names the interpreter in the first line, or in the second if its path is long or has spaces.
-    if match := re.match(r"#!(\S*python[\d.]*)\s|#!/bin/sh\n'''exec' [\"']?(.*python[\d.]*)[\"']? ", head):
-        return match[1] or match[2], ""
-    # Upstream's earlier installer wrote a shell script that enters the checkout's environment.
-    if match := re.search(r'^exec "(/[^"]+)/venv/bin/(python|hermes)" ', head, re.MULTILINE):
-        return f"{match[1]}/venv/bin/python", match[1]
-    return "", ""
-
-
-def _runtime(answer: str) -> tuple[str, str]:
-    """The Python and the checkout, from a command line that puts the checkout on `sys.path`."""
-    try:
-        python, *arguments = json.loads(answer.strip().rpartition("\n")[2])
-        checkout = re.search(r"""sys\.path\.insert\(0, (['"])(.+?)\1\)""", " ".join(arguments))
-    except (ValueError, TypeError):
-        return "", ""
-    return (python, checkout[2]) if checkout else ("", "")
-
-
 def locate(command: str, account: str | None) -> dict[str, str]:
     """Empty where there is none."""
     own_path = os.pathsep.join([os.path.expanduser("~/.local/bin"), os.environ["PATH"]])
     path = shutil.which(command, path="/usr/local/bin:/usr/bin" if account else own_path)
     if not path:
         return {}
-    python, source = _named_in_entry_script(path)
+    python, source = named_in_entry_script(path)
     number, said = None, ""
     if python:
         number = re.search(f"^{_RELEASE}", _ask([python, "-IB", "-c", _RECORDS], account), re.MULTILINE)
     else:
-        python, source = _runtime(_ask([path, "--print-runtime-command"], account))
+        python, source = named_in_answer(_ask([path, "--print-runtime-command"], account))
     if python and not number:
         said = _ask([path, "--version"], account)
         number = re.search(f"Hermes Agent v{_RELEASE}", said)

@@ -6,7 +6,7 @@ import pwd
 from functools import partial
 from pathlib import Path
 
-from . import access, claims, files, generations, locks, running, seals, users
+from . import access, agent, claims, files, generations, locks, running, seals, users
 from .machine import Refused
 from .scripts.adapters import CREDENTIALS, MAY_HOLD_CREDENTIALS
 from .scripts.backup_names import RESTORE_JOURNAL, SECRETS
@@ -103,7 +103,8 @@ def remove(policy: str, owner: str) -> list[str]:
         elif users.exists(account):  # which can plant links in its folders, so root keeps out
             uid = pwd.getpwnam(account).pw_uid
             failures, doubtful = users.as_user(uid, partial(_delete_credentials, home))
-    Path(policy, SECRETS).unlink(missing_ok=True)
+    for name in (SECRETS, agent.SECRETS):
+        Path(policy, name).unlink(missing_ok=True)
     running.withdraw(policy, account, reset="required")  # after the secrets, since it can fail
     if failures:
         raise Refused(f"a credential could not be deleted. Delete it, and run `destroy` again: {failures[0]}")

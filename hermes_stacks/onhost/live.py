@@ -19,7 +19,7 @@ _LOOPBACK = re.compile(r"127\.|\[::1\]|\[::ffff:127\.")
 def _answers(port: int) -> bool:
     with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=30) as api:
         api.sendall(b"GET /health HTTP/1.0\r\n\r\n")
-        return b" 200 " in api.recv(64)
+        return bool(re.match(rb"HTTP/\S+ (200|404) ", api.recv(64)))  # not every platform has this page
     return False
 
 
@@ -60,7 +60,7 @@ def _what_ails(policy: str, home: str, pid: str, folders: list[str]) -> str:
     return ""
 
 
-def _api_fault(account: str, port: str, *, private: bool) -> str:
+def _listener_fault(account: str, port: str, *, private: bool) -> str:
     addresses = [address for address in processes.listeners(account) if address.endswith(f":{port}")]
     if private and (public := [address for address in addresses if not _LOOPBACK.match(address)]):
         return f"listens on {public[0]}, and not on loopback alone"
@@ -78,10 +78,31 @@ def gateway_faults(policy: str, home: str, account: str, plan: Any) -> dict[str,
         return found | {"the gateway": f"is {state}"}
     if ailment := _what_ails(policy, home, running.main_pid(policy), role["variables"]["writable"]):
         return found | {"the running gateway": ailment}
-    port, private = plan["env"].get("API_SERVER_PORT"), "API_SERVER_HOST" not in plan["secret_env"]
-    if port and (fault := _api_fault(account, port, private=private)):
-        found["the API"] = fault
+    for listener in plan.get("listeners", []):
+        if fault := _listener_fault(account, str(listener["port"]), private=listener["private"]):
+            found[listener["name"]] = fault
     return found
+
+
+def https_fault(domain: str, path: str, is_public: bool) -> str:
+    """Asks this host's own Caddy, wherever the name leads."""
+    import ssl  # slow to load, and seldom needed
+
+    context = ssl.create_default_context()
+    if not is_public:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    try:
+        with socket.create_connection(("127.0.0.1", 443), timeout=20) as plain:
+            try:
+                connection = context.wrap_socket(plain, server_hostname=domain)
+            except ssl.SSLError as error:
+                return f"has no valid certificate ({error.reason})"
+            with connection, connection.makefile("rb") as answer:
+                connection.sendall(f"GET {path} HTTP/1.0\r\nHost: {domain}\r\n\r\n".encode())
+                head = answer.read(2048)
+    except OSError as error:
+        return f"is not served: {error.strerror or 'there was no answer'}"
+    return "" if re.search(rb"(?im)^server:.*aiohttp", head) else "does not lead to the gateway"
 
 
 def open_ports(account: str) -> list[str]:

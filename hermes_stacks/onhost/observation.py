@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import access, claims, generations, home, live, running, seals, snapshot, users
+from . import access, agent, claims, generations, home, live, running, seals, snapshot, users
 from .gateway_state import GatewayState
 
 
 def _faults(policy: str, hermes_home: str, account: str | None, plan: Any) -> dict[str, dict[str, str]]:
     if account and not users.exists(account):
-        return {topic: {"the account": "is missing"} for topic in ("seals", "readers", "data", "gateway")}
+        return {
+            topic: {"the account": "is missing"} for topic in ("seals", "readers", "data", "gateway", "agent")
+        }
     unfinished = {"a restore": "has not finished"} if home.is_being_restored(policy) else {}
     return {
         "seals": seals.faults(policy, hermes_home, account),
         "readers": access.readers(policy, hermes_home, account) if account else {},
         "data": access.data_faults(hermes_home, account) | unfinished,
+        "agent": agent.faults(policy, hermes_home, account),
         "gateway": live.gateway_faults(policy, hermes_home, account, plan) if account else {},
     }
 

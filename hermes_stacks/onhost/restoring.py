@@ -17,7 +17,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from . import files, generations, locks, processes, running, swapping
+from . import agent, files, generations, locks, processes, running, swapping
 from .machine import Refused
 from .scripts.archive import DAMAGED, READ_ERRORS, Damaged, Entry, Reader
 from .scripts.backup_names import HALF_RESTORED, RESTORE_JOURNAL, RESTORED, IdKind
@@ -51,7 +51,9 @@ class _Restore:
 
     def sync(self) -> None:
         for part, folder in self.folders.items():
-            processes.run(["sync", "-f", str(path_of(part, folder))])
+            place = path_of(part, folder)
+            if place.exists() and (done := processes.run(["sync", "-f", str(place)])).returncode:
+                raise Refused(f"{place} could not be written to its disk: {done.stderr.strip()}")
 
 
 @contextlib.contextmanager
@@ -167,13 +169,16 @@ def swap(policy: str, name: str, ports: list[int]) -> list[str]:
                 restore.stopped_gateway = True
                 restore.save(policy)
             running.stop_gateway(policy)
-            # They would go on writing, and keep the old folders mounted. A broken engine has none.
-            running.reset_sandboxes(policy, restore.account)
+            # They would go on writing, and keep the old folders mounted.
+            if reason := running.reset_sandboxes(policy, restore.account):
+                raise Refused(f"the stack's sandboxes could not be removed: {reason}. Run `up` first.")
         moves = planned()
         files.write_together({Path(policy, HALF_RESTORED): (json.dumps(moves), 0o600)})
         Path(policy, RESTORED).touch(0o600)
         for part, _, top in _staged_parts(restore):
             swapping.forward(top, moves[part], restore.staged, restore.aside)
+        if home:  # the backup may have an earlier persona, skills and jobs of the stack's
+            agent.put_in_place(policy, home, restore.account)
         restore.sync()
         asides = (path_of(part, folder) / restore.aside for part, folder in restore.folders.items())
         return [str(aside) for aside in asides if aside.exists()]

@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import claims, databases, files, generations, home, locks, running, seals
+from . import agent, claims, databases, files, generations, home, locks, running, seals
 from .machine import Refused
 from .scripts.deletion import remove_tree
 
@@ -141,6 +141,7 @@ def switch(policy: str, trial: str, reset: bool, versions: list[str], then_start
             files.write_together(staged, undo.account)
         for path in set(home.policy_files(policy)) - set(undo.staged):
             Path(path).unlink()
+        agent.put_in_place(policy, undo.home, undo.account)
         if reset:
             running.withdraw(policy, undo.account, reset="required")
         if then_start:
@@ -193,6 +194,9 @@ def _go_back(policy: str, undo: _Undo, *, in_unit: bool) -> None:
     with seals.lifted(policy, undo.home, undo.account):
         for path in changed:
             _put_back(path, undo.before[path], undo.account)
+    if undo.stopped:
+        with contextlib.suppress(Refused, KeyError):  # which is drift, and no reason to stay down
+            agent.put_in_place(policy, undo.home, undo.account)
     running.reload([undo.reloads[path] for path in changed if path in undo.reloads])
     generations.make_current(policy, undo.generation)
     if undo.stopped and not undo.needs_ansible:

@@ -90,7 +90,7 @@ def _put_in_place(
         _require_places(standing, done.parts)
     progress("Putting the files in place")
     for site in (foothold.site for foothold, _ in places):
-        done.asides += site.call(restoring.swap, site.policy, name, plan.stack.ports)
+        done.asides += site.call(restoring.swap, site.policy, name, plan.ports)
     if plan.stack.gateway:
         progress("Starting the gateway")
         done.not_running = near.call(restoring.start, near.policy, name)

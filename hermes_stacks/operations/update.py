@@ -18,10 +18,16 @@ from hermes_stacks.operations.contract import Contract
 from hermes_stacks.operations.outcomes import UNKNOWN, NotProven, after_failure
 from hermes_stacks.operations.preparation import Preparation
 from hermes_stacks.operations.wanted import Wanted
-from hermes_stacks.plan import changes
+from hermes_stacks.plan import agent, changes
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.results import Report
 from hermes_stacks.proof.run import prove
+
+
+def _has_later_checks(plan: Plan) -> bool:
+    """Asked of the plan, since loading the catalogue would slow every update."""
+    return agent.has_contents(plan.stack) or any(each.domain for each in plan.stack.listeners.values())
 
 
 class _Update:
@@ -60,7 +66,7 @@ class _Update:
     def _wait_for_a_pause(self) -> None:
         if self.is_live and not self.is_stopped:
             self.progress("Letting running turns finish")
-            ports = (self.previous.plan.plan() if self.previous else self.plan).stack.ports
+            ports = (self.previous.plan.plan() if self.previous else self.plan).ports
             self.site.call(running.wait_for_a_pause, self.site.policy, self.plan.layout.home, ports)
 
     def _take_turn(self) -> None:
@@ -180,11 +186,13 @@ class _Update:
             site.call(trial.start, policy, self.id, *starting)
 
         if candidate.prepared.roles != self.preparation.roles:  # only the new allowlist is needed now
-            site.call(
-                running.wait_for_a_pause, self.site.policy, self.plan.layout.home, self.plan.stack.ports
-            )
+            site.call(running.wait_for_a_pause, self.site.policy, self.plan.layout.home, self.plan.ports)
             candidate = candidate.model_copy(update={"prepared": self.preparation.narrow(candidate.prepared)})
             self._prove(candidate, only=["account.*", "hermes.code"])
+        if _has_later_checks(self.plan):
+            later = self._prove(candidate, after_switch=True)
+            report.checks.extend(later.checks)
+            warnings += later.warnings
         if gateway := self.plan.stack.gateway:
             for name, reason in Observation.of(site, self.plan.layout.home).unconnected(gateway).items():
                 warnings.append(

@@ -24,7 +24,7 @@ def account_roles(context: Context, sandbox: Sandbox) -> list[Role]:
         has_engine=sandbox.engine,
         allowed_hosts=allowed_hosts(context, sandbox),
         connects_to=sandbox.connects_to,
-        own_ports=tuple(context.stack.ports),
+        own_ports=tuple(context.ports.values()),
     )
     more = {"groups": list(sandbox.account_groups), "owns_hermes_home": True}
     return _roles(context, confined, more, session=sandbox.session or bool(context.stack.gateway))

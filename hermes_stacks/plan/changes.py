@@ -1,5 +1,6 @@
 """What lies between two plans, and what it costs a running agent. Previews and updates both ask here."""
 
+import difflib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 from hermes_stacks.assets import has_tasks
 from hermes_stacks.backends.base import Role
 from hermes_stacks.onhost.running import BROKEN_SANDBOX
-from hermes_stacks.plan.planner import FREE_TERMINAL_KEYS
+from hermes_stacks.plan.settings import FREE_TERMINAL_KEYS
 from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.trees import Tree, leaves, lookup, merge
 
 # These add something beside what runs.
-DOWNLOADS = {f"hermes_{name}" for name in ("pypi", "source", "apptainer", "bubblewrap", "sif", "image")}
+DOWNLOADS = {
+    f"hermes_{name}" for name in ("pypi", "source", "apptainer", "bubblewrap", "sif", "image", "runners")
+}
 # These restart something that a running turn may be using.
 RESTARTING = {f"hermes_{name}" for name in ("firewall", "docker_rootless")}
 _UNDER_A_RUNNING_AGENT = DOWNLOADS | {
@@ -26,8 +29,10 @@ _UNDER_A_RUNNING_AGENT = DOWNLOADS | {
         "hidepid",
         "gateway",
         "backup",
+        "site",
     )
 }
+_GUARDS = ("docker.json", "apptainer.json", "bubblewrap.json", "ssh.json")
 _WHAT_GOES = "with what the agent installed in it. The workspace stays."
 
 
@@ -47,6 +52,24 @@ def stack_changes(old: StoredPlan, new: StoredPlan, secrets: Iterable[str] = ())
     for name in (name for name in secrets if f"secrets.{name}" in after):
         changes.setdefault(f"secrets.{name}", ["[secret]", "[another secret]"])
     return dict(sorted(changes.items()))
+
+
+def file_changes(old: StoredPlan, new: StoredPlan) -> dict[str, list[str]]:
+    """The lines of a diff for each of the agent's files that changes, by its place in the home."""
+    before, after = ({file.path: file for file in plan.files} for plan in (old, new))
+    changes = {}
+    for path in sorted({*before, *after}):
+        was, now = before.get(path), after.get(path)
+        if not (was and now and (was.base64, was.executable) == (now.base64, now.executable)):
+            texts = [file.text if file else "" for file in (was, now)]
+            diff = list(difflib.unified_diff(texts[0].splitlines(), texts[1].splitlines(), lineterm=""))[2:]
+            is_text = not any(mark in text for text in texts for mark in "\0\ufffd")
+            changes[path] = (
+                diff
+                if diff and is_text
+                else [f"({'changed' if was and now else 'added' if now else 'removed'})"]
+            )
+    return changes
 
 
 def identity(role: Role) -> tuple[str, ...]:
@@ -80,7 +103,9 @@ def needs_a_stop(applied: list[Role], wanted: list[Role]) -> bool:
     """Whether the roles cannot be changed under a running agent."""
     before = {role.name: role.variables for role in applied}
     spared = all(_spares_the_agent(before.get(role.name), role) for role in wanted)
-    return not spared or any(role.name != "hermes_backup" for role in to_remove(applied, wanted))
+    return not spared or any(
+        role.name not in ("hermes_backup", "hermes_site") for role in to_remove(applied, wanted)
+    )
 
 
 def with_both_allowlists(applied: list[Role], wanted: list[Role]) -> list[Role]:
@@ -107,8 +132,7 @@ def sandbox_settings(config: Tree, policy_data: Mapping[str, Any]) -> Tree:
     """All that a sandbox is made from, apart from the secrets that it is given."""
     terminal = config["terminal"] if isinstance(config.get("terminal"), dict) else {}
     own = {key: value for key, value in terminal.items() if key not in (*FREE_TERMINAL_KEYS, "timeout")}
-    others = ("enter.json", "keys.json", "image.json", "backup.json")
-    return {name: data for name, data in policy_data.items() if name not in others} | {"terminal": own}
+    return {name: data for name, data in policy_data.items() if name in _GUARDS} | {"terminal": own}
 
 
 def planned_sandbox(plan: StoredPlan) -> Tree:
@@ -152,8 +176,7 @@ def interruptions(
 def unsettles_sandbox(drifted: str, stored: StoredPlan) -> bool:
     """Whether a live sandbox may have been made from this thing while it was wrong."""
     plan = stored.plan()
-    guards = [f"{plan.layout.policy}/{name}" for name in plan.policy_files if name.endswith(".json")]
-    guards = [path for path in guards if not path.endswith(("/enter.json", "/backup.json"))]
+    guards = [f"{plan.layout.policy}/{name}" for name in _GUARDS]
     given = [f".env {name}" for name in plan.stack.secret_variables.values()]
     wrong = (plan.workspace, "config.yaml", *given, *guards)
     return drifted in (*wrong, BROKEN_SANDBOX) or drifted.startswith("config.yaml terminal.")

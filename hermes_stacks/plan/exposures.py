@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Sandbox
+from hermes_stacks.plan.agent import outside_the_sandbox
 
 
 def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
@@ -19,6 +20,8 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
         yield "The network is open: commands can send what they read to whatever they can reach."
     if secrets := sorted(context.stack.secret_variables):
         yield f"Commands are given these secrets: {', '.join(secrets)}."
+    if files := sorted(stack.agent.credential_files):
+        yield f"Commands can read these credential files: {', '.join(files)}."
     if stack.approvals.mode == "off":
         yield "Approvals are off: dangerous commands run without asking."
     elif sandbox.skips_approvals:
@@ -32,10 +35,17 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
     for name, platform in stack.gateway.platforms.items() if stack.gateway else ():
         if platform.public:
             yield f"Anyone on {name} can talk to the agent."
+    for name, listener in stack.listeners.items():
+        if listener.domain:
+            yield f"Anyone can call gateway.{name} at https://{listener.domain}. Only its secret guards it."
+    if "teams" in stack.listeners and not context.hermes.at_least("0.22.0"):
+        yield f"Hermes {context.hermes.version} listens for Teams on every address of the host."
     if stack.approvals.cron == "approve":
         yield "Scheduled jobs run dangerous commands without asking."
     if not stack.dedicated:
         yield "Hermes runs as you, even if you are root: its process can reach and change all that you can."
     elif stack.workspace.path:
         yield "Only its own mode closes the workspace to other accounts, and a command can change that mode."
+    if outside := outside_the_sandbox(stack):
+        yield f"These run as the account, outside any sandbox: {', '.join(outside)}."
     yield "Scheduled scripts, hooks, plugins and MCP servers run beside Hermes, outside any sandbox."

@@ -1,10 +1,12 @@
 """How Hermes, and the backend's plugin, get onto the host."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from hermes_stacks.backends.base import Context, Role
 from hermes_stacks.errors import Problem
+from hermes_stacks.hermes.extras import extras_and_packages
 from hermes_stacks.hermes.versions import (
     NEWEST,
     NEWEST_ON_PYPI,
@@ -14,6 +16,8 @@ from hermes_stacks.hermes.versions import (
     REPOSITORY,
     Hermes,
 )
+from hermes_stacks.hermes.vocabulary import EXTRAS_OF_19
+from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.install import GitSource, Install
 from hermes_stacks.trees import Tree
 
@@ -42,18 +46,23 @@ def _git_role(name: str, source: GitSource, variables: Tree, probe: str) -> Role
     )
 
 
-def _hermes(context: Context, install: Install, extras: list[str]) -> Installation:
+def _hermes(context: Context, install: Install, wanted: set[str]) -> Installation:
     layout = context.layout
     if install.existing:
         return Installation(layout.expand(install.existing), [])
     commit = install.commit or RELEASES.get(install.version or "")
-    prefix = f"{layout.software}/hermes/{'+'.join([commit or install.release, *extras])}"
+    is_newest_on_pypi = not commit and install.release == NEWEST_ON_PYPI
+    extras, packages = extras_and_packages(wanted, is_newest_on_pypi=is_newest_on_pypi)
+    name = "+".join([commit or install.release, *(sorted(wanted) if packages else extras)])
+    if len(name) > 200:  # near the longest name of a folder
+        name = f"{commit or install.release}+{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+    prefix = f"{layout.software}/hermes/{name}"
     variables: Tree = {"extras": extras, "prefix": prefix, "shared": bool(layout.account)}
     if commit:
         variables |= {"url": REPOSITORY, "commit": commit}
         role = _git_role("hermes_source", install, variables, _HAS_INSTALLER_NEEDS)
         return Installation(f"{prefix}/hermes-agent/.hermes/bin/hermes", [role])
-    variables |= {"version": install.release}
+    variables |= {"version": install.release} | ({"packages": packages} if packages else {})
     role = Role("hermes_pypi", variables, needs_root_unless=("sh", "-c", _HAS_PYTHON))
     return Installation(f"{prefix}/bin/hermes", [role])
 
@@ -62,7 +71,7 @@ def installation(context: Context, extras: Iterable[str], plugin: str | None) ->
     install, layout = context.stack.install, context.layout
     if not install:
         return Installation("hermes", [])
-    hermes = _hermes(context, install, sorted(set(extras)))
+    hermes = _hermes(context, install, {*extras, *install.extras})
     if not plugin:
         return hermes
     variables = {"name": plugin, "home": layout.home, "protected": bool(layout.account)}
@@ -74,6 +83,11 @@ def installation(context: Context, extras: Iterable[str], plugin: str | None) ->
 def _source_problems(install: Install) -> Iterator[Problem]:
     version = install.release
     is_on_pypi = Hermes(NEWEST_ON_PYPI).at_least(version)
+    for extra in install.extras if version == NEWEST_ON_PYPI else ():
+        if extra not in EXTRAS_OF_19:  # pip would only warn
+            yield Problem(
+                "install.extras", f"Hermes {version} has no `{extra}`", suggest(extra, EXTRAS_OF_19)
+            )
     if install.pypi and not is_on_pypi:
         fix = (
             f'write {{version: "{version}"}}' if version in RELEASES else "install a later one by its commit"

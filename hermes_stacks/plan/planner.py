@@ -1,17 +1,17 @@
 """Joins a backend's sandbox with what every stack has."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from hermes_stacks.backends import backend_named
 from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.errors import Problem
-from hermes_stacks.hermes.config import PROVIDER_EXTRAS, common_config, with_secret_references
+from hermes_stacks.errors import Doubt, Problem
+from hermes_stacks.hermes.config import common_config, with_secret_references
 from hermes_stacks.hermes.defaults import default_config
+from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
 from hermes_stacks.onhost.running import gateway_unit
 from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
-from hermes_stacks.plan import backup, gateway
+from hermes_stacks.plan import agent, backup, gateway
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
     allowed_hosts,
@@ -21,23 +21,15 @@ from hermes_stacks.plan.confinement import (
 from hermes_stacks.plan.exposures import exposures
 from hermes_stacks.plan.install import install_problems, installation
 from hermes_stacks.plan.rules import common_problems
+from hermes_stacks.plan.settings import settings_problems
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.layout import Layout
-from hermes_stacks.spec.proxy import proxy_variables
+from hermes_stacks.spec.proxy import PROXY_ADDRESS, PROXY_PORT, command_variables, proxy_variables
 from hermes_stacks.spec.stack import Stack
-from hermes_stacks.spec.variables import steers_hermes
-from hermes_stacks.trees import Tree, leaves, lookup, merge
+from hermes_stacks.trees import Tree, lookup, merge
 
-# Every other terminal key decides where or with what commands run.
-FREE_TERMINAL_KEYS = ("lifetime_seconds", "daemon_term_grace_seconds", "font_family", "sync_back_max_bytes")
 _NOT_FOR_HERMES = (*REGISTRY_LOGIN, *BACKUP_SECRETS)
-_ALWAYS_MANAGED = (
-    ("_config_version",),
-    ("plugins", "disabled"),
-    ("plugins", "isolation"),
-    ("gateway", "allow_all_users"),
-)
 
 
 @dataclass(frozen=True)
@@ -54,6 +46,7 @@ class Plan:
     exposures: list[str]
     allowed_hosts: list[str] | None
     """None where the account's network is open."""
+    listeners: list[Tree]
 
     @property
     def name(self) -> str:
@@ -86,12 +79,18 @@ class Plan:
         return {name: file["secrets"] for name, file in self.policy_files.items() if "secrets" in file}
 
     @property
+    def ports(self) -> list[int]:
+        return list(self.context.ports.values())
+
+    @property
     def write_roots(self) -> list[str]:
         return self.env["HERMES_WRITE_SAFE_ROOT"].split(":")
 
 
 def _managed_config(context: Context, sandbox: Sandbox) -> Tree:
-    config = merge(common_config(context.stack, context.hermes), sandbox.config)
+    config = common_config(context.stack, context.hermes)
+    for part in (sandbox.config, agent.config(context), gateway.config(context.stack)):
+        config = merge(config, part)
     # Your own gateway would serve this profile from its process, which has none of our guards.
     if (
         context.hermes.has("serves_all_profiles")
@@ -107,31 +106,48 @@ def _enabled_plugins(stack: Stack, sandbox: Sandbox) -> Tree:
     return {"plugins": {"enabled": [sandbox.plugin, *others]}} if sandbox.plugin else {}
 
 
-def _settings_problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
-    managed = [path for path, _ in leaves(_managed_config(context, sandbox))] + list(_ALWAYS_MANAGED)
-    for path, _ in leaves(context.stack.settings):
-        if (
-            any(path[: len(ours)] == ours[: len(path)] for ours in managed)
-            or (path[0] == "terminal" and path[-1] not in FREE_TERMINAL_KEYS)
-            or steers_hermes(path[0])  # the gateway exports top-level values as variables
-        ):
-            key = ".".join(("settings", *path))
-            yield Problem(key, "is managed by hermes-stacks", "remove it, and use the stack's own keys")
-
-
-def problems(context: Context) -> list[Problem]:
+def _findings(context: Context) -> list[Problem]:
     backend = backend_named(context.stack.backend)
     sandbox = backend.sandbox(context)
     return [
         *common_problems(context),
         *install_problems(context),
         *confinement_problems(context, sandbox),
-        *gateway.problems(context),
+        *agent.problems(context),
+        *gateway.problems(context, sandbox),
         *backup.problems(context),
         *backend.refusals(context.stack),
         *backend.problems(context),
-        *_settings_problems(context, sandbox),
+        *settings_problems(context, _managed_config(context, sandbox)),
     ]
+
+
+def problems(context: Context) -> list[Problem]:
+    return [finding for finding in _findings(context) if not isinstance(finding, Doubt)]
+
+
+def doubts(context: Context) -> list[Problem]:
+    return [finding for finding in _findings(context) if isinstance(finding, Doubt)]
+
+
+def _mends(context: Context, sandbox: Sandbox) -> Tree:
+    """The policy of onhost/scripts/mends.py."""
+    stack, target = context.stack, sandbox.target
+    skills = [skill.name for skill in agent.skills_of(context).values()]
+    has_other_paths = "isolated-tools" in sandbox.guarantees and stack.backend != "bubblewrap"
+    return {
+        "version": context.hermes.version,
+        "home": context.layout.home,
+        "workdir": sandbox.workdir,
+        "sendable": list(sandbox.sendable),
+        "host_names": sandbox.host_names,
+        "isolated": "isolated" in sandbox.guarantees,
+        "reads_on_host": has_other_paths and bool(sandbox.sendable) and not context.hermes.at_least("0.22.0"),
+        "copied_to": f"{target.layout.account_home}/.hermes" if target else "",
+        "in_prompt": {"soul": bool(stack.agent.soul), "skills": skills} if stack.agent.soul or skills else {},
+        "sealed": stack.dedicated,
+        "proxy": [PROXY_ADDRESS, PROXY_PORT] if stack.account.egress else [],
+    }
 
 
 def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
@@ -155,6 +171,7 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
         "join_slice": needs_session(context.stack),
         "reset": sandbox.reset,
         "unit": gateway_unit(layout.policy) if context.stack.gateway else "",
+        "mends": _mends(context, sandbox),
     }
 
 
@@ -162,10 +179,12 @@ def make_plan(context: Context) -> Plan:
     """For a context without problems."""
     stack = context.stack
     sandbox = backend_named(stack.backend).sandbox(context)
-    model_extra = PROVIDER_EXTRAS.get(stack.model.provider) if stack.model else None
-    extras = [*sandbox.extras, *gateway.extras(stack), *filter(None, [model_extra])]
+    extras = [*sandbox.extras, *extras_for_platforms(stack), *extras_for_tools(stack)]
     hermes = installation(context, extras, None if sandbox.plugin_is_ours else sandbox.plugin)
-    settings = merge(default_config(stack, context.hermes), stack.settings)
+    defaults = merge(default_config(stack, context.hermes), agent.default_config(stack, sandbox))
+    settings = merge(defaults, stack.settings)
+    skill_env, skill_secrets = agent.declared_variables(context)
+    withheld = (*_NOT_FOR_HERMES, *stack.agent.file_secrets)
     config = merge(merge(settings, _managed_config(context, sandbox)), _enabled_plugins(stack, sandbox))
     write_roots = sandbox.write_roots if stack.approvals.write_roots is None else stack.approvals.write_roots
     return Plan(
@@ -176,27 +195,34 @@ def make_plan(context: Context) -> Plan:
             *account_roles(context, sandbox),
             *sandbox.roles,
             *hermes.roles,
+            *agent.roles(context),
             *gateway.roles(context, sandbox, config),
             *backup.roles(context),
         ],
         target_roles=target_roles(context, sandbox),
         config=with_secret_references(config) | {"_config_version": context.hermes.config_version},
         env={
-            **proxy_variables(stack),
-            **gateway.variables(stack),
+            **command_variables(stack),
+            **skill_env,
+            **gateway.variables(context),
             **sandbox.env,
             # Hermes 0.19 runs on the host when config.yaml does not parse, unless this is set.
             "TERMINAL_ENV": stack.backend,
             # An empty list would mean "anywhere".
             "HERMES_WRITE_SAFE_ROOT": ":".join(write_roots) or "/dev/null",
         },
-        secret_env={name: name for name in stack.secrets if name not in _NOT_FOR_HERMES} | sandbox.secret_env,
+        secret_env={name: name for name in stack.secrets if name not in withheld}
+        | skill_secrets
+        | sandbox.secret_env,
         policy_files={
             "enter": {"script": "enter"},
             "enter.json": {"data": _entry(context, sandbox, hermes.command)},
+            "mended-hermes": {"script": "mended_hermes"},
             **sandbox.policy_files,
+            **agent.policy_files(stack),
             **backup.policy_files(context, sandbox),
         },
         allowed_hosts=allowed_hosts(context, sandbox),
+        listeners=gateway.listeners(context),
         exposures=list(exposures(context, sandbox)),
     )

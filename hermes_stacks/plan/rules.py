@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.errors import Problem
-from hermes_stacks.hermes.config import GATEWAY_SECTIONS, PROVIDER_KEYS
+from hermes_stacks.errors import Doubt, Problem
+from hermes_stacks.hermes.providers import PROVIDERS, provider_named
+from hermes_stacks.hermes.vocabulary import GATEWAY_SECTIONS
+from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.stack import BACKEND_NAMES, NAME_PATTERN
 from hermes_stacks.spec.text import is_within, overlap
@@ -24,6 +26,7 @@ _SYSTEM_FOLDERS = (
     "/var/lib/containers",
 )
 _READ_ONLY_FOLDERS = ("/etc", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/var/spool")
+_ALWAYS_KEYED = ("openrouter", "anthropic", "openai-api")
 OUR_FOLDERS = ("/etc/hermes-stacks", "/var/lib/hermes-stacks", "/opt/hermes-stacks")
 _PRIVATE_IN_HOME = (".hermes", ".ssh", ".docker", ".config/hermes-stacks", ".local/share/hermes-stacks")
 
@@ -83,11 +86,27 @@ def _account_problems(context: Context) -> Iterator[Problem]:
         yield Problem(other, f"has no effect on the {stack.backend} backend", "remove it, or set it to null")
 
 
+def _is_own_provider(context: Context, name: str) -> bool:
+    settings = context.stack.settings
+    return name.startswith("custom:") or bool(settings.get("providers") or settings.get("custom_providers"))
+
+
 def _model_problems(context: Context) -> Iterator[Problem]:
     if not (model := context.stack.model):
         return
     if model.provider == "openai":
         yield Problem("model.provider", "Hermes does not know `openai`", "write `openai-api`")
+    elif not (provider_named(model.provider) or _is_own_provider(context, model.provider)):
+        message = f"hermes-stacks knows no provider `{model.provider}` in Hermes {context.hermes.series}"
+        fix = suggest(model.provider, PROVIDERS, "check its name, or use `custom` with a `base_url`")
+        is_surely_wrong = not context.hermes.at_least("0.20.0") and "plugins" not in context.stack.settings
+        yield (context.newly_refused if is_surely_wrong else Doubt)("model.provider", message, fix)
+    keys = (provider_named(model.provider) or PROVIDERS["custom"]).keys.split()
+    if keys and not (model.api_key or context.stack.secrets.keys() & keys):
+        (missing,) = context.missing_secret("model.provider", keys[0])
+        # Your own account may have the key from `hermes setup`.
+        kind = context.newly_refused if context.stack.dedicated else Doubt
+        yield missing if model.provider in _ALWAYS_KEYED else kind(missing.key, missing.message, missing.fix)
     if model.provider == "custom" and not model.base_url:
         yield Problem("model.base_url", "is required for a custom provider", "add the endpoint's URL")
 
@@ -116,14 +135,18 @@ def _missing_secrets(context: Context) -> Iterator[Problem]:
     needed = [(f"env.{variable}", secret) for variable, secret in context.stack.secret_variables.items()]
     if stack.model and stack.model.api_key:
         needed.append(("model.api_key", stack.model.api_key.secret))
-    elif stack.model and stack.model.provider in PROVIDER_KEYS:
-        needed.append(("model.provider", PROVIDER_KEYS[stack.model.provider]))
+    for name, server in stack.agent.mcp.items():
+        for part, values in (("env", server.env), ("headers", server.headers)):
+            references = {key: value for key, value in values.items() if isinstance(value, SecretRef)}
+            needed += [(f"agent.mcp.{name}.{part}.{key}", each.secret) for key, each in references.items()]
     needed += [(".".join(path), name) for path, name in _secrets_in_settings(context)]
     for key, name in needed:
         if name in REGISTRY_LOGIN:
             yield Problem(
                 key, f"{name} is never given to the agent", "store the value under another name too"
             )
+        elif name in stack.agent.file_secrets:
+            yield Problem(key, f"{name} fills a credential file", "store the value under another name too")
         yield from context.missing_secret(key, name)
 
 

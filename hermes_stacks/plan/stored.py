@@ -6,14 +6,14 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from hermes_stacks.backends.base import Context, Role, Sandbox
+from hermes_stacks.backends.base import AgentFile, Context, Role, Sandbox
 from hermes_stacks.errors import StackError
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree, without_none
 
 _PARTS = [field.name for field in fields(Plan) if field.name != "context"]
-_FACTS = ("name", "digests", "login_home", "host_version", "pushed_image")
+_FACTS = ("name", "digests", "login_home", "host_version", "pushed_image", "files", "picked_ports")
 
 
 class StoredPlan(BaseModel, frozen=True, defer_build=True):
@@ -24,6 +24,8 @@ class StoredPlan(BaseModel, frozen=True, defer_build=True):
     login_home: str
     host_version: str | None = None
     pushed_image: str | None = None
+    files: list[AgentFile] = []
+    picked_ports: dict[str, int] = {}
     sandbox: Sandbox
     hermes_command: str
     roles: list[Role]
@@ -34,6 +36,7 @@ class StoredPlan(BaseModel, frozen=True, defer_build=True):
     policy_files: dict[str, Tree]
     exposures: list[str]
     allowed_hosts: list[str] | None = None
+    listeners: list[Tree] = []
 
     @classmethod
     def of(cls, plan: Plan, values: Tree) -> Self:

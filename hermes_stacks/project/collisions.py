@@ -64,8 +64,8 @@ class _Uses:
         name, stack, layout = context.name, context.stack, context.layout
         worker = machine = _machine(stack.host)
         self._add_layout(name, machine, layout, "account.name")
-        for port in stack.ports:
-            _note(self.things, _Use(name, "gateway.api.port", machine, f"port {port}"))
+        for key, thing in stack.exclusive.items():
+            _note(self.things, _Use(name, key, machine, thing))
         for index, mount in enumerate(context.mounts):
             _note(self.mounts, _Use(name, f"mounts[{index}].source", machine, mount.source))
         if stack.ssh:

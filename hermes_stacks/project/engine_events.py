@@ -28,6 +28,7 @@ _UNINTERESTING = (
     "login_home",
     "stamped",
     "digests",
+    "files",
     "drift",
     "scopes",
 )

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hermes_stacks.errors import InvalidStack, Problem
-from hermes_stacks.project.yaml_file import read_yaml
+from hermes_stacks.project.yaml_file import as_setting, read_yaml
 from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.stack import Stack
-from hermes_stacks.trees import MISSING, KeyPath, Tree, lookup, merge
+from hermes_stacks.trees import MISSING, KeyPath, Tree, lookup, map_scalars, merge
 
 _PREFIX = "hermes:"
 _PULUMI_KEYS = ("config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment")
-DENY = ("approvals", "deny")
+ADDING_UP = (("approvals", "deny"), ("agent", "skills"))
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ def _read(path: Path, root: Path, problems: list[Problem]) -> Layer:
             name = re.split("[:.]", key)[-1] if key != "hermes" else "KEY"
             problems.append(Problem("", f"`{key}` is not read", f"write `hermes:{name}`", file))
     ours = {key.removeprefix(_PREFIX): value for key, value in config.items() if key.startswith(_PREFIX)}
+    if "settings" in ours:
+        ours["settings"] = map_scalars(ours["settings"], as_setting)
     # Pulumi saves `null` at this level as "".
     return Layer(file, {key: None if value == "" else value for key, value in ours.items()})
 
@@ -74,10 +76,11 @@ def read_layers(path: Path, root: Path, presets: Path) -> tuple[list[Layer], lis
 def merged(layers: list[Layer]) -> Tree:
     values: Tree = {}
     for layer in layers:
-        earlier, later = lookup(values, DENY), lookup(layer.values, DENY)
-        values = merge(values, layer.values)
-        if isinstance(earlier, list) and isinstance(later, list):
-            values["approvals"]["deny"] = earlier + [rule for rule in later if rule not in earlier]
+        before, values = values, merge(values, layer.values)
+        for section, key in ADDING_UP:
+            earlier, later = lookup(before, (section, key)), lookup(layer.values, (section, key))
+            if isinstance(earlier, list) and isinstance(later, list):
+                values[section][key] = earlier + [item for item in later if item not in earlier]
     return values
 
 

@@ -12,6 +12,7 @@ from hermes_stacks.assets import content_digest, files_of
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, Problem
 from hermes_stacks.plan.planner import problems as plan_problems
+from hermes_stacks.project import agent_files
 from hermes_stacks.project.layers import Layer, merged, read_layers, with_files
 from hermes_stacks.spec.layout import with_home
 from hermes_stacks.spec.text import overlap
@@ -56,7 +57,8 @@ def _digest(path: Path) -> str:
 def with_digests(context: Context) -> Context:
     """Reads all of the stack's local sources, so it is only for those who name an image or an upload."""
     with _one_stack_at_a_time:
-        return replace(context, digests={key: _digest(path) for key, path in _sources(context).items()})
+        digests = {key: _digest(path) for key, path in _sources(context).items()}
+    return replace(context, digests=digests | agent_files.digests(context.files))
 
 
 def _section(problem: Problem) -> str:
@@ -66,10 +68,13 @@ def _section(problem: Problem) -> str:
 def context_of(
     name: str, values: Mapping[str, object], root: Path, digests: Mapping[str, str] | None = None
 ) -> Context:
-    """It hashes nothing. Unless it is given `digests`, it checks that the local sources can be read."""
+    """It hashes nothing. Without `digests`, it reads the agent's files and tries the other sources."""
     stack, problems = validate(values)
     if stack:
         context = Context(name, stack, digests or {}, str(root.resolve()))
+        if digests is None:
+            files, unusable = agent_files.read(stack.agent, root)
+            context, problems = replace(context, files=files), problems + unusable
         broken = set(map(_section, problems))
         # A rule that speaks of a broken key would speak of its default.
         if not broken & {"host", "account", "install", "secrets"}:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import yaml
 
 from hermes_stacks.errors import InvalidStack, Problem
-from hermes_stacks.spec.text import AmbiguousWord
+from hermes_stacks.spec.text import AmbiguousWord, NumberAsTyped
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 32
@@ -29,7 +29,17 @@ def plain_value(text: str) -> Any:
         return int(text)
     if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and repr(float(text)) == text:
         return float(text)
-    return text
+    is_number = re.fullmatch(
+        r"[-+]?((0|[1-9][0-9]*)?\.[0-9]+(e[-+]?[0-9]{1,2})?|[1-9][0-9]*e[-+][0-9]{1,2})", text
+    )
+    return NumberAsTyped(text) if is_number else text
+
+
+def as_setting(value: Any) -> Any:
+    """Hermes's own keys have no known type, so there a value means what YAML says."""
+    if isinstance(value, AmbiguousWord) and value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    return float(value) if isinstance(value, NumberAsTyped) else value
 
 
 class _Reader:

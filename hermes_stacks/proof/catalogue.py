@@ -17,6 +17,7 @@ from hermes_stacks.proof.request import Request
 FOLDER = Path(__file__).parent / "checks"
 Condition = Callable[[Plan], object]
 F = TypeVar("F", bound=Callable[..., None])
+Stage = Literal["up", "switched", "verify"]
 RUN_UP = "run `up` to repair it"
 
 
@@ -26,11 +27,12 @@ class Check:
     sentence: str
     fix: str
     when: Condition
-    stage: Literal["up", "verify"]
+    stage: Stage
 
     def applies(self, plan: Plan, request: Request) -> bool:
         asked = not request.only or any(fnmatchcase(self.id, pattern) for pattern in request.only)
-        return asked and not (self.stage == "verify" and request.candidate) and bool(self.when(plan))
+        is_due = not request.candidate or self.stage == ("switched" if request.after_switch else "up")
+        return asked and is_due and bool(self.when(plan))
 
 
 _declared: dict[str, Check] = {}
@@ -42,9 +44,9 @@ def check(
     fix: str = RUN_UP,
     *,
     when: Condition = lambda plan: True,
-    stage: Literal["up", "verify"] = "up",
+    stage: Stage = "up",
 ) -> Callable[[F], F]:
-    """Makes a function a pytest test of the catalogue. One for the `verify` stage is left out of `up`."""
+    """Makes a function a pytest test of the catalogue. `verify` runs those of every stage."""
 
     def declare(function: F) -> F:
         _declared[id] = Check(id, sentence, fix, when, stage)

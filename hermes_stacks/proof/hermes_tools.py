@@ -73,6 +73,10 @@ class HermesTools:
         """Has a `verdict` on the key, and its `reason`."""
         return self._ask("ask_model", model)
 
+    def ability(self, name: str, *arguments: Any) -> Tree:
+        """What the method of that name in onhost/scripts/abilities.py returns."""
+        return self._ask("ability", name, *arguments)
+
     def environment(self) -> Tree:
         """The `kind` of sandbox that answered, and its `provider_id` in a cloud."""
         return self._ask("environment")

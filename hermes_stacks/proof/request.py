@@ -23,6 +23,8 @@ class Request:
     """For a rehearsal; see `Site.view`."""
     replaces_sandbox: bool = False
     """Whether the live sandboxes are about to go, and so are not the candidate's to answer for."""
+    after_switch: bool = False
+    """Whether this is an update's second proof, of what is only there once the candidate is in use."""
     live: bool = False
     """Whether checks that cost money run."""
     only: list[str] = field(default_factory=list)

@@ -60,7 +60,10 @@ class Subject:
         seen = Observation.of(site, context.layout.home)
         if current := seen.generation:
             digests = request.digests or current.plan.digests
-            context = replace(context, digests=digests, pushed_image=current.plan.pushed_image)
+            facts_then = {
+                name: getattr(current.plan, name) for name in ("pushed_image", "files", "picked_ports")
+            }
+            context = replace(context, digests=digests, **facts_then)
         elif pushed := seen.files.get(f"{site.policy}/image.json"):  # as release 0.1.0 kept it
             context = replace(context, pushed_image=json.loads(pushed["text"])["reference"])
         command = (current.plan if current else make_plan(context)).hermes_command

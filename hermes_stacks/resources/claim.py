@@ -47,7 +47,7 @@ def _refuse_stranding(inputs: Tree, before: Tree) -> None:
 
 
 class ClaimProvider(Provider):
-    outputs = ("machine", "hermes_version")
+    outputs = ("machine", "hermes_version", "ports")
 
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
         show_progress(inputs["urn"], "Connecting")
@@ -59,14 +59,14 @@ class ClaimProvider(Provider):
         wanted = {key: inputs[key] for key in ("paths", "mounts")}
         wanted["origin"] = _origin(inputs)
         wanted["exclusive"] = inputs["exclusive"] + inputs.get("scopes", [])
-        site.call(
+        ports = site.call(
             claims.claim,
             site.policy,
-            wanted | {"owner": site.owner, "account": site.account},
+            wanted | {"owner": site.owner, "account": site.account, "pick": inputs.get("pick", [])},
             inputs["own_folders"],
             bool(before or os.environ.get(substrate.ADOPT)),
         )
-        return {"machine": facts, "hermes_version": _hermes_version(site, inputs)}
+        return {"machine": facts, "hermes_version": _hermes_version(site, inputs), "ports": ports}
 
     def observe(self, state: Tree) -> Tree:
         site = site_of(state)

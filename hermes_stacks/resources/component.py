@@ -8,7 +8,7 @@ import pulumi
 
 from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.hermes.env_values import secret_problems
-from hermes_stacks.plan.planner import Plan
+from hermes_stacks.plan.planner import Plan, doubts
 from hermes_stacks.resources import inputs, kinds
 from hermes_stacks.resources.image import check_push, login_for_pulls, pushed_image
 from hermes_stacks.resources.planning import refined, resolved_plan, shape_of
@@ -42,6 +42,8 @@ class HermesStack(pulumi.ComponentResource):
     """When its checks ran, in ISO 8601."""
     exposures: pulumi.Output[list[str]]
     """What this stack does not protect against."""
+    ports: pulumi.Output[dict[str, int]]
+    """On loopback, by the key under `gateway`."""
     home: pulumi.Output[str]
     workspace: pulumi.Output[str]
     """On the machine that runs the commands."""
@@ -59,7 +61,8 @@ class HermesStack(pulumi.ComponentResource):
         values = merge({}, settings) | {"secrets": {key: {"secure": ""} for key in secrets}}
         try:
             self._shape = shape = shape_of(name, values)
-            if refused := list(secret_problems({k: v for k, v in secrets.items() if isinstance(v, str)})):
+            known = {key: value for key, value in secrets.items() if isinstance(value, str)}
+            if refused := list(secret_problems(known, shape.stack.agent.file_secrets)):
                 raise InvalidStack(refused)
             super().__init__("hermes-stacks:index:HermesStack", name, None, opts)
             # One by one: a secret map would hide even the names from a preview.
@@ -67,16 +70,20 @@ class HermesStack(pulumi.ComponentResource):
             check_push(shape)
         except StackError as error:
             stop(error)
+        for doubt in doubts(shape.context):
+            pulumi.log.warn(str(doubt).lstrip(": "), self)
         if shape.allowed_hosts is not None:
             pulumi.log.info(f"{name} may reach: {', '.join(shape.allowed_hosts) or 'nothing'}", self)
         resolved = pulumi.Output.from_input(values)
-        self._plan = resolved.apply(lambda known: resolved_plan(shape, known))
+        self._plan = resolved.apply(lambda final: resolved_plan(shape, final))
 
         self._owner = f"{pulumi.get_project()}/{name}"
         self._cloud_outputs: Tree = {}
         claim = self._claim()
         if not shape.stack.install:
             self._plan = refined(self._plan, "host_version", claim.hermes_version)
+        if 0 in shape.ports:
+            self._plan = refined(self._plan, "picked_ports", claim.ports)
         if (image := pushed_image(shape, self._secrets, claim.machine, self)) is not None:
             self._plan = refined(self._plan, "pushed_image", image)
         generation = self._generation(claim, resolved)
@@ -89,6 +96,7 @@ class HermesStack(pulumi.ComponentResource):
         self.generation = generation.number
         self.proven_at = generation.proven_at
         self.exposures = self._plan.apply(lambda plan: plan.exposures)
+        self.ports = self._plan.apply(lambda plan: plan.context.ports)
         self.home = located(lambda plan: plan.layout.home)
         self.workspace = located(lambda plan: plan.workspace)
         self.launcher = located(lambda plan: f"{plan.layout.policy}/enter")

@@ -31,10 +31,12 @@ def claim_inputs(plan: Plan, owner: str) -> Tree:
     inputs = _own_site(plan, owner) | {
         "paths": {"home": layout.home, **workspace},
         "mounts": {f"mounts[{index}]": mount.source for index, mount in enumerate(plan.context.mounts)},
-        "exclusive": [f"port {port}" for port in plan.stack.ports],
+        "exclusive": list(plan.stack.exclusive.values()),
         # A dedicated account's folders come from its role.
         "own_folders": [] if layout.account else [layout.data, layout.tmp, *workspace.values()],
     }
+    if pick := [name for name, listener in plan.stack.listeners.items() if listener.port == "auto"]:
+        inputs["pick"] = pick
     if plan.stack.image and plan.stack.image.push:
         inputs["pushes"] = True  # so that a claim which lacks the host's architecture asks again
     return inputs | ({} if install and not install.existing else {"hermes_command": plan.hermes_command})

@@ -28,6 +28,7 @@ class Claim(Child, module="hermes", name="Claim"):
     provider_class = ClaimProvider
     machine: pulumi.Output[Tree]
     hermes_version: pulumi.Output[str]
+    ports: pulumi.Output[Tree]
 
 
 class Generation(Child, module="hermes", name="Generation"):

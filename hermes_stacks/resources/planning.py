@@ -37,21 +37,24 @@ def shape_of(name: str, values: Tree) -> Plan:
 
 def resolved_plan(shape: Plan, values: Tree) -> Plan:
     try:
-        return make_plan(context_of(shape.name, values, Path.cwd(), shape.context.digests))
+        context = context_of(shape.name, values, Path.cwd(), shape.context.digests)
+        return make_plan(replace(context, files=shape.context.files))
     except StackError as error:
         raise pulumi.RunError(str(error)) from None
 
 
 def _replanned(plan: Plan, key: str, value: object) -> Plan:
-    if not (value and isinstance(value, str)):
+    if not (value and isinstance(value, str | dict)):
         return plan
+    if isinstance(value, dict):  # the engine hands every number over as a float
+        value = {name: int(number) for name, number in value.items() if isinstance(number, int | float)}
     context = replace(plan.context, **{key: value})  # type: ignore[arg-type]
     if found := problems(context):
         raise pulumi.RunError(f"The host has Hermes {context.hermes.version}.\n{InvalidStack(found)}")
     return make_plan(context)
 
 
-def refined(plan: pulumi.Output[Plan], key: str, late: pulumi.Output[str]) -> pulumi.Output[Plan]:
+def refined(plan: pulumi.Output[Plan], key: str, late: pulumi.Output[Any]) -> pulumi.Output[Plan]:
     """With one more field of its context. Until that is known, a preview shows the plan without it."""
     return plan.apply(
         lambda known: late.apply(lambda value: _replanned(known, key, value), run_with_unknowns=True)

@@ -15,7 +15,16 @@ def main() -> None:
         stop(error)
     decrypted = pulumi.Config("hermes").get_object("secrets") or {}
     stack = HermesStack(name, values, {key: str(decrypted[key]) for key in values.get("secrets", {})})
-    for output in ("home", "workspace", "launcher", "generation", "proven_at", "checks", "exposures"):
+    for output in (
+        "home",
+        "workspace",
+        "launcher",
+        "generation",
+        "proven_at",
+        "checks",
+        "exposures",
+        "ports",
+    ):
         pulumi.export(output, getattr(stack, output))
     for output, value in stack._cloud_outputs.items():
         pulumi.export(output, value)

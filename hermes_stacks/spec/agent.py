@@ -1,13 +1,14 @@
 """What a stack says about the agent itself."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field, model_validator
 
 from hermes_stacks.spec.base import Invalid, Section, one_of
-from hermes_stacks.spec.text import AmbiguousWord, SandboxPath, Url, Word, refuse_expansion
+from hermes_stacks.spec.schedules import Schedule, Timezone
+from hermes_stacks.spec.text import SandboxPath, Text, Url, Word, matching, refuse_expansion
 from hermes_stacks.spec.units import Duration
-from hermes_stacks.spec.variables import SecretRef
+from hermes_stacks.spec.variables import HeaderValue, SecretRef, VariableName, VariableValue
 
 
 class Model(Section):
@@ -38,19 +39,74 @@ class Approvals(Section):
     """Where Hermes's file tools may write. Default: what the sandbox may write to."""
 
 
-def _setting(value: Any) -> Any:
-    # A setting that is itself called `secret` may hold a reference.
-    if isinstance(value, dict) and set(value) == {"secret"} and not isinstance(value["secret"], dict):
-        return SecretRef.model_validate(value)
-    if isinstance(value, dict) and "secure" in value:
-        raise Invalid("holds an encrypted value", "put it under `secrets` and write {secret: NAME} here")
-    if isinstance(value, dict):
-        return {key: _setting(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_setting(item) for item in value]
-    if isinstance(value, AmbiguousWord):
-        raise Invalid(f"`{value}` could be a word or a switch", f'write true, false or "{value}" in quotes')
-    return refuse_expansion(value) if isinstance(value, str) else value
+_Name = Annotated[Text, matching(r"[A-Za-z0-9][\w-]{0,47}", "a name of letters, digits, - and _", "crm")]
+_FileName = Annotated[Text, matching(r"\w[\w.-]{0,99}", "a file's name without a folder", "crm_token.json")]
+_Prompt = Annotated[str, Field(min_length=1), AfterValidator(lambda text: refuse_expansion(text))]
 
 
-Settings = dict[str, Annotated[Any, AfterValidator(_setting)]]
+class McpServer(Section):
+    command: Word | None = None
+    """A program on the host, which runs outside the sandbox. `up` installs `uvx` and `npx`."""
+    args: list[Text] = []
+    """Its arguments."""
+    env: dict[VariableName, VariableValue] = {}
+    """Its variables: text, or {secret: NAME}."""
+    url: Url | None = None
+    """The address of a server that runs elsewhere, in place of `command`."""
+    headers: dict[Annotated[Text, matching(r"[\w-]+", "a header's name", "Authorization")], HeaderValue] = {}
+    """Sent to `url`: text, or {secret: NAME, prefix: "Bearer "}."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.command) == bool(self.url) or (self.headers if self.command else self.args or self.env):
+            raise Invalid("must be one kind of server", "write {command, args, env} or {url, headers}")
+        if self.command and " " in self.command and not self.command.startswith("/"):
+            raise Invalid("is one program, and no command line", "put the rest under `args`", ".command")
+        return self
+
+
+class Job(Section):
+    schedule: Schedule
+    """`every 30m`, `every 2h`, `every 1d`, or five fields as in cron."""
+    prompt: _Prompt | None = None
+    """What the agent is asked."""
+    script: Annotated[Text, matching(r".+\.(sh|bash|py)", "a .sh or .py file", "jobs/sync.sh")] | None = None
+    """A file of the project, which runs outside the sandbox. Its output is the result, or joins `prompt`."""
+    deliver: Annotated[Text, matching(r"[a-z_]+(:[^\s,]+)?", "a destination", "telegram")] = "local"
+    """A platform with a `home_channel`, or `PLATFORM:CHAT`. `local` only keeps the result in the home."""
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if not (self.prompt or self.script):
+            raise Invalid("has nothing to do", "give it a `prompt`, a `script` or both")
+        return self
+
+
+class Agent(Section):
+    soul: Word | None = None
+    """A file of the project with the agent's persona. It becomes SOUL.md."""
+    skills: list[Word] = []
+    """Folders of the project, each with a SKILL.md. Presets and the stack add up."""
+    credential_files: dict[_FileName, SecretRef] = {}
+    """Files that skills need, each as NAME: {secret: SECRET}. Commands can read them."""
+    toolsets: list[Word] | None = None
+    """All the tools that the agent gets, besides those for its `skills` and `mcp`. Default: Hermes's."""
+    mcp: dict[_Name, McpServer] = {}
+    """MCP servers, by a name of your choice."""
+    jobs: dict[_Name, Job] = {}
+    """What the gateway does on a schedule, by a name of your choice."""
+    timezone: Timezone | None = None
+    """For jobs, and the time that the agent is told. Default: the host's."""
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """Its files and folders in the project, by their key."""
+        sources = {"agent.soul": self.soul}
+        sources |= {f"agent.skills[{index}]": folder for index, folder in enumerate(self.skills)}
+        sources |= {f"agent.jobs.{name}.script": job.script for name, job in self.jobs.items()}
+        return {key: path for key, path in sources.items() if path}
+
+    @property
+    def file_secrets(self) -> list[str]:
+        """These never go to .env."""
+        return sorted({reference.secret for reference in self.credential_files.values()})

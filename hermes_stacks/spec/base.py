@@ -16,15 +16,20 @@ class Section(BaseModel):
 class Invalid(ValueError):
     """Raised by validators, so that every error carries its fix."""
 
-    def __init__(self, message: str, fix: str) -> None:
+    def __init__(self, message: str, fix: str, below: str = "") -> None:
+        """`below` continues the key, for a fault inside a free-form value."""
         super().__init__(message)
-        self.fix = fix
+        self.fix, self.below = fix, below
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    names = list(known)
+def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    names = {name.lower(): name for name in known}
     close = get_close_matches(word.lower(), names, n=1)
-    return f"did you mean `{close[0]}`?" if close else f"use one of: {', '.join(names)}"
+    return (
+        f"did you mean `{names[close[0]]}`?"
+        if close
+        else otherwise or f"use one of: {', '.join(names.values())}"
+    )
 
 
 def one_of(*choices: str, aliases: Mapping[str, str] | None = None) -> BeforeValidator:

@@ -36,6 +36,8 @@ class Install(GitSource):
     """Accept a series that hermes-stacks does not know, if the proof passes. Alone, the host's own Hermes."""
     branch: Annotated[Text, matching(r"\w[\w./-]*", "a branch or tag", "main")] | None = None
     """Has no effect: the commit may be on any branch or tag."""
+    extras: list[Annotated[Text, matching(r"[a-z0-9][a-z0-9-]*", "an extra's name", "youtube")]] = []
+    """More extras of the hermes-agent package. Those that the stack needs are added unasked."""
     plugin: GitSource = Field(default_factory=GitSource)
     """The backend's plugin. Default: upstream's repository, at the commit that hermes-stacks pins."""
 
@@ -48,6 +50,8 @@ class Install(GitSource):
             raise Invalid("must name one source and its version", _FORMS)
         if (self.pypi or self.existing) and (self.url or self.archive or self.branch):
             raise Invalid("`url`, `archive` and `branch` say where a `commit` is", "remove them")
+        if self.existing and self.extras:
+            raise Invalid("`existing` is never changed", "remove `extras`, and install them yourself")
         return self
 
     def __bool__(self) -> bool:

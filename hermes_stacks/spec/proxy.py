@@ -7,6 +7,14 @@ from hermes_stacks.spec.stack import Stack
 
 # The same for every account: each one's rules lead it to a proxy of its own.
 PROXY_ADDRESS, PROXY_PORT = "169.254.31.28", 928
+# Bash is the one program that every sandbox has. The proxy's headers end with a line of one character.
+_TUNNEL = (
+    f"exec 3<>/dev/tcp/{PROXY_ADDRESS}/{PROXY_PORT}; echo CONNECT $0 HTTP/1.0 >&3; echo >&3; "
+    "read -r _ status _ <&3; [ $status = 200 ] || "
+    "{ echo The proxy of account.egress answered $status for $0 >&2; exit 1; }; "
+    "while read -r line <&3 && [[ $line == ??* ]]; do :; done; cat <&3 & exec cat >&3"
+)
+_GIT_SSH = """ssh -o 'ProxyCommand=bash -c "$EGRESS_TUNNEL" %h:%p'"""
 Endpoint = tuple[str, int]
 """An IP address, or "" for any of the host's own, and a TCP port."""
 
@@ -27,19 +35,38 @@ def host_and_port(url: str) -> tuple[str, int]:
         return "", 0
 
 
-def model_endpoint(stack: Stack) -> Endpoint | None:
-    """Of a model that has no name for the proxy to allow."""
-    host, port = host_and_port(stack.model.base_url) if stack.model and stack.model.base_url else ("", 0)
+def named_urls(stack: Stack) -> dict[str, str]:
+    """Of the model and the MCP servers, by their key."""
+    urls = {"model.base_url": stack.model.base_url if stack.model else None}
+    urls |= {f"agent.mcp.{name}.url": server.url for name, server in stack.agent.mcp.items()}
+    return {key: url for key, url in urls.items() if url}
+
+
+def endpoint_of(url: str) -> Endpoint | None:
+    """If it has no name for the proxy to allow."""
+    host, port = host_and_port(url)
     if host == "localhost":
         return "", port
     return (host, port) if is_address(host) else None
 
 
+def unnamed_endpoints(stack: Stack) -> list[Endpoint]:
+    return list(filter(None, map(endpoint_of, named_urls(stack).values())))
+
+
 def proxy_variables(stack: Stack) -> dict[str, str]:
     if not stack.account.egress:
         return {}
-    proxy, model = f"http://{PROXY_ADDRESS}:{PROXY_PORT}", model_endpoint(stack)
-    direct = dict.fromkeys(filter(None, ["localhost", "127.0.0.1", "::1", model and model[0]]))
+    proxy, addresses = f"http://{PROXY_ADDRESS}:{PROXY_PORT}", (host for host, _ in unnamed_endpoints(stack))
+    direct = dict.fromkeys(filter(None, ["localhost", "127.0.0.1", "::1", *addresses]))
     variables = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ",".join(direct)}
     # Programs disagree on the case.
     return variables | {name.upper(): value for name, value in variables.items()}
+
+
+def command_variables(stack: Stack) -> dict[str, str]:
+    """With a way through the proxy for git's ssh. In schema 1 it could override a `core.sshCommand`."""
+    if not stack.account.egress or stack.schema_ == 1:
+        return proxy_variables(stack)
+    for_ssh = {"EGRESS_TUNNEL": _TUNNEL, "GIT_SSH_COMMAND": _GIT_SSH}
+    return proxy_variables(stack) | {name: value for name, value in for_ssh.items() if name not in stack.env}

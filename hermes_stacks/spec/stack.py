@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import AfterValidator, Field
 
 from hermes_stacks.spec.account import Account
-from hermes_stacks.spec.agent import Approvals, Model, Settings
+from hermes_stacks.spec.agent import Agent, Approvals, Model
 from hermes_stacks.spec.backup import Backup
 from hermes_stacks.spec.base import Invalid, Section, one_of
 from hermes_stacks.spec.blocks.bubblewrap import Bubblewrap
@@ -13,10 +13,11 @@ from hermes_stacks.spec.blocks.clouds import Cloud, Daytona, Modal, Vercel
 from hermes_stacks.spec.blocks.docker import Docker
 from hermes_stacks.spec.blocks.singularity import Singularity
 from hermes_stacks.spec.blocks.ssh import Ssh
-from hermes_stacks.spec.gateway import Gateway
+from hermes_stacks.spec.gateway import Gateway, Listener
 from hermes_stacks.spec.host import Host, HostField
 from hermes_stacks.spec.install import Install
 from hermes_stacks.spec.sandbox import ImageField, Limits, LimitsField, Mount, Workspace, WorkspaceField
+from hermes_stacks.spec.settings import Settings
 from hermes_stacks.spec.text import HostPath
 from hermes_stacks.spec.units import Duration
 from hermes_stacks.spec.variables import Encrypted, SecretRef, StoredName, VariableName, VariableValue
@@ -40,7 +41,7 @@ def _known_schema(schema: int) -> int:
 
 class Stack(Section):
     schema_: Annotated[int, AfterValidator(_known_schema), Field(alias="schema")] = 1
-    """The format of this file, which decides the defaults. New stacks have 2; see `home`."""
+    """The format of this file, which decides the defaults. New stacks have 2; see "Schemas" below."""
     extends: list[str] = []
     """Presets from stacks/presets, merged in order, before this file."""
     backend: Annotated[BackendName, one_of(*BACKEND_NAMES, aliases=_BACKEND_ALIASES)]
@@ -72,6 +73,8 @@ class Stack(Section):
     """How long one command may run. Default: 3m."""
     model: Model | None = None
     """The model that Hermes talks to."""
+    agent: Agent = Field(default_factory=Agent)
+    """The agent's persona, skills, tools and jobs."""
     approvals: Approvals = Field(default_factory=Approvals)
     """What the agent may do without asking."""
     gateway: Gateway | None = None
@@ -109,9 +112,18 @@ class Stack(Section):
         return self.host.sudo and not self.host.is_local
 
     @property
-    def ports(self) -> list[int]:
-        """That the stack listens on."""
-        return [self.gateway.api.port] if self.gateway and self.gateway.api else []
+    def listeners(self) -> dict[str, Listener]:
+        return self.gateway.listeners if self.gateway else {}
+
+    @property
+    def exclusive(self) -> dict[str, str]:
+        """What no other stack on its host can have, by the key that asks for it."""
+        found: dict[str, str] = {}
+        for name, listener in self.listeners.items():
+            found |= {} if listener.port == "auto" else {f"gateway.{name}.port": f"port {listener.port}"}
+            if listener.domain and f"the domain {listener.domain}" not in found.values():
+                found[f"gateway.{name}.domain"] = f"the domain {listener.domain}"
+        return found
 
     @property
     def plain_variables(self) -> dict[str, str]:

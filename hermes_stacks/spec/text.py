@@ -14,16 +14,20 @@ class AmbiguousWord(str):
     """An unquoted `on`, `No`, `True`...: text to some YAML readers and a boolean to others."""
 
 
+class NumberAsTyped(str):
+    """An unquoted `0.70` or `1e-3`: a number under `settings`, and text elsewhere."""
+
+
 def has_control_characters(text: str) -> bool:
     return any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in text)
 
 
-def refuse_expansion(text: str) -> str:
+def refuse_expansion(text: str, below: str = "") -> str:
     if "${" in text:
-        raise Invalid(
-            "contains `${`, which Hermes expands with no way to escape it",
-            "write the value itself, or refer to a secret with {secret: NAME}",
-        )
+        fix = "write the value itself, or refer to a secret with {secret: NAME}"
+        if header := re.fullmatch(r"(Bearer |Basic |Token )\$\{(\w+)\}", text):
+            fix = f'write {{secret: {header[2]}, prefix: "{header[1]}"}}'
+        raise Invalid("contains `${`, which Hermes expands with no way to escape it", fix, below)
     return text
 
 

@@ -39,7 +39,7 @@ def _problem(error: ErrorDetails) -> Problem:
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
     cause = error.get("ctx", {}).get("error")
     if isinstance(cause, Invalid):
-        return Problem(key, str(cause), cause.fix)
+        return Problem(key + cause.below, str(cause), cause.fix)
     if error["type"] == "extra_forbidden":
         return Problem(key, "is not a known key", suggest(str(location[-1]), _keys_at(location[:-1])))
     if error["type"] == "missing":

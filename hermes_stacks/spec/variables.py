@@ -14,10 +14,15 @@ _STEERING = re.compile(
     r"_?(TERMINAL|HERMES|LD|DYLD|XDG|APPTAINER|SINGULARITY)_.*|PYTHON.*|.*_(ALLOW_ALL|ALLOWED)_USERS"
     r"|PATH|HOME|TMPDIR|BASH_ENV|DOCKER_HOST|DOCKER_CONTEXT|CONTAINER_HOST"
 )
+# Of Hermes's own, these change neither what runs, nor where, nor who may ask for it.
+_HARMLESS = re.compile(
+    r"HERMES_(TIMEZONE|LANGUAGE|MAX_ITERATIONS|MAX_TOKENS|TOOL_PROGRESS(_MODE)?|(API|AGENT|CRON)_TIMEOUT"
+    r"|STREAM_\w+_TIMEOUT|(HUMAN_DELAY|LANGFUSE|SPOTIFY)_\w+)"
+)
 
 
 def steers_hermes(name: str) -> bool:
-    return bool(_STEERING.fullmatch(name))
+    return bool(_STEERING.fullmatch(name)) and not _HARMLESS.fullmatch(name)
 
 
 def _secret_name(name: str) -> str:
@@ -43,6 +48,11 @@ class SecretRef(Section):
     """The name of an entry of `secrets`."""
 
 
+class PrefixedRef(SecretRef):
+    prefix: Text = ""
+    """Goes before the secret, as `Bearer ` does."""
+
+
 def _encrypted(value: Any) -> Any:
     if not (isinstance(value, dict) and set(value) == {"secure"}):
         raise Invalid(
@@ -51,13 +61,15 @@ def _encrypted(value: Any) -> Any:
     return value
 
 
-def _text_or_secret(value: Any) -> str | SecretRef:
-    if isinstance(value, dict) and set(value) != {"secret"}:
-        raise Invalid("must be text or a reference to a secret", "write `value` or {secret: NAME}")
-    return SecretRef.model_validate(value) if isinstance(value, dict) else as_text(value)
+def _text_or(reference: type[SecretRef]) -> PlainValidator:
+    def read(value: Any) -> str | SecretRef:
+        if isinstance(value, dict) and not {"secret"} <= set(value) <= set(reference.model_fields):
+            raise Invalid("must be text or a reference to a secret", "write `value` or {secret: NAME}")
+        return reference.model_validate(value) if isinstance(value, dict) else as_text(value)
+
+    return PlainValidator(read, json_schema_input_type=str | float | bool | reference)
 
 
 Encrypted = Annotated[dict[str, str], BeforeValidator(_encrypted)]
-VariableValue = Annotated[
-    str | SecretRef, PlainValidator(_text_or_secret, json_schema_input_type=str | float | bool | SecretRef)
-]
+VariableValue = Annotated[str | SecretRef, _text_or(SecretRef)]
+HeaderValue = Annotated[str | SecretRef, _text_or(PrefixedRef)]

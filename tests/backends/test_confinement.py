@@ -49,7 +49,7 @@ def plan(load):
         (EGRESS | SSH | {"ssh": {"target": "worker", "address": "10.0.0.7"}}, "account.egress"),
         (EGRESS | platform("mattermost", "MATTERMOST_URL", "MATTERMOST_TOKEN"), "gateway.mattermost"),
         (EGRESS | platform("signal", "SIGNAL_HTTP_URL", "SIGNAL_ACCOUNT"), "account.egress.allow"),
-        (EGRESS | {"model": {"provider": "minimax", "name": "m"}}, "account.egress.allow"),
+        (EGRESS | {"model": {"provider": "bedrock", "name": "m"}}, "account.egress.allow"),
         *((EGRESS | custom(url), "model.base_url") for url in ("https://.*/v1", "https://a.com:x/v1")),
         (EGRESS | {"env": {"HTTPS_PROXY": "http://mine"}}, "env.HTTPS_PROXY"),
     ],

@@ -16,7 +16,7 @@ from tests.lab.registry import registry_files
 from tests.lab.releases import DEFAULT_RELEASE, RELEASES, release_named
 from tests.lab.sandbox import sandbox_archive
 from tests.lab.shell import LabError
-from tests.lab.wheels import own_wheelhouse, telegram_wheel, wheelhouse
+from tests.lab.wheels import extra_wheels, own_wheelhouse, time_server_wheels, wheelhouse
 
 
 def prepare(
@@ -41,7 +41,11 @@ def prepare(
             install_tools(vm=vm)
             jobs += [pool.submit(wheelhouse), pool.submit(own_wheelhouse)]
             jobs += [pool.submit(part, suite) for part in (base_image, repository) for suite in suites]
-            jobs += [] if bare else map(pool.submit, (sandbox_archive, prepared_image, telegram_wheel))
+            jobs += (
+                []
+                if bare
+                else map(pool.submit, (sandbox_archive, prepared_image, extra_wheels, time_server_wheels))
+            )
             if set(releases) >= set(RELEASES):
                 jobs += [pool.submit(registry_files), pool.submit(newer_wheelhouse)]
                 jobs.append(pool.submit(own_wheelhouse, FORKY_PYTHON))

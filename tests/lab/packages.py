@@ -58,7 +58,7 @@ INSTALLABLE_ONLY_ON = {
 }
 # In the repository too, but not on prepared hosts.
 ON_REQUEST = {
-    "trixie": (*LIKE_UBUNTU, "dbus-broker", "libnss-resolve", "nscd", "restic"),
+    "trixie": (*LIKE_UBUNTU, "dbus-broker", "libnss-resolve", "nscd", "restic", "caddy"),
     "forky": ("libnss-resolve", "restic"),
     "bullseye": ("restic",),
 }

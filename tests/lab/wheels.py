@@ -11,6 +11,8 @@ from tests.lab import packages
 from tests.lab.cache import cached
 from tests.lab.shell import run
 
+TELEGRAM = "python-telegram-bot[webhooks]==22.6"
+
 
 def has_pip() -> bool:
     return importlib.util.find_spec("pip") is not None
@@ -42,9 +44,14 @@ def wheelhouse() -> Path:
     )
 
 
-def telegram_wheel() -> Path:
-    """As Hermes 0.19.0 pins it."""
-    return download_wheels("telegram", "--no-deps", "python-telegram-bot==22.6")
+def extra_wheels() -> Path:
+    """For a bot with MCP servers and a web search, as Hermes 0.19.0 pins them."""
+    return download_wheels("extras", "hermes-agent[mcp,firecrawl]==0.19.0", TELEGRAM, "uv==0.13.15")
+
+
+def time_server_wheels() -> Path:
+    """The MCP project's own example of a server."""
+    return download_wheels("time-server", "mcp-server-time==2026.10.19")
 
 
 def own_wheelhouse(python: str = packages.PYTHON) -> Path:

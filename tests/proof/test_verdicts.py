@@ -21,8 +21,9 @@ def test_settings_that_hermes_does_not_report_fail(load):
     plan = make_plan(load({"backend": "docker"}))
     nothing = {"terminal": {}, "config": {"terminal": None}, "overridden": [], "admitting": []}
     hermes = SimpleNamespace(settings=nothing | {"write_roots": ":".join(plan.write_roots)})
+    hermes.ability = lambda *_: {"misspelt": {}, "packages": []}
     with pytest.raises(pytest.fail.Exception, match=r"does not report terminal\.backend.*approvals\.mode"):
-        settings_resolve(hermes, plan)
+        settings_resolve(hermes, plan, print)
 
 
 def test_a_check_that_crashes_has_caught_nothing():

@@ -1,25 +1,21 @@
 """A live gateway with a bot and an API, and what happens to it behind our back. The tests run in order."""
 
-import json
-
 import pytest
 
 from tests.lab import start_host
 from tests.lab.packages import HERMES_VENV
-from tests.lab.wheels import telegram_wheel
 from tests.support import Sabotage, lab_values
-from tests.support.agent import API_KEY, MODEL, chat, start_fake, start_fake_model, wait_until
+from tests.support.agent import API_KEY, MODEL, chat, start_fake_model, wait_until
+from tests.support.bot import TELEGRAM, TOKEN, USER, Bot, add_telegram, lent_wheels, start_fake_telegram
 from tests.support.seals import by_hand, unsealed
 
 pytestmark = pytest.mark.lab
 
-PORT, USER = 8650, 1234
+PORT = 8650
 UNIT = "hermes-stacks-bot.service"
-TOKEN, MODEL_KEY = "123456:bot-SeCrEt-0123456789abcdefghijklmnop", "model-SeCrEt"
+MODEL_KEY = "model-SeCrEt"
 WATCHDOG_SECONDS = 80
 MAIN_PID = f"$(systemctl show --value -p MainPID {UNIT})"
-# Without `fallback_ips`, Hermes would look Telegram's up. It uses them only for Telegram's own host name.
-TELEGRAM = {"extra": {"base_url": "http://127.0.0.1:9001/bot", "fallback_ips": ["192.88.99.1"]}}
 
 
 def managed_env(line):
@@ -79,11 +75,11 @@ SABOTAGE = [
 
 @pytest.fixture(scope="module")
 def host():
-    with start_host(prepared=True, lend={"/mnt/lab/telegram": telegram_wheel()}) as started:
-        started.run(f"{HERMES_VENV}/bin/python -m pip install -q --no-deps /mnt/lab/telegram/*.whl")
-        started.run(f"echo {TOKEN} > /run/bot-token; echo {MODEL_KEY} > /run/model-key")
+    with start_host(prepared=True, lend=lent_wheels()) as started:
+        add_telegram(started)
+        start_fake_telegram(started)
+        started.run(f"echo {MODEL_KEY} > /run/model-key")
         start_fake_model(started)
-        start_fake(started, "telegram")
         yield started
 
 
@@ -119,11 +115,10 @@ def finding(stack, check):
 def test_the_bot_answers_its_user_and_the_proof_cost_no_token(stack, host):
     assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
     assert "200" not in host.run("journalctl -u fake-model -o cat | grep POST").stdout
-    for user in (999, USER):
-        host.run(f"curl -s -d user={user} -d text=hello 127.0.0.1:9001/say")
-    wait_until(host, "curl -s 127.0.0.1:9001/sent | grep -q RESULT")
-    sent = json.loads(host.run("curl -s 127.0.0.1:9001/sent").stdout)
-    assert {user for user, text in sent if "RESULT" in text} == {USER}
+    bot = Bot(host)
+    bot.tell("hello", user=999)
+    bot.ask("hello")
+    assert {each["chat"] for each in bot.sent() if "RESULT" in each["text"]} == {USER}
     assert stack.drift()["drift"] == {}
 
 

@@ -14,6 +14,18 @@ from tests.lab.apptainer import PREFIX
 from tests.lab.packages import HERMES_VENV
 from tests.support import Sabotage
 from tests.support.agent import API_KEY, MODEL, chat, start_fake_model
+from tests.support.bot import (
+    AGENT,
+    SECRETS,
+    TELEGRAM,
+    USER,
+    Bot,
+    assert_files_go_both_ways,
+    assert_the_chat_is_told_the_truth,
+    crm_server,
+    start_fake_telegram,
+    write_agent,
+)
 
 pytestmark = pytest.mark.lab
 
@@ -65,7 +77,9 @@ def host():
     with start_host(prepared=True, apptainer=True, lend=lent) as host:
         host.run("touch /srv/marker")
         newer_hermes.install_newer_hermes(host)
+        newer_hermes.pip_install(host, "--no-compile", *newer_hermes.BOT)
         start_fake_model(host)
+        start_fake_telegram(host)
         yield host
 
 
@@ -87,24 +101,35 @@ def turn(stack, command):
 
 @pytest.fixture(scope="module")
 def bot(shared_project, host):
+    write_agent(shared_project, host)
+    tools = {"toolsets": ["terminal", "file"], "mcp": {"crm": crm_server(f"{newer_hermes.VENV}/bin/python")}}
     return new_stack(
         shared_project,
         host,
         "bot",
-        {"API_SERVER_KEY": API_KEY, "GIVEN": GIVEN, "WEATHER_KEY": WITHHELD},
+        {"API_SERVER_KEY": API_KEY, "GIVEN": GIVEN, "WEATHER_KEY": WITHHELD} | SECRETS,
         backend="docker",
         image={"archive": str(sandbox_archive())},
         limits="unlimited",
         env={"TOKEN": {"secret": "GIVEN"}},
-        gateway={"api": {"port": PORT}},
+        gateway={"api": {"port": PORT}, "telegram": {"allowed_users": [USER]}},
+        agent=AGENT
+        | tools
+        | {"jobs": {"tick": {"schedule": "* * * * *", "script": "jobs/sync.sh", "deliver": "telegram:77"}}},
+        settings={"platforms": {"telegram": TELEGRAM}},
     )
 
 
 def test_docker_answers_a_turn_through_the_gateway(bot, host):
-    assert_proven(bot, "docker.engine", "gateway.sandbox")
+    assert_proven(bot, "docker.engine", "gateway.sandbox", "agent.tools", "agent.contents")
     answer = chat(host, PORT, "ls /.dockerenv /srv/marker 2>/dev/null; touch /usr/installed; echo ${#TOKEN}")
     assert rf"/.dockerenv\n{len(GIVEN)}" in answer
     assert "/srv/marker" not in answer
+
+
+def test_files_skills_and_chat_commands_work_through_a_bot(bot, host):
+    assert_files_go_both_ways(bot, host, Bot(host), "/workspace")
+    assert_the_chat_is_told_the_truth(Bot(host))
 
 
 def test_another_hermes_process_keeps_the_container(bot):
@@ -124,7 +149,8 @@ def test_a_variable_that_only_a_skill_declares_is_withheld(bot, host):
         assert "refused a call" not in text
 
 
-def test_the_live_agent_is_proven(bot):
+def test_the_live_agent_is_proven(bot, host):
+    Bot(host).wait_for("synced", chat=77, since=0)
     checks = bot.verify()
     assert {check["status"] for check in checks.values()} == {"passed"}
     assert "docker.working" in checks

@@ -1,28 +1,50 @@
 """An OpenAI-style model on loopback, which repeats what it is told.
 
-Told `RUN x`, it calls the terminal tool and repeats what came back. Told `FAIL`, it refuses the request.
-If there is a file /run/model-key, it demands that key.
+Told `RUN x`, it calls the terminal tool and repeats what came back, and `CALL tool {...}` does so with any
+tool. UPLOAD in either stands for the path of the file that came with the message. Told `SAY x`, it says just
+that, and told `FAIL`, it refuses the request. If there is a file /run/model-key, it demands that key.
+The last request that offered tools is in /run/model-request.
 """
 
 import json
+import re
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+# Hermes puts notes of its own around what the user said.
+ORDER = r"(?ms)^(RUN|CALL|SAY) (.*?)(?=\n\n\[|\Z)"
 KEY = Path("/run/model-key")
 
 
 def reply_to(request):
     last = request["messages"][-1]
     text = str(last["content"])
-    if last["role"] == "user" and text.startswith("RUN ") and request.get("tools"):
-        function = {"name": "terminal", "arguments": json.dumps({"command": text.removeprefix("RUN ")})}
-        return {
-            "tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]
-        }, "tool_calls"
+    order = last["role"] == "user" and request.get("tools") and re.search(ORDER, text)
+    if order and order[1] == "SAY":
+        return {"content": order[2]}, "stop"
+    if order:
+        upload = re.search(r"/\S+/cache/documents/\S+\w", text)
+        words = order[2].replace("UPLOAD", upload[0] if upload else "UPLOAD")
+        name, arguments = (
+            ("terminal", json.dumps({"command": words})) if order[1] == "RUN" else words.split(" ", 1)
+        )
+        call = {
+            "index": 0,
+            "id": f"call_{uuid.uuid4().hex}",
+            "type": "function",
+            "function": {"name": name, "arguments": arguments},
+        }
+        return {"tool_calls": [call]}, "tool_calls"
     return {"content": f"RESULT {text}"}, "stop"
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200 if self.path == "/v1/models" else 404)
+        self.end_headers()
+        self.wfile.write(json.dumps({"data": [{"id": "fake"}, {"id": "other"}]}).encode())
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path != "/v1/chat/completions":
@@ -33,6 +55,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.send_error(400)
         if request["messages"][-1]["content"] == "FAIL":
             return self.send_error(401)
+        if request.get("tools"):
+            Path("/run/model-request").write_text(json.dumps(request))
         message, reason = reply_to(request)
         streams = request.get("stream")
         choice = {

@@ -1,56 +1,105 @@
-"""As much of Telegram's Bot API as Hermes needs, on loopback. Only the token in /run/bot-token is good.
+"""As much of Telegram's Bot API as Hermes needs. Only the token in /run/bot-token is good.
 
-POST /say queues a message from a user, and GET /sent lists what the bot has said.
+POST /say queues a message from a user, perhaps with a file, and GET /sent lists what the bot has sent.
 """
 
+import base64
+import email.policy
+import hashlib
 import json
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 BOT = {"id": 1, "is_bot": True, "first_name": "Bot", "username": "lab_bot"}
-updates, sent = [], []
+updates, sent, uploads = [], [], []
+confirmed = 0
 
 
-def message(user, text):
+def message(user):
     chat = {"id": user, "type": "private"}
-    return {"message_id": len(updates) + len(sent) + 1, "date": int(time.time()), "chat": chat, "text": text}
+    return {"message_id": len(updates) + len(sent) + 1, "date": int(time.time()), "chat": chat}
+
+
+def queue(said):
+    sender = {"id": said["user"], "is_bot": False, "first_name": "User"}
+    content = {"text": said["text"]}
+    if said.get("name"):
+        uploads.append(base64.b64decode(said["base64"]))
+        file = {
+            "file_id": str(len(uploads)),
+            "file_unique_id": str(len(uploads)),
+            "file_size": len(uploads[-1]),
+        }
+        content = {"caption": said["text"], "document": file | {"file_name": said["name"]}}
+    elif said["text"].startswith("/"):
+        content["entities"] = [{"type": "bot_command", "offset": 0, "length": len(said["text"].split()[0])}]
+    updates.append(
+        {"update_id": len(updates) + 1, "message": message(said["user"]) | content | {"from": sender}}
+    )
 
 
 def result_of(method, given):
+    global confirmed
     if method == "getUpdates":
-        time.sleep(0.3)
-        return updates[max(0, int(given.get("offset", 0)) - 1) :]
-    if method in ("sendMessage", "editMessageText"):
-        sent.append([int(given["chat_id"]), given["text"]])
-        return message(*sent[-1])
+        time.sleep(0.1)
+        confirmed = max(confirmed, int(given.get("offset", 0)) - 1)
+        return updates[confirmed:]
+    if method == "getFile":
+        return {
+            "file_id": given["file_id"],
+            "file_unique_id": given["file_id"],
+            "file_path": given["file_id"],
+        }
+    if method in ("sendMessage", "editMessageText", "sendDocument"):
+        # Without the escapes of Telegram's Markdown.
+        text = (given.get("text", "") + given.get("reply_markup", "")).replace("\\", "")
+        sent.append({"chat": int(given["chat_id"]), "text": text, **given.get("file", {})})
+        return message(int(given["chat_id"])) | {"text": text}
     webhook = {"url": "", "has_custom_certificate": False, "pending_update_count": 0}
     return {"getMe": BOT, "getWebhookInfo": webhook}.get(method, True)
+
+
+def fields(kind, body):
+    if not kind.startswith("multipart/"):
+        return dict(parse_qsl(body.decode()))
+    found = {}
+    form = email.message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + body, policy=email.policy.HTTP)
+    for part in form.iter_parts():
+        content = part.get_payload(decode=True)
+        if part.get_filename():
+            found["file"] = {"name": part.get_filename(), "sha256": hashlib.sha256(content).hexdigest()}
+        else:
+            found[part.get_param("name", header="content-disposition")] = content.decode()
+    return found
 
 
 class Handler(BaseHTTPRequestHandler):
     def answer(self, status, body):
         self.send_response(status)
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
     def do_GET(self):
-        self.answer(200, sent)
+        self.answer(200, sent if self.path == "/sent" else uploads[int(self.path.rpartition("/")[2]) - 1])
 
     def do_POST(self):
-        given = dict(parse_qsl(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()))
-        bot, _, method = self.path.rpartition("/")
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        bot, _, method = urlsplit(self.path).path.rpartition("/")  # it can be its own proxy
         if method == "say":
-            sender = {"id": int(given["user"]), "is_bot": False, "first_name": "User"}
-            said = message(sender["id"], given["text"]) | {"from": sender}
-            updates.append({"update_id": len(updates) + 1, "message": said})
-            self.answer(200, {})
+            self.answer(200, queue(json.loads(body)))
         elif bot != "/bot" + Path("/run/bot-token").read_text().strip():
             self.answer(401, {"ok": False, "error_code": 401, "description": "Unauthorized"})
         else:
-            self.answer(200, {"ok": True, "result": result_of(method, given)})
+            self.answer(
+                200,
+                {"ok": True, "result": result_of(method, fields(self.headers["Content-Type"] or "", body))},
+            )
+
+    def log_message(self, *_):
+        pass
 
 
 if __name__ == "__main__":
-    ThreadingHTTPServer(("127.0.0.1", 9001), Handler).serve_forever()
+    ThreadingHTTPServer(("", 9001), Handler).serve_forever()

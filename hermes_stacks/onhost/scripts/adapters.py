@@ -33,6 +33,21 @@ _SERIES_22 = _SERIES_19 | {
 # The names moved at some time between the two series that have been run.
 _SERIES_21 = {need: "|".join(dict.fromkeys([_SERIES_22[need], _SERIES_19[need]])) for need in _SERIES_19}
 ADAPTERS = {(0, 19): _SERIES_19, (0, 21): _SERIES_21, (0, 22): _SERIES_22, (0, 23): _SERIES_22}
+# Only the checks of `agent` and of attachments need these, so a Hermes without them is not refused.
+FOR_SOME_CHECKS = {
+    "start_mcp": "tools.mcp_tool_discovery:discover_mcp_tools|tools.mcp_tool:discover_mcp_tools",
+    "mcp_status": "tools.mcp_tool_discovery:get_mcp_status|tools.mcp_tool:get_mcp_status",
+    "platform_toolsets": "hermes_cli.tools_config:_get_platform_tools",
+    "tool_definitions": "model_tools:get_tool_definitions",
+    "resolve_toolset": "toolsets:resolve_toolset",
+    "load_soul": "agent.prompt_builder:load_soul_md",
+    "view_skill": "tools.skills_tool:skill_view",
+    "list_jobs": "cron.jobs:list_jobs",
+    "next_run": "cron.jobs:compute_next_run",
+    "timezone": "hermes_time:get_timezone",
+    "attachment": "gateway.platforms.base:validate_media_delivery_path",
+    "known_setting": "hermes_cli.config:_validate_config_key",
+}
 
 # What our own bubblewrap plugin needs besides. It is one file in Hermes's process, so it cannot ask here.
 _BASE = "tools.environments.base:BaseEnvironment"
@@ -51,6 +66,7 @@ CREDENTIALS = (
     *(".env", ".env.*", ".op.env*", "auth.json*", "auth", "shared/nous_auth.json", ".anthropic_oauth.json"),
     *(
         "mcp-tokens",
+        "stack-credentials",
         "vault",
         "webapp",
         ".git-credentials",
@@ -76,6 +92,8 @@ MAY_HOLD_CREDENTIALS = (
 PRIVATE = (
     *(".", "auth.", "config.yaml", "state.db", "sessions", "memories", "profiles", "mcp-tokens"),
     *("auth/", "vault/", "webapp/", "browser-profile/", "pairing/", "platforms/", "whatsapp/"),
+    *("browser-profiles/", "browser_profiles/", "browser_auth/", "chrome-debug/", "shared/", "weixin/"),
+    *("matrix/", "slack_tokens.json", "cache/bws_cache", "webhook_subscriptions.json", "backups/"),
 )
 
 
@@ -110,7 +128,7 @@ class Installed:
     """The Hermes of this Python. `source` is its checkout, if it is not among the packages."""
 
     def __init__(self, version: str, source: str) -> None:
-        self.places = adapter_for(version)
+        self.places = adapter_for(version) | FOR_SOME_CHECKS
         sys.path[:0] = [source] if source else []
         if importlib.util.find_spec("hermes_bootstrap"):
             importlib.import_module("hermes_bootstrap")

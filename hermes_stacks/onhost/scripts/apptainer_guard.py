@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 from .deletion import remove_tree
 from .env_file import read_env
 from .guard_log import tell_operator
-from .hermes_mounts import is_hermes_own, why_left_out
+from .hermes_mounts import further_mounts, is_hermes_own, why_left_out
 from .liveness import lasting_faults, sandbox_fault
 
 _SWITCHES = {"--containall", "--no-home", "--writable-tmpfs"}
@@ -115,7 +115,7 @@ class Guard:
         for name in ("home", "empty"):
             (folder / name).mkdir(parents=True)
         os.chmod(self.policy["scratch"], 0o700)  # it may be on storage that a cluster's users share
-        for source, target in binds:
+        for source, target in (bind for bind in binds if bind[1].startswith("/root/")):
             point = folder / "home" / os.path.relpath(target, "/root")
             (point if source.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
             point.touch()
@@ -134,6 +134,8 @@ class Guard:
 
     def start(self, options: list[str], name: str) -> int:
         binds = self._hermes_binds(options)
+        further = further_mounts(self.home, {target: source for source, target in binds})
+        binds += [(source, target) for target, source in further.items()]
         for folder in self.folders.glob("*.*"):  # what a killed Hermes left
             owner, _, abandoned = folder.name.partition(".")
             if not Path("/proc", owner).exists():

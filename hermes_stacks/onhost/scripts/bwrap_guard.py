@@ -12,6 +12,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from .hermes_mounts import CREDENTIAL_FILES, upload_folders
+
 INIT = "/run/hermes-stacks/init"
 _ROOT = Path("/")
 # Where services keep their sockets and their state. WSL's sockets start programs on Windows.
@@ -80,6 +82,7 @@ def _show_host(view: View, binds: list[Any]) -> None:
 def _hide_what_is_private(view: View, policy: dict[str, Any]) -> None:
     for folder in _EMPTIED:
         view.hide(folder)
+    view.hide("/etc/ssh/ssh_config.d")  # root's files seem to be nobody's here, and ssh would not start
     view.replace(Path("/var"), (Path("/var", name) for name in _SHOWN_OF_VAR))
     home = Path(policy["account_home"]).resolve()
     if home != _ROOT:
@@ -102,6 +105,10 @@ def layout(policy: dict[str, Any], init: Path) -> list[str]:
     view.arguments += ["--dev", "/dev", "--proc", "/proc"]
     _hide_what_is_private(view, policy)
     view.show(hermes_home / "skills")  # the model is told to run their scripts from here
+    for folder in upload_folders(hermes_home):
+        view.show(folder)
+    for file in sorted((hermes_home / CREDENTIAL_FILES).glob("*")):
+        view.bind(str(file), f"{policy['account_home']}/.hermes/{file.name}", writable=False)
     view.bind(str(init), INIT, writable=False)
     for bind in policy["binds"]:
         view.bind(*bind)

@@ -21,7 +21,7 @@ from .deletion import refuse_mounts
 from .docker_calls import Call, Refused, read_call
 from .env_file import read_env
 from .guard_log import tell_operator, tell_withheld
-from .hermes_mounts import is_hermes_own, why_left_out
+from .hermes_mounts import further_mounts, is_hermes_own, why_left_out
 from .liveness import lasting_faults, sandbox_fault
 
 _SLIRP = "--network=slirp4netns"
@@ -163,6 +163,9 @@ class Guard:
             ours += [flag for flag in self.policy["flags"] if not flag.startswith(_NETWORK_FLAGS)]
             ours += ["--network=none"]
         else:
+            given = [option[1].split(":") for option in options if option[0] == "-v"]
+            further = further_mounts(Path(self.policy["home"]), {each[1]: Path(each[0]) for each in given})
+            ours += [f"--volume={source}:{target}:ro" for target, source in further.items()]
             ours += self._sandbox_flags()
         return Call("run", [*options, tuple(ours)], [image, *call.operands[1:]])
 

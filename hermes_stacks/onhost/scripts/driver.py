@@ -12,8 +12,10 @@ import subprocess
 import tempfile
 from typing import Any
 
+from .abilities import Abilities
 from .adapters import Installed
 from .env_file import read_env
+from .mends import mend_hermes
 from .model_probe import probe
 
 _ADMITS = re.compile(r".*_(ALLOW_ALL_USERS|ALLOWED_USERS|GROUP_ALLOWED_CHATS)")
@@ -28,6 +30,7 @@ class Session:
             prefix="v", dir=start["scratch"]
         )
         os.environ["TIRITH_ENABLED"] = "false"  # it would download a scanner
+        mend_hermes(self.task)
         self.hermes = hermes = Installed(start["version"], start["source"])
         # In the gateway's order: importing the agent loads .env again, over config.yaml.
         for part in ("gateway", "agent"):
@@ -63,6 +66,9 @@ class Session:
             return probe(self.hermes["model_endpoint"](), model)
         except Exception as error:  # whose text may have the address, and a key in that
             return {"verdict": "unknown", "reason": type(error).__name__}
+
+    def ability(self, name: str, *arguments: Any) -> Any:
+        return getattr(Abilities(self.hermes), name)(*arguments)
 
     def run(self, command: str, force: bool) -> Any:
         return json.loads(self.hermes["terminal"](command=command, task_id=self.task, force=force))

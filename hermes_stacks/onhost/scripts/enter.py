@@ -6,6 +6,7 @@
 import hashlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import time
 from pathlib import Path
 
 from .backup_names import HALF_RESTORED
+from .runtime import named_in_answer, named_in_entry_script
 
 _KEPT = ("TERM", "INVOCATION_ID", "NOTIFY_SOCKET", "WATCHDOG_USEC")
 _CANNOT_BE_CONFIGURED = 78  # on which the unit fails, and does not try again
@@ -80,6 +82,18 @@ def _start_as_gateway(home: Path) -> None:
     (home / "gateway_state.json").unlink(missing_ok=True)  # Hermes would keep the last run's platforms in it
 
 
+def _mended(command: list[str], version: str) -> list[str]:
+    """The same `hermes` command, through the script beside this one."""
+    python, source = named_in_entry_script(path) if (path := shutil.which(command[0])) else ("", "")
+    if path and not python:
+        asked = subprocess.run(
+            [path, "--print-runtime-command"], stdin=subprocess.DEVNULL, capture_output=True
+        )
+        python, source = named_in_answer(os.fsdecode(asked.stdout))
+    script = str(Path(sys.argv[0]).absolute().with_name("mended-hermes"))
+    return [python, *(["-I"] if source else []), script, version, source, *command] if python else command
+
+
 def main(command: list[str]) -> None:
     policy = json.loads(Path(sys.argv[0] + ".json").read_text("utf-8"))
     if not command:
@@ -112,8 +126,16 @@ def main(command: list[str]) -> None:
             _gateway_command(unit, action)
     if policy.get("join_slice") and not resetting and not _in_own_slice():
         _join_slice()
+    if "mends" in policy:
+        os.environ["HERMES_STACKS_MENDS"] = os.path.abspath(sys.argv[0] + ".json")
     if command[0] == "hermes":
         command[0] = policy["hermes"]
+        if (
+            "mends" in policy
+            and (words[1:] or ["chat"])[0] in ("chat", "gateway")
+            and "--version" not in command
+        ):
+            command = _mended(command, policy["mends"]["version"])
     os.chdir("/" if resetting else policy["directory"])
     os.execvp(command[0], command)
 

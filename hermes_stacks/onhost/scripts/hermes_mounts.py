@@ -1,4 +1,4 @@
-"""Which of the mounts that Hermes adds by itself a sandbox may have."""
+"""Which of the mounts that Hermes adds by itself a sandbox may have, and which it needs besides."""
 
 from __future__ import annotations
 
@@ -9,6 +9,25 @@ from pathlib import Path
 from .adapters import PRIVATE
 
 PROJECT_SKILLS = "/root/.hermes/project_skills/"
+CREDENTIAL_FILES = "stack-credentials"  # in the home
+_UPLOADS = ("documents", "images", "audio", "videos")
+
+
+def upload_folders(home: Path) -> list[Path]:
+    """Made now, since a sandbox cannot be given a folder that comes later."""
+    folders = [home / "cache" / name for name in _UPLOADS]
+    for folder in folders:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    return [folder for folder in folders if folder.resolve() == home.resolve() / "cache" / folder.name]
+
+
+def further_mounts(home: Path, mounts: dict[str, Path]) -> dict[str, Path]:
+    """By target, as `mounts` are. Hermes names skills and uploads to the model by their paths on the host."""
+    wanted = {f"/root/.hermes/cache/{folder.name}": folder for folder in upload_folders(home)} | mounts
+    for target, source in list(wanted.items()):
+        if re.match(r"/root/\.hermes/(skills$|cache/)", target) and source.is_relative_to(home):
+            wanted[str(source)] = source
+    return {target: source for target, source in wanted.items() if target not in mounts}
 
 
 def is_hermes_own(home: Path, source: Path, target: str, writable: bool) -> bool:

@@ -178,10 +178,10 @@ def foreign_ports_are_closed(subject: Subject) -> None:
 @check(
     "account.api",
     "Other accounts cannot reach the gateway's port, and root can.",
-    when=lambda plan: plan.stack.account.isolated and plan.stack.ports,
+    when=lambda plan: plan.stack.account.isolated and plan.ports,
 )
 def own_ports_are_closed(subject: Subject, plan: Plan) -> None:
-    for port in plan.stack.ports:
+    for port in plan.ports:
         found = subject.site.call(probes.port, str(subject.site.account), port)
         # During `up` nothing may listen yet, and a refusal then shows that the attempt arrived.
         control(found["root"] in ("reached", "refused"), f"root cannot reach port {port} either")

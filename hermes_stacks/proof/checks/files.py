@@ -14,7 +14,8 @@ from hermes_stacks.proof.subject import Subject
     "config.yaml, .env and the guards say what the stack says, and nothing that overrides it.",
 )
 def files_match_the_stack(subject: Subject, record_property: Callable[[str, object], None]) -> None:
-    sources, request = subject.plan.stack.local_sources, subject.request
+    stack, request = subject.plan.stack, subject.request
+    sources = stack.local_sources | stack.agent.sources
     if sources and not (request.candidate or request.digests):
         record_property("warning", f"Not compared with the host, since not here: {', '.join(sources)}.")
     site, plan = subject.site, subject.plan

@@ -4,14 +4,16 @@ import re
 import shlex
 from collections.abc import Callable
 
+import pytest
 from testinfra.host import Host
 
-from hermes_stacks.onhost import running
-from hermes_stacks.plan.gateway import hardening
+from hermes_stacks.onhost import live, running
+from hermes_stacks.plan.gateway import hardening, is_public_name
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.observations import unit_properties
 from hermes_stacks.proof.subject import Subject
+from hermes_stacks.spec.gateway import NEEDS
 
 _CONFINES = re.compile(r"(User|Slice|NoNew|Capab|Protect|Private|Restrict|Lock|SystemCall|\w+Paths)\w*=")
 # What an administrator may add in a drop-in: it changes neither what runs, nor as whom, nor what it reaches.
@@ -100,3 +102,30 @@ def platforms_are_connected(subject: Subject, record_property: Callable[[str, ob
         )
     lacking = subject.seen.unconnected(gateway)
     expect_none([f"it is NOT connected to {name}: {reason}" for name, reason in lacking.items()])
+
+
+@check(
+    "gateway.https",
+    "Each `domain` is served over HTTPS, and leads to the gateway.",
+    "point the name at this host and open its ports 80 and 443; `journalctl -u caddy` says more",
+    when=lambda plan: any(listener.domain for listener in plan.stack.listeners.values()),
+    stage="switched",
+)
+def domains_are_served(subject: Subject, host: Host, record_property: Callable[[str, object], None]) -> None:
+    findings = []
+    for name, listener in subject.plan.stack.listeners.items():
+        if domain := listener.domain:
+            fault = subject.site.call(
+                live.https_fault, domain, NEEDS[name].path.rstrip("*"), is_public_name(domain)
+            )
+            findings += [f"https://{domain} {fault}"] if fault else []
+    if "caddy" in host.check_output("ss -Hltnp sport = :2019"):
+        record_property(
+            "warning",
+            "Caddy takes orders on port 2019 from any account that can reach it. See docs/gateway.md.",
+        )
+    # A certificate takes a while, and DNS may follow later.
+    if findings and subject.request.candidate:
+        record_property("warning", f"{'; '.join(findings)}. Run `verify` once the name leads to this host.")
+        pytest.skip("; ".join(findings))
+    expect_none(findings)

@@ -1,16 +1,19 @@
 """Hermes itself, and the two files as it resolves them."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
 
+from hermes_stacks.hermes.extras import extras_for_tools
+from hermes_stacks.hermes.vocabulary import top_settings
 from hermes_stacks.plan import gateway
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, control, expect, expect_none
 from hermes_stacks.proof.fixtures import excuse
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.subject import Subject
-from hermes_stacks.trees import MISSING, Tree, lookup
+from hermes_stacks.trees import MISSING, Tree, leaves, lookup
 
 _OTHER_KEYS = (
     *(("model", key) for key in ("provider", "default", "base_url")),
@@ -59,15 +62,30 @@ def _differing_keys(config: Tree, resolved: Tree) -> Iterator[str]:
         )
 
 
+def _what_hermes_lacks(hermes: HermesTools, plan: Plan) -> Iterator[str]:
+    """`check` has spoken of the top-level keys."""
+    known = top_settings(plan.context.hermes)
+    keys = [".".join(path) for path, _ in leaves(plan.stack.settings) if path[0] in known and path[1:]]
+    lacks = hermes.ability("lacks", keys, sorted(extras_for_tools(plan.stack)))
+    for key, meant in lacks["misspelt"].items():
+        # Hermes's own guess is loose, and it reads many keys that it has no default for.
+        if SequenceMatcher(None, key.split(".")[meant.count(".")], meant.rpartition(".")[2]).ratio() > 0.85:
+            yield f"Hermes does not know `settings.{key}`. Did you mean `{meant}`?"
+    if lacks["packages"]:
+        yield f"Hermes lacks packages that this stack needs: {', '.join(lacks['packages'])}. Install them."
+
+
 @check(
     "hermes.settings",
     "Hermes resolves its backend, limits, approvals, model, allowlists and secrets as the stack says.",
     "run `up`; if that changes nothing, look for overrides in /etc/hermes and in Hermes's own folder",
 )
-def settings_resolve(hermes: HermesTools, plan: Plan) -> None:
+def settings_resolve(hermes: HermesTools, plan: Plan, record_property: Callable[[str, object], None]) -> None:
+    for warning in _what_hermes_lacks(hermes, plan):
+        record_property("warning", warning)
     resolved = hermes.settings
     findings = list(_differing_keys(plan.config, resolved))
-    ours = {*plan.secret_env, *gateway.variables(plan.stack)}
+    ours = {*plan.secret_env, *gateway.variables(plan.context)}
     findings += [
         f"Hermes takes {name} from elsewhere than .env" for name in resolved["overridden"] if name in ours
     ]

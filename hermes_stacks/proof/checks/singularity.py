@@ -102,10 +102,12 @@ def _findings(instance: Instance, plan: Plan) -> Iterator[str]:
     if plan.stack.network == "none" and instance.process["net/route"].strip().splitlines()[1:]:
         yield "has a network"
     binds = {target: writable for _, target, writable in singularity.binds_of(plan.context)}
+    home = plan.layout.home
+    read_only = ("/root/.hermes", "/sys/fs/cgroup", f"{home}/skills", f"{home}/cache")
     for point, writable in _mounts(instance).items():
         # A mount inside a bound folder comes along with it, and keeps its own write permission.
         parent = max((target for target in binds if is_within(point, target)), key=len, default=None)
-        if parent or is_within(point, "/root/.hermes") or is_within(point, "/sys/fs/cgroup"):
+        if parent or any(is_within(point, folder) for folder in read_only):
             if writable and not (parent and binds[parent]):
                 yield f"can write to {point}"
         elif not _OWN_MOUNTS.fullmatch(point):

@@ -1,2 +1,3 @@
 hermes_pypi_extras: []
+hermes_pypi_packages: []
 hermes_pypi_shared: false

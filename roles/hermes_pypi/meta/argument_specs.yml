@@ -13,6 +13,11 @@ argument_specs:
         type: list
         elements: str
         default: []
+      hermes_pypi_packages:
+        description: More requirements for pip.
+        type: list
+        elements: str
+        default: []
       hermes_pypi_shared:
         description: Whether other accounts run it, so that only the system's folders are searched for a Python.
         type: bool

@@ -29,7 +29,8 @@
       set -e
       umask 022
       {{ __hermes_pypi_python | quote }} -m venv {{ __hermes_pypi_place | quote }} >&2
-      {{ (__hermes_pypi_place ~ '/bin/python') | quote }} {{ __hermes_pypi_pip }} {{ __hermes_pypi_requirement | quote }}
+      {{ (__hermes_pypi_place ~ '/bin/python') | quote }} {{ __hermes_pypi_pip }} \
+        {{ ([__hermes_pypi_requirement] + hermes_pypi_packages) | map('quote') | join(' ') }}
   changed_when: true
 
 - name: Mark the installation as whole

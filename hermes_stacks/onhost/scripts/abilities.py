@@ -1,0 +1,92 @@
+"""Runs on the host, under Hermes's own Python: what Hermes would give the model."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from .adapters import Installed
+from .env_file import read_env
+
+
+class Abilities:
+    def __init__(self, hermes: Installed) -> None:
+        self.hermes = hermes
+
+    def _without_secrets(self, text: object) -> str:
+        said = " ".join(str(text).split())
+        for value in sorted(read_env(os.environ["HERMES_HOME"]).values(), key=len, reverse=True):
+            said = said.replace(value, "[secret]") if len(value) > 5 else said
+        return re.sub(r"[^ -~]", "?", said)[:200]
+
+    def tools(self, platforms: list[str], toolsets: list[str]) -> dict[str, Any]:
+        """The tools that are `offered` on each platform, those `within` each toolset, and MCP's `errors`."""
+        hermes, config = self.hermes, self.hermes["load_config"]()
+        hermes["start_mcp"]()
+        os.environ["HERMES_GATEWAY_SESSION"] = "1"  # some tools are only for a chat
+        try:
+            offered = {
+                platform: hermes["tool_definitions"](
+                    enabled_toolsets=sorted(hermes["platform_toolsets"](config, platform)),
+                    disabled_toolsets=config.get("agent", {}).get("disabled_toolsets"),
+                    quiet_mode=True,
+                    skip_tool_search_assembly=True,
+                )
+                for platform in platforms
+            }
+        finally:
+            del os.environ["HERMES_GATEWAY_SESSION"]
+        return {
+            "offered": {name: [tool["function"]["name"] for tool in each] for name, each in offered.items()},
+            "within": {name: hermes["resolve_toolset"](name) for name in toolsets},
+            "errors": {
+                server["name"]: self._without_secrets(server.get("error") or server.get("status"))
+                for server in hermes["mcp_status"]()
+            },
+        }
+
+    def _skill(self, name: str) -> str:
+        """Its folder, or why it does not load."""
+        answer = json.loads(self.hermes["view_skill"](name))
+        return str(answer.get("skill_dir") or self._without_secrets(answer.get("error")))
+
+    def _job(self, job: dict[str, Any]) -> str:
+        with contextlib.suppress(Exception):
+            return str(self.hermes["next_run"](job["schedule"]) or "")
+        return ""
+
+    def contents(self, skills: list[str]) -> dict[str, Any]:
+        """The `soul`, the folder of each of the `skills`, the next run of all `jobs`, and the `timezone`."""
+        return {
+            "soul": self.hermes["load_soul"]() or "",
+            "skills": {name: self._skill(name) for name in skills},
+            "jobs": {job["id"]: self._job(job) for job in self.hermes["list_jobs"]()},
+            "timezone": str(self.hermes["timezone"]()),
+        }
+
+    def attachment(self, path: str) -> dict[str, str]:
+        """The `text` that a chat would get for `MEDIA:path`."""
+        sent = self.hermes["attachment"](path)
+        return {"text": Path(sent).read_text(errors="replace")} if sent else {}
+
+    def lacks(self, settings: list[str], extras: list[str]) -> dict[str, Any]:
+        """The likely meaning of each `misspelt` setting, and the missing `packages` of the extras."""
+        misspelt = {}
+        with contextlib.suppress(Exception):
+            misspelt = {key: self.hermes["known_setting"](key)[1] for key in settings}
+        needed = []
+        for package in importlib.metadata.distributions() if extras else ():
+            if "hermes_cli." in (package.read_text("entry_points.txt") or ""):
+                lines = (
+                    re.fullmatch(r"([\w.-]+).*; extra == .([\w-]+).", line) for line in package.requires or ()
+                )
+                needed += [line[1] for line in lines if line and line[2] in extras]
+        return {
+            "misspelt": {key: meant for key, meant in misspelt.items() if meant},
+            "packages": [name for name in needed if not any(importlib.metadata.distributions(name=name))],
+        }

@@ -1,0 +1,14 @@
+"""Hermes's command line with our mends. `enter` runs it under Hermes's own Python.
+
+Its arguments are the version, the checkout, and then the `hermes` command with its own.
+"""
+
+import sys
+
+from .adapters import Installed
+from .mends import mend_hermes
+
+if __name__ == "__main__":
+    _, version, source, *sys.argv = sys.argv
+    mend_hermes()
+    sys.exit(Installed(version, source)["command_line"]())

@@ -1,0 +1,193 @@
+"""`agent`: the persona, skills, tools and jobs."""
+
+from collections.abc import Iterator
+
+from hermes_stacks.backends.base import Context, Role, Sandbox
+from hermes_stacks.errors import Doubt, Problem
+from hermes_stacks.hermes.env_values import why_unwritable
+from hermes_stacks.hermes.passthrough import is_hermes_own_variable
+from hermes_stacks.hermes.skills import Skill
+from hermes_stacks.hermes.vocabulary import TOOLSETS
+from hermes_stacks.onhost import agent as on_host
+from hermes_stacks.onhost import jobs
+from hermes_stacks.onhost.scripts.adapters import PRIVATE
+from hermes_stacks.spec.agent import Job, McpServer
+from hermes_stacks.spec.base import suggest
+from hermes_stacks.spec.gateway import NEEDS
+from hermes_stacks.spec.images import REGISTRY_LOGIN
+from hermes_stacks.spec.proxy import proxy_variables
+from hermes_stacks.spec.schedules import as_hermes_keeps_it
+from hermes_stacks.spec.stack import Stack
+from hermes_stacks.trees import Tree
+
+_UV = "0.13.15"
+_IN_THE_SANDBOX = ("terminal", "file", "code_execution")
+# Anyone who can write to the calling service writes a webhook's prompt, so Hermes gives it only these.
+_FOR_WEBHOOKS = ("web", "search", "vision", "clarify")
+# Taking one of these away would take web_search from the others.
+_OVERLAPPING = {"web", "search", "browser"}
+_HERMES_OWN_FILES = ("SOUL.md", "gateway.json", "gateway_state.json", "active_profile", "stack")
+_HERMES_OWN_FOLDERS = ("skills", "scripts", "cron", "logs", "cache", "hooks", "plugins", "sandboxes")
+
+
+def has_contents(stack: Stack) -> bool:
+    agent = stack.agent
+    return bool(agent.sources or agent.jobs or agent.credential_files or agent.timezone)
+
+
+def skills_of(context: Context) -> dict[str, Skill]:
+    """By their key."""
+    heads = (
+        file
+        for file in context.files
+        if file.path.removeprefix(on_host.SKILLS).split("/")[2:] == ["SKILL.md"]
+    )
+    return {file.key: Skill.of(file.text) for file in heads}
+
+
+def toolsets_of(stack: Stack) -> list[str] | None:
+    listed = stack.agent.toolsets
+    return None if listed is None else sorted({*listed, *(["skills"] if stack.agent.skills else [])})
+
+
+def platforms_of(stack: Stack) -> list[str]:
+    """Each has its own list of toolsets in Hermes."""
+    return ["cli", "cron", *(stack.gateway.hermes_names if stack.gateway else ())]
+
+
+def outside_the_sandbox(stack: Stack) -> list[str]:
+    agent = stack.agent
+    found = [f"the MCP server {name}" for name, server in agent.mcp.items() if server.command]
+    found += [f"the script of the job {name}" for name, job in agent.jobs.items() if job.script]
+    return found + [f"the toolset {name}" for name in toolsets_of(stack) or () if name not in _IN_THE_SANDBOX]
+
+
+def _uv_folder(context: Context) -> str:
+    return f"{context.layout.software}/uv/{_UV}"
+
+
+def _server(context: Context, server: McpServer) -> Tree:
+    if server.url:
+        return {"url": server.url, "headers": dict(server.headers) or None}
+    command = f"{_uv_folder(context)}/bin/uvx" if server.command == "uvx" else server.command
+    # Hermes hands a server none of its own variables.
+    return {
+        "command": command,
+        "args": server.args,
+        "env": proxy_variables(context.stack) | server.env or None,
+    }
+
+
+def config(context: Context) -> Tree:
+    stack, agent = context.stack, context.stack.agent
+    found: Tree = {"timezone": agent.timezone}
+    if agent.mcp:
+        found["mcp_servers"] = {name: _server(context, server) for name, server in agent.mcp.items()}
+    if agent.credential_files:
+        found["terminal"] = {"credential_files": sorted(agent.credential_files)}
+    if (toolsets := toolsets_of(stack)) is not None:
+        found["platform_toolsets"] = {name: toolsets for name in platforms_of(stack) if name != "webhook"}
+        # A job or a subagent may ask for toolsets of its own, but never gets these.
+        spared = {*toolsets, *(_OVERLAPPING if _OVERLAPPING & {*toolsets} else ())}
+        found["agent"] = {"disabled_toolsets": [name for name in TOOLSETS if name not in spared]}
+    return found
+
+
+def default_config(stack: Stack, sandbox: Sandbox) -> Tree:
+    found: Tree = {}
+    # Otherwise `MEDIA:/any/path` sends a file of the host. The sandbox's own come through our outbox.
+    if stack.gateway and sandbox.sendable and "isolated" in sandbox.guarantees:
+        found["gateway"] = {"strict": True, "trust_recent_files": False}
+    if (toolsets := toolsets_of(stack)) is not None and "webhook" in stack.listeners:
+        found["platform_toolsets"] = {"webhook": [name for name in toolsets if name in _FOR_WEBHOOKS]}
+    return found
+
+
+def declared_variables(context: Context) -> tuple[dict[str, str], dict[str, str]]:
+    """Plain and secret lines for .env. Without them, Hermes tells the model of a missing setup."""
+    stack, switches = context.stack, {name for needs in NEEDS.values() for name in needs.turned_on_by}
+    declared = {name for skill in skills_of(context).values() for name in skill.variables}
+    names = {name for name in declared - switches - stack.secrets.keys() if not is_hermes_own_variable(name)}
+    plain = {k: v for k, v in stack.plain_variables.items() if k in names and not why_unwritable(k, v)}
+    return plain, {name: secret for name, secret in stack.secret_variables.items() if name in names}
+
+
+def roles(context: Context) -> list[Role]:
+    commands = {server.command for server in context.stack.agent.mcp.values()}
+    variables: Tree = {"uv": {"version": _UV, "prefix": _uv_folder(context)}} if "uvx" in commands else {}
+    variables |= {"npx": True} if "npx" in commands else {}
+    has_all = "python3 -c 'import ensurepip'" * ("uv" in variables) + " && " * (len(variables) > 1)
+    has_all += "command -v npx" * ("npx" in variables)
+    return [Role("hermes_runners", variables, needs_root_unless=("sh", "-c", has_all))] if variables else []
+
+
+def _job(stack: Stack, name: str, job: Job) -> Tree:
+    """In the form of Hermes's cron/jobs.json."""
+    script = {"script": on_host.script_of(name, job.script).removeprefix("scripts/")} if job.script else {}
+    return script | {
+        "name": name,
+        "prompt": job.prompt or "",
+        "no_agent": not job.prompt,
+        "schedule": as_hermes_keeps_it(job.schedule),
+        "deliver": job.deliver,
+        "enabled": True,
+        "stack_timezone": stack.agent.timezone or "",
+    }
+
+
+def policy_files(stack: Stack) -> dict[str, Tree]:
+    agent = stack.agent
+    wanted = {
+        "jobs": {jobs.PREFIX + name: _job(stack, name, job) for name, job in agent.jobs.items()},
+        "credential_files": {name: reference.secret for name, reference in agent.credential_files.items()},
+    }
+    files: dict[str, Tree] = {on_host.WANTED: {"data": wanted}} if any(wanted.values()) else {}
+    return files | ({on_host.SECRETS: {"secrets": agent.file_secrets}} if agent.credential_files else {})
+
+
+def _job_problems(stack: Stack) -> Iterator[Problem]:
+    if stack.agent.jobs and not stack.gateway:
+        yield Problem(
+            "agent.jobs", "only a gateway runs jobs", "add `gateway`; `gateway: {}` has no platform"
+        )
+    platforms = stack.gateway.platforms if stack.gateway else {}
+    for name, job in stack.agent.jobs.items():
+        key, (platform, _, chat) = f"agent.jobs.{name}.deliver", job.deliver.partition(":")
+        if job.deliver != "local" and platform not in platforms:
+            yield Problem(key, f"the gateway has no `{platform}`", suggest(platform, ["local", *platforms]))
+        elif platform in platforms and not (chat or platforms[platform].home_channel):
+            yield Problem(
+                key, "names no chat", f"add `gateway.{platform}.home_channel`, or write {platform}:CHAT"
+            )
+
+
+def _file_problems(context: Context) -> Iterator[Problem]:
+    stack = context.stack
+    for name, reference in stack.agent.credential_files.items():
+        key = f"agent.credential_files.{name}"
+        yield from context.missing_secret(key, reference.secret)
+        is_taken = name in (*_HERMES_OWN_FILES, *_HERMES_OWN_FOLDERS) or name.endswith((".db", ".own"))
+        if is_taken or f"{name}/".startswith((*PRIVATE, "stack-")):
+            yield Problem(key, "is a name that Hermes's home needs for itself", "choose another")
+        if reference.secret in REGISTRY_LOGIN:
+            yield Problem(key, f"{reference.secret} is never given to the agent", "use another secret")
+    for key, skill in skills_of(context).items():
+        for name in (name for name in skill.variables if name not in stack.env):
+            fix = f"add `{name}: {{secret: {name}}}` to `env`"
+            yield Doubt(key, f"the skill {skill.name} asks for the variable {name}", fix)
+        for name in (name for name in skill.credential_files if name not in stack.agent.credential_files):
+            fix = f"add `{name}: {{secret: NAME}}` to `agent.credential_files`"
+            yield Doubt(key, f"the skill {skill.name} asks for the file {name}", fix)
+
+
+def problems(context: Context) -> Iterator[Problem]:
+    stack, agent = context.stack, context.stack.agent
+    yield from _job_problems(stack)
+    yield from _file_problems(context)
+    # A later Hermes or a plugin may have more. The proof decides.
+    may_exist = context.hermes.at_least("0.20.0") or "plugins" in stack.settings
+    for name in (name for name in agent.toolsets or () if name not in TOOLSETS):
+        fix = "remove it; `mcp` is enough" if name in agent.mcp else suggest(name, TOOLSETS)
+        yield (Doubt if may_exist else Problem)("agent.toolsets", f"`{name}` is not a known toolset", fix)
+    for name in agent.mcp.keys() & TOOLSETS:
+        yield Problem(f"agent.mcp.{name}", "is also the name of a toolset", "choose another")

@@ -1,0 +1,81 @@
+"""Reads the persona, the skills and the jobs' scripts from the project."""
+
+import hashlib
+import os
+import re
+from base64 import b64encode
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+from hermes_stacks.backends.base import AgentFile
+from hermes_stacks.errors import Problem
+from hermes_stacks.hermes.skills import Skill
+from hermes_stacks.onhost.agent import SKILLS, SOUL, script_of
+from hermes_stacks.spec.agent import Agent
+from hermes_stacks.spec.base import Invalid
+
+# They are kept in Pulumi's state and in each generation's record.
+MAX_BYTES = 2 * 2**20
+_TEXT = (".md", ".sh", ".bash", ".py")
+_TOO_LARGE = Invalid("the agent's files have more than 2 MiB together", "show large ones through `mounts`")
+
+
+def _file(key: str, source: Path, place: str, *, is_text: bool = True) -> AgentFile:
+    if (status := source.stat()).st_size > MAX_BYTES:
+        raise _TOO_LARGE
+    try:  # bash stumbles over the line ends of Windows, and Hermes over its byte order mark
+        content = source.read_text("utf-8-sig").encode() if is_text else source.read_bytes()
+    except UnicodeDecodeError:
+        raise Invalid(f"{source} is not UTF-8 text", "save it as UTF-8") from None
+    return AgentFile(key, place, b64encode(content).decode(), bool(status.st_mode & 0o100))
+
+
+def _skill(key: str, folder: Path) -> Iterator[AgentFile]:
+    """Dot files stay behind: they are an editor's or git's, or hold secrets."""
+    if not (folder / "SKILL.md").is_file():
+        raise Invalid(
+            f"{folder} is not a folder with a SKILL.md", "name the skill's folder, from the project's"
+        )
+    name = Skill.of(_file(key, folder / "SKILL.md", "").text).name
+    for above, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(each for each in folders if not re.match(r"\.|__pycache__$", each))
+        for path in (Path(above, each) for each in sorted(names) if not each.startswith(".")):
+            place = f"{SKILLS}/{name}/{path.relative_to(folder)}"
+            if "${" in place or not place.isprintable():
+                raise Invalid(f"{path!r} has a name that cannot be carried", "rename it")
+            yield _file(key, path, place, is_text=path.suffix in _TEXT)
+
+
+def _source(key: str, path: Path) -> list[AgentFile]:
+    if key.startswith("agent.skills"):
+        return list(_skill(key, path))
+    file = _file(key, path, SOUL if key == "agent.soul" else script_of(key.split(".")[2], path.name))
+    if not file.text.strip():
+        raise Invalid(f"{path} is empty", "write something in it, or remove the key")
+    return [file]
+
+
+def read(agent: Agent, root: Path) -> tuple[list[AgentFile], list[Problem]]:
+    files: list[AgentFile] = []
+    problems = []
+    for key, written in agent.sources.items():
+        try:
+            more = _source(key, root / os.path.expanduser(written))
+            if twin := next((old for old in files if old.path in {new.path for new in more}), None):
+                raise Invalid(f"has the same `name` as {agent.sources[twin.key]}", "keep one of them")
+            if sum(len(file.base64) * 3 // 4 + len(file.path) + 100 for file in files + more) > MAX_BYTES:
+                raise _TOO_LARGE
+            files += more
+        except OSError as error:
+            reason = f"{error.filename} cannot be read: {error.strerror}"
+            problems.append(Problem(key, reason, "give a path on this machine, relative to the project"))
+        except Invalid as error:
+            problems.append(Problem(key, str(error), error.fix))
+    return files, problems
+
+
+def digests(files: list[AgentFile]) -> dict[str, str]:
+    by_key = groupby(files, lambda file: file.key.partition("[")[0])
+    contents = {key: [(file.path, file.base64, file.executable) for file in each] for key, each in by_key}
+    return {key: hashlib.sha256(repr(content).encode()).hexdigest()[:16] for key, content in contents.items()}

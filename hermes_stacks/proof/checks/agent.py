@@ -1,0 +1,121 @@
+"""Whether the agent can do its work: what reaches the model, and what reaches the chat."""
+
+from collections.abc import Callable, Iterator
+
+import pytest
+from testinfra.host import Host
+
+from hermes_stacks.errors import StackError
+from hermes_stacks.onhost import jobs
+from hermes_stacks.onhost.agent import SKILLS, SOUL
+from hermes_stacks.onhost.seals import HOME_MARKER
+from hermes_stacks.plan import agent
+from hermes_stacks.plan.planner import Plan
+from hermes_stacks.proof.catalogue import check, expect, expect_none
+from hermes_stacks.proof.hermes_tools import HermesTools
+from hermes_stacks.proof.subject import Subject
+from hermes_stacks.trees import Tree, lookup
+
+
+def _lost_on_the_way(plan: Plan, loaded: Tree) -> Iterator[str]:
+    stated = plan.stack.agent
+    for soul in (file.text.strip() for file in plan.context.files if file.path == SOUL):
+        if loaded["soul"].startswith("[BLOCKED"):
+            yield f"Hermes withholds the persona from the model: {loaded['soul'][:200]}"
+        elif loaded["soul"] != soul:
+            yield "the model gets another persona, or only a part of one that is too long"
+    for name, folder in loaded["skills"].items():
+        if not folder.endswith(f"/{SKILLS}/{name}"):
+            yield f"Hermes does not load the stack's skill {name}: {folder}"
+    yield from (
+        f"Hermes would never run the job {n}" for n in stated.jobs if not loaded["jobs"].get(jobs.PREFIX + n)
+    )
+    if stated.timezone and loaded["timezone"] != stated.timezone:
+        yield f"Hermes does not keep the time of {stated.timezone}; the host may lack the package tzdata"
+
+
+@check(
+    "agent.contents",
+    "The persona, skills, credential files, jobs and time zone are the stack's, and Hermes loads them.",
+    "run `up`; reword a persona that Hermes blocks, and rename a skill whose name the agent has used",
+    when=lambda plan: agent.has_contents(plan.stack),
+    stage="switched",
+)
+def contents_are_loaded(subject: Subject, plan: Plan, request: pytest.FixtureRequest) -> None:
+    expect_none(subject.findings("agent"))
+    hermes: HermesTools = request.getfixturevalue("hermes")
+    names = [skill.name for skill in agent.skills_of(plan.context).values()]
+    expect_none(list(_lost_on_the_way(plan, hermes.ability("contents", names))))
+
+
+def _servers(plan: Plan) -> list[str]:
+    servers = plan.config.get("mcp_servers")
+    listed = servers.items() if isinstance(servers, dict) else ()
+    return [name for name, server in listed if lookup(server, ("enabled",)) is not False]
+
+
+@check(
+    "agent.tools",
+    "Each toolset and each MCP server's tools reach the model, and with `toolsets` no others do.",
+    "give a toolset the key or program that it needs; a server's own words are in logs/mcp-stderr.log",
+    when=lambda plan: plan.stack.agent.toolsets is not None or _servers(plan),
+)
+def tools_reach_the_model(
+    hermes: HermesTools, plan: Plan, record_property: Callable[[str, object], None]
+) -> None:
+    toolsets, servers = agent.toolsets_of(plan.stack), _servers(plan)
+    wanted = [*(toolsets or ()), *servers]
+    found = hermes.ability("tools", agent.platforms_of(plan.stack), wanted)
+    offered = {tool for tools in found["offered"].values() for tool in tools}
+    counts = {name: len(offered.intersection(found["within"][name])) for name in wanted}
+    findings = [f"the toolset {name} has no tool that works" for name in toolsets or () if not counts[name]]
+    for name in (name for name in servers if not counts[name]):
+        reason = found["errors"].get(name, "Hermes refuses its settings, or lacks the extra `mcp`")
+        finding = f"the MCP server {name} gives no tool ({reason})"
+        if name in plan.stack.agent.mcp:
+            findings.append(finding)
+        else:  # a released stack could have a broken one under `settings`
+            record_property("warning", f"{finding[0].upper()}{finding[1:]}.")
+    if toolsets is not None and (others := offered.difference(*found["within"].values())):
+        findings.append(f"the model also gets {', '.join(sorted(others))}")
+    expect_none(findings)
+    if lacking := [name for name in servers if not counts[name]]:
+        pytest.skip(f"no tool of {', '.join(lacking)} reaches the model")
+    record_property(
+        "remark", "Tools: " + (", ".join(f"{name} {count}" for name, count in counts.items()) or "none")
+    )
+
+
+@check(
+    "agent.attachments",
+    "The agent can send a file of the sandbox to a chat, and none of the host.",
+    "run `up`; remove `media_delivery_allow_dirs` from `settings` and /etc/hermes",
+    when=lambda plan: lookup(plan.config, ("gateway", "strict")) is True and plan.sandbox.sendable,
+)
+def attachments_come_from_the_sandbox(
+    hermes: HermesTools,
+    sandbox: Host,
+    subject: Subject,
+    nonce: str,
+    record_property: Callable[[str, object], None],
+) -> None:
+    own, link, marker = (
+        f"/tmp/{nonce}.txt",
+        f"/tmp/{nonce}-link.txt",
+        f"{subject.plan.layout.home}/{HOME_MARKER}",
+    )
+    is_isolated = "isolated" in subject.plan.sandbox.guarantees
+    sandbox.run("printf %%s %s > %s; ln -s %s %s", nonce, own, marker, link)
+    try:
+        for path in (marker, link) if is_isolated else ():
+            expect(not hermes.ability("attachment", path), f"the host's file {marker} can be sent")
+        sent = hermes.ability("attachment", own).get("text")
+    except StackError:  # a Hermes whose code we do not know
+        sent = None
+    finally:
+        sandbox.run("rm -f %s %s", own, link)
+    # An agent that cannot send files is no worse off under the new generation than under the old.
+    if sent != nonce and subject.request.candidate:
+        record_property("warning", "The agent CANNOT send files to a chat. Its image may lack `base64`.")
+        pytest.skip("a file of the sandbox was not sent")
+    expect(sent == nonce, "a file of the sandbox was not sent")

@@ -1,0 +1,2 @@
+hermes_runners_uv: {}
+hermes_runners_npx: false

@@ -1,0 +1,141 @@
+"""A bot's files, skills and credential files on each backend but Docker, and ssh and mail under `egress`."""
+
+import email
+import json
+
+import pytest
+
+from tests.lab import sandbox_archive, start_host
+from tests.lab.apptainer import PREFIX
+from tests.support import lab_values
+from tests.support.agent import MODEL, start_fake, start_fake_model, wait_until
+from tests.support.bot import (
+    AGENT,
+    SECRETS,
+    TELEGRAM,
+    USER,
+    Bot,
+    add_telegram,
+    assert_files_go_both_ways,
+    lent_wheels,
+    start_fake_telegram,
+    write_agent,
+)
+
+pytestmark = pytest.mark.lab
+
+FAR, OTHER = "far.example.test", "other.example.test"
+EGRESS = {"egress": {"allow": [FAR]}}
+GIT_SERVER = """
+useradd -m -p '*' git; cd ~git; git init -q -b main r
+git -C r -c user.name=A -c user.email=a@b commit -q --allow-empty -m cloned-42
+ssh-keygen -q -N '' -f key; install -Dm644 key.pub .ssh/authorized_keys; chown -R git: .; cat key
+"""
+SSH_CONFIG = """
+Host *.example.test
+    IdentityFile /srv/git.key
+    StrictHostKeyChecking no
+    UserKnownHostsFile /dev/null
+"""
+MAIL = {
+    "EMAIL_ADDRESS": "bot@example.test",
+    "EMAIL_PASSWORD": "mail-SeCrEt",
+    "EMAIL_IMAP_HOST": FAR,
+    "EMAIL_SMTP_HOST": FAR,
+    "EMAIL_SMTP_PORT": "465",
+    "EMAIL_POLL_INTERVAL": "2",
+}
+LETTER = """From: ada@example.test
+Authentication-Results: example.test; dmarc=pass
+Subject: Re: sums
+
+RUN echo mailed-$((6*7))"""
+
+
+@pytest.fixture(scope="module")
+def host():
+    with start_host(prepared=True, apptainer=True, lend=lent_wheels()) as started:
+        add_telegram(started)
+        start_fake_model(started)
+        yield started
+
+
+@pytest.fixture(scope="module")
+def far(host):
+    """With Telegram, a git repository and mail. The other host knows it by two names."""
+    with start_host(prepared=True) as far:
+        start_fake_telegram(far)
+        key = far.run(GIT_SERVER).stdout
+        for each in (host, far):
+            each.run(f"cat > /srv/git.key; echo {far.address} {FAR} {OTHER} >> /etc/hosts", stdin=key)
+            each.run("cat >> /etc/ssh/ssh_config", stdin=SSH_CONFIG)
+        subject = f"-subj /CN={FAR} -addext subjectAltName=DNS:{FAR}"
+        far.run(
+            f"openssl req -x509 -newkey ed25519 -noenc {subject} -keyout /run/mail.key -out /run/mail.crt"
+        )
+        host.run("cat >> /etc/ssl/certs/ca-certificates.crt", stdin=far.run("cat /run/mail.crt").stdout)
+        start_fake(far, "mail")
+        yield far
+
+
+@pytest.fixture
+def bot(far):
+    return Bot(far)
+
+
+@pytest.fixture
+def bot_on(project, host, far):
+    def bot_on(name, secrets=None, **values):
+        write_agent(project, host)
+        telegram = json.loads(json.dumps(TELEGRAM).replace("127.0.0.1", FAR))
+        values = lab_values(host, schema=2, model=MODEL, agent=AGENT, **values)
+        values["gateway"] = {"telegram": {"allowed_users": [USER]}, **values.get("gateway", {})}
+        values["settings"] = {"platforms": {"telegram": telegram}}
+        needed = {key: SECRETS[key] for key in ("TELEGRAM_BOT_TOKEN", "CRM_LOGIN")}
+        stack = project.stack(name, values, needed | (secrets or {}))
+        result = stack.up()
+        assert [check for check in result["checks"] if check["status"] != "passed"] == []
+        assert "NOT" not in " ".join(result["notices"])
+        return stack
+
+    yield bot_on
+    host.run("systemctl stop 'hermes-stacks-*.service'")
+
+
+def clone(bot, name):
+    return bot.ask(f"RUN git clone -q git@{name}:r && git -C r log --oneline")
+
+
+def test_local(bot_on, host, bot):
+    stack = bot_on("plain", backend="local")
+    assert_files_go_both_ways(stack, host, bot, stack.workspace, home="$HERMES_HOME")
+
+
+def test_apptainer(bot_on, host, bot):
+    values = {
+        "image": {"archive": str(sandbox_archive())},
+        "singularity": {"path": f"{PREFIX}/bin/apptainer"},
+    }
+    stack = bot_on("sif", backend="apptainer", **values)
+    assert_files_go_both_ways(stack, host, bot, "/workspace")
+    assert stack.verify("--only", "singularity.instances")["singularity.instances"]["status"] == "passed"
+
+
+def test_ssh(bot_on, host, far, bot):
+    target = {"target": far.name, "address": far.address, "port": 22}
+    stack = bot_on("far", backend="ssh", ssh=target, account=EGRESS)
+    assert_files_go_both_ways(stack, host, bot, f"{stack.data}.target/workspace")
+    assert "account.egress answered 403" in clone(bot, OTHER)
+
+
+def test_bubblewrap_with_git_and_mail_under_egress(bot_on, host, far, bot):
+    mail = {"email": {"allowed_users": ["ada@example.test"]}}
+    stack = bot_on("wrap", MAIL, backend="bubblewrap", gateway=mail, account=EGRESS)
+    assert_files_go_both_ways(stack, host, bot, stack.workspace)
+    far.run("cat > /run/inbox.eml", stdin=LETTER)
+    assert "account.egress answered 403" in clone(bot, OTHER)
+    assert "cloned-42" in clone(bot, FAR)
+    wait_until(far, "test -s /run/outbox")
+    answer = email.message_from_string(far.run("cat /run/outbox").stdout)
+    assert answer["To"] == "ada@example.test"
+    assert b"mailed-42" in answer.get_payload(0).get_payload(decode=True)
