@@ -193,6 +193,8 @@ def test_the_model_gets_the_stacks_tools_and_they_work(stack, host, bot):
     assert "Asia/Tokyo" in bot.call("mcp__clock__get_current_time", timezone="Asia/Tokyo")
     assert "page-42" in bot.call("mcp__docs__page")
     assert "found-42" in bot.call("web_search", query="anything")
+    assert "read-42" in bot.call("web_extract", urls=["https://a.test/page"])
+    assert "Blocked" in bot.call("web_extract", urls=["http://127.0.0.1:9000/"])
     assert '"setup_needed": false' in bot.call("skill_view", name="crm")
 
 

@@ -1,4 +1,4 @@
-"""On loopback: Firecrawl's search, and an MCP server over HTTP that demands a key."""
+"""On loopback: Firecrawl, and an MCP server over HTTP that demands a key."""
 
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -31,6 +31,11 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.endswith("/search"):
             self.answer(
                 200, {"success": True, "data": {"web": [{"url": "https://a.test", "title": "found-42"}]}}
+            )
+        elif self.path.endswith("/scrape"):
+            self.answer(
+                200,
+                {"success": True, "data": {"markdown": "read-42", "metadata": {"sourceURL": request["url"]}}},
             )
         elif self.headers["Authorization"] != "Bearer crm-SeCrEt":
             self.answer(401)

@@ -180,6 +180,16 @@ class Mends:
             raise ConnectionRefusedError(f"the proxy of account.egress did not connect to {host}")
         return connection
 
+    @_mends("proxy", "tools.url_safety:is_safe_url")
+    def _address(self, original: Any, url: str, *more: Any, **named: Any) -> Any:
+        """It refuses a name that it cannot look up. The account has no DNS, and its proxy judges the address."""
+        named_host = re.match(r"(?i)https?://((?:[\w-]+\.)+[a-z][a-z-]+)(?::\d+)?(?:[/?#]|$)", url)
+        try:
+            socket.getaddrinfo(named_host[1] if named_host else "localhost", None)
+        except (OSError, UnicodeError):
+            return bool(named_host)
+        return original(url, *more, **named)
+
     @_mends("proxy", "imaplib:IMAP4._create_socket")
     def _imap(self, original: Any, client: Any, timeout: Any) -> Any:
         is_near = client.host in _NEAR
