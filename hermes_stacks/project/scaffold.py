@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from hermes_stacks.assets import EXAMPLES, PRESETS, TEMPLATES
+from hermes_stacks.assets import EXAMPLES, PRESETS, TEMPLATES, files_of
 from hermes_stacks.errors import UsageError
 from hermes_stacks.project.project import Project
 from hermes_stacks.spec.base import suggest
@@ -50,5 +50,12 @@ def add_stack(project: Project, name: str, example: str) -> Path:
     if path.exists():
         raise UsageError(f"{path} exists, and was left alone.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text((EXAMPLES / f"{example}.yaml").read_text().replace("STACK", name))
+    text = (EXAMPLES / f"{example}.yaml").read_text()
+    for source in files_of(TEMPLATES / "agent"):
+        own = source.relative_to(TEMPLATES / "agent")
+        is_named = f"agents/STACK/{own.parent if own.parent.name else own}" in text
+        if is_named and not (place := project.root / "agents" / name / own).exists():
+            place.parent.mkdir(parents=True, exist_ok=True)
+            place.write_text(source.read_text().replace("STACK", name))
+    path.write_text(text.replace("STACK", name))
     return path

@@ -11,5 +11,6 @@ config:
   hermes:timeout: 30s
   hermes:docker: {cap_drop: [SETUID, SETGID]}
   hermes:model: {provider: openrouter, name: some/model}
+  hermes:agent: {soul: agents/STACK/SOUL.md, toolsets: [terminal, file, memory]}
   hermes:gateway: {telegram: {public: true}}
   hermes:settings: {memory: {write_approval: true}}

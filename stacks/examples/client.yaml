@@ -6,6 +6,7 @@ config:
   hermes:host: gw1  # an ssh_config alias
   hermes:workspace: /srv/clients/STACK
   hermes:env: {CLIENT: "STACK"}
+  hermes:agent: {soul: agents/STACK/SOUL.md}
   # hermes:account: {egress: {allow: [example.com]}}
   # hermes:model: {provider: openrouter, name: some/model}
-  # hermes:gateway: {telegram: {allowed_users: ["1234"]}}
+  # hermes:gateway: {telegram: {allowed_users: ["1234"], home_channel: "1234"}}

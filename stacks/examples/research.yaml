@@ -6,4 +6,5 @@ config:
   hermes:host: admin@lab.example.com
   hermes:network: none
   hermes:mounts: [{source: /data/papers, target: /papers}]
+  hermes:agent: {toolsets: [terminal, file, memory]}  # and none that reaches the web
   hermes:model: {provider: custom, name: local-model, base_url: "http://127.0.0.1:8000/v1"}

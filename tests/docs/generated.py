@@ -77,14 +77,16 @@ def _key_rows(section, above=""):
         inner = section_in(field.annotation)
         if inner and key in ("ssh.target", "account.limits"):
             continue  # they have the keys of `host` and `limits`
-        if inner and inner.__name__ != "SecretRef":
+        if inner and inner.__name__ not in ("SecretRef", "PrefixedRef"):
             yield from _key_rows(inner, key + ("[]." if key == "mounts" else "."))
 
 
 def _reference():
     rows = {}
     for key, text in _key_rows(Stack):
-        rows.setdefault(re.sub(r"gateway\.(?!api)\w+\.", "gateway.PLATFORM.", key), text)
+        key = re.sub(r"gateway\.(?!api\.port)\w+\.(?=port|domain)", "gateway.LISTENER.", key)
+        key = re.sub(r"gateway\.[a-z_]+\.(?!port)", "gateway.PLATFORM.", key)
+        rows.setdefault(re.sub(r"agent\.(mcp|jobs)\.", r"agent.\1.NAME.", key), text)
     return _table(["Key", "Meaning"], map(list, rows.items()))
 
 

@@ -182,7 +182,7 @@ class Mends:
 
     @_mends("proxy", "tools.url_safety:is_safe_url")
     def _address(self, original: Any, url: str, *more: Any, **named: Any) -> Any:
-        """It refuses a name that it cannot look up. The account has no DNS, and its proxy judges the address."""
+        """It refuses a name that it cannot look up. The account has no DNS; its proxy judges the address."""
         named_host = re.match(r"(?i)https?://((?:[\w-]+\.)+[a-z][a-z-]+)(?::\d+)?(?:[/?#]|$)", url)
         try:
             socket.getaddrinfo(named_host[1] if named_host else "localhost", None)

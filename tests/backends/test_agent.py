@@ -1,0 +1,196 @@
+"""`agent`, the platforms, providers and `settings`, as they are read and planned."""
+
+import pytest
+
+from hermes_stacks.errors import InvalidStack
+from hermes_stacks.plan.planner import doubts, make_plan
+from hermes_stacks.project.loading import with_digests
+from hermes_stacks.project.quoting import quote_values_at_risk
+from tests.support.offline import secrets
+
+SERVER = {"schema": 2, "backend": "docker", "host": "gw1", "install": {"pypi": "0.19.0"}}
+BOT = {"gateway": {"telegram": {"public": True}}, "secrets": secrets("TELEGRAM_BOT_TOKEN")}
+SKILL = "---\nname: crm\ndescription: d\nrequired_environment_variables: [KEY]\n---\n"
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path):
+    contents = {
+        "SOUL.md": b"Be kind.\n",
+        "windows.md": b"\xef\xbb\xbfBe kind.\r\n",
+        "utf16.md": "Be kind.".encode("utf-16"),
+        "empty.md": b"\n",
+        "crm/SKILL.md": SKILL.encode(),
+        "twin/SKILL.md": SKILL.encode(),
+        "headless/SKILL.md": b"# CRM\n",
+        "other/SKILL.md": SKILL.replace("crm", "other").encode(),
+        "large/SKILL.md": SKILL.encode(),
+        **{f"large/{name}.bin": bytes(2**20) for name in "ab"},
+    }
+    for name, content in contents.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+
+
+def job(**values):
+    return BOT | {"agent": {"jobs": {"a": {"schedule": "every 1h", "prompt": "p"} | values}}}
+
+
+def model(provider):
+    return {"model": {"provider": provider, "name": "m"}}
+
+
+@pytest.mark.parametrize(
+    ("values", "key", "words"),
+    [
+        ({"agent": {"soul": "gone.md"}}, "agent.soul", "cannot be read"),
+        ({"agent": {"soul": "utf16.md"}}, "agent.soul", "save it as UTF-8"),
+        ({"agent": {"soul": "empty.md"}}, "agent.soul", "is empty"),
+        ({"agent": {"skills": ["SOUL.md"]}}, "agent.skills[0]", "not a folder with a SKILL.md"),
+        ({"agent": {"skills": ["headless"]}}, "agent.skills[0]", "`description:`"),
+        ({"agent": {"skills": ["crm", "twin"]}}, "agent.skills[1]", "same `name` as crm"),
+        ({"agent": {"skills": ["large"]}}, "agent.skills[0]", "2 MiB"),
+        ({"agent": {"toolsets": ["termnal"]}}, "agent.toolsets", "did you mean `terminal`"),
+        ({"agent": {"timezone": "Europe/Berln"}}, "agent.timezone", "did you mean `Europe/Berlin`"),
+        ({"agent": {"mcp": {"a": {"command": "npx -y a"}}}}, "agent.mcp.a.command", "`args`"),
+        ({"agent": {"mcp": {"a": {"command": "a", "url": "http://a"}}}}, "agent.mcp.a", "one kind"),
+        (
+            {"agent": {"mcp": {"a": {"command": "a", "env": {"K": {"secret": "K"}}}}}},
+            "agent.mcp.a.env.K",
+            "set",
+        ),
+        (
+            {"agent": {"mcp": {"a": {"url": "http://a", "headers": {"Authorization": "Bearer ${T}"}}}}},
+            "agent.mcp.a.headers.Authorization",
+            '{secret: T, prefix: "Bearer "}',
+        ),
+        (
+            {"settings": {"mcp_servers": {"a": {"headers": {"Authorization": "Bearer ${T}"}}}}},
+            "settings.mcp_servers.a.headers.Authorization",
+            '{secret: T, prefix: "Bearer "}',
+        ),
+        (
+            {"agent": {"credential_files": {"auth.json": {"secret": "A"}}}, "secrets": secrets("A")},
+            "agent.credential_files.auth.json",
+            "needs for itself",
+        ),
+        (
+            {"settings": {"terminal": {"credential_files": ["a"]}}},
+            "settings.terminal.credential_files",
+            "`agent.credential_files`",
+        ),
+        *(
+            (job(schedule=each), "agent.jobs.a.schedule", "every 30m")
+            for each in ("30m", "0 25 * * *", "* * *")
+        ),
+        (job(deliver="telegram"), "agent.jobs.a.deliver", "home_channel"),
+        (job(deliver="slack:1"), "agent.jobs.a.deliver", "has no `slack`"),
+        (job(prompt=None), "agent.jobs.a", "nothing to do"),
+        ({"agent": job()["agent"]}, "agent.jobs", "only a gateway"),
+        ({"install": {"pypi": "0.19.0", "extras": ["youtub"]}}, "install.extras", "did you mean `youtube`"),
+        ({"gateway": {"webhook": {}}}, "gateway.webhook", "WEBHOOK_SECRET"),
+        ({"gateway": {"api": {"domain": "a.b {"}}}, "gateway.api.domain", "not a domain"),
+        ({"gateway": {"api": {"port": 70000}}}, "gateway.api.port", "`auto`"),
+    ],
+)
+def test_refusals(load, values, key, words):
+    with pytest.raises(InvalidStack) as refused:
+        load(SERVER | values)
+    assert [problem.key for problem in refused.value.problems] == [key]
+    assert words in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        (model("openruoter"), "did you mean `openrouter`"),
+        (model("deepseek"), "DEEPSEEK_API_KEY"),
+        ({"gateway": {}, "secrets": secrets("MATRIX_PASSWORD")}, "would turn matrix on"),
+        ({"gateway": {}, "backend": "local", "env": {"NTFY_TOPIC": "a"}}, "would turn ntfy on"),
+        ({"gateway": {}, "settings": {"platforms": {"webhook": {"enabled": True}}}}, "turn webhook on"),
+    ],
+)
+def test_what_a_released_stack_could_have_is_refused_only_in_schema_2(load, values, words):
+    with pytest.raises(InvalidStack, match=words):
+        load(SERVER | values)
+    assert words in str(*doubts(load(SERVER | values | {"schema": 1})))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        model("glm") | {"secrets": secrets("ZAI_API_KEY")},
+        model("nous"),
+        model("mine") | {"settings": {"providers": {"mine": {"base_url": "http://a"}}}},
+        {"settings": {"terminal": {"backend": "docker", "shell_init_files": ["~/.profile"]}}},
+        {"settings": {"HERMES_MAX_ITERATIONS": 9}, "secrets": secrets("HERMES_LANGFUSE_SECRET_KEY")},
+        job(schedule="0 8,20 1-15 */2 Mon-Fri"),
+    ],
+)
+def test_accepted_without_a_doubt(load, values):
+    assert doubts(load(SERVER | values)) == []
+
+
+def test_doubts(load):
+    values = {"settings": {"mcp_server": {"a": 1}}, "agent": {"skills": ["crm"]}}
+    said = "\n".join(map(str, doubts(load(SERVER | values))))
+    assert "did you mean `mcp_servers`" in said
+    assert "add `KEY: {secret: KEY}` to `env`" in said
+
+
+def test_settings_keep_their_types_when_the_file_is_made_safe_for_pulumi(load, tmp_path):
+    typed = 'a: 0.70, b: "0.70", c: TRUE, d: 022, e: 1e-3, f: 1.5.0'
+    text = "config:\n  hermes:backend: docker\n  hermes:env: {V: 0.70}\n"
+    text += f"  hermes:settings: {{web: {{{typed}}}}}\n"
+    load(text)
+    quote_values_at_risk(path := tmp_path / "stacks/Pulumi.acme.yaml")
+    for stack in (load(path.read_text()).stack, load(text).stack):
+        assert stack.settings["web"] == {
+            "a": 0.7,
+            "b": "0.70",
+            "c": True,
+            "d": "022",
+            "e": 0.001,
+            "f": "1.5.0",
+        }
+        assert stack.env == {"V": "0.70"}
+
+
+def test_a_file_from_windows_and_a_finders_litter_change_nothing(load, tmp_path):
+    clean = with_digests(load(SERVER | {"agent": {"soul": "SOUL.md", "skills": ["crm"]}}))
+    (tmp_path / "crm/.DS_Store").write_bytes(b"\0")
+    saved = with_digests(load(SERVER | {"agent": {"soul": "windows.md", "skills": ["crm/"]}}))
+    assert (saved.files, saved.digests) == (clean.files, clean.digests)
+
+
+def test_a_preset_shares_its_skills(load, presets):
+    presets(agency={"agent": {"skills": ["crm"]}})
+    context = load(SERVER | {"extends": ["agency"], "agent": {"skills": ["other"]}})
+    assert [file.path.split("/")[2] for file in context.files] == ["crm", "other"]
+
+
+@pytest.mark.parametrize(
+    ("values", "extras", "packages"),
+    [
+        ({"gateway": {"api": {}}, "secrets": secrets("API_SERVER_KEY")}, ["sms"], []),
+        (BOT, [], ["python-telegram-bot[webhooks]==22.6"]),
+        (BOT | {"install": {"version": "0.23.5", "extras": ["youtube"]}}, ["messaging", "youtube"], []),
+        ({"settings": {"fallback_providers": [{"provider": "claude"}]}}, ["anthropic"], []),
+        ({"agent": {"toolsets": ["tts"]}, "secrets": secrets("EXA_API_KEY")}, ["edge-tts", "exa"], []),
+    ],
+)
+def test_only_the_libraries_that_are_needed(load, values, extras, packages):
+    (found,) = (
+        role.variables for role in make_plan(load(SERVER | values)).roles if "extras" in role.variables
+    )
+    assert (found["extras"], found.get("packages", [])) == (extras, packages)
+
+
+def test_a_credential_file_is_not_in_the_env_file_and_a_servers_host_is_allowed(load):
+    agent = {
+        "credential_files": {"a.json": {"secret": "A"}},
+        "mcp": {"docs": {"url": "https://mcp.example.com"}},
+    }
+    plan = make_plan(load(SERVER | {"agent": agent, "secrets": secrets("A"), "account": {"egress": {}}}))
+    assert plan.secret_env == {}
+    assert plan.allowed_hosts == ["mcp.example.com"]
