@@ -21,6 +21,8 @@ def measure(folder: Path, rounds: int) -> None:
         values |= {"limits": "unlimited", "gateway": {"api": {"port": _PORT}}, "settings": _QUIET}
         values |= {"account": {"egress": {"allow": ["a0.example.com"]}}}
         stack = Project(folder / "updates").stack("bot", values, {"API_SERVER_KEY": API_KEY})
+        (soul := stack.project.root / "SOUL.md").write_text("You are a clerk.")
+        stack.change(agent={"soul": soul.name})
         stack.up()
 
         def turns_during(work: Callable[[], object]) -> list[list[float]]:
@@ -40,6 +42,7 @@ def measure(folder: Path, rounds: int) -> None:
             "the model": lambda n: stack.change(model={"name": f"fake-{n}"}),
             "an allowlist": lambda n: stack.change(account={"egress": {"allow": [f"a{n}.example.com"]}}),
             "`settings`": lambda n: stack.change(settings={"agent": {"max_turns": 50 + n}}),
+            "the persona": lambda n: soul.write_text(f"You are clerk {n}."),
         }
         numbers = count(1)
         for what, change in changes.items():

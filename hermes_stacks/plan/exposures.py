@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Sandbox
 from hermes_stacks.plan.agent import outside_the_sandbox
+from hermes_stacks.trees import lookup
 
 
 def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
@@ -22,6 +23,8 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
         yield f"Commands are given these secrets: {', '.join(secrets)}."
     if files := sorted(stack.agent.credential_files):
         yield f"Commands can read these credential files: {', '.join(files)}."
+    if "isolated" in sandbox.guarantees and lookup(stack.settings, ("gateway", "strict")) is False:
+        yield "With `gateway.strict` off, the agent can send most of the host's files that Hermes can read."
     if stack.approvals.mode == "off":
         yield "Approvals are off: dangerous commands run without asking."
     elif sandbox.skips_approvals:

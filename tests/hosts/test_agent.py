@@ -3,11 +3,14 @@
 import base64
 import json
 import socket
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from hermes_stacks.onhost import agent, claims
 from hermes_stacks.onhost.machine import Refused
+from hermes_stacks.onhost.scripts import outbox
 
 JOB = {"prompt": "p", "schedule": {"kind": "interval", "minutes": 5}, "enabled": True, "stack_timezone": ""}
 SKILL = f"{agent.SKILLS}/crm/SKILL.md"
@@ -92,3 +95,20 @@ def test_a_picked_port_is_free_and_is_kept(tmp_path):
     with socket.create_server(("127.0.0.1", port)):
         assert pick("first") == port
         assert pick("second") != port
+
+
+def test_the_outbox_takes_only_from_its_folders_and_has_a_bound(tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox, "_LARGEST", 10)
+    (work := tmp_path / "work's [1]").mkdir()
+    policy = {"home": tmp_path / "home", "host_names": [], "sendable": [str(work)]}
+    box = outbox.Outbox(policy, lambda command: subprocess.getoutput(command))
+    (tmp_path / "private").write_text("a")
+    (work / "link").symlink_to(tmp_path / "private")
+    (work / "large").write_bytes(bytes(11))
+    assert [box.fetch(f"{work}/{name}") for name in ("link", "../private", "large", "gone", ".")] == [
+        None
+    ] * 5
+    for number in range(20):
+        (work / "$(a) b").write_text(f"{number:10}")
+        assert Path(box.fetch(f"{work}/$(a) b")).read_text() == f"{number:10}"
+    assert len(list(box.folder.iterdir())) == 6

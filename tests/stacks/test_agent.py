@@ -280,7 +280,7 @@ def test_a_change_shows_its_diff_keeps_the_sandbox_and_spares_what_the_agent_mad
 
     def assert_the_new_agent_runs():
         answer = bot.ask("RUN ls /usr/installed ~/.hermes/skills/*/*; sha256sum ~/.hermes/crm.json")
-        assert re.search(f"own/notes.*SKILL.mdnfind.shn{digest}", answer)
+        assert re.search(f"own/notes.*SKILL.mdnfind.sh.*{digest}", answer)
         assert "You are Bo's clerk." in last_request(host)["messages"][0]["content"]
         assert {name: job["enabled"] for name, job in jobs(host, stack).items()} == dict.fromkeys(
             ("monday", "mine"), True

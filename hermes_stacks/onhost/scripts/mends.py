@@ -51,7 +51,7 @@ class Mends:
 
     def _run(self, command: str) -> str:
         sandbox = importlib.import_module("tools.file_tools")._get_file_ops(self.task).env
-        return str(sandbox.execute(command)["output"])
+        return str(sandbox.execute(command, timeout=60)["output"])  # the whole gateway may be waiting
 
     def _wrap(self, module: ModuleType, name: str, method: Any) -> None:
         above, _, name = name.rpartition(".")

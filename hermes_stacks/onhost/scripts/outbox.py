@@ -8,6 +8,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import hashlib
+import itertools
 import logging
 import os
 import shlex
@@ -47,10 +48,12 @@ class Outbox:
         return ""
 
     def _prune(self) -> None:
-        for folder in self.folder.glob("*"):
-            with contextlib.suppress(OSError):
-                if folder.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                    shutil.rmtree(folder)
+        """The home is outside the account's disk limit, so the agent must not be able to fill it."""
+        with contextlib.suppress(OSError):  # another turn may be at it too
+            copies = sorted(self.folder.glob("*/*"), key=lambda copy: -copy.parent.stat().st_mtime)
+            for copy, total in zip(copies, itertools.accumulate(copy.stat().st_size for copy in copies)):
+                if total > 5 * _LARGEST or copy.parent.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                    shutil.rmtree(copy.parent)
 
     def fetch(self, path: str) -> str | None:
         """The copy keeps the file's name."""
