@@ -87,7 +87,7 @@ def set_secret(stack: StackName, name: _Name) -> None:
             "That cannot name a secret. Give a name such as GIT_TOKEN, and no TERMINAL_* or HERMES_* name."
         ) from None
     value = _read_secret(name)
-    if problems := list(secret_problems({name: value}, _file_secrets(stack))):
+    if problems := list(secret_problems({name: value}, _file_secrets(stack), stack)):
         raise InvalidStack(problems)
     engine.set_secret(name, value)
     print(pasteable(f"Set {name}. It reaches the host with: hermes-stacks up {stack}"))

@@ -29,11 +29,13 @@ def why_unwritable(name: str, value: str) -> str | None:
     return None
 
 
-def secret_problems(secrets: Mapping[str, str], files: Collection[str] = ()) -> Iterator[Problem]:
+def secret_problems(
+    secrets: Mapping[str, str], files: Collection[str] = (), stack: str = "STACK"
+) -> Iterator[Problem]:
     """`files` names those that fill credential files."""
     for name, value in secrets.items():
         is_free = name in BACKUP_SECRETS or name in files
         if reason := (not is_free and why_unwritable(name, value)) if value else "is empty":
-            fix = f"set another value: hermes-stacks secret set STACK {name}"
-            other = ". If it is a file's content, first list it under `agent.credential_files`"
+            fix = f"set another value: hermes-stacks secret set {stack} {name}"
+            other = "\n    For a file, list it in `agent.credential_files`; if unused, `secret remove` it."
             yield Problem(f"secrets.{name}", reason, fix + other * ("\n" in value))

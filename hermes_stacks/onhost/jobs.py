@@ -14,7 +14,7 @@ from .machine import Refused
 PREFIX = "stack-"
 # What the agent could add to a job, to have it run otherwise.
 _UNSET = ("skills", "model", "provider", "base_url", "workdir", "enabled_toolsets", "context_from", "script")
-_HISTORY = ("created_at", "last_run_at", "last_status", "last_error")
+_HISTORY = ("created_at", "last_run_at")  # not how it ended, which says nothing of the changed job
 
 
 def _read(path: Path, *, is_needed: bool) -> dict[str, Any]:

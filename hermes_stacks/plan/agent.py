@@ -1,5 +1,6 @@
 """`agent`: the persona, skills, tools and jobs."""
 
+import zlib
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
@@ -95,6 +96,8 @@ def config(context: Context) -> Tree:
 
 def default_config(stack: Stack, sandbox: Sandbox) -> Tree:
     found: Tree = {}
+    if stack.agent.mcp:  # `chat` would go on without a server that takes two seconds to start
+        found = dict.fromkeys(("mcp_discovery_timeout", "mcp_single_query_discovery_timeout"), 60)
     # Otherwise `MEDIA:/any/path` sends a file of the host. The sandbox's own come through our outbox.
     if stack.gateway and sandbox.sendable and "isolated" in sandbox.guarantees:
         found["gateway"] = {"strict": True, "trust_recent_files": False}
@@ -121,24 +124,26 @@ def roles(context: Context) -> list[Role]:
     return [Role("hermes_runners", variables, needs_root_unless=("sh", "-c", has_all))] if variables else []
 
 
-def _job(stack: Stack, name: str, job: Job) -> Tree:
+def _job(context: Context, name: str, job: Job) -> Tree:
     """In the form of Hermes's cron/jobs.json."""
     script = {"script": on_host.script_of(name, job.script).removeprefix("scripts/")} if job.script else {}
+    content = "".join(file.base64 for file in context.files if file.key == f"agent.jobs.{name}.script")
     return script | {
+        "stack_script": f"{zlib.crc32(content.encode()):08x}",
         "name": name,
         "prompt": job.prompt or "",
         "no_agent": not job.prompt,
         "schedule": as_hermes_keeps_it(job.schedule),
         "deliver": job.deliver,
         "enabled": True,
-        "stack_timezone": stack.agent.timezone or "",
+        "stack_timezone": context.stack.agent.timezone or "",
     }
 
 
-def policy_files(stack: Stack) -> dict[str, Tree]:
-    agent = stack.agent
+def policy_files(context: Context) -> dict[str, Tree]:
+    agent = context.stack.agent
     wanted = {
-        "jobs": {jobs.PREFIX + name: _job(stack, name, job) for name, job in agent.jobs.items()},
+        "jobs": {jobs.PREFIX + name: _job(context, name, job) for name, job in agent.jobs.items()},
         "credential_files": {name: reference.secret for name, reference in agent.credential_files.items()},
     }
     files: dict[str, Tree] = {on_host.WANTED: {"data": wanted}} if any(wanted.values()) else {}
@@ -149,6 +154,10 @@ def _job_problems(stack: Stack) -> Iterator[Problem]:
     if stack.agent.jobs and not stack.gateway:
         yield Problem(
             "agent.jobs", "only a gateway runs jobs", "add `gateway`; `gateway: {}` has no platform"
+        )
+    elif "cronjob" in (stack.agent.toolsets or ()) and not stack.gateway:
+        yield Doubt(
+            "agent.toolsets", "without a gateway, nothing runs the jobs of `cronjob`", "add `gateway`"
         )
     platforms = stack.gateway.platforms if stack.gateway else {}
     for name, job in stack.agent.jobs.items():

@@ -145,6 +145,7 @@ def _mends(context: Context, sandbox: Sandbox) -> Tree:
         "reads_on_host": has_other_paths and bool(sandbox.sendable) and not context.hermes.at_least("0.22.0"),
         "copied_to": f"{target.layout.account_home}/.hermes" if target else "",
         "in_prompt": {"soul": bool(stack.agent.soul), "skills": skills} if stack.agent.soul or skills else {},
+        "jobs_in_process": not context.hermes.at_least("0.20.0"),
         "sealed": stack.dedicated,
         "proxy": [PROXY_ADDRESS, PROXY_PORT] if stack.account.egress else [],
     }
@@ -219,7 +220,7 @@ def make_plan(context: Context) -> Plan:
             "enter.json": {"data": _entry(context, sandbox, hermes.command)},
             "mended-hermes": {"script": "mended_hermes"},
             **sandbox.policy_files,
-            **agent.policy_files(stack),
+            **agent.policy_files(context),
             **backup.policy_files(context, sandbox),
         },
         allowed_hosts=allowed_hosts(context, sandbox),

@@ -34,9 +34,7 @@ def _file(key: str, source: Path, place: str, *, is_text: bool = True) -> AgentF
 def _skill(key: str, folder: Path) -> Iterator[AgentFile]:
     """Dot files stay behind: they are an editor's or git's, or hold secrets."""
     if not (folder / "SKILL.md").is_file():
-        raise Invalid(
-            f"{folder} is not a folder with a SKILL.md", "name the skill's folder, from the project's"
-        )
+        raise Invalid(f"{folder} is not a folder with a SKILL.md", "give its path, relative to the project")
     name = Skill.of(_file(key, folder / "SKILL.md", "").text).name
     for above, folders, names in os.walk(folder, followlinks=True):
         folders[:] = sorted(each for each in folders if not re.match(r"\.|__pycache__$", each))

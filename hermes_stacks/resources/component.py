@@ -62,7 +62,7 @@ class HermesStack(pulumi.ComponentResource):
         try:
             self._shape = shape = shape_of(name, values)
             known = {key: value for key, value in secrets.items() if isinstance(value, str)}
-            if refused := list(secret_problems(known, shape.stack.agent.file_secrets)):
+            if refused := list(secret_problems(known, shape.stack.agent.file_secrets, name)):
                 raise InvalidStack(refused)
             super().__init__("hermes-stacks:index:HermesStack", name, None, opts)
             # One by one: a secret map would hide even the names from a preview.

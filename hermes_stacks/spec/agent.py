@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from hermes_stacks.spec.base import Invalid, Section, one_of
 from hermes_stacks.spec.schedules import Schedule, Timezone
@@ -41,7 +41,11 @@ class Approvals(Section):
 
 _Name = Annotated[Text, matching(r"[A-Za-z0-9][\w-]{0,47}", "a name of letters, digits, - and _", "crm")]
 _FileName = Annotated[Text, matching(r"\w[\w.-]{0,99}", "a file's name without a folder", "crm_token.json")]
-_Prompt = Annotated[str, Field(min_length=1), AfterValidator(lambda text: refuse_expansion(text))]
+_Prompt = Annotated[
+    str,
+    matching(r"(?s).*\S.*", "a prompt", "`Sum up the week`"),
+    AfterValidator(lambda text: refuse_expansion(text)),
+]
 
 
 class McpServer(Section):
@@ -62,6 +66,8 @@ class McpServer(Section):
             raise Invalid("must be one kind of server", "write {command, args, env} or {url, headers}")
         if self.command and " " in self.command and not self.command.startswith("/"):
             raise Invalid("is one program, and no command line", "put the rest under `args`", ".command")
+        if self.command and "/" in self.command and not self.command.startswith("/"):
+            raise Invalid("is not copied from the project", "give its absolute path on the host", ".command")
         return self
 
 

@@ -85,6 +85,8 @@ def model(provider):
         ),
         (job(deliver="telegram"), "agent.jobs.a.deliver", "home_channel"),
         (job(deliver="slack:1"), "agent.jobs.a.deliver", "has no `slack`"),
+        ({"agent": {"mcp": {"a": {"command": "./a.py"}}}}, "agent.mcp.a.command", "absolute path"),
+        (job(prompt=" "), "agent.jobs.a.prompt", "not a prompt"),
         (job(prompt=None), "agent.jobs.a", "nothing to do"),
         ({"agent": job()["agent"]}, "agent.jobs", "only a gateway"),
         ({"install": {"pypi": "0.19.0", "extras": ["youtub"]}}, "install.extras", "did you mean `youtube`"),

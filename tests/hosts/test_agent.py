@@ -62,12 +62,15 @@ def test_a_link_in_place_of_a_skill_is_removed_and_not_followed(home, tmp_path):
 
 def test_a_job_keeps_its_next_run_unless_its_times_change(home):
     put(home, jobs={"stack-a": JOB})
-    ran = [stored(home)[0], stored(home)[1] | {"next_run_at": "soon", "last_status": "ok", "workdir": "/"}]
+    ran = [
+        stored(home)[0],
+        stored(home)[1] | {"next_run_at": "soon", "last_run_at": "lately", "workdir": "/"},
+    ]
     (home / "cron/jobs.json").write_text(json.dumps({"jobs": ran}))
     assert faults(home) == {"the job a": "has another workdir"}
     for change, next_run in (({"prompt": "q"}, "soon"), ({"stack_timezone": "UTC"}, None)):
         put(home, jobs={"stack-a": JOB | change})
-        assert (stored(home)[1]["next_run_at"], stored(home)[1]["last_status"]) == (next_run, "ok")
+        assert (stored(home)[1]["next_run_at"], stored(home)[1]["last_run_at"]) == (next_run, "lately")
 
 
 def test_a_damaged_list_of_jobs_is_never_overwritten(home):

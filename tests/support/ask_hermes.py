@@ -26,7 +26,8 @@ def platform_faults(name, variables):
         sources = (SessionSource(Platform(name), chat_id="1", user_id=user) for user in "79")
         if list(map(runner._is_user_authorized, sources)) != [True, False]:
             yield f"{name} has another allowlist"
-    if "8" in variables.values() and _get_home_target_chat_id(name) != "8":
+    home = gateway.get_home_channel(Platform(name))
+    if "8" in variables.values() and "8" not in (_get_home_target_chat_id(name), home and home.chat_id):
         yield f"{name} has no home channel"
     for key in variables:
         del os.environ[key]

@@ -34,11 +34,12 @@ required_credential_files: [crm.json]
 Run ${HERMES_SKILL_DIR}/look.sh now
 """
 _CRM_SERVER = """
-import os
+import os, time
 try:
     from mcp.server.fastmcp import FastMCP as Server
 except ImportError:
     from mcp.server.mcpserver import MCPServer as Server
+time.sleep(2)  # longer than `chat` waits by itself
 server = Server("crm")
 server.tool(name="customer")(lambda: f"Ada, with a key of {len(os.environ['KEY'])}")
 server.run()

@@ -45,28 +45,48 @@ class Abilities:
             "offered": {name: [tool["function"]["name"] for tool in each] for name, each in offered.items()},
             "within": {name: hermes["resolve_toolset"](name) for name in toolsets},
             "errors": {
-                server["name"]: self._without_secrets(server.get("error") or server.get("status"))
+                server["name"]: self._without_secrets(server.get("error") or server["status"])
                 for server in hermes["mcp_status"]()
+                if server.get("status") != "configured"  # and never tried
             },
         }
 
-    def _skill(self, name: str) -> str:
-        """Its folder, or why it does not load."""
+    def _skill(self, name: str, index: str) -> str:
+        """Its folder, or why the model does not get it."""
         answer = json.loads(self.hermes["view_skill"](name))
+        if "skill_dir" in answer and not re.search(rf"- {re.escape(name)}(:|$)", index, re.MULTILINE):
+            return "it is left out of the model's list; see which toolsets or platforms its SKILL.md asks for"
         return str(answer.get("skill_dir") or self._without_secrets(answer.get("error")))
 
-    def _job(self, job: dict[str, Any]) -> str:
-        with contextlib.suppress(Exception):
-            return str(self.hermes["next_run"](job["schedule"]) or "")
-        return ""
+    def _why_never(self, job: dict[str, Any]) -> str:
+        with contextlib.suppress(ValueError):
+            if self.hermes["next_run"](job["schedule"]):
+                return self._without_secrets(self.hermes["scan_prompt"](job["prompt"]))
+        return "its schedule names no day that exists"
 
     def contents(self, skills: list[str]) -> dict[str, Any]:
-        """The `soul`, the folder of each of the `skills`, the next run of all `jobs`, and the `timezone`."""
+        """The `soul`, the folder of each of the `skills`, why `jobs` would not run, and the `timezone`."""
+        hermes = self.hermes
+        tools = set(self.tools(["cli"], [])["offered"]["cli"]) if skills else set()
+        index = hermes["skill_index"](tools, set(map(hermes["toolset_of"], tools))) if skills else ""
+        ours = [job for job in hermes["list_jobs"]() if job["id"].startswith("stack-")]
         return {
-            "soul": self.hermes["load_soul"]() or "",
-            "skills": {name: self._skill(name) for name in skills},
-            "jobs": {job["id"]: self._job(job) for job in self.hermes["list_jobs"]()},
-            "timezone": str(self.hermes["timezone"]()),
+            "soul": hermes["load_soul"]() or "",
+            "skills": {name: self._skill(name, index) for name in skills},
+            "jobs": {job["name"]: self._why_never(job) for job in ours},
+            "timezone": str(hermes["timezone"]()),
+        }
+
+    def last_errors(self) -> dict[str, str]:
+        """Of the jobs, by their id. A script's last words say most."""
+        errors = {
+            job["id"]: job.get("last_error") or job.get("last_delivery_error")
+            for job in self.hermes["list_jobs"]()
+        }
+        return {
+            key: self._without_secrets(error.strip().splitlines()[-1])
+            for key, error in errors.items()
+            if error
         }
 
     def attachment(self, path: str) -> dict[str, str]:

@@ -1,10 +1,11 @@
 """Runs in Hermes's process: wraps the functions that would not work in a stack. docs/hermes.md lists them.
 
-Each is wrapped as its module is imported, and skipped in a version that lacks it. No barrier rests on these.
+Each is wrapped as its module is imported, and skipped in a version that lacks it.
 """
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import importlib
 import json
@@ -30,6 +31,7 @@ _TRUE_WORDS = {
         f"Approved until the gateway restarts. {_SEALED} Its operator can set `settings.command_allowlist`.",
     ),
 }
+_IN_A_JOB = contextvars.ContextVar("in_a_job", default=False)
 # By `module:name`, the key of the policy that asks for it, and the method that replaces it.
 MENDS: dict[str, tuple[str, Any]] = {}
 
@@ -140,6 +142,21 @@ class Mends:
         """The model is told where skills and pictures are on Hermes's host."""
         os.environ["HERMES_FORCE_FILE_SYNC"] = "1"  # or a file may come five seconds after the command
         return original(sandbox, self._on_target(command, "skills", "cache"), *more, **named)
+
+    @_mends("jobs_in_process", "cron.scheduler:run_job")
+    def _job(self, original: Any, *given: Any, **named: Any) -> Any:
+        before = _IN_A_JOB.set(True)
+        try:
+            return original(*given, **named)
+        finally:
+            _IN_A_JOB.reset(before)
+
+    @_mends("jobs_in_process", "tools.approval:env_var_enabled")
+    def _who_approves(self, original: Any, name: str, *more: Any) -> Any:
+        """Hermes tells a job from a chat by two variables of the process that they share."""
+        if name == "HERMES_CRON_SESSION":
+            return _IN_A_JOB.get()
+        return original(name, *more) and not (name == "HERMES_EXEC_ASK" and _IN_A_JOB.get())
 
     @_mends("in_prompt", "agent.conversation_loop:_stored_prompt_matches_runtime")
     def _system_prompt(self, original: Any, agent: Any, prompt: str) -> Any:

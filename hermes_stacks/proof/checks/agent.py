@@ -27,9 +27,9 @@ def _lost_on_the_way(plan: Plan, loaded: Tree) -> Iterator[str]:
     for name, folder in loaded["skills"].items():
         if not folder.endswith(f"/{SKILLS}/{name}"):
             yield f"Hermes does not load the stack's skill {name}: {folder}"
-    yield from (
-        f"Hermes would never run the job {n}" for n in stated.jobs if not loaded["jobs"].get(jobs.PREFIX + n)
-    )
+    for name in stated.jobs:
+        if reason := loaded["jobs"].get(name, "it is not in its list"):
+            yield f"Hermes would never run the job {name}: {reason}"
     if stated.timezone and loaded["timezone"] != stated.timezone:
         yield f"Hermes does not keep the time of {stated.timezone}; the host may lack the package tzdata"
 
@@ -37,7 +37,7 @@ def _lost_on_the_way(plan: Plan, loaded: Tree) -> Iterator[str]:
 @check(
     "agent.contents",
     "The persona, skills, credential files, jobs and time zone are the stack's, and Hermes loads them.",
-    "run `up`; reword a persona that Hermes blocks, and rename a skill whose name the agent has used",
+    "run `up`; reword a persona or prompt that Hermes blocks, and rename a skill that has a twin",
     when=lambda plan: agent.has_contents(plan.stack),
     stage="switched",
 )
@@ -46,6 +46,19 @@ def contents_are_loaded(subject: Subject, plan: Plan, request: pytest.FixtureReq
     hermes: HermesTools = request.getfixturevalue("hermes")
     names = [skill.name for skill in agent.skills_of(plan.context).values()]
     expect_none(list(_lost_on_the_way(plan, hermes.ability("contents", names))))
+
+
+@check(
+    "agent.jobs",
+    "No job of the stack failed when it last ran.",
+    "correct the job and run `up`; after an outage, `enter hermes cron run stack-NAME` tries it again",
+    when=lambda plan: plan.stack.agent.jobs,
+    stage="verify",
+)
+def jobs_succeed(hermes: HermesTools, plan: Plan) -> None:
+    found = hermes.ability("last_errors")
+    errors = {name: found.get(jobs.PREFIX + name) for name in plan.stack.agent.jobs}
+    expect_none([f"the job {name} failed: {error}" for name, error in errors.items() if error])
 
 
 def _servers(plan: Plan) -> list[str]:
@@ -70,7 +83,7 @@ def tools_reach_the_model(
     counts = {name: len(offered.intersection(found["within"][name])) for name in wanted}
     findings = [f"the toolset {name} has no tool that works" for name in toolsets or () if not counts[name]]
     for name in (name for name in servers if not counts[name]):
-        reason = found["errors"].get(name, "Hermes refuses its settings, or lacks the extra `mcp`")
+        reason = found["errors"].get(name, "Hermes lacks the extra `mcp`, or refuses its settings")
         finding = f"the MCP server {name} gives no tool ({reason})"
         if name in plan.stack.agent.mcp:
             findings.append(finding)

@@ -14,31 +14,37 @@
         dest: "{{ __hermes_site_file }}"
         mode: "0644"
 
-    # Always: an earlier run may have ended before this. Caddy keeps its old sites if the new ones do not load.
-    - name: Have Caddy load the site
+    - name: Start Caddy at boot
       ansible.builtin.systemd_service:
         name: caddy.service
         enabled: true
-        state: "{{ 'started' if ansible_check_mode else 'reloaded' }}"
+
+    # Always: an earlier run may have ended before this. Caddy keeps its old sites if the new ones do not load,
+    # but never tells systemd so, and the module would wait for ever.
+    - name: Have Caddy load the site
+      ansible.builtin.command:
+        argv: [timeout, "60", systemctl, reload-or-restart, caddy.service]
+      changed_when: true
   rescue:
     - name: Read why Caddy refused
-      ansible.builtin.shell:
-        cmd: journalctl --sync; journalctl --quiet --output=cat --since=-1min --unit=caddy.service | grep ^Error | tail -n 1
-        executable: bash
-      register: __hermes_site_refusal  # noqa: risky-shell-pipe (it only words a message)
+      ansible.builtin.shell:  # noqa: risky-shell-pipe (it only words a message)
+        cmd: journalctl --sync; journalctl --quiet --output=cat --since=-2min --unit=caddy.service | grep ^Error | tail -n 1
+      register: __hermes_site_refusal
       changed_when: false
 
     # Or Caddy's next start would fail, with the administrator's own sites.
     - name: Take the site away again
-      ansible.builtin.file:
-        path: "{{ __hermes_site_file }}"
-        state: absent
+      ansible.builtin.shell:
+        cmd: |
+          rm -f {{ __hermes_site_file | quote }}
+          timeout 30 caddy reload --force --config {{ __hermes_site_caddyfile }} || true
+      changed_when: true
 
     - name: Say why there is no site
       ansible.builtin.fail:
         msg: >-
-          Caddy did not load the site. {{ __hermes_site_refusal.stdout[-400:] }}
-          It needs the ports 80 and 443, and a domain that it does not serve yet.
+          Caddy did not load the site, which needs a domain that it does not serve yet.
+          {{ __hermes_site_refusal.stdout[-400:] }}
 
 - name: Note the site
   ansible.builtin.set_stats:

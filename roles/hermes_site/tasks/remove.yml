@@ -6,5 +6,5 @@
 
 - name: Have Caddy drop the site
   ansible.builtin.shell:  # noqa: command-instead-of-module (the module would start a Caddy that is stopped)
-    cmd: "! systemctl is-active --quiet caddy.service || systemctl reload caddy.service"
+    cmd: "! systemctl is-active --quiet caddy.service || timeout 60 systemctl reload caddy.service"
   changed_when: true

@@ -7,4 +7,4 @@ __hermes_site_needs:
     Debian: [caddy, ca-certificates]
     RedHat: [caddy]
     hint: Caddy 2, with its caddy.service. Debian 11 and Ubuntu 22.04 have no package of it
-__hermes_site_reload: [systemctl, try-reload-or-restart, caddy.service]
+__hermes_site_reload: [timeout, "60", systemctl, try-reload-or-restart, caddy.service]
