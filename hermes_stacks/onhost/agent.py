@@ -21,13 +21,17 @@ from .scripts.deletion import remove_tree
 from .scripts.hermes_mounts import CREDENTIAL_FILES
 
 WANTED, CONTENTS, SECRETS = "agent.json", "agent-files.json", "agent-secrets.json"
-SKILLS, SOUL = "skills/hermes-stacks", "stack/SOUL.md"
+SKILLS, SOUL = "skills/hermes-stacks", "stack-persona/SOUL.md"
 SCRIPTS = "scripts/hermes-stacks-"
-_FOLDERS = (SKILLS, "stack", CREDENTIAL_FILES)
+_FOLDERS = (SKILLS, "stack-persona", CREDENTIAL_FILES)
 
 
 def script_of(job: str, source: str) -> str:
     return f"{SCRIPTS}{job}{Path(source).suffix}"
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else "?" for each in text)
 
 
 class _Copies:
@@ -51,15 +55,13 @@ class _Copies:
 
     def _unwanted(self) -> list[str]:
         found = list(self.home.glob(f"{SCRIPTS}*"))
-        for folder in (self.home / name for name in _FOLDERS):
-            found += [folder] if folder.is_symlink() else [*folder.rglob("*"), *[folder] * folder.exists()]
-        wanted = {Path(path) for path in self.files}
-        wanted |= {above for path in wanted for above in path.parents}
-        found = [
-            path for path in found if not path.is_dir() or path.is_symlink() or path.name != "__pycache__"
-        ]
-        relative = {path.relative_to(self.home): path.is_symlink() for path in found if path.suffix != ".pyc"}
-        return sorted(str(path) for path, is_link in relative.items() if is_link or path not in wanted)
+        for folder in filter(os.path.lexists, (self.home / name for name in _FOLDERS)):
+            found += [folder, *([] if folder.is_symlink() else folder.rglob("*"))]
+        ours = [self.home / path for path in self.files]
+        wanted = {*ours, *(above for path in ours for above in path.parents)}
+        strange = (path for path in found if path.is_symlink() or path not in wanted)
+        # On the local backend, a skill's Python leaves these.
+        return sorted(str(path.relative_to(self.home)) for path in strange if "__pycache__" not in path.parts)
 
     def _differing(self) -> list[str]:
         def is_right(path: Path, content: bytes, mode: int) -> bool:
@@ -83,10 +85,7 @@ class _Copies:
         )
         for path in (*self._differing(), *(self.links.keys() - links.keys())):
             found[path] = "is not the stack's" if os.path.lexists(self.home / path) else "is missing"
-        named = {
-            "".join(c if c.isprintable() else "?" for c in f"{self.home}/{at}"): is_
-            for at, is_ in found.items()
-        }
+        named = {f"{self.home}/{_printable(path)}": what for path, what in found.items()}
         return named | jobs.faults(self.home, self.jobs)
 
     def _write(self, name: str) -> None:
@@ -128,7 +127,7 @@ def _caught(work: Callable[[], dict[str, str]]) -> dict[str, str]:
     try:
         return work()
     except (OSError, Refused) as error:
-        return {"the agent's files": f"cannot be kept: {ascii(str(error))[1:-1]}"}
+        return {"the agent's files": f"cannot be kept: {_printable(str(error))}"}
 
 
 def _as_account(account: str | None, work: Callable[[], dict[str, str]]) -> Any:

@@ -27,7 +27,7 @@ _IN_THE_SANDBOX = ("terminal", "file", "code_execution")
 _FOR_WEBHOOKS = ("web", "search", "vision", "clarify")
 # Taking one of these away would take web_search from the others.
 _OVERLAPPING = {"web", "search", "browser"}
-_HERMES_OWN_FILES = ("SOUL.md", "gateway.json", "gateway_state.json", "active_profile", "stack")
+_HERMES_OWN_FILES = ("SOUL.md", "gateway.json", "gateway_state.json", "active_profile")
 _HERMES_OWN_FOLDERS = ("skills", "scripts", "cron", "logs", "cache", "hooks", "plugins", "sandboxes")
 
 

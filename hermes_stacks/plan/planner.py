@@ -11,7 +11,7 @@ from hermes_stacks.hermes.defaults import default_config
 from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
 from hermes_stacks.onhost.running import gateway_unit
 from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
-from hermes_stacks.plan import agent, backup, gateway
+from hermes_stacks.plan import agent, backup, gateway, platforms
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
     allowed_hosts,
@@ -89,7 +89,7 @@ class Plan:
 
 def _managed_config(context: Context, sandbox: Sandbox) -> Tree:
     config = common_config(context.stack, context.hermes)
-    for part in (sandbox.config, agent.config(context), gateway.config(context.stack)):
+    for part in (sandbox.config, agent.config(context), platforms.config(context.stack)):
         config = merge(config, part)
     # Your own gateway would serve this profile from its process, which has none of our guards.
     if (
@@ -114,7 +114,7 @@ def _findings(context: Context) -> list[Problem]:
         *install_problems(context),
         *confinement_problems(context, sandbox),
         *agent.problems(context),
-        *gateway.problems(context, sandbox),
+        *platforms.problems(context, sandbox),
         *backup.problems(context),
         *backend.refusals(context.stack),
         *backend.problems(context),
@@ -205,7 +205,7 @@ def make_plan(context: Context) -> Plan:
         env={
             **command_variables(stack),
             **skill_env,
-            **gateway.variables(context),
+            **platforms.variables(context),
             **sandbox.env,
             # Hermes 0.19 runs on the host when config.yaml does not parse, unless this is set.
             "TERMINAL_ENV": stack.backend,
@@ -224,6 +224,6 @@ def make_plan(context: Context) -> Plan:
             **backup.policy_files(context, sandbox),
         },
         allowed_hosts=allowed_hosts(context, sandbox),
-        listeners=gateway.listeners(context),
+        listeners=platforms.listeners(context),
         exposures=list(exposures(context, sandbox)),
     )

@@ -332,6 +332,28 @@ def test_what_hermes_would_withhold_from_the_model_is_taken_back(stack, host):
     assert host.run(f"cat {stack.home}/SOUL.md").stdout == "You are Bo's clerk.\n"
 
 
+def test_a_closed_sandbox_without_the_stacks_files_is_so_in_a_chat_too(stack, host, bot):
+    stack.change(
+        agent=dict.fromkeys(("soul", "skills", "jobs", "credential_files")),
+        approvals={"timeout": "2s", "write_roots": None},
+        workspace={"writable": False},
+        network="none",
+        persistent=False,
+    )
+    stack.project.cli("secret", "remove", "acme", "CRM_LOGIN")
+    stack.up()
+    assert list(jobs(host, stack)) == ["mine"]
+    answer = bot.ask(
+        "RUN touch /root/mine a; echo routes-$(wc -l < /proc/net/route); ls ~/.hermes/ ~/.hermes/skills"
+    )
+    assert all(words in answer for words in ("'a': Read-only", "routes-1", "own"))
+    assert not re.search("crm.json|hermes-stacks", answer)
+    assert "timed out" in bot.ask("RUN rm -r /tmp/a")
+    host.run("systemctl restart hermes-stacks-acme")
+    wait_until(host, f"grep -q running {stack.home}/gateway_state.json")
+    assert "No such file" in bot.ask("RUN ls /root/mine")
+
+
 def test_our_tables_agree_with_hermes(host, load):
     cases = {}
     for name, needs in NEEDS.items():

@@ -78,7 +78,7 @@ CREDENTIALS = (
         "weixin/accounts",
     ),
     *("browser-profile", "browser-profiles", "browser_profiles", "browser_auth", "chrome-debug"),
-    *("google_token.json", "google_oauth*.json", "google_client_secret.json", "google_chat_user_*"),
+    *("google_token.json*", "google_oauth*.json", "google_client_secret.json*", "google_chat_user_*"),
     *(
         above + name
         for above in ("", "platforms/")

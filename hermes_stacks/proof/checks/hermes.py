@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from hermes_stacks.hermes.extras import extras_for_tools
 from hermes_stacks.hermes.vocabulary import top_settings
-from hermes_stacks.plan import gateway
+from hermes_stacks.plan import platforms
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, control, expect, expect_none
 from hermes_stacks.proof.fixtures import excuse
@@ -85,7 +85,7 @@ def settings_resolve(hermes: HermesTools, plan: Plan, record_property: Callable[
         record_property("warning", warning)
     resolved = hermes.settings
     findings = list(_differing_keys(plan.config, resolved))
-    ours = {*plan.secret_env, *gateway.variables(plan.context)}
+    ours = {*plan.secret_env, *platforms.variables(plan.context)}
     findings += [
         f"Hermes takes {name} from elsewhere than .env" for name in resolved["overridden"] if name in ours
     ]
