@@ -91,7 +91,11 @@ def _mended(command: list[str], version: str) -> list[str]:
         )
         python, source = named_in_answer(os.fsdecode(asked.stdout))
     script = str(Path(sys.argv[0]).absolute().with_name("mended-hermes"))
-    return [python, *(["-I"] if source else []), script, version, source, *command] if python else command
+    return (
+        [python, *(["-I"] if source else []), script, version, source, str(path), *command[1:]]
+        if python
+        else command
+    )
 
 
 def main(command: list[str]) -> None:

@@ -3,6 +3,7 @@
 Its arguments are the version, the checkout, and then the `hermes` command with its own.
 """
 
+import runpy
 import sys
 
 from .adapters import Installed
@@ -11,4 +12,6 @@ from .mends import mend_hermes
 if __name__ == "__main__":
     _, version, source, *sys.argv = sys.argv
     mend_hermes()
-    sys.exit(Installed(version, source)["command_line"]())
+    if source:  # whose entry script is for a shell
+        sys.exit(Installed(version, source)["command_line"]())
+    runpy.run_path(sys.argv[0], run_name="__main__")
