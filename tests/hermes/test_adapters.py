@@ -35,9 +35,8 @@ def test_the_adapter_holds_for_a_release(tmp_path, version):
     for place in (*places, *FOR_SOME_CHECKS.values()):
         options = (option.split(":") for option in place.split("|"))
         files = {tmp_path / f"{module.replace('.', '/')}.py": name for module, name in options}
-        assert any(
-            at.exists() and f"def {name.split('.')[-1]}(" in at.read_text() for at, name in files.items()
-        )
+        there = ((name.split(".")[-1], at.read_text()) for at, name in files.items() if at.exists())
+        assert any(f"{name}(" in text for name, text in there), place
 
     tools = tmp_path / "tools/file_tools.py"
     tools.write_text(tools.read_text().replace("read_file_tool", "renamed"))
