@@ -39,16 +39,13 @@ def _difference(found: dict[str, Any], wanted: dict[str, Any]) -> str:
     return "is paused" if "enabled" in keys else f"has another {keys[0]}" if keys else ""
 
 
-def _faults(ours: dict[str, Any], wanted: dict[str, Any]) -> dict[str, str]:
+def faults(home: Path, wanted: dict[str, Any]) -> dict[str, str]:
+    ours = _ours(_read(home / "cron/jobs.json", is_needed=bool(wanted)))
     found = dict.fromkeys(ours.keys() - wanted.keys(), "is not in the stack")
     found |= {
         key: _difference(ours[key], job) if key in ours else "is missing" for key, job in wanted.items()
     }
     return {f"the job {ascii(key[len(PREFIX) :])[1:-1]}": what for key, what in found.items() if what}
-
-
-def faults(home: Path, wanted: dict[str, Any]) -> dict[str, str]:
-    return _faults(_ours(_read(home / "cron/jobs.json", is_needed=bool(wanted))), wanted)
 
 
 def _renewed(key: str, found: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:

@@ -16,10 +16,11 @@ from .gateway_state import GatewayState
 _LOOPBACK = re.compile(r"127\.|\[::1\]|\[::ffff:127\.")
 
 
-def _answers(port: int) -> bool:
+def _answers(port: int, statuses: list[int]) -> bool:
     with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=30) as api:
         api.sendall(b"GET /health HTTP/1.0\r\n\r\n")
-        return bool(re.match(rb"HTTP/\S+ (200|404) ", api.recv(64)))  # not every platform has this page
+        head = api.recv(64)
+        return any(b" %d " % status in head for status in statuses)
     return False
 
 
@@ -60,11 +61,16 @@ def _what_ails(policy: str, home: str, pid: str, folders: list[str]) -> str:
     return ""
 
 
-def _listener_fault(account: str, port: str, *, private: bool) -> str:
+def _listener_fault(account: str, listener: dict[str, Any]) -> str:
+    port, private = listener["port"], listener["private"]
     addresses = [address for address in processes.listeners(account) if address.endswith(f":{port}")]
     if private and (public := [address for address in addresses if not _LOOPBACK.match(address)]):
         return f"listens on {public[0]}, and not on loopback alone"
-    return "" if addresses and _answers(int(port)) else f"does not answer on port {port}"
+    return (
+        ""
+        if addresses and _answers(port, listener.get("statuses", [200]))
+        else f"does not answer on port {port}"
+    )
 
 
 def gateway_faults(policy: str, home: str, account: str, plan: Any) -> dict[str, str]:
@@ -79,7 +85,7 @@ def gateway_faults(policy: str, home: str, account: str, plan: Any) -> dict[str,
     if ailment := _what_ails(policy, home, running.main_pid(policy), role["variables"]["writable"]):
         return found | {"the running gateway": ailment}
     for listener in plan.get("listeners", []):
-        if fault := _listener_fault(account, str(listener["port"]), private=listener["private"]):
+        if fault := _listener_fault(account, listener):
             found[listener["name"]] = fault
     return found
 

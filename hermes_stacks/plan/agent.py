@@ -119,8 +119,8 @@ def roles(context: Context) -> list[Role]:
     commands = {server.command for server in context.stack.agent.mcp.values()}
     variables: Tree = {"uv": {"version": _UV, "prefix": _uv_folder(context)}} if "uvx" in commands else {}
     variables |= {"npx": True} if "npx" in commands else {}
-    has_all = "python3 -c 'import ensurepip'" * ("uv" in variables) + " && " * (len(variables) > 1)
-    has_all += "command -v npx" * ("npx" in variables)
+    tests = {"uv": "python3 -c 'import ensurepip'", "npx": "command -v npx"}
+    has_all = " && ".join(tests[name] for name in variables)
     return [Role("hermes_runners", variables, needs_root_unless=("sh", "-c", has_all))] if variables else []
 
 

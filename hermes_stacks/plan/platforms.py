@@ -53,6 +53,7 @@ def listeners(context: Context) -> list[Tree]:
             "name": "the API" if name == "api" else f"the {name} listener",
             "port": port,
             "private": is_private(name),
+            "statuses": [200] if name == "api" else [200, 404],  # not every platform has /health
         }
         for name, port in context.ports.items()
     ]
