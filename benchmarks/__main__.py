@@ -13,6 +13,7 @@ with tempfile.TemporaryDirectory() as scratch:
         "updates": lambda: updates.measure(folder, 3),
         "check": lambda: fleet.measure_check(folder, ROUNDS),
         "drift": lambda: fleet.measure_drift(folder),
+        "status": lambda: fleet.measure_status(folder, ROUNDS),
         "backups": lambda: backups.measure(folder),
     }
     print("| Work | Medians | Ratio | Target | |\n|---|---|---|---|---|", flush=True)

@@ -3,8 +3,11 @@
 import sys
 from pathlib import Path
 
+from benchmarks.host import empty_program
 from benchmarks.timing import medians, report
-from tests.support import Project
+from tests.lab import start_host
+from tests.support import Project, lab_values
+from tests.support.agent import MODEL, start_fake_model
 from tests.support.project import COMMAND
 
 _WORKERS = 4
@@ -59,3 +62,22 @@ def measure_drift(folder: Path) -> None:
         / _WORKERS
     )
     print(f"| `drift`, memory per worker | {peak:.0f} MB | | 300 MB | {'met' if peak < 300 else 'MISSED'} |")
+
+
+def measure_status(folder: Path, rounds: int) -> None:
+    """Each stack has a running gateway and a model with a key."""
+    with start_host(prepared=True) as host:
+        host.run("echo good-key > /run/model-key")
+        start_fake_model(host)
+        project = Project(folder / "status")
+        values = lab_values(host, schema=2, backend="local", gateway={"api": {"port": "auto"}})
+        values["model"] = MODEL | {"api_key": {"secret": "MODEL_KEY"}}
+        for number in range(50):
+            project.stack(f"s{number:02}", values)
+        project.cli("secret", "set", "*", "MODEL_KEY", stdin="good-key")
+        project.cli("secret", "generate", "*")
+        project.cli("up", "--all", "--yes")
+        rivals = {"50": lambda: project.cli("status", "--all"), "1": lambda: project.cli("status", "s00")}
+        times = medians(rivals | {"empty": empty_program(folder / "nothing")}, rounds)
+    report("`status`, 50 stacks on one host / one", times["50"], times["1"], 3)
+    report("`status` of one stack / an empty Pulumi program", times["1"], times["empty"], 1)

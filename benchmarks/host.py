@@ -54,7 +54,7 @@ def _plain_pulumi(stack: Stack) -> Callable[[], object]:
     return lambda: stack.project.execute(["sh", "-c", f"{exports}exec {shlex.join(UNCHANGED_UP)}"])
 
 
-def _empty_program(folder: Path) -> Callable[[], object]:
+def empty_program(folder: Path) -> Callable[[], object]:
     project = Project(folder)
     (folder / "__main__.py").write_text("import pulumi\n")
     stack = project.stack("empty", {"backend": "local"})
@@ -97,7 +97,7 @@ def _unchanged(project: Project, host: Host, values: Tree, rounds: int) -> None:
         "ansible": lambda: _stock_ansible(project, host, plan),
         "pyinfra": _pyinfra(stack, host),
     }
-    times = medians(rivals | {"empty": _empty_program(project.root.with_name("empty"))}, rounds)
+    times = medians(rivals | {"empty": empty_program(project.root.with_name("empty"))}, rounds)
     report("Unchanged `up` / stock pipelined Ansible", times["ours"], times["ansible"], 0.25)
     report("Unchanged `up` / pyinfra", times["ours"], times["pyinfra"], 1)
     report("Unchanged `up` / an empty Pulumi program", times["ours"], times["empty"], 2.5)

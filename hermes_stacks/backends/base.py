@@ -177,6 +177,10 @@ class Sandbox:
     """Removes the stack's live sandboxes, so that a changed setting reaches them."""
     broken: list[str] = field(default_factory=list)
     """Prints a line for each live sandbox that does not work. `reset` and a new Hermes process repair it."""
+    stop: list[str] = field(default_factory=list)
+    """For a pause: ends what runs in the live sandboxes, and keeps what they keep over a reboot."""
+    shell: list[str] = field(default_factory=list)
+    """Runs the rest of its arguments in the live sandbox, or in a new one while there is none."""
     discard: list[str] = field(default_factory=list)
     """Given a task id, removes what Hermes leaves of that task's sandbox."""
     throwaway_variables: dict[str, str] = field(default_factory=dict)

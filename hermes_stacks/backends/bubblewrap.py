@@ -7,6 +7,7 @@ from hermes_stacks.backends.keys import EGRESS, MOUNTS, keys
 from hermes_stacks.errors import Problem, StackError
 from hermes_stacks.hermes.passthrough import passthrough_problems, unlisted_secrets_exposure
 from hermes_stacks.hermes.versions import SINCE
+from hermes_stacks.onhost.scripts.shell import SHELL
 from hermes_stacks.spec.proxy import command_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within
@@ -198,6 +199,7 @@ class BubblewrapBackend(Backend):
                 "bubblewrap-init": {"script": "bwrap_init"},
                 "bubblewrap.json": {"data": _guard_policy(context)},
             },
+            shell=[guard, SHELL],
             without_hermes=[guard],
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
 from hermes_stacks.errors import Problem
+from hermes_stacks.onhost.scripts.shell import SHELL
 from hermes_stacks.spec.blocks.docker import CAPABILITIES
 from hermes_stacks.spec.images import DEFAULT_IMAGE, fully_qualified
 from hermes_stacks.spec.proxy import command_variables, proxy_variables
@@ -272,6 +273,8 @@ class DockerBackend(Backend):
             },
             reset=[guard, "remove-sandboxes"],
             broken=[guard, "broken-sandboxes"],
+            stop=[guard, "stop-sandboxes"],
+            shell=[guard, SHELL],
             discard=[guard, "discard-task"],
             without_hermes=[guard, "run", "--rm", "-i", "-w", WORKDIR, image_of(context)],
         )

@@ -28,6 +28,7 @@ class LocalBackend(Backend):
             write_roots=[workspace],
             sendable=(workspace, "/tmp"),
             host_names=[[workspace, workspace]],
+            shell=["env", "--"],
             guarantees=frozenset({"host-workspace"}),
             exposures=[
                 "NO SANDBOX: commands run directly on the host and can read all that the account can, "

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
 from hermes_stacks.errors import Problem
+from hermes_stacks.onhost.scripts.shell import SHELL
 from hermes_stacks.spec.images import DEFAULT_IMAGE
 from hermes_stacks.spec.proxy import command_variables
 from hermes_stacks.spec.stack import Stack
@@ -262,6 +263,8 @@ class SingularityBackend(Backend):
             ),
             reset=[guard, "remove-sandboxes"],
             broken=[guard, "broken-sandboxes"],
+            stop=[guard, "remove-sandboxes"],
+            shell=[guard, SHELL],
             without_hermes=[guard, "run-once"],
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, Target, because
 from hermes_stacks.backends.keys import EGRESS, keys
 from hermes_stacks.errors import Problem
+from hermes_stacks.onhost.scripts.shell import SHELL
 from hermes_stacks.spec.blocks.ssh import Ssh
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import target_layout_of
@@ -120,6 +121,7 @@ class SshBackend(Backend):
             connects_to=((block.address or "", block.port or block.target.port or 0),),
             reset=[guard, "--close-connections"],
             discard=[guard, "--close-connections"],  # the proof's own
+            shell=[guard, SHELL, workspace],
             without_hermes=[guard, ALIAS],
         )
 

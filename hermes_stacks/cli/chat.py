@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import signal
 import sys
 from typing import Annotated
@@ -11,8 +10,7 @@ import typer
 
 from hermes_stacks import assets
 from hermes_stacks.backends.base import Context
-from hermes_stacks.backends.bubblewrap import require_hidden_project
-from hermes_stacks.cli import advice
+from hermes_stacks.cli import advice, terminal
 from hermes_stacks.cli.options import StackName
 from hermes_stacks.cli.selection import standing_of
 from hermes_stacks.errors import StackError, UsageError
@@ -20,10 +18,10 @@ from hermes_stacks.hermes.compare import parse_config
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import hermes, home, running
+from hermes_stacks.operations.outcomes import paused_notice
 from hermes_stacks.project.project import Project
 
 _NOT_COMPARED = ("model", "secrets")  # the one has its own message, and the record lacks the other's values
-_TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def _require_model(project: Project, context: Context, config: str) -> None:
@@ -45,23 +43,18 @@ def _require_model(project: Project, context: Context, config: str) -> None:
 def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
     """Its place and its Hermes, by what the host has on record."""
     standing = standing_of(name)
-    project, context, site = standing.project, standing.context, standing.hermes.site
-    if not standing.hermes.is_up:
-        raise standing.not_up(standing.hermes)
-    entry, stamp = f"{site.policy}/enter.json", f"{site.policy}/{running.STAMP}"
+    project, context, site = standing.project, standing.context, standing.entrance()
+    entry, paused = f"{site.policy}/enter.json", f"{site.policy}/{running.PAUSED}"
     config = f"{standing.hermes.claim['paths']['home']}/config.yaml"
-    found = site.call(home.read, [entry, config, stamp])
+    found = site.call(home.read, [entry, config, paused])
     if entry not in found or config not in found:
         raise standing.not_up(standing.hermes)
     installed = site.call(hermes.locate, json.loads(found[entry]["text"])["hermes"], site.account)
     if not installed:
         raise StackError(f"There is no Hermes on {site.host}. {advice.adding_hermes(project, context)}")
     _require_model(project, context, found[config]["text"])
-    if stamp not in found:
-        raise StackError(
-            f"The sandbox of {name} is not proven, so nothing was started. Run `hermes-stacks up {name}`."
-        )
-    require_hidden_project(standing.plan.policy_files, context)
+    if paused in found and standing.plan.stack.gateway:  # a newer Hermes would start a gateway for the chat
+        raise StackError(paused_notice(name))
     stated, in_force = dict(context.stack), dict(standing.plan.stack)
     if pending := [key for key in stated if stated[key] != in_force[key] and key not in _NOT_COMPARED]:
         print(
@@ -75,8 +68,7 @@ def _answer(site: Site, installed: dict[str, str], text: str) -> int:
     request = json.dumps(installed | {"text": text}).encode() + b"\n"
     command = site.entered([installed["python"], "-I", "-c", source])
     result = connection.run(site.host, command, request, hold_stdin=True)
-    # The agent is not trusted, so its words must not steer a terminal.
-    stdout, stderr = (_TERMINAL_COMMANDS.sub("", said).strip("\n") for said in (result.stdout, result.stderr))
+    stdout, stderr = (terminal.plain(said).strip("\n") for said in (result.stdout, result.stderr))
     if result.status:
         print(f"The turn failed on {site.host}.", *filter(None, [stdout, stderr]), sep="\n", file=sys.stderr)
     else:

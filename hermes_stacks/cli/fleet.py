@@ -65,12 +65,13 @@ def _board(total: int) -> Iterator[Callable[[str, str | None], None]]:
         yield update
 
 
-def run_all(names: Sequence[str], job: Job, parallel: int | None) -> list[Outcome]:
+def run_all(names: Sequence[str], job: Job, parallel: int | None, *, quietly: bool = False) -> list[Outcome]:
     """Without `parallel`, one after another in this thread, so that Ctrl-C ends the job at once."""
 
     def attempt(name: str) -> Outcome:
         try:
-            update(name, "Starting")
+            if not quietly:
+                update(name, "Starting")
             return job(name, lambda message: update(name, message))
         except (StackError, OSError) as error:
             return Outcome(name, "invalid" if isinstance(error, UsageError) else "failed", error=str(error))
@@ -117,7 +118,7 @@ def finish(outcomes: Sequence[Outcome], as_json: bool, show: Callable[[Outcome],
         sys.stdout.flush()
         for outcome in (outcome for outcome in outcomes if outcome.error):
             heading = f"\n{outcome.stack}:" if len(outcomes) > 1 else ""
-            print(heading, terminal.pasteable(outcome.error), sep="\n", file=sys.stderr)
+            print(heading, terminal.pasteable(terminal.plain(outcome.error)), sep="\n", file=sys.stderr)
         if len(outcomes) > 1:
             print()
             terminal.print_table(

@@ -2,9 +2,10 @@
 
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from hermes_stacks.cli import (
     backups,
@@ -13,30 +14,60 @@ from hermes_stacks.cli import (
     deploy,
     destroy,
     history,
+    logs,
     offline,
     purge,
+    secrets,
+    service,
     setup,
+    shell,
+    status,
     terminal,
+    usage,
     verify,
 )
 from hermes_stacks.errors import StackError
 
+_BY_JOB = {
+    "Describe stacks": "init new secret check list show",
+    "Change hosts": "preview up history rollback destroy purge recover",
+    "Run the agents": "status logs usage chat shell hermes restart pause resume",
+    "Test the sandboxes": "verify drift run denied",
+    "Back up": "backup backups restore",
+    "Work with other tools": "env render schema",
+}
+
+
+class _GroupedCommands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, names in _BY_JOB.items():
+            with formatter.section(job):
+                helps = {name: self.commands[name].get_short_help_str(200) for name in names.split()}
+                formatter.write_dl([(name.ljust(width), text) for name, text in helps.items()])
+
+
 app = typer.Typer(
+    cls=_GroupedCommands,
     help="Prepare, configure and prove sandboxes for Hermes Agent.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
     context_settings={"help_option_names": ["-h", "--help"]},
     rich_markup_mode=None,
 )
-secret = typer.Typer(help="Manage a stack's encrypted secrets.", no_args_is_help=True)
-secret.command("set")(setup.set_secret)
-secret.command("remove")(setup.remove_secret)
+secret = typer.Typer(help="Set, generate, list, get or remove encrypted secrets.", no_args_is_help=True)
+secret.command("set")(secrets.set_secret)
+secret.command("list")(secrets.list_secrets)
+for action in (secrets.generate, secrets.get, secrets.remove):
+    secret.command()(action)
 app.add_typer(secret, name="secret")
 app.command("list")(offline.list_stacks)
 for command in (
     *(setup.init, setup.new, setup.env, offline.check, offline.show, offline.render, offline.schema),
     *(deploy.preview, deploy.up, deploy.drift, destroy.destroy, destroy.recover),
     *(history.history, history.rollback),
+    *(status.status, logs.logs, usage.usage, shell.shell, shell.hermes),
+    *(service.restart, service.pause, service.resume),
     *(chat.chat, verify.verify, verify.run, denied.denied),
     *(backups.backup, backups.backups, backups.restore, purge.purge),
 ):
@@ -62,7 +93,7 @@ def main() -> None:
     try:
         app(prog_name="hermes-stacks")
     except StackError as error:
-        print(terminal.pasteable(str(error)), file=sys.stderr)
+        print(terminal.pasteable(terminal.plain(str(error))), file=sys.stderr)
         sys.exit(error.exit_code)
     except OSError as error:
         print(f"{error.filename or 'hermes-stacks'}: {error.strerror or error}", file=sys.stderr)

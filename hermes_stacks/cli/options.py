@@ -22,6 +22,9 @@ StackNames = Annotated[
         help="Names, or patterns such as 'client-*'.", autocompletion=_stack_names, show_default=False
     ),
 ]
+StackPattern = Annotated[
+    str, typer.Argument(help="A name, or a pattern such as 'client-*'.", autocompletion=_stack_names)
+]
 All = Annotated[bool, typer.Option("--all", help="Every stack of the project.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

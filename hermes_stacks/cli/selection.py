@@ -6,6 +6,7 @@ from typing import Self
 from hermes_stacks.backends.base import Context
 from hermes_stacks.cli.sudo import ask_for_sudo
 from hermes_stacks.errors import InvalidStack, StackError, UsageError
+from hermes_stacks.operations.hosting import Hosting, by_host
 from hermes_stacks.operations.standing import Standing, renamed
 from hermes_stacks.project.loading import StackFile
 from hermes_stacks.project.project import Project
@@ -24,6 +25,18 @@ def standing_of(name: str) -> Standing:
 def refuse_renamed(state: State, name: str) -> None:
     if owner := state.earlier_owner(name):
         raise renamed(f"The state has {owner} up, with its secrets", owner, is_up=True)
+
+
+def hostings_of(project: Project, names: list[str]) -> tuple[list[Hosting], dict[str, InvalidStack]]:
+    """For a command that only asks the hosts. Also returns the stacks whose files cannot be used."""
+    contexts, invalid = [], {}
+    for name in names:
+        try:
+            contexts.append(project.load(name, sources=False).context)
+        except InvalidStack as error:
+            invalid[name] = error
+    ask_for_sudo(contexts)
+    return by_host(project, contexts), invalid
 
 
 class Selection:

@@ -1,28 +1,53 @@
 """What people see, and what they are asked."""
 
+import codecs
 import os
 import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TextIO
 
 import typer
+from rich.cells import chop_cells
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hermes_stacks.errors import StackError, UsageError
+from hermes_stacks.errors import StackError, UsageError, printable
 from hermes_stacks.proof.results import Result
 
 _STYLES = {"passed": "green", "ok": "green", "failed": "bold red", "invalid": "bold red"}
 _STYLES |= {"not checked": "yellow", "drift": "yellow", "skipped": "yellow"}
+_STYLES |= {"running": "green", "paused": "yellow", "down": "bold red", "unknown": "bold red"}
 _OUR_COMMAND = re.compile(
-    r"(?<![\w/.-])hermes-stacks"
-    r"(?= (up|history|rollback|chat|check|init|new|recover|secret|destroy|purge|backups|restore)\b)"
+    r"(?<![\w/.-])hermes-stacks(?= (up|history|rollback|chat|check|init|new|recover|secret|destroy|purge"
+    r"|backups|restore|verify|status|logs|shell|hermes|restart|pause|resume|run)\b)"
 )
+# Whole escape sequences, and then all else that steers a terminal or turns the text around.
+_STEERING = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)|\x1b[()][0-~]"
+_STEERING += r"|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+def plain(text: str, *, edits_its_line: bool = False) -> str:
+    """An agent's words. A prompt `edits_its_line`, and so may go back within it."""
+    return re.sub(_STEERING + ("" if edits_its_line else r"|[\r\x08]"), "", text)
+
+
+def passing_on(stream: TextIO, *, raw: bool = False, edits_its_line: bool = False) -> Callable[[bytes], None]:
+    """Writes a command's output as it comes: as plain text to a terminal, and unchanged to anything else."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def write(chunk: bytes) -> None:
+        if stream.isatty() and not raw:
+            chunk = plain(decoder.decode(chunk), edits_its_line=edits_its_line).encode()
+        stream.buffer.write(chunk)
+        stream.flush()
+
+    return write
 
 
 def pasteable(message: str) -> str:
@@ -38,6 +63,14 @@ def moment(iso: str) -> str:
     return f"{datetime.fromisoformat(iso).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
+def ago(iso: str | None) -> str:
+    if not iso:
+        return "never"
+    seconds = (datetime.now(UTC) - datetime.fromisoformat(iso)).total_seconds()
+    units = ((86400, "d"), (3600, "h"), (60, "m"))
+    return next((f"{seconds // size:.0f}{unit} ago" for size, unit in units if seconds >= size), "just now")
+
+
 def console(*, stderr: bool = False) -> Console:
     """Users' text is never markup, and a log is never cut at 80 columns."""
     stream = sys.stderr if stderr else sys.stdout
@@ -51,15 +84,26 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     for heading in headings:
         grid.add_column(heading, overflow="fold")
     for row in rows:
-        grid.add_row(*(Text(cell, style=_STYLES.get(cell, "")) for cell in row))
+        grid.add_row(*(Text(plain(cell), style=_STYLES.get(cell, "")) for cell in row))
     return grid
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, keep_whole: bool = False) -> None:
+    """With `keep_whole`, a narrow terminal breaks each row once, and not every cell."""
     output = console()
+    if keep_whole:
+        output.width = 1000
     with output.capture() as captured:
         output.print(table(headings, rows))
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_beside(margin: str, text: str) -> None:
+    """An agent's line. On a terminal each row of it has the margin, so that none passes for ours."""
+    text = printable(plain(text).expandtabs(4))
+    room = max(20, shutil.get_terminal_size().columns - len(margin) - 1)
+    for number, row in enumerate(chop_cells(text, room) if text and sys.stdout.isatty() else [text]):
+        print(f"{margin if not number else re.sub('[^|]', ' ', margin)}{row}")
 
 
 def print_checks(checks: Iterable[Result]) -> None:
@@ -72,7 +116,7 @@ def print_checks(checks: Iterable[Result]) -> None:
 
 def print_list(heading: str, items: Sequence[str]) -> None:
     if items:
-        print(f"\n{heading}", *(f"  - {item}" for item in items), sep="\n")
+        print(f"\n{heading}", *(f"  - {plain(item)}" for item in items), sep="\n")
 
 
 def confirm(question: str) -> None:

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +15,8 @@ from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, StackName, StackNames
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import StackError, UsageError
+from hermes_stacks.operations.overview import Overview, overview_of
+from hermes_stacks.operations.standing import Standing
 from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.results import Report
 from hermes_stacks.proof.run import prove
@@ -55,11 +57,15 @@ def verify(
     selection = Selection(stacks, everything)
     selection.ask_for_sudo()
     reports: dict[str, Report] = {}
+    overviews: dict[str, Overview] = {}
 
     def job(name: str, progress: Progress) -> Outcome:
         request = replace(Request.from_project(selection.project, name), live=live, only=only or [])
         reports[name] = report = prove(request, progress)
-        return Outcome(name, "ok" if report.ok else "failed", report.tally, report.error, asdict(report))
+        if html and report.checks:
+            context = selection.project.load(name, sources=False).context
+            overviews[name] = overview_of(Standing(selection.project, context))
+        return Outcome(name, "ok" if report.ok else "failed", report.tally, report.error, report.public)
 
     outcomes = run_all(selection.names, job, parallel)
     now = datetime.now(UTC).isoformat(timespec="seconds")
@@ -70,7 +76,7 @@ def verify(
     for kind, path in files.items():
         from hermes_stacks.proof.reports import render_report
 
-        path.write_text(render_report(kind, complete), "utf-8")
+        path.write_text(render_report(kind, complete, overviews), "utf-8")
     finish(outcomes, as_json, lambda outcome: _show(reports[outcome.stack], alone=len(outcomes) == 1))
 
 
@@ -101,5 +107,6 @@ def run(
         answer = tools.run(shlex.join(command))
     if answer.get("error") and answer.get("exit_code") in (None, -1):
         raise StackError(f"Hermes did not run the command: {answer['error']}")
-    print(answer["output"], end="\n" if answer["output"] else "")
+    if answer["output"]:
+        terminal.passing_on(sys.stdout)(f"{answer['output']}\n".encode(errors="replace"))
     raise typer.Exit(answer["exit_code"])

@@ -1,5 +1,6 @@
 """The model providers of Hermes 0.19. Later versions keep these, and add more."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 
@@ -91,3 +92,14 @@ _BY_ANY_NAME = {alias: each for name, each in PROVIDERS.items() for alias in (na
 
 def provider_named(name: str) -> Provider | None:
     return _BY_ANY_NAME.get(name.lower())
+
+
+def what_fails(answer: Mapping[str, str]) -> str:
+    """In words, for an answer of onhost/scripts/model_probe.py."""
+    faults = {
+        "no client": "Hermes has lost the library with which it asks a model",
+        "bad key": "the endpoint refuses the key",
+        "bad model": "the endpoint does not know the model",
+        "bad address": "there is no such model at that address",
+    }
+    return f"{faults.get(answer['verdict'], 'the endpoint gave no usable answer')} ({answer['reason']})"

@@ -1,11 +1,15 @@
 """Runs commands on a host, this machine included."""
 
+import os
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from io import BufferedReader
+from tempfile import TemporaryFile
+from threading import Thread
 from typing import IO, Protocol, cast
 
 from hermes_stacks.errors import StackError
@@ -13,6 +17,7 @@ from hermes_stacks.hosts.environment import child_environment
 from hermes_stacks.hosts.shared_ssh import NO_ROOM, ssh_options
 from hermes_stacks.spec.host import Host
 
+Writer = Callable[[bytes], None]
 _SSH_FAILED = 255
 _MARK = "hermes-stacks-mark"
 # The first marks end what the login printed. The last tells a command's own 255 from that of ssh.
@@ -107,21 +112,59 @@ def run(host: Host, command: Sequence[str], stdin: bytes = b"", *, hold_stdin: b
     return completed(host, finish(spawn(host, command), stdin, hold_stdin=hold_stdin))
 
 
-def attach(host: Host, command: Sequence[str]) -> int:
-    """Runs a command on our terminal, and returns its exit code."""
+def _pass_on(stream: IO[bytes], write: Writer) -> bytes:
+    """Returns the end of what came."""
+    end = b""
+    for chunk in iter(cast(BufferedReader, stream).read1, b""):
+        end = (end + chunk)[-len(_MARK) :]
+        write(chunk.removesuffix(_MARK.encode()))
+    return end
+
+
+def relay(host: Host, command: Sequence[str], stdout: Writer, stderr: Writer) -> int:
+    """Runs a command on our standard input, without a terminal, and returns its exit code."""
+    process = spawn(host, command)
+
+    def feed() -> None:
+        with suppress(OSError), closing(process.stdin):
+            while chunk := os.read(0, 2**16):
+                process.stdin.write(chunk)
+                process.stdin.flush()
+
+    ends: list[bytes] = []
+    errors = Thread(target=lambda: ends.append(_pass_on(process.stderr, stderr)), daemon=True)
+    for thread in (errors, Thread(target=feed, daemon=True)):
+        thread.start()
+    _pass_on(process.stdout, stdout)
+    errors.join()
+    status = completed(host, Finished(process.wait(), "", b"".join(ends).decode(errors="replace"))).status
+    return status if status >= 0 else 128 - status
+
+
+def attach(host: Host, command: Sequence[str], sift: Writer | None = None) -> int:
+    """Runs a command on our terminal, and returns its exit code. Given `sift`, its output goes through that,
+    and it is told that the terminal can do nothing but print."""
+    environment = child_environment(terminal=True) | ({"TERM": "dumb"} if sift else {})
+
+    def run_attached(line: list[str], errors: IO[bytes] | None) -> int:
+        with subprocess.Popen(
+            line, stdout=sift and subprocess.PIPE, stderr=errors, env=environment
+        ) as process:
+            if sift and process.stdout:
+                _pass_on(process.stdout, sift)
+        return process.returncode
+
     if host.is_local:
-        status = subprocess.call(["env", *command], env=child_environment(terminal=True))
+        status = run_attached(["env", *command], None)
         return status if status >= 0 else 128 - status
     for options in ssh_options(host):
-        done = subprocess.run(
-            _ssh(host, [*options, "-tt", "-e", "none"], command),
-            stderr=subprocess.PIPE,  # only that of ssh itself
-            env=child_environment(terminal=True),
-        )
-        if NO_ROOM.encode() not in done.stderr:
-            break
-    if b"PTY allocation request failed" in done.stderr:
-        raise StackError(f"{host} gives the login no terminal. Allow it there with PermitTTY, or use -q.")
-    if done.returncode == _SSH_FAILED:
+        with TemporaryFile() as errors:  # only those of ssh itself
+            status = run_attached(_ssh(host, [*options, "-tt", "-e", "none"], command), errors)
+            errors.seek(0)
+            if NO_ROOM.encode() not in (said := errors.read()):
+                break
+    if b"PTY allocation request failed" in said:
+        raise StackError(f"{host} gives the login no terminal. Allow it there with PermitTTY.")
+    if status == _SSH_FAILED:
         raise lost_connection(host)
-    return done.returncode
+    return status

@@ -70,6 +70,8 @@ class Generation(BaseModel, frozen=True, defer_build=True):
     hermes_version: str = ""
     proven_at: str = ""
     checks: list[Tree] = []
+    model_endpoint: Tree = {}
+    """Where the proof saw Hermes ask its model, and the name of the `key`. `status` asks there again."""
 
     @classmethod
     def read(cls, record: Tree, policy: str) -> Self:

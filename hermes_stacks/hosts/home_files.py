@@ -13,11 +13,10 @@ from hermes_stacks.hermes.render import env_values, render_config, render_env
 from hermes_stacks.hosts.observation import FoundFiles
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import agent, home
+from hermes_stacks.onhost.generations import IMAGE_ID
 from hermes_stacks.plan.changes import sandbox_settings
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup, merge
-
-IMAGE_ID = "image-id"
 
 
 def _without(config: Tree, dropped: list[KeyPath]) -> Tree:

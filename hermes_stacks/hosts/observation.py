@@ -9,6 +9,7 @@ from hermes_stacks.backends.base import Role
 from hermes_stacks.hosts.generation import Generation
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import observation
+from hermes_stacks.onhost.gateway_state import unconnected
 from hermes_stacks.spec.gateway import Gateway
 
 FoundFiles = dict[str, dict[str, str]]
@@ -27,6 +28,7 @@ class Observation:
     stamp: Literal["current", "outdated", "missing"]
     gateway: str
     """As `systemctl is-active` says."""
+    paused: bool
     platforms: dict[str, dict[str, str]]
     """The `state` and `reason` of each that the running gateway has, by Hermes's name for it."""
     sandboxes: dict[str, str]
@@ -43,6 +45,4 @@ class Observation:
 
     def unconnected(self, gateway: Gateway) -> dict[str, str]:
         """The reason for each platform that the gateway lacks."""
-        absent = {"state": "away", "reason": "Hermes did not start it"}
-        found = {name: self.platforms.get(name, absent) for name in gateway.hermes_names}
-        return {name: each["reason"] for name, each in found.items() if each["state"] != "connected"}
+        return {} if self.paused else unconnected(gateway.hermes_names, self.platforms)

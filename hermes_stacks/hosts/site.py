@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, ParamSpec, Self, TypeVar, cast
+from typing import IO, Any, ParamSpec, Self, TypeVar, cast
 
 from hermes_stacks.assets import ON_HOST
 from hermes_stacks.errors import StackError
@@ -170,8 +170,15 @@ class Site:
 
     def download(self, function: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> Iterator[bytes]:
         """What a function writes to its standard output."""
-        with self._started(self._request(function, args, kwargs, streams=True)) as process:
-            yield from chunks_of(process.stdout)
+        return self._output(self._request(function, args, kwargs, streams=True), chunks_of)
+
+    def lines(self, function: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> Iterator[bytes]:
+        """The same, each line as soon as it is there."""
+        return self._output(self._request(function, args, kwargs, streams=True), iter)
+
+    def _output(self, request: bytes, pieces: Callable[[IO[bytes]], Iterator[bytes]]) -> Iterator[bytes]:
+        with self._started(request) as process:
+            yield from pieces(process.stdout)
             ended = self._ended(process)
         self._answer(replace(ended, stdout=ended.stderr))
 

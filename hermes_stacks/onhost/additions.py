@@ -68,7 +68,8 @@ def warnings(policy: str, home: str, account: str | None, own_plugin: str | None
         found.append(f"Hermes's pairing admits users beyond the stack's allowlists, on {_listed(platforms)}.")
     found += [f"Hermes puts {path} above the stack's settings." for path in _MANAGED if os.path.exists(path)]
     if os.path.lexists(f"{home}/ESTOP"):
-        found.append("Hermes is paused, and starts no jobs or turns. `enter hermes resume` ends that.")
+        ending = f"hermes-stacks hermes {Path(policy).name} -- resume"
+        found.append(f"Hermes is paused, and starts no jobs or turns. To end that, run: {ending}")
     if account:
         if processes.run(["getent", "shadow", account]).stdout.split(":")[7:8] not in ([], [""]):
             found.append(f"{account} has a date of expiry, past which it does not start after a reboot.")

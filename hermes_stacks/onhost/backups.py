@@ -68,15 +68,24 @@ def try_repository(policy: str, create: bool) -> dict[str, Any]:
     return {"failure": "", "same": same}
 
 
+def units(policy: str) -> list[str]:
+    return [unit(policy, "service"), unit(policy, "timer")]
+
+
+def last_run(policy: str, states: dict[str, dict[str, str]]) -> dict[str, Any]:
+    """With its `age`, or with that of the schedule if no run has succeeded. `states` has its units'."""
+    last, (service, timer) = _repository(policy).last_run(), units(policy)
+    if states[service]["ActiveState"] == "failed":
+        last["failure"] = last.get("failure") or "it was cut short"
+    began = last.get("saved_at") or os.stat(f"/etc/systemd/system/{timer}").st_mtime
+    return {**last, "age": time.time() - began, "timer": states[timer]["ActiveState"]}
+
+
 def standing(policy: str) -> dict[str, Any]:
-    """The last run, with its `age`, or with that of the schedule if no run has succeeded."""
-    last = (repository := _repository(policy)).last_run()
+    """The last run, and whether its snapshot `is_listed` in the repository."""
+    last, repository = last_run(policy, processes.unit_states(units(policy))), _repository(policy)
     if "snapshot" in last:
         with contextlib.suppress(OSError):
             repository.open(create=False)
             last["is_listed"] = any(each["id"] == last["snapshot"] for each in repository.snapshots())
-    if processes.unit_property(unit(policy, "service"), "ActiveState") == "failed":
-        last["failure"] = last.get("failure") or "it was cut short"
-    scheduled = os.stat(f"/etc/systemd/system/{unit(policy, 'timer')}").st_mtime
-    timer = processes.unit_property(unit(policy, "timer"), "ActiveState")
-    return {**last, "age": time.time() - last.get("saved_at", scheduled), "timer": timer}
+    return last

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from . import files
 from .scripts.env_file import parse_env
+from .scripts.masking import Mask
 
 _REFUSAL = re.compile(r"\b401\b|unauthori[sz]ed|invalid.{0,8}(token|auth)|token.*rejected", re.IGNORECASE)
 
@@ -26,15 +28,14 @@ class GatewayState:
                 self._platforms = {name: dict(each) for name, each in said.get("platforms", {}).items()}
                 self._said = said
 
+    @cached_property
+    def _mask(self) -> Mask:
+        values = parse_env(files.read_text(Path(self._home, ".env")) or "").values()
+        return Mask(value for value in values if not value.startswith("127."))
+
     def _safe(self, text: object) -> str:
         """A platform's library may quote the token that was refused."""
-        safe = str(text)
-        values = parse_env(files.read_text(Path(self._home, ".env")) or "").values()
-        for value in sorted(values, key=len, reverse=True):
-            safe = (
-                safe.replace(value, "[secret]") if len(value) > 5 and not value.startswith("127.") else safe
-            )
-        return re.sub(r"[^ -~]+", " ", re.sub(r"://\S+", "://...", safe))[:200].strip()
+        return self._mask.briefly(text)
 
     @property
     def phase(self) -> str:
@@ -62,3 +63,11 @@ class GatewayState:
     def platforms(self) -> dict[str, dict[str, str]]:
         """The `state` of each, which is `connected`, `refused` or `away`, and its `reason`."""
         return {self._safe(name): self._platform(said) for name, said in self._platforms.items()}
+
+
+def unconnected(wanted: list[str], platforms: dict[str, dict[str, str]]) -> dict[str, str]:
+    """The reason for each of the wanted platforms that a gateway lacks."""
+    found = {
+        name: platforms.get(name, {"state": "away", "reason": "Hermes did not start it"}) for name in wanted
+    }
+    return {name: each["reason"] for name, each in found.items() if each["state"] != "connected"}

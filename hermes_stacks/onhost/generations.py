@@ -13,6 +13,7 @@ from .scripts.deletion import remove_tree
 FOLDER, RECORD, CURRENT = "generations", "record.json", "current"
 CLAIMED = "claimed.json"  # the stack's claim, as it was when the generation was made
 TRIAL = "trial"  # the update or restore that is under way
+IMAGE_ID = "image-id"
 KEPT = 5
 
 

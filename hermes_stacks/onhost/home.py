@@ -103,7 +103,7 @@ def remove(policy: str, owner: str) -> list[str]:
         elif users.exists(account):  # which can plant links in its folders, so root keeps out
             uid = pwd.getpwnam(account).pw_uid
             failures, doubtful = users.as_user(uid, partial(_delete_credentials, home))
-    for name in (SECRETS, agent.SECRETS):
+    for name in (SECRETS, agent.SECRETS, running.PAUSED):
         Path(policy, name).unlink(missing_ok=True)
     running.withdraw(policy, account, reset="required")  # after the secrets, since it can fail
     if failures:

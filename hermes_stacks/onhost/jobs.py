@@ -75,3 +75,14 @@ def put_in_place(home: Path, wanted: dict[str, Any]) -> None:
         stored["jobs"] = [job for job in stored["jobs"] if job not in ours.values()]
         stored["jobs"] += [_renewed(key, ours.get(key, {}), job) for key, job in wanted.items()]
         files.write_json(home / "cron/jobs.json", stored)
+
+
+def failed(home: Path) -> list[dict[str, str]]:
+    """The `id`, `name` and `error` of each job, the agent's too, that failed when it last ran."""
+    found = []
+    for job in _read(home / "cron/jobs.json", is_needed=True)["jobs"]:
+        error = str(job.get("last_error") or job.get("last_delivery_error") or "").strip()
+        if job.get("enabled", True) and (error or job.get("last_status") == "error"):
+            last_words = error.rpartition("\n")[2] or "it gave no reason"
+            found.append({"id": str(job.get("id")), "name": str(job.get("name")), "error": last_words})
+    return found

@@ -24,9 +24,9 @@ def _answers(port: int, statuses: list[int]) -> bool:
     return False
 
 
-def _is_frozen(unit: str, pid: str) -> bool:
-    has_signal = re.search(r"^State:\tT", processes.read(pid, "status"), re.MULTILINE)
-    return bool(has_signal) or processes.unit_property(unit, "FreezerState") == "frozen"
+def _is_frozen(unit: dict[str, str]) -> bool:
+    has_signal = re.search(r"^State:\tT", processes.read(unit["MainPID"], "status"), re.MULTILINE)
+    return bool(has_signal) or unit.get("FreezerState") == "frozen"
 
 
 def _stale_folders(pid: str, folders: list[str]) -> list[str]:
@@ -38,14 +38,15 @@ def _stale_folders(pid: str, folders: list[str]) -> list[str]:
     return stale
 
 
-def _what_ails(policy: str, home: str, pid: str, folders: list[str]) -> str:
+def _what_ails(policy: str, home: str, unit: dict[str, str], folders: list[str]) -> str:
+    pid = unit["MainPID"]
     said, environment = GatewayState(home, pid), processes.read(pid, "environ").split("\0")
     stamp = hashlib.sha256((files.read_text(Path(policy, running.STAMP)) or "").encode()).hexdigest()
-    if _is_frozen(unit := running.gateway_unit(policy), pid):
+    if _is_frozen(unit):
         return "is suspended, and answers nobody"
     if f"HERMES_STACKS_PROVEN={stamp}" not in environment:
         return "was not started on the files of the last proof"
-    tasks, most = (processes.unit_property(unit, name) for name in ("TasksCurrent", "TasksMax"))
+    tasks, most = unit["TasksCurrent"], unit["TasksMax"]
     if tasks.isdigit() and most.isdigit() and int(tasks) >= int(most):
         return f"has used up its TasksMax of {most}, and can start no turn"
     if not said.phase:
@@ -73,16 +74,22 @@ def _listener_fault(account: str, listener: dict[str, Any]) -> str:
     )
 
 
-def gateway_faults(policy: str, home: str, account: str, plan: Any) -> dict[str, str]:
-    """`plan` is that of the current generation, and empty if there is none."""
-    role = next((role for role in plan.get("roles", []) if role["name"] == "hermes_gateway"), None)
-    if not role:
+def role_in(plan: Any, name: str) -> Any:
+    """Its variables, or None."""
+    return next((role["variables"] for role in plan.get("roles", []) if role["name"] == name), None)
+
+
+def gateway_faults(policy: str, home: str, account: str, plan: Any, unit: dict[str, str]) -> dict[str, str]:
+    """`plan` is that of the current generation, and empty if there is none. `unit` is the unit's state."""
+    if not (role := role_in(plan, "hermes_gateway")):
         return {}
     strays = processes.stray_gateways(home, account, running.gateway_unit(policy))
     found = {f"the process {pid}": "is a gateway outside the unit" for pid in strays}
-    if (state := running.gateway_state(policy)) != "active":
-        return found | {"the gateway": f"is {state}"}
-    if ailment := _what_ails(policy, home, running.main_pid(policy), role["variables"]["writable"]):
+    if running.is_paused(policy):
+        return found | ({"the gateway": "runs, though the stack is paused"} if unit["MainPID"] != "0" else {})
+    if unit["ActiveState"] != "active":
+        return found | {"the gateway": f"is {unit['ActiveState']}"}
+    if ailment := _what_ails(policy, home, unit, role["writable"]):
         return found | {"the running gateway": ailment}
     for listener in plan.get("listeners", []):
         if fault := _listener_fault(account, listener):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import access, agent, claims, generations, home, live, running, seals, snapshot, users
+from . import access, agent, claims, generations, home, live, processes, running, seals, snapshot, users
 from .gateway_state import GatewayState
 
 
-def _faults(policy: str, hermes_home: str, account: str | None, plan: Any) -> dict[str, dict[str, str]]:
+def _faults(
+    policy: str, hermes_home: str, account: str | None, plan: Any, unit: dict[str, str]
+) -> dict[str, dict[str, str]]:
     if account and not users.exists(account):
         return {
             topic: {"the account": "is missing"} for topic in ("seals", "readers", "data", "gateway", "agent")
@@ -19,7 +21,7 @@ def _faults(policy: str, hermes_home: str, account: str | None, plan: Any) -> di
         "readers": access.readers(policy, hermes_home, account) if account else {},
         "data": access.data_faults(hermes_home, account) | unfinished,
         "agent": agent.faults(policy, hermes_home, account),
-        "gateway": live.gateway_faults(policy, hermes_home, account, plan) if account else {},
+        "gateway": live.gateway_faults(policy, hermes_home, account, plan, unit) if account else {},
     }
 
 
@@ -32,6 +34,7 @@ def take(
     paths = [f"{hermes_home}/config.yaml", f"{hermes_home}/.env", *home.policy_files(policy)]
     plan = (record or {}).get("plan", {})
     broken = plan.get("sandbox", {}).get("broken")
+    (unit,) = processes.unit_states([running.gateway_unit(policy)]).values() if account else [{}]
     return {
         "generation": record,
         "numbers": generations.numbers(policy),
@@ -39,8 +42,9 @@ def take(
         "files": home.read(paths),
         "snapshot": snapshot.take([item for each in applied for item in each["owned"]]),
         "stamp": running.stamp_state(policy),
-        "gateway": running.gateway_state(policy) if account else "",
-        "platforms": GatewayState(hermes_home, running.main_pid(policy)).platforms if account else {},
+        "gateway": unit.get("ActiveState", ""),
+        "paused": running.is_paused(policy),
+        "platforms": GatewayState(hermes_home, unit["MainPID"]).platforms if account else {},
         "sandboxes": running.broken_sandboxes(policy, account, broken) if broken and with_roles else {},
-        "faults": _faults(policy, hermes_home, account, plan) if with_faults else {},
+        "faults": _faults(policy, hermes_home, account, plan, unit) if with_faults else {},
     }

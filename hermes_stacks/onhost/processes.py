@@ -9,9 +9,15 @@ import re
 import signal
 import subprocess
 import time
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
+from .machine import Refused
+
 DELETED = " (deleted)"
+_OF_A_UNIT = "ActiveState,SubState,Result,MainPID,ExecMainStatus,FreezerState,TasksCurrent,TasksMax"
 
 
 def run(command: list[str]) -> subprocess.CompletedProcess[str]:
@@ -22,6 +28,17 @@ def run(command: list[str]) -> subprocess.CompletedProcess[str]:
 
 def unit_property(unit: str, name: str) -> str:
     return run(["systemctl", "show", f"--property={name}", "--value", unit]).stdout.strip()
+
+
+def unit_states(units: list[str]) -> dict[str, dict[str, str]]:
+    """In one question, however many they are."""
+    if not units:
+        return {}
+    done = run(["systemctl", "show", f"--property={_OF_A_UNIT}", "--", *units])
+    if done.returncode:
+        raise Refused(f"systemd does not answer: {done.stderr.strip()}")
+    blocks = (re.findall(r"(?m)^(\w+)=(.*)", block) for block in done.stdout.split("\n\n"))
+    return {unit: dict(block) for unit, block in zip(units, blocks)}
 
 
 def read(pid: str, name: str) -> str:
@@ -41,20 +58,38 @@ def open_files(pid: str) -> list[str]:
     return found
 
 
+def _of_user(uid: int) -> Iterator[str]:
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            if os.stat(f"/proc/{pid}").st_uid == uid:
+                yield pid
+        except OSError:
+            continue
+
+
+def memory_by_slice() -> Counter[int]:
+    """The bytes that each account's processes hold, by its number. Caches, which give way, do not count."""
+    used: Counter[int] = Counter()
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        owner = re.search(r"/user-(\d+)\.slice/", read(pid, "cgroup"))
+        if owner and (pages := read(pid, "statm").split()):
+            used[int(owner[1])] += (int(pages[1]) - int(pages[2])) * os.sysconf("SC_PAGE_SIZE")
+    return used
+
+
 def stray_gateways(home: str, account: str | None, unit: str) -> list[int]:
     """A gateway keeps its home's lock open, whatever it is called. Your own may have other homes."""
     found, lock = [], f"{'' if account else os.path.realpath(home)}/gateway.lock"
     with contextlib.suppress(KeyError):  # no account yet
         uid = pwd.getpwnam(account).pw_uid if account else os.getuid()
-        for process in Path("/proc").glob("[0-9]*"):
+        for process in _of_user(uid):
             with contextlib.suppress(OSError):
                 if (
-                    re.search(rf"^Uid:\t{uid}\t", read(process.name, "status"), re.MULTILINE)
-                    and f"/{unit}" not in read(process.name, "cgroup")
-                    and (process / "ns/pid").samefile("/proc/self/ns/pid")  # not a sandbox's
-                    and any(path.endswith((lock, lock + DELETED)) for path in open_files(process.name))
+                    f"/{unit}" not in read(process, "cgroup")
+                    and os.path.samefile(f"/proc/{process}/ns/pid", "/proc/self/ns/pid")  # not a sandbox's
+                    and any(path.endswith((lock, lock + DELETED)) for path in open_files(process))
                 ):
-                    found.append(int(process.name))
+                    found.append(int(process))
     return found
 
 
@@ -71,7 +106,12 @@ def end_stray_gateways(home: str, account: str | None, unit: str) -> None:
         time.sleep(0.2)
 
 
+@cache
+def listening() -> list[list[str]]:
+    return [line.split() for line in subprocess.check_output(["ss", "-Hltne"], text=True).splitlines()]
+
+
 def listeners(account: str) -> list[str]:
     """The account's, as `address:port`."""
-    rows = map(str.split, subprocess.check_output(["ss", "-Hltne"], text=True).splitlines())
-    return sorted(row[3] for row in rows if f"uid:{pwd.getpwnam(account).pw_uid}" in row)
+    owner = f"uid:{pwd.getpwnam(account).pw_uid}"
+    return sorted(row[3] for row in listening() if owner in row)

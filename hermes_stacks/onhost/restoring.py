@@ -165,7 +165,7 @@ def swap(policy: str, name: str, ports: list[int]) -> list[str]:
         planned()  # it may refuse, and the agent need not stop for that
         if home := restore.folders.get("memory"):
             if restore.account and running.gateway_state(policy) in ("active", "activating"):
-                running.wait_for_a_pause(policy, home, ports)
+                running.wait_until_idle(policy, home, ports)
                 restore.stopped_gateway = True
                 restore.save(policy)
             running.stop_gateway(policy)

@@ -14,14 +14,19 @@ from .machine import Refused
 from .processes import run
 
 STAMP = "proven"
+PAUSED = ".paused"  # while it is in the policy folder, systemd does not start the gateway
 BROKEN_SANDBOX = "the live sandbox"  # as drift names it
-PAUSE_SECONDS = 60
+IDLE_SECONDS = 60
 _START_SECONDS, _RECONNECT_SECONDS = 180, 60
 
 
 def gateway_unit(policy: str) -> str:
     """Hermes rewrites units named hermes-gateway*, so ours is named otherwise."""
     return f"hermes-stacks-{Path(policy).name}.service"
+
+
+def is_paused(policy: str) -> bool:
+    return Path(policy, PAUSED).exists()
 
 
 def stop_gateway(policy: str) -> None:
@@ -35,7 +40,7 @@ def stop_gateway(policy: str) -> None:
         processes.end_stray_gateways(home, claim["account"], gateway_unit(policy))
 
 
-def _entered(policy: str, account: str | None, command: list[str]) -> tuple[str, str]:
+def entered(policy: str, account: str | None, command: list[str]) -> tuple[str, str]:
     """Its output, and what went wrong. Without `enter` there are no sandboxes to ask about."""
     enter = Path(policy) / "enter"
     if not os.access(enter, os.X_OK):
@@ -46,11 +51,11 @@ def _entered(policy: str, account: str | None, command: list[str]) -> tuple[str,
 
 def reset_sandboxes(policy: str, account: str | None) -> str:
     """Removes the live ones. Returns what went wrong."""
-    return _entered(policy, account, ["--reset"])[1]
+    return entered(policy, account, ["--reset"])[1]
 
 
 def broken_sandboxes(policy: str, account: str | None, command: list[str]) -> dict[str, str]:
-    output, failure = _entered(policy, account, command)
+    output, failure = entered(policy, account, command)
     if output.strip():
         return {BROKEN_SANDBOX: "does not work: " + "; ".join(output.splitlines())}
     return {"the sandboxes": f"cannot be looked at: {failure.splitlines()[-1]}"} if failure else {}
@@ -104,13 +109,13 @@ def main_pid(policy: str) -> str:
     return processes.unit_property(gateway_unit(policy), "MainPID")
 
 
-def wait_for_a_pause(policy: str, home: str, ports: list[int]) -> None:
+def wait_until_idle(policy: str, home: str, ports: list[int]) -> None:
     """Until no turn is running, within a limit. Meanwhile the agent goes on answering everybody."""
 
     def is_asked(port: int) -> bool:  # Hermes does not count the API's turns in its file
         return bool(run(["ss", "-Htn", "state", "established", "sport", f":{port}"]).stdout)
 
-    pid, deadline = main_pid(policy), time.monotonic() + PAUSE_SECONDS
+    pid, deadline = main_pid(policy), time.monotonic() + IDLE_SECONDS
     while (GatewayState(home, pid).is_busy or any(map(is_asked, ports))) and time.monotonic() < deadline:
         time.sleep(0.05)
 
@@ -146,10 +151,12 @@ def _await_gateway(policy: str, home: str, platforms: Sequence[str] | None) -> s
 def start_gateway(policy: str, home: str, platforms: Sequence[str] | None = None) -> None:
     """Returns once Hermes says that it runs. With `platforms`, those must connect, and none may refuse it.
 
-    Its journal is not quoted, since that may hold secrets.
+    A paused one stays stopped. Its journal is not quoted, since that may hold secrets.
     """
+    if is_paused(policy):
+        return
     unit = gateway_unit(policy)
     run(["systemctl", "restart", unit])
     if failure := _await_gateway(policy, home, platforms):
         run(["systemctl", "stop", unit])
-        raise Refused(f"the gateway {failure}. For its log, run: journalctl -u {unit}")
+        raise Refused(f"the gateway {failure}. For its log, run: hermes-stacks logs {Path(policy).name}")

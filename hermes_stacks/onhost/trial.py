@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import agent, claims, databases, files, generations, home, locks, running, seals
+from . import agent, claims, databases, files, generations, home, locks, running, seals, tidying
 from .machine import Refused
 from .scripts.deletion import remove_tree
 
@@ -89,6 +89,7 @@ def stage(policy: str, trial: str, wanted: dict[str, Any]) -> list[list[str]]:
             seals.seal(policy, undo.home)  # a role may have put a plugin there
         copies = {path: _folder(policy) / "files" / Path(path).name for path in wanted}
         files.write_together({copies[path]: tuple(wanted[path]) for path in wanted}, undo.account)
+        tidying.note_image(policy, _staged_text(policy, generations.IMAGE_ID))
         undo.staged = {path: mode for path, (_, mode) in wanted.items()}
         undo.before = dict.fromkeys(wanted) | undo.before
         _write(policy, undo)
@@ -154,12 +155,14 @@ def start(policy: str, trial: str, stamped: list[str], platforms: list[str] | No
         _start(policy, undo, stamped, platforms)
 
 
-def commit(policy: str, trial: str, made: dict[str, Any]) -> None:
-    with _step(policy, trial):
+def commit(policy: str, trial: str, made: dict[str, Any], software: str) -> list[str]:
+    """Returns warnings."""
+    with _step(policy, trial) as undo:
         generations.add(policy, made, _folder(policy) / "files", claims.record_at(policy))
         generations.make_current(policy, made["number"])
         _end(policy)
         generations.prune(policy)
+        return tidying.tidy(policy, undo.account, software)
 
 
 def _end(policy: str) -> None:

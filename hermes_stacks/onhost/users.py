@@ -20,22 +20,22 @@ def exists(name: str) -> bool:
         return False
 
 
-def _join_groups(uid: int) -> None:
-    """A group can exempt its members from hidepid."""
+def become(uid: int) -> None:
+    """For good, and with the user's groups, since one of them can exempt it from hidepid."""
     try:
         user = pwd.getpwuid(uid)
     except KeyError:  # a subordinate id
         user = pwd.getpwuid(STRANGER)
     os.initgroups(user.pw_name, user.pw_gid)
     os.setgid(user.pw_gid)
+    os.setuid(uid)
 
 
 def as_user(uid: int, work: Callable[[], Any]) -> Any:
     reading, writing = os.pipe()
     if not (child := os.fork()):
         try:
-            _join_groups(uid)
-            os.setuid(uid)
+            become(uid)
             os.write(writing, json.dumps(work()).encode())
         finally:
             os._exit(0)

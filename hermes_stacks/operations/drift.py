@@ -1,7 +1,7 @@
 """What differs between a plan and its hosts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from hermes_stacks.hosts.generation import Prepared
 from hermes_stacks.hosts.home_files import HomeFiles
@@ -9,6 +9,7 @@ from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.hosts.substrate import DEEP, Substrate
 from hermes_stacks.onhost import snapshot
+from hermes_stacks.operations.outcomes import paused_notice
 from hermes_stacks.operations.wanted import Wanted
 from hermes_stacks.plan.stored import StoredPlan
 
@@ -20,10 +21,14 @@ def _of_roles(substrate: Substrate, prepared: Prepared, found: Mapping[str, str]
     return prepared.drift(found) | {f'the task "{task}"': "would change something" for task in tasks}
 
 
-def drift_of(site: Site, wanted: Wanted, number: int) -> tuple[Drift, StoredPlan]:
+def drift_of(
+    site: Site, wanted: Wanted, number: int, notify: Callable[[str], None]
+) -> tuple[Drift, StoredPlan]:
     """`number` is the generation that `wanted` became. Also returns the plan that is in force."""
     plan, python = wanted.plan.plan(), wanted.machine["python"]
     seen = Observation.of(site, plan.layout.home, with_roles=True, with_faults=True)
+    if seen.paused:
+        notify(paused_notice(plan.name))
     if not (current := seen.generation):
         return {"the record of its generation": "is missing"}, wanted.plan
     drift = _of_roles(

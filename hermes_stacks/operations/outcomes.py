@@ -8,6 +8,12 @@ UNKNOWN = "It is not known which generation is in force. The host goes back by i
 _OLD_SETTINGS = "so its secrets and allowlists are still in force, not those of the stack file"
 
 
+def paused_notice(name: str) -> str:
+    return (
+        f"{name} is paused, so it answers nobody and runs no jobs. To end that: hermes-stacks resume {name}"
+    )
+
+
 class NotProven(StackError):
     def __init__(self, report: Report) -> None:
         lines = [f"{result.id}: {result.detail}\n    fix: {result.fix}" for result in report.failures]
@@ -18,7 +24,8 @@ class NotProven(StackError):
 def what_is_amiss(now: Observation, *, has_gateway: bool) -> str:
     """Empty while the current generation is in force."""
     if now.stamp != "missing":
-        return "Its gateway is not running." if has_gateway and now.gateway != "active" else ""
+        is_down = has_gateway and now.gateway != "active" and not now.paused
+        return "Its gateway is not running." if is_down else ""
     if has_gateway:
         return "The gateway is stopped, and stays so until a proof passes."
     return "No generation is in force until a proof passes." if now.generation else ""

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hermes_stacks.backends.base import Context
+from hermes_stacks.backends.bubblewrap import require_hidden_project
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.generation import Generation
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, generations
+from hermes_stacks.onhost import claims, generations, running
 from hermes_stacks.plan.planner import Plan, make_plan
 from hermes_stacks.project.project import Project
 from hermes_stacks.spec.host import Host
@@ -99,6 +100,18 @@ class Standing:
             if self.generation and self.generation.plan.plan().stack.backend == self.plan.stack.backend:
                 return self.plan.workspace
         return ""
+
+    def entrance(self) -> Site:
+        """Where to start Hermes or a sandbox. Nothing is started on files that have no proof."""
+        site, name = self.hermes.site, self.name
+        if not self.hermes.is_up:
+            raise self.not_up(self.hermes)
+        if site.call(running.stamp_state, site.policy) == "missing":
+            raise StackError(
+                f"The sandbox of {name} is not proven, so nothing was started. Run `hermes-stacks up {name}`."
+            )
+        require_hidden_project(self.plan.policy_files, self.context)
+        return site
 
     def _foothold(self, host: Host, layout: Layout) -> Foothold:
         site, facts = Site.of(host, layout, f"{self.project.name}/{self.name}").resolved()

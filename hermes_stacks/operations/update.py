@@ -10,12 +10,13 @@ from typing import Any
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.generation import Generation, Prepared
-from hermes_stacks.hosts.home_files import IMAGE_ID, HomeFiles
+from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import hermes, locks, running, trial
+from hermes_stacks.onhost.generations import IMAGE_ID
 from hermes_stacks.operations.contract import Contract
-from hermes_stacks.operations.outcomes import UNKNOWN, NotProven, after_failure
+from hermes_stacks.operations.outcomes import UNKNOWN, NotProven, after_failure, paused_notice
 from hermes_stacks.operations.preparation import Preparation
 from hermes_stacks.operations.wanted import Wanted
 from hermes_stacks.plan import agent, changes
@@ -63,11 +64,11 @@ class _Update:
             trial.begin, site.policy, undoing, site.program(self.python, trial.resume, site.policy)
         )
 
-    def _wait_for_a_pause(self) -> None:
+    def _wait_until_idle(self) -> None:
         if self.is_live and not self.is_stopped:
             self.progress("Letting running turns finish")
             ports = (self.previous.plan.plan() if self.previous else self.plan).ports
-            self.site.call(running.wait_for_a_pause, self.site.policy, self.plan.layout.home, ports)
+            self.site.call(running.wait_until_idle, self.site.policy, self.plan.layout.home, ports)
 
     def _take_turn(self) -> None:
         """From here to the end, no other running gateway on this host is switched."""
@@ -75,7 +76,7 @@ class _Update:
             on_wait = partial(self.progress, "Waiting for another gateway on this host to switch")
             self.held.enter_context(self.site.holding(on_wait, locks.hold, self.site.policy, "switch"))
             self.has_turn = True
-            self._wait_for_a_pause()
+            self._wait_until_idle()
 
     def _replaces_sandbox(self, image_id: str = "") -> bool:
         files, found = self._files(), self.seen.files
@@ -103,7 +104,7 @@ class _Update:
         elif self.is_live:
             roles = preparation.roles_for_both
             if preparation.restarts_something(roles):
-                self._wait_for_a_pause()
+                self._wait_until_idle()
         return preparation.apply(roles)
 
     def _report(self, generation: Generation, **options: Any) -> Report:
@@ -153,7 +154,7 @@ class _Update:
 
     def run(self) -> tuple[Generation, Report]:
         site, policy = self.site, self.site.policy
-        warnings = self._begin()
+        warnings = self._begin() + ([paused_notice(self.plan.name)] if self.seen.paused else [])
         candidate = self._candidate(*self._prepare())
         self.contract.require()
 
@@ -181,12 +182,12 @@ class _Update:
             self.is_stopped = True
             site.call(trial.switch, policy, self.id, reset, versions, None)
             report = self._prove(candidate)
-            if self.plan.stack.gateway:
+            if self.plan.stack.gateway and not self.seen.paused:
                 self.progress("Starting the gateway")
             site.call(trial.start, policy, self.id, *starting)
 
         if candidate.prepared.roles != self.preparation.roles:  # only the new allowlist is needed now
-            site.call(running.wait_for_a_pause, self.site.policy, self.plan.layout.home, self.plan.ports)
+            site.call(running.wait_until_idle, self.site.policy, self.plan.layout.home, self.plan.ports)
             candidate = candidate.model_copy(update={"prepared": self.preparation.narrow(candidate.prepared)})
             self._prove(candidate, only=["account.*", "hermes.code"])
         if _has_later_checks(self.plan):
@@ -200,9 +201,12 @@ class _Update:
                 )
         report.warnings.extend(warnings)
         results = {"checks": list(map(asdict, report.checks)), "hermes_version": report.hermes_version}
-        proven = candidate.model_copy(update=results | {"proven_at": report.checked_at})
+        proven = candidate.model_copy(
+            update=results | {"proven_at": report.checked_at, "model_endpoint": report.model_endpoint}
+        )
         self.progress(f"Recording generation {proven.number}")
-        site.call(trial.commit, policy, self.id, proven.model_dump(mode="json"))
+        made = proven.model_dump(mode="json")
+        report.warnings.extend(site.call(trial.commit, policy, self.id, made, self.plan.layout.software))
         return proven, report
 
     def go_back(self, failure: StackError) -> StackError:

@@ -4,12 +4,14 @@ import zlib
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.errors import Problem
+from hermes_stacks.errors import Problem, printable
 from hermes_stacks.onhost.scripts import backup_names as names
 from hermes_stacks.plan.rules import OUR_FOLDERS
 from hermes_stacks.spec.backup import Backup
 from hermes_stacks.spec.text import overlap
 from hermes_stacks.trees import Tree
+
+_LEAST_GRACE_HOURS = 1
 
 
 def _secrets(backup: Backup) -> list[str]:
@@ -41,6 +43,16 @@ def problems(context: Context) -> Iterator[Problem]:
             "is among the files that the agent sees or `purge` deletes",
             "choose another folder",
         )
+
+
+def fault_of(backup: Backup, last_run: Tree) -> str:
+    """Empty while the host keeps to the schedule."""
+    if failure := last_run.get("failure"):
+        return f"the last backup failed: {printable(failure)}"
+    if last_run["timer"] != "active":
+        return f"the backup's timer is {last_run['timer']}"
+    hours, grace = last_run["age"] / 3600, max(_LEAST_GRACE_HOURS, backup.hours_apart / 8)
+    return f"no backup has succeeded for {hours:.0f} hours" if hours > backup.hours_apart + grace else ""
 
 
 def id_kind(context: Context, sandbox: Sandbox) -> names.IdKind:

@@ -70,7 +70,7 @@ class Operation:
             progress(message)
         elif diagnostic["severity"] == "error":
             self.errors += [] if message in self.errors or _ENGINE_NOISE.match(message) else [message]
-        elif diagnostic["severity"] != "debug" and message:
+        elif diagnostic["severity"] != "debug" and message not in ("", *self.notices):
             self.notices.append(message)
 
     def _take_step(self, step: Tree) -> None:

@@ -61,7 +61,7 @@ class PulumiStack:
         chosen = {"secretsprovider", "encryptionsalt"}.intersection(self._file)
         return not chosen and (self._state.chosen_backend or "").startswith(("http://", "https://"))
 
-    def key_variables(self) -> dict[str, str]:
+    def key_variables(self, *, make: bool = True) -> dict[str, str]:
         """Makes the stack's own key, unless the user has chosen how to encrypt."""
         chosen = any(map(users_own, ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE")))
         has_provider = self._file.get("secretsprovider", "passphrase") != "passphrase"
@@ -73,6 +73,8 @@ class PulumiStack:
                     f"{self.name} was encrypted with a key that is not here. Copy it to {self.key_file}, "
                     "or set PULUMI_CONFIG_PASSPHRASE."
                 )
+            if not make:
+                return {}
             private_folder(self.key_file.parent)
             self.key_file.touch(mode=0o600, exist_ok=False)
             self.key_file.write_text(secrets.token_urlsafe(32) + "\n")

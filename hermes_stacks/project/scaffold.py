@@ -10,6 +10,7 @@ from hermes_stacks.project.project import Project
 from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.schema import stack_file_schema
 from hermes_stacks.spec.stack import NAME_PATTERN
+from hermes_stacks.spec.validation import validate
 
 _NEVER_COMMITTED = "# Backups and rendered secrets\n/*.tar\n.env\n__pycache__/\n"
 
@@ -40,7 +41,27 @@ def init_project(folder: Path) -> Project:
     return Project.find(folder.resolve())
 
 
-def add_stack(project: Project, name: str, example: str) -> Path:
+def _with_host(text: str, host: str) -> str:
+    if problems := validate({"backend": "local", "host": host})[1]:
+        raise UsageError(f"--host: {problems[0].message}; {problems[0].fix}.")
+    line = f"  hermes:host: {json.dumps(host)}"
+    replaced, count = re.subn(r"(?m)^  hermes:host:.*(\n    .*)*", lambda _: line, text)
+    return replaced if count else f"{text}{line}\n"
+
+
+def _with_telegram(text: str, user: str) -> str:
+    if not re.fullmatch(r"[0-9]+", user):
+        raise UsageError("--telegram takes a user's number, such as 123456789, and not a name.")
+    if '"1234"' not in text:
+        raise UsageError("That example has no Telegram bot. Use `--from client`.")
+    return text.replace("# hermes:gateway: {telegram", "hermes:gateway: {telegram").replace(
+        '"1234"', f'"{user}"'
+    )
+
+
+def add_stack(
+    project: Project, name: str, example: str, *, host: str | None = None, telegram: str | None = None
+) -> Path:
     examples = sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
     path = project.stack_path(name)
     if not re.fullmatch(NAME_PATTERN, name):
@@ -49,8 +70,10 @@ def add_stack(project: Project, name: str, example: str) -> Path:
         raise UsageError(f"There is no example `{example}`: {suggest(example, examples)}")
     if path.exists():
         raise UsageError(f"{path} exists, and was left alone.")
-    path.parent.mkdir(parents=True, exist_ok=True)
     text = (EXAMPLES / f"{example}.yaml").read_text()
+    text = text if host is None else _with_host(text, host)
+    text = text if telegram is None else _with_telegram(text, telegram)
+    path.parent.mkdir(parents=True, exist_ok=True)
     for source in files_of(TEMPLATES / "agent"):
         own = source.relative_to(TEMPLATES / "agent")
         is_named = f"agents/STACK/{own.parent if own.parent.name else own}" in text

@@ -61,6 +61,8 @@ class _Events:
             )
             for warning in (text for kind, text in item.user_properties if kind == "warning"):
                 self.emit(warning=warning)
+            if "model_endpoint" in notes:
+                self.emit(model_endpoint=notes["model_endpoint"])
         return (yield)
 
 

@@ -1,7 +1,7 @@
 """Reports as files: JUnit XML, Markdown and one self-contained HTML page."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hermes_stacks.hermes.render import templates
 from hermes_stacks.proof.results import Report, Result
@@ -35,12 +35,20 @@ def _by_topic(report: Report) -> dict[str, list[Result]]:
     return grouped
 
 
-def render_report(kind: str, reports: Sequence[Report]) -> str:
+def render_report(kind: str, reports: Sequence[Report], overviews: Mapping[str, object] | None = None) -> str:
+    """The page begins each stack with its overview from operations/overview.py, where it has one."""
     ordered = sorted(reports, key=lambda report: (report.ok, report.stack))
     grid = {report.stack: _by_topic(report) for report in ordered}
     topics = [
         topic for topic in (*_TOPICS.values(), _BACKEND_TOPIC) if any(topic in row for row in grid.values())
     ]
     template = templates().get_template(f"report.{kind}.j2")
-    text = template.render(reports=ordered, grid=grid, topics=topics, order=_GRAVEST_FIRST, md=_in_markdown)
+    text = template.render(
+        reports=ordered,
+        grid=grid,
+        topics=topics,
+        order=_GRAVEST_FIRST,
+        md=_in_markdown,
+        overviews=overviews or {},
+    )
     return _UNPRINTABLE.sub("\ufffd", text)

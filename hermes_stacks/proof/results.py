@@ -1,8 +1,10 @@
-"""What a proof found. `asdict` of these is the JSON output, so fields are only ever added."""
+"""What a proof found. These are the JSON output, so fields are only ever added."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal, get_args
+
+from hermes_stacks.trees import Tree
 
 Status = Literal["passed", "failed", "not checked"]
 CRASHED = "the check itself broke down, with"  # begins the detail of a failure that is no finding
@@ -36,6 +38,12 @@ class Report:
     """Why no check ran."""
     only: list[str] = field(default_factory=list)
     """The patterns that the checks were limited to."""
+    model_endpoint: Tree = field(default_factory=dict)
+    """For the generation's record. It is no part of the JSON output."""
+
+    @property
+    def public(self) -> Tree:
+        return {key: value for key, value in asdict(self).items() if key != "model_endpoint"}
 
     @property
     def failures(self) -> list[Result]:

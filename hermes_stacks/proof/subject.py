@@ -9,10 +9,11 @@ from typing import Self
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.hosts.generation import Generation
-from hermes_stacks.hosts.home_files import IMAGE_ID, HomeFiles
+from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import claims, hermes
+from hermes_stacks.onhost.generations import IMAGE_ID
 from hermes_stacks.plan.changes import stack_changes
 from hermes_stacks.plan.planner import Plan, make_plan, problems
 from hermes_stacks.plan.stored import StoredPlan

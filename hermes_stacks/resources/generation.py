@@ -36,7 +36,8 @@ class GenerationProvider(Provider):
         return {"number": proven.number, "proven_at": proven.proven_at, "checks": proven.checks}
 
     def observe(self, state: Tree) -> Tree:
-        drift, in_force = drift_of(site_of(state), wanted := _wanted(state), state["number"])
+        wanted = _wanted(state)
+        drift, in_force = drift_of(site_of(state), wanted, state["number"], partial(warn, state["urn"]))
         return drifted(drift) | ({} if in_force == wanted.plan else in_force.tree)
 
     def remove(self, state: Tree) -> None:

@@ -198,3 +198,22 @@ def test_hermess_own_proxy_is_refused_where_it_has_one(load):
     load(values | {"install": {"pypi": "0.19.0"}})
     with pytest.raises(InvalidStack, match=r"settings\.proxy\.enabled"):
         load(values | {"install": {"existing": "/usr/bin/hermes", "version": "0.22.2"}})
+
+
+def test_on_a_shared_engine_only_our_own_tags_are_removed(guard):
+    def removed(*tags):
+        guard.answers({"inspect": json.dumps([{"RepoTags": tags}])})
+        guard.write(
+            guard.program,
+            guard.program.read_text().replace(
+                "print(json.dumps({", "open(sys.argv[0] + '.said', 'w').write(json.dumps({"
+            ),
+        )
+        said = guard.program.with_suffix(".said")
+        said.write_text('{"arguments": []}')
+        assert guard("remove-images", IMAGE_ID, "sha256:old").stdout == "sha256:old\n"
+        return json.loads(said.read_text())["arguments"]
+
+    ours = "localhost/hermes-stacks/sandbox:1"
+    assert removed("python:3", ours) == ["rmi", ours]
+    assert removed("python:3") == removed() == []

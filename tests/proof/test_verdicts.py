@@ -10,7 +10,7 @@ import pytest
 
 from hermes_stacks.onhost import access, additions
 from hermes_stacks.onhost.gateway_state import GatewayState
-from hermes_stacks.onhost.scripts import model_probe
+from hermes_stacks.onhost.scripts import driver, model_probe
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.proof.checks.hermes import settings_resolve
 from hermes_stacks.proof.child import _verdict
@@ -70,15 +70,14 @@ def test_a_damaged_state_file_shows_no_running_gateway(tmp_path, text):
 )
 def test_what_an_endpoints_answers_say_of_the_key(monkeypatch, answers, verdict):
     left = list(answers)
-    monkeypatch.setitem(sys.modules, "openai", json)
     monkeypatch.setattr(model_probe, "_request", lambda *_, **__: left.pop(0))
-    assert model_probe.probe({"api_key": "k"}, "x")["verdict"] == verdict
+    assert model_probe.probe({"api_key": "k", "base_url": "http://127.0.0.1:9"}, "x")["verdict"] == verdict
     assert left == []
 
 
 def test_a_hermes_without_its_client_library_reaches_no_model(monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
-    assert model_probe.probe({}, "x")["verdict"] == "no client"
+    assert driver.Session.ask_model(None, "x", [])["verdict"] == "no client"
 
 
 def test_a_database_that_was_cut_short_is_damaged(tmp_path):

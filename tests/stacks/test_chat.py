@@ -95,7 +95,7 @@ def test_its_advice_leads_from_nothing_to_a_model(stack):
 def test_text_stays_text_and_needs_no_engine_state_or_key(stack, tmp_path):
     bare = Project(tmp_path / "project", PATH="/usr/bin:/bin")
     shutil.copy(stack.file, bare.root / "stacks")
-    assert bare.cli("chat", "agent", f"--query={TEXT}\x1b[2J").stdout == f"RESULT {TEXT}[2J\n"
+    assert bare.cli("chat", "agent", f"--query={TEXT}\x1b[2J").stdout == f"RESULT {TEXT}\n"
 
 
 def test_the_question_is_in_no_process_and_leaving_ends_the_turn(stack, host):

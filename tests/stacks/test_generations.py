@@ -144,7 +144,7 @@ def test_a_failed_proof_costs_no_answer_and_no_sandbox(stack, host):
 
 def test_a_gateway_that_does_not_come_up_is_replaced_by_the_old_one(stack, host):
     with edited(stack, gateway={"api": {"port": 9000}}):  # the model's
-        assert_goes_back(stack, host, f"journalctl -u {UNIT}", "runs again")
+        assert_goes_back(stack, host, "hermes-stacks logs bot", "runs again")
     assert stack.drift(expect=3)["interruptions"] == []  # only the claim has moved
 
 

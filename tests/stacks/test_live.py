@@ -174,7 +174,7 @@ def test_the_restart_that_the_bot_recommends_is_the_units(stack, host):
     old = pid(host)
     assert UNIT in enter(host, stack, "hermes gateway restart").stdout
     wait_for_another_gateway(host, stack, old)
-    assert f"systemctl start {UNIT}" in enter(host, stack, "hermes gateway run", check=False).stderr
+    assert "hermes-stacks restart" in enter(host, stack, "hermes gateway run", check=False).stderr
     assert stack.verify("--only", "gateway.running")["gateway.running"]["status"] == "passed"
 
 

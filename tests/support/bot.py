@@ -9,6 +9,7 @@ import time
 from tests.lab.packages import HERMES_VENV
 from tests.lab.wheels import extra_wheels
 from tests.support.agent import start_fake
+from tests.support.terminal import assert_shell_is_in_the_live_sandbox
 
 USER, TOKEN = 1234, "123456:bot-SeCrEt-0123456789abcdefghijklmnop"
 # Without `fallback_ips`, Hermes would look Telegram's up. It uses them only for Telegram's own host name.
@@ -143,6 +144,17 @@ def assert_files_go_both_ways(stack, host, bot, workdir, home="~/.hermes"):
     answer = bot.ask(f"RUN {script}; sha256sum {home}/crm.json")
     assert "looked-42" in answer
     assert sha256(f"{LOGIN}\n".encode()) in answer
+
+    assert_shell_is_in_the_live_sandbox(stack, lambda command: bot.ask(f"RUN {command}"))
+    health = stack.status()
+    assert (health["state"], health["model"], health["platforms"]["telegram"]) == (
+        "running",
+        "accepted",
+        "connected",
+    )
+    (today, *_) = stack.project.json("usage", stack.name, "--since", "yesterday")[stack.name]["usage"]
+    assert today["model"] == "fake"
+    assert today["turns"] * 100 <= today["input_tokens"] > 0
 
 
 def assert_the_chat_is_told_the_truth(bot):

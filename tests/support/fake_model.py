@@ -2,7 +2,7 @@
 
 Told `RUN x`, it calls the terminal tool and repeats what came back, and `CALL tool {...}` does so with any
 tool. UPLOAD in either stands for the path of the file that came with the message. Told `SAY x`, it says just
-that, and told `FAIL`, it refuses the request. If there is a file /run/model-key, it demands that key.
+that, and told `FAIL`, it refuses the request. If there is a file /run/model-key, it demands a key from it.
 The last request that offered tools is in /run/model-request.
 """
 
@@ -49,7 +49,10 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path != "/v1/chat/completions":
             return self.send_error(404)
-        if KEY.exists() and self.headers["Authorization"] != f"Bearer {KEY.read_text().strip()}":
+        if (
+            KEY.exists()
+            and self.headers["Authorization"].removeprefix("Bearer ") not in KEY.read_text().split()
+        ):
             return self.send_error(401)
         if not request["messages"]:
             return self.send_error(400)
@@ -66,6 +69,7 @@ class Handler(BaseHTTPRequestHandler):
         }
         body = json.dumps(
             {"id": "1", "object": "chat.completion", "created": 0, "model": "fake", "choices": [choice]}
+            | {"usage": {"prompt_tokens": 100, "completion_tokens": 7, "total_tokens": 107}}
         )
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream" if streams else "application/json")

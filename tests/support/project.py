@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -22,7 +23,7 @@ def lab_values(host, **values):
 def checked(done, expect):
     done.text = done.stdout + done.stderr
     assert expect in (None, done.returncode), f"{done.args} exited {done.returncode}:\n{done.text}"
-    assert "Traceback" not in done.text, done.text
+    assert not re.search(r"(?<!\| )Traceback", done.text), done.text  # `logs` may show one of Hermes's
     return done
 
 
@@ -94,6 +95,9 @@ class Stack:
 
     def drift(self, *arguments, expect=0):
         return self._json("drift", *arguments, expect=expect)
+
+    def status(self, expect=0):
+        return self._json("status", expect=expect)
 
     def verify(self, *arguments, expect=0):
         """The checks, by id."""

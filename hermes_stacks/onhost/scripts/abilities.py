@@ -12,17 +12,13 @@ from typing import Any
 
 from .adapters import Installed
 from .env_file import read_env
+from .masking import Mask
 
 
 class Abilities:
     def __init__(self, hermes: Installed) -> None:
         self.hermes = hermes
-
-    def _without_secrets(self, text: object) -> str:
-        said = " ".join(str(text).split())
-        for value in sorted(read_env(os.environ["HERMES_HOME"]).values(), key=len, reverse=True):
-            said = said.replace(value, "[secret]") if len(value) > 5 else said
-        return re.sub(r"[^ -~]", "?", said)[:200]
+        self._without_secrets = Mask(read_env(os.environ["HERMES_HOME"]).values()).briefly
 
     def tools(self, platforms: list[str], toolsets: list[str]) -> dict[str, Any]:
         """The tools that are `offered` on each platform, those `within` each toolset, and MCP's `errors`."""

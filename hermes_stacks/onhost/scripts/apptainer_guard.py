@@ -11,6 +11,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,7 @@ from .env_file import read_env
 from .guard_log import tell_operator
 from .hermes_mounts import further_mounts, is_hermes_own, why_left_out
 from .liveness import lasting_faults, sandbox_fault
+from .shell import SHELL, say_it_is_new, terminal_kind
 
 _SWITCHES = {"--containall", "--no-home", "--writable-tmpfs"}
 _REPLACED = {"--overlay", "--memory", "--cpus"}
@@ -158,6 +160,19 @@ class Guard:
         finally:
             _delete(folder)
 
+    def shell(self, command: list[str]) -> int:
+        """In the instance that has run longest: a proof's comes and goes."""
+        running = {each["instance"] for each in self.instances()}
+        started = sorted(self.folders.glob("*.*/started"), key=os.path.getmtime)
+        self.environment["APPTAINERENV_TERM"] = terminal_kind()
+        for name in (each.parent.name.partition(".")[2] for each in started):
+            if name in running:
+                self.enter(name, command)
+        say_it_is_new()
+        for number in (signal.SIGINT, signal.SIGQUIT):  # they are for the shell
+            signal.signal(number, lambda *_: None)
+        return self.run_once(command)
+
     def instances(self) -> list[dict[str, Any]]:
         listing = subprocess.check_output(self.command("instance", "list", "--json"), env=self.environment)
         return list(json.loads(listing)["instances"])
@@ -197,6 +212,8 @@ def main(arguments: list[str]) -> int:
         return guard.stop(_instance_name(arguments[2]))
     if len(arguments) > 2 and arguments[0] == "exec" and arguments[1].startswith("instance://"):
         guard.enter(_instance_name(arguments[1].removeprefix("instance://")), arguments[2:])
+    if arguments[:1] == [SHELL]:
+        return guard.shell(arguments[1:])
     if arguments[:1] == ["run-once"]:
         return guard.run_once(arguments[1:])
     if arguments == ["remove-sandboxes"]:

@@ -1,18 +1,21 @@
 """Starts a bubblewrap sandbox as the policy beside this file says. This is our only bwrap layout.
 
-With arguments, it runs that one command. Without, its first process serves Hermes's plugin.
+With arguments, it runs that one command. Without, its first process serves Hermes's plugin, and takes
+`hermes-stacks shell` in through a socket that commands cannot see: its door.
 """
 
 from __future__ import annotations
 
 import json
 import os
+import socket
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from .hermes_mounts import CREDENTIAL_FILES, upload_folders
+from .shell import SHELL, on_a_new_terminal, say_it_is_new, terminal_kind
 
 INIT = "/run/hermes-stacks/init"
 _ROOT = Path("/")
@@ -119,7 +122,48 @@ def layout(policy: dict[str, Any], init: Path) -> list[str]:
     return view.arguments
 
 
+def _doors() -> list[Path]:
+    """The oldest first. They are named from their folder, since a socket's path has room for 100 bytes."""
+    os.chdir(os.environ["TMPDIR"])
+    return sorted(Path().glob("bubblewrap-*.door"), key=os.path.getmtime)
+
+
+def _knock(door: Path) -> socket.socket | None:
+    way = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    try:
+        way.connect(door.name)
+    except OSError:  # its sandbox has ended
+        door.unlink(missing_ok=True)
+        return None
+    return way
+
+
+def _open_door() -> None:
+    """As descriptor 3. A proof's sandbox is not the agent's, so its door has no name."""
+    door = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    if "HERMES_STACKS_MENDS" in os.environ and "HERMES_STACKS_SCRATCH" not in os.environ:
+        for earlier in _doors():
+            _knock(earlier)
+        door.bind(f"bubblewrap-{os.urandom(4).hex()}.door")
+    os.set_inheritable(os.dup2(door.detach(), 3), True)
+
+
+def _run_in_live_sandbox(command: list[str]) -> None:
+    """Returns only if there is none."""
+    for way in filter(None, map(_knock, _doors())):
+        line, far_line = socket.socketpair()
+        with far_line:
+            socket.send_fds(way, [json.dumps(command).encode()], [0, 1, far_line.fileno(), 2])
+        status = line.recv(8)
+        sys.exit(int(status) if status.isdigit() else 137)
+
+
 def main(script: Path, command: list[str]) -> None:
+    python = os.path.realpath(sys.executable)
+    if command[:1] == [SHELL]:
+        command = on_a_new_terminal(python, command[1:], terminal_kind()) if os.isatty(0) else command[1:]
+        _run_in_live_sandbox(command)
+        say_it_is_new()
     policy = json.loads(script.with_suffix(".json").read_text("utf-8"))
     arguments = ["bwrap", "--unshare-all", *(["--share-net"] if policy["network"] else [])]
     arguments += ["--new-session", "--cap-drop", "ALL", "--chdir", policy["workdir"]]
@@ -131,7 +175,9 @@ def main(script: Path, command: list[str]) -> None:
         "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
         **{name: os.environ[name] for name in (*_INHERITED, *policy["variables"]) if name in os.environ},
     }
-    init = [os.path.realpath(sys.executable), "-IS", INIT, json.dumps(policy["limits"])]
+    init = [python, "-IS", INIT, json.dumps(policy["limits"])]
+    if not command:
+        _open_door()
     os.execvpe("bwrap", [*arguments, *init, *command], environment)
 
 

@@ -3,7 +3,8 @@
 Without a command it runs all that Hermes's plugin sends, so that background processes outlive the command
 that started them. Standard input is then a socket. Each message has a command as JSON, and three
 descriptors: the command's input, its output, and a line back to the caller. The line gets the exit status,
-and the command is killed if the caller closes it first.
+and the command is killed if the caller closes it first. A fourth descriptor takes its errors.
+Descriptor 3 is another socket for such messages, from `hermes-stacks shell`.
 """
 
 from __future__ import annotations
@@ -46,18 +47,22 @@ def _answer(line: int, status: int) -> None:
 
 class Server:
     def __init__(self) -> None:
-        self.requests = socket.socket(fileno=0)
+        self.requests, self.door = socket.socket(fileno=0), socket.socket(fileno=3)
+        self.door.set_inheritable(False)
         self.lines: dict[int, int] = {}
         """By the process of each running command."""
 
-    def start(self) -> None:
-        request, descriptors, _, _ = socket.recv_fds(self.requests, _LARGEST_REQUEST, 3)
+    def start(self, caller: socket.socket) -> None:
+        request, descriptors, _, _ = socket.recv_fds(caller, _LARGEST_REQUEST, 4)
         if not request:
             sys.exit(0)  # and the kernel ends all else in the sandbox
-        stdin, output, line = descriptors
+        stdin, output, line, *errors = descriptors
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        streams = [(os.POSIX_SPAWN_DUP2, source, n) for n, source in enumerate((stdin, output, output))]
+        streams = [
+            (os.POSIX_SPAWN_DUP2, source, n)
+            for n, source in enumerate((stdin, output, *(errors or [output])))
+        ]
         command, ignored = json.loads(request), (signal.SIGPIPE, signal.SIGXFSZ)  # by Python
         try:
             process = os.posix_spawnp(
@@ -68,8 +73,8 @@ class Server:
             with suppress(OSError):
                 os.write(output, f"The sandbox could not start the command: {error}\n".encode())
             _answer(line, _CANNOT_RUN)
-        os.close(stdin)
-        os.close(output)
+        for descriptor in (stdin, output, *errors):
+            os.close(descriptor)
 
     def reap(self) -> None:
         """Orphans come to the first process too."""
@@ -86,7 +91,7 @@ class Server:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a first process gets no signal that it does not handle
         self.requests.send(b"ready")
         while True:
-            ready = select.select([0, children, *self.lines.values()], [], [])[0]
+            ready = select.select([0, 3, children, *self.lines.values()], [], [])[0]
             for process in [process for process, line in self.lines.items() if line in ready]:
                 os.close(self.lines.pop(process))
                 with suppress(ProcessLookupError):
@@ -94,8 +99,9 @@ class Server:
             if children in ready:
                 os.read(children, 4096)
                 self.reap()
-            if 0 in ready:
-                self.start()
+            for caller in (self.requests, self.door):
+                if caller.fileno() in ready:
+                    self.start(caller)
 
 
 if __name__ == "__main__":

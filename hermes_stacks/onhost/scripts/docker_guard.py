@@ -23,6 +23,7 @@ from .env_file import read_env
 from .guard_log import tell_operator, tell_withheld
 from .hermes_mounts import further_mounts, is_hermes_own, why_left_out
 from .liveness import lasting_faults, sandbox_fault
+from .shell import SHELL, say_it_is_new, terminal_kind
 
 _SLIRP = "--network=slirp4netns"
 _REPLACED = (
@@ -214,13 +215,47 @@ class Guard:
         enter = [*self.engine, "exec", "-w", "/", container["Id"]]
         return sandbox_fault(enter, container["Config"]["WorkingDir"] or "/", binds)
 
+    def _described(self, *arguments: str) -> list[dict[str, Any]]:
+        """One that is gone makes `inspect` fail, and is left out."""
+        listing = subprocess.run([*self.engine, *arguments], capture_output=True, text=True).stdout
+        return list(json.loads(listing or "[]"))
+
+    def _sandboxes(self) -> list[dict[str, Any]]:
+        found = self.containers(self.policy_label, "hermes-agent=1")
+        return self._described("inspect", *found) if found else []
+
+    def shell(self, command: list[str]) -> list[str]:
+        """In the container that the agent's chats share, or else in the newest of its others."""
+        tasks = {each["Config"]["Labels"].get("hermes-task-id", ""): each["Id"] for each in self._sandboxes()}
+        own = [task for task in tasks if not task.startswith("verify-") and "backend-probe" not in task]
+        how = [
+            "-i",
+            *(["-t", f"--env=TERM={terminal_kind()}"] if os.isatty(0) else []),
+            "--workdir=/workspace",
+        ]
+        if not own:
+            say_it_is_new()
+            new = self._run(Call("run", [("--rm",)], [self.image, *command])).words()
+            return [new[0], *how, *new[1:]]
+        self._ask("start", container := tasks.get("default") or tasks[own[0]])
+        return ["exec", *how, container, *command]
+
+    def stop(self) -> None:
+        if found := self.containers(every=self.policy["rootless"]):
+            self._ask("stop", "-t", "3", *found)
+
+    def remove_image(self, image: str) -> bool:
+        """Whether it is gone, or is somebody else's too. On a shared engine, only our own tags go."""
+        for found in self._described("image", "inspect", image):
+            tags = found["RepoTags"] or []
+            ours = [tag for tag in tags if tag.startswith("localhost/hermes-stacks/")]
+            if names := (tags or [image]) if self.policy["rootless"] else ours:
+                return not subprocess.run([*self.engine, "rmi", *names], capture_output=True).returncode
+        return True
+
     def faults(self, names: set[str] | None) -> dict[str, str]:
         """Of the containers that Hermes would use."""
-        if not (found := self.containers(self.policy_label, "hermes-agent=1")):
-            return {}
-        # One that ends meanwhile makes `inspect` fail, and is left out.
-        listing = subprocess.run([*self.engine, "inspect", *found], capture_output=True, text=True).stdout
-        named = {container["Name"].lstrip("/"): container for container in json.loads(listing or "[]")}
+        named = {container["Name"].lstrip("/"): container for container in self._sandboxes()}
         faults = {name: self._fault(each) for name, each in named.items() if names is None or name in names}
         return {name: fault for name, fault in faults.items() if fault}
 
@@ -256,6 +291,13 @@ def serve(guard: Guard, arguments: list[str]) -> None:
     elif arguments == ["remove-sandboxes"]:
         if has_engine:
             guard.remove()
+    elif arguments == ["stop-sandboxes"]:
+        if has_engine:
+            guard.stop()
+    elif arguments[:1] == ["remove-images"]:
+        lines = [image for image in arguments[1:] if image != guard.image and guard.remove_image(image)]
+    elif arguments[:1] == [SHELL]:
+        os.execvp(guard.engine[0], [*guard.engine, *guard.shell(arguments[1:])])
     elif len(arguments) == 2 and arguments[0] == "discard-task":
         guard.discard(arguments[1])
     else:

@@ -4,6 +4,7 @@ Requests and answers are JSON lines. It works in a sandbox of its own, and never
 """
 
 import gc
+import importlib.util
 import json
 import os
 import re
@@ -15,10 +16,12 @@ from typing import Any
 from .abilities import Abilities
 from .adapters import Installed
 from .env_file import read_env
+from .masking import Mask
 from .mends import mend_hermes
-from .model_probe import probe
+from .model_probe import NO_KEY, probe
 
 _ADMITS = re.compile(r".*_(ALLOW_ALL_USERS|ALLOWED_USERS|GROUP_ALLOWED_CHATS)")
+_AUTHORITIES = ("HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
 _SECTIONS = ("terminal", "approvals", "model", "skills", "gateway")
 
 
@@ -61,11 +64,30 @@ class Session:
             "write_roots": os.environ.get("HERMES_WRITE_SAFE_ROOT"),
         }
 
-    def ask_model(self, model: str) -> dict[str, str]:
+    def ask_model(self, model: str, secrets: list[str]) -> dict[str, Any]:
+        """With the `endpoint` for asking again without Hermes, if that takes nothing but a key from .env."""
+        if not importlib.util.find_spec("openai"):
+            return {"verdict": "no client", "reason": "no module named openai"}
         try:
-            return probe(self.hermes["model_endpoint"](), model)
+            found = self.hermes["model_endpoint"]()
         except Exception as error:  # whose text may have the address, and a key in that
             return {"verdict": "unknown", "reason": type(error).__name__}
+        trusted = [
+            *filter(None, map(os.environ.get, _AUTHORITIES)),
+            importlib.import_module("certifi").where(),
+        ]
+        endpoint = {
+            "base_url": found["base_url"],
+            "api_mode": found.get("api_mode"),
+            "authorities": trusted[0],
+        }
+        names = {
+            value: name for name, value in read_env(os.environ["HERMES_HOME"]).items() if name in secrets
+        }
+        key = {**names, NO_KEY: ""}.get(found.get("api_key"))
+        is_plain = not found.get("extra_headers") and Mask(names)(found["base_url"]) == found["base_url"]
+        again = {"endpoint": {**endpoint, "key": key}} if is_plain and key is not None else {}
+        return {**probe({**found, **endpoint}, model), **again}
 
     def ability(self, name: str, *arguments: Any) -> Any:
         return getattr(Abilities(self.hermes), name)(*arguments)

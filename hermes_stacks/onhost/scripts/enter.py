@@ -71,8 +71,9 @@ def _gateway_command(unit: str, action: str) -> None:
             print(f"{unit} restarts the gateway, once its turns have finished.")
             sys.exit()
     if action in ("run", "start", "restart", "stop", "install"):
-        verb = "stop" if action == "stop" else "start"
-        sys.exit(f"hermes-stacks: this stack's gateway is a service. As root, run: systemctl {verb} {unit}")
+        sys.exit(
+            "hermes-stacks: this gateway is a service. Use `hermes-stacks restart`, `pause` or `resume`."
+        )
 
 
 def _start_as_gateway(home: Path) -> None:

@@ -19,6 +19,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from .log_bound import keep_logs_bounded
 from .outbox import Outbox
 
 _NEAR = ("localhost", "127.0.0.1")  # reached through account.host_ports
@@ -186,6 +187,17 @@ class Mends:
         if "sethome" not in content:
             await original(runner, source, content)
 
+    @_mends("sealed", "telegram._bot:Bot.get_updates")
+    async def _revoked_token(self, original: Any, *given: Any, **named: Any) -> Any:
+        """The library stops asking for messages for good, and Hermes would go on saying `connected`."""
+        try:
+            return await original(*given, **named)
+        except sys.modules["telegram.error"].InvalidToken:
+            importlib.import_module("gateway.status").write_runtime_status(
+                platform="telegram", platform_state="fatal", error_message="the token is no longer accepted"
+            )
+            raise
+
     def _tunnel(self, host: str, port: int, timeout: Any) -> socket.socket:
         """Not http.client, which would read the server's greeting along with the proxy's answer."""
         connection, answer = socket.create_connection(tuple(self.policy["proxy"]), timeout), b""
@@ -220,4 +232,7 @@ class Mends:
 def mend_hermes(task: str = "default") -> None:
     """Before any of Hermes is imported. `enter` says where the policy is."""
     if path := os.environ.get("HERMES_STACKS_MENDS"):
-        sys.meta_path.insert(0, Mends(json.loads(Path(path).read_bytes())["mends"], task))
+        policy = json.loads(Path(path).read_bytes())["mends"]
+        sys.meta_path.insert(0, Mends(policy, task))
+        if task == "default":  # a proof changes nothing
+            keep_logs_bounded(policy["home"])

@@ -1,14 +1,31 @@
-"""Asks a model's endpoint whether it accepts the key. Runs under Hermes's own Python."""
+"""Asks a model's endpoint whether it accepts the key. It needs nothing of Hermes, so `status` can too."""
 
-import importlib
-import importlib.util
+from __future__ import annotations
+
+import json
 import re
+import urllib.request
 from typing import Any
 
+NO_KEY = "no-key-required"  # what Hermes sends to an endpoint that has none
 _BAD_KEY = re.compile(r"api.?key|unauthori[sz]ed|authenticat|invalid.{0,8}token", re.IGNORECASE)
 _BAD_MODEL = re.compile(
     r"model.{0,80}(not found|not exist)|(no such|unknown|not a valid) model", re.IGNORECASE
 )
+
+
+def _opener(authorities: str | None, is_secure: bool) -> urllib.request.OpenerDirector:
+    """It follows no redirect, which would take the key along."""
+    import ssl
+
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(urllib.request.ProxyHandler())
+    opener.add_handler(urllib.request.HTTPHandler())
+    if is_secure:
+        opener.add_handler(
+            urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=authorities))
+        )
+    return opener
 
 
 def _request(endpoint: dict[str, Any], model: str, key: str, *, empty: bool) -> tuple[int, str]:
@@ -22,9 +39,11 @@ def _request(endpoint: dict[str, Any], model: str, key: str, *, empty: bool) -> 
         url, path = url.removesuffix("/v1"), "/v1/messages"
         headers = {} if key.startswith("sk-ant-api") else headers
         headers |= {"x-api-key": key, "anthropic-version": "2023-06-01"}
+    headers |= {"Content-Type": "application/json", "User-Agent": "hermes-stacks"}
     headers |= endpoint.get("extra_headers") or {}
-    answer = importlib.import_module("httpx").post(url + path, json=body, headers=headers, timeout=20)
-    return answer.status_code, answer.text[:2000]
+    request = urllib.request.Request(url + path, json.dumps(body).encode(), headers)
+    with endpoint["opener"].open(request, timeout=20) as answer:
+        return answer.status, answer.read(2000).decode(errors="replace")
 
 
 def _verdict(status: int, text: str) -> str:
@@ -37,14 +56,9 @@ def _verdict(status: int, text: str) -> str:
     )
 
 
-def probe(endpoint: dict[str, Any], model: str) -> dict[str, str]:
-    """No word of the answer is passed on, since it may quote the key.
-
-    A request without messages costs nothing. That it is turned down for its content shows the key to be good
-    only if a wrong key is turned down as such. Otherwise it takes a request for one token.
-    """
-    if not importlib.util.find_spec("openai"):
-        return {"verdict": "no client", "reason": "no module named openai"}
+def _ask(endpoint: dict[str, Any], model: str) -> dict[str, str]:
+    """A request without messages costs nothing. That it is turned down for its content shows the key to be
+    good only if a wrong key is turned down as such. Otherwise it takes a request for one token."""
     key = str(endpoint.get("api_key") or "")
     status, text = _request(endpoint, model, key, empty=True)
     verdict = _verdict(status, text)
@@ -57,3 +71,12 @@ def probe(endpoint: dict[str, Any], model: str) -> dict[str, str]:
         status, text = _request(endpoint, model, key, empty=False)
         verdict = _verdict(status, text)
     return {"verdict": verdict, "reason": f"HTTP {status}"}
+
+
+def probe(endpoint: dict[str, Any], model: str) -> dict[str, str]:
+    """No word of an answer or an error is passed on, since it may quote the key."""
+    try:
+        opener = _opener(endpoint.get("authorities"), endpoint["base_url"].startswith("https"))
+        return _ask({**endpoint, "opener": opener}, model)
+    except Exception as error:
+        return {"verdict": "unknown", "reason": type(getattr(error, "reason", error)).__name__}

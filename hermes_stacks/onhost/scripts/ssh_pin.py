@@ -9,14 +9,17 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
+import tty
 from pathlib import Path
 from typing import Any, NoReturn
 
 from .env_file import read_env
 from .guard_log import tell_operator, tell_withheld
+from .shell import SHELL, on_a_new_terminal, terminal_kind
 
 _SWITCHES = ("-G", "-n", "-q", "-t", "-tt", "-T")
 _KEPT = (
@@ -78,6 +81,13 @@ def _rebuilt(policy: dict[str, Any], program: str, rest: list[str]) -> list[str]
     return [*options, "--", *rest]  # ssh would read more options after the host
 
 
+def _in_workspace(workspace: str, command: list[str]) -> str:
+    if os.isatty(0):  # the agent's key may not ask for a terminal
+        command = on_a_new_terminal("python3", command, terminal_kind())
+        tty.setraw(0)
+    return f"cd {shlex.quote(workspace)} && exec {shlex.join(command)}"
+
+
 def main(script: Path, arguments: list[str]) -> None:
     policy = json.loads(script.with_name("ssh.json").read_text("utf-8"))
     program = _real(script.name, script.parent)
@@ -86,6 +96,8 @@ def main(script: Path, arguments: list[str]) -> None:
             command = [program, "-F", os.devnull, "-S", socket.name, "-O", "exit", policy["alias"]]
             subprocess.run(command, cwd=socket.parent, capture_output=True)
         return
+    if arguments[:1] == [SHELL]:
+        arguments = ["-T", policy["alias"], _in_workspace(arguments[1], arguments[2:])]
     if any(policy["alias"] in argument for argument in arguments):
         arguments = _rebuilt(policy, script.name, arguments)
     os.execv(program, [script.name, *arguments])

@@ -51,7 +51,7 @@ def contents_are_loaded(subject: Subject, plan: Plan, request: pytest.FixtureReq
 @check(
     "agent.jobs",
     "No job of the stack failed when it last ran.",
-    "correct the job and run `up`; after an outage, `enter hermes cron run stack-NAME` tries it again",
+    "correct the job and run `up`; after an outage, run `hermes-stacks hermes STACK -- cron run stack-NAME`",
     when=lambda plan: plan.stack.agent.jobs,
     stage="verify",
 )

@@ -6,10 +6,9 @@ import pytest
 
 from hermes_stacks.errors import printable
 from hermes_stacks.onhost import backups
+from hermes_stacks.plan.backup import fault_of
 from hermes_stacks.proof.catalogue import check, expect
 from hermes_stacks.proof.subject import Subject
-
-_LEAST_GRACE_HOURS = 1
 
 
 @check(
@@ -39,11 +38,8 @@ def last_backup_is_good(subject: Subject, record_property: Callable[[str, object
     site, backup = subject.site, subject.plan.stack.backup
     assert backup
     last = site.call(backups.standing, site.policy)
-    hours, snapshot = last["age"] / 3600, last.get("snapshot")
-    expect(not last.get("failure"), f"the last backup failed: {printable(last.get('failure', ''))}")
-    expect(last["timer"] == "active", f"the timer is {last['timer']}")
-    is_due = hours > backup.hours_apart + max(_LEAST_GRACE_HOURS, backup.hours_apart / 8)
-    expect(not is_due, f"no backup has succeeded for {hours:.0f} hours")
+    expect(not (fault := fault_of(backup, last)), fault)
+    snapshot = last.get("snapshot")
     if not snapshot:
         record_property(
             "warning", f"There is no backup yet. `hermes-stacks backups {subject.plan.name} --now` makes one."

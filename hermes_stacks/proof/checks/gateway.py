@@ -70,7 +70,12 @@ def sandbox_starts_in_the_unit(host: Host, plan: Plan, subject: Subject, nonce: 
     expect(nonce in answer.stdout, f"it did not: {answer.stderr.strip()[-300:]}")
 
 
-_READ_THE_LOG = "run `up`; `journalctl -u hermes-stacks-STACK` has the gateway's own words"
+_READ_THE_LOG = "run `up`; `hermes-stacks logs STACK` has the gateway's own words"
+
+
+def _skip_if_paused(subject: Subject) -> None:
+    if subject.seen.paused:
+        pytest.skip("the stack is paused")
 
 
 @check(
@@ -82,6 +87,7 @@ _READ_THE_LOG = "run `up`; `journalctl -u hermes-stacks-STACK` has the gateway's
 )
 def gateway_runs_proven(host: Host, subject: Subject) -> None:
     expect_none(subject.findings("gateway"))
+    _skip_if_paused(subject)
     expect(host.service(running.gateway_unit(subject.site.policy)).is_running, "it is not running")
     expect(subject.seen.stamp == "current", f"the stamp of the last proof is {subject.seen.stamp}")
 
@@ -96,6 +102,7 @@ def gateway_runs_proven(host: Host, subject: Subject) -> None:
 def platforms_are_connected(subject: Subject, record_property: Callable[[str, object], None]) -> None:
     gateway = subject.plan.stack.gateway
     assert gateway
+    _skip_if_paused(subject)
     for name in sorted(subject.seen.platforms.keys() - gateway.hermes_names):
         record_property(
             "warning", f"The gateway also has the platform {name}, whose allowlist is not proven."
@@ -112,6 +119,7 @@ def platforms_are_connected(subject: Subject, record_property: Callable[[str, ob
     stage="switched",
 )
 def domains_are_served(subject: Subject, host: Host, record_property: Callable[[str, object], None]) -> None:
+    _skip_if_paused(subject)
     findings = []
     for name, listener in subject.plan.stack.listeners.items():
         if domain := listener.domain:

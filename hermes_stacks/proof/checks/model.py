@@ -5,18 +5,13 @@ from collections.abc import Callable
 
 import pytest
 
+from hermes_stacks.hermes.providers import what_fails
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, expect
 from hermes_stacks.proof.hermes_tools import HermesTools
 
 # Others log in or speak in ways of their own, so their refusal of our request says nothing of Hermes's.
 _PLAIN_PROVIDERS = ("openrouter", "anthropic", "openai-api", "custom", "deepseek", "xai", "nvidia")
-_FAULTS = {
-    "no client": "Hermes has lost the library with which it asks a model",
-    "bad key": "the endpoint refuses the key",
-    "bad model": "the endpoint does not know the model",
-    "bad address": "there is no such model at that address",
-}
 
 
 @check(
@@ -31,12 +26,13 @@ def endpoint_accepts_the_key(
     model = plan.stack.model
     assert model
     answer = hermes.ask_model(model.name)
+    is_plain = model.provider in _PLAIN_PROVIDERS and "headers" not in json.dumps(plan.config)
+    if "endpoint" in answer and (is_plain or answer["verdict"] == "accepted"):
+        record_property("model_endpoint", answer["endpoint"])
     if answer["verdict"] == "accepted":
         return
-    fault = _FAULTS.get(answer["verdict"])
-    finding = f"{fault or 'the endpoint gave no usable answer'} ({answer['reason']})"
-    is_plain = model.provider in _PLAIN_PROVIDERS and "headers" not in json.dumps(plan.config)
-    expect(not (fault and is_plain), finding)
+    finding = what_fails(answer)
+    expect(not is_plain or answer["verdict"] in ("unknown", "invalid"), finding)
     # An outage at the provider must not take an update back.
     record_property(
         "warning", f"The model {model.name} is NOT known to work: {finding}. Check `model`, and the network."

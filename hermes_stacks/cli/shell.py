@@ -1,0 +1,79 @@
+"""The commands that hand your terminal to a program on a stack's host."""
+
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from hermes_stacks.cli import terminal
+from hermes_stacks.cli.options import StackName
+from hermes_stacks.cli.selection import standing_of
+from hermes_stacks.errors import StackError, UsageError
+from hermes_stacks.hosts import connection
+from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost.scripts.shell import on_a_new_terminal, terminal_kind
+
+_Raw = Annotated[
+    bool, typer.Option("--raw", help="Let it colour text and move the cursor, as an editor or a menu must.")
+]
+
+
+def _has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def _say(words: str) -> None:
+    """In bold, which no text from the host can be."""
+    terminal.console(stderr=True).print(words, style="bold", soft_wrap=True)
+
+
+def _hand_over(site: Site, command: list[str], *, raw: bool) -> int:
+    if not _has_terminal():
+        stdout, stderr = (terminal.passing_on(stream, raw=raw) for stream in (sys.stdout, sys.stderr))
+        return connection.relay(site.host, site.entered(command), stdout, stderr)
+    command = site.entered(command, terminal=True)
+    if site.host.is_local and not site.account:  # neither ssh nor runuser stands between it and our terminal
+        command = on_a_new_terminal(sys.executable, command, terminal_kind() if raw else "dumb")
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the program
+    return connection.attach(
+        site.host, command, None if raw else terminal.passing_on(sys.stdout, edits_its_line=True)
+    )
+
+
+def shell(
+    stack: StackName,
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND...]", help="A program and its arguments.", show_default=False),
+    ] = None,
+    raw: _Raw = False,
+) -> NoReturn:
+    """Open a shell, or run a command, in the agent's live sandbox."""
+    standing = standing_of(stack)
+    if standing.context.stack.is_cloud:
+        raise UsageError(
+            f"The sandbox of {stack} is at its provider, whose own tools can enter it. "
+            f"For a command in a new one, use: hermes-stacks run {stack} -- COMMAND"
+        )
+    site = standing.entrance()
+    if not (standing.generation and (way_in := standing.plan.sandbox.shell)):
+        raise StackError(
+            f"The host has the scripts of an earlier hermes-stacks. Run `hermes-stacks up {stack}`."
+        )
+    if is_session := _has_terminal() and not command:
+        place = "sandbox" if "isolated" in standing.plan.sandbox.guarantees else "account (NO sandbox)"
+        _say(f"You are in the {place} of {stack}. Leave with `exit`.")
+    status = _hand_over(site, [*way_in, *(command or ["bash"])], raw=raw)
+    if is_session:
+        _say(f"\nYou have left {stack}.")
+    raise typer.Exit(status)
+
+
+def hermes(
+    stack: StackName,
+    arguments: Annotated[list[str], typer.Argument(metavar="-- ARGUMENTS...", help="Such as `cron list`.")],
+    raw: _Raw = False,
+) -> NoReturn:
+    """Run one of Hermes's own commands as the stack's account, for pairing, jobs or a login."""
+    raise typer.Exit(_hand_over(standing_of(stack).entrance(), ["hermes", *arguments], raw=raw))

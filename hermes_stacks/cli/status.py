@@ -1,0 +1,116 @@
+"""The command that says whether the agents are working."""
+
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from hermes_stacks.cli import terminal
+from hermes_stacks.cli.metrics import metrics_of
+from hermes_stacks.cli.options import All, Json, StackNames
+from hermes_stacks.cli.selection import hostings_of
+from hermes_stacks.errors import UsageError
+from hermes_stacks.operations.status import Ailment, Health, health_on
+from hermes_stacks.project.project import Project
+
+_PATIENCE_SECONDS = 4  # after which the hosts that have answered are shown without the others
+_HEADINGS = [
+    "Stack",
+    "",
+    "State",
+    "Platforms",
+    "Model",
+    "Proof",
+    "Message",
+    "Jobs",
+    "Disk",
+    "Memory",
+    "Backup",
+]
+
+
+def _share(amount: dict[str, int] | None) -> str:
+    if not amount:
+        return "-"
+    size, unit = (2**30, "G") if amount["limit"] >= 2**30 else (2**20, "M")
+    return f"{amount['used'] / size:.{int(amount['used'] < 10 * size)}f}/{amount['limit'] / size:.3g}{unit}"
+
+
+def _row(health: Health) -> list[str]:
+    row = [health.stack, "failed" if health.problems else "ok", health.state]
+    if not health.generation:
+        return row + ["-"] * (len(_HEADINGS) - len(row))
+    platforms = (
+        name if state == "connected" else f"{name} ({state})" for name, state in health.platforms.items()
+    )
+    return [
+        *row,
+        ", ".join(platforms) or "-",
+        health.model or "-",
+        f"#{health.generation}, {terminal.ago(health.proven_at)}",
+        terminal.ago(health.last_message_at),
+        f"{len(health.failed_jobs)} failed" if health.failed_jobs else "-",
+        _share(health.disk),
+        _share(health.memory),
+        terminal.ago(health.last_backup_at) if health.last_backup_at else "none",
+    ]
+
+
+def _show(found: list[Health]) -> None:
+    terminal.print_table(_HEADINGS, map(_row, found), keep_whole=True)
+    for health in (health for health in found if health.problems):
+        print(f"\n{health.stack}:")
+        for problem in health.problems:
+            terminal.print_beside("  - ", problem.cause)
+            print(f"    fix: {terminal.pasteable(problem.fix)}")
+    sys.stdout.flush()
+
+
+def status(
+    stacks: StackNames = None,
+    everything: All = False,
+    as_json: Json = False,
+    prometheus: Annotated[
+        bool, typer.Option("--prometheus", help="Print metrics for node_exporter.")
+    ] = False,
+) -> None:
+    """Say whether each agent is working, and how to fix it if not. Without names, all of them."""
+    if as_json and prometheus:
+        raise UsageError("Pass --json or --prometheus, not both.")
+    project = Project.find()
+    names = project.select(stacks or [], everything or not stacks)
+    hostings, invalid = hostings_of(project, names)
+    found = [
+        Health(
+            name, "", "unknown", [Ailment(str(each).partition("\n")[0], each.fix) for each in error.problems]
+        )
+        for name, error in invalid.items()
+    ]
+    unlisted = None if stacks else names
+    with ThreadPoolExecutor(len(hostings) or 1) as pool:
+        asked = {pool.submit(health_on, hosting, unlisted): hosting.site.host for hosting in hostings}
+        answered, slow = wait(asked, None if as_json or prometheus else _PATIENCE_SECONDS)
+        found += {health.stack: health for future in answered for health in future.result()}.values()
+        found.sort(key=lambda health: health.stack)
+        if found and not (as_json or prometheus):
+            _show(found)
+        if slow:
+            print(f"\nWaiting for {', '.join(sorted({str(asked[each]) for each in slow}))}.", file=sys.stderr)
+        for future in as_completed(slow):
+            print()
+            _show(future.result())
+            found += future.result()
+    if prometheus:
+        print(metrics_of(project.name, found), end="")
+    elif as_json:
+        rows = [
+            asdict(health)
+            | {"status": "invalid" if health.stack in invalid else "failed" if health.problems else "ok"}
+            | {"error": "; ".join(problem.cause for problem in health.problems)}
+            for health in found
+        ]
+        print(json.dumps({"stacks": rows}, indent=2))
+    raise typer.Exit(2 if invalid else int(any(health.problems for health in found)))

@@ -1,0 +1,107 @@
+"""The command that says what the agents have used."""
+
+import csv
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from typing import Annotated
+
+import typer
+
+from hermes_stacks.cli import terminal, times
+from hermes_stacks.cli.fleet import Outcome, finish
+from hermes_stacks.cli.options import All, Json, StackNames
+from hermes_stacks.cli.selection import hostings_of
+from hermes_stacks.errors import UsageError
+from hermes_stacks.onhost.usage import TOKENS
+from hermes_stacks.operations.usage import usage_on
+from hermes_stacks.project.project import Project
+from hermes_stacks.trees import Tree
+
+_AMOUNTS = ("turns", *TOKENS, "unpriced_tokens", "estimated_cost_usd")
+_ESTIMATES = "Costs are Hermes's own estimates, and not a provider's bill."
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would take it for a formula, a number or a date, unless it begins with a letter."""
+    return name if name[:1].isalpha() else f"'{name}"
+
+
+def _write_csv(rows: list[Tree]) -> None:
+    writer = csv.writer(sys.stdout)
+    writer.writerow(["stack", "day", "model", *_AMOUNTS])
+    for row in rows:
+        amounts = (f"{row[key]:.6f}" if key.endswith("usd") else row[key] for key in _AMOUNTS)
+        writer.writerow([_as_text(row["stack"]), row["day"], _as_text(row["model"]), *amounts])
+
+
+def _summed(labels: list[str], rows: list[Tree]) -> list[str]:
+    turns, given, made, read, written, unpriced, cost = (sum(row[key] for row in rows) for key in _AMOUNTS)
+    price = "unknown" if unpriced and not cost else f"${cost:,.2f}{' + unknown' if unpriced else ''}"
+    return [*labels, *(f"{amount:,}" for amount in (turns, given, made, read + written)), price]
+
+
+def _print_table(rows: list[Tree], names: list[str], key: str, first: date, last: date) -> None:
+    """By `key`, which is `day` or `stack`, and by model."""
+    groups: dict[tuple[str, str], list[Tree]] = {}
+    for row in rows:
+        groups.setdefault((row[key], row["model"]), []).append(row)
+    if key == "stack":
+        groups |= {(name, "-"): [] for name in set(names).difference(row["stack"] for row in rows)}
+    print(f"From {first} to {last}, in UTC:\n")
+    terminal.print_table(
+        [key.capitalize(), "Model", "Turns", "Tokens in", "Tokens out", "Cached", "Cost"],
+        [
+            *(_summed(list(labels), each) for labels, each in sorted(groups.items())),
+            _summed(["Total", ""], rows),
+        ],
+    )
+    unknown = " It has no price for some of these models." * any(row["unpriced_tokens"] for row in rows)
+    print(f"\n{_ESTIMATES}{unknown}")
+
+
+def usage(
+    stacks: StackNames = None,
+    everything: All = False,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="DAY", help="The first day, as in 7d or 2026-12-01. Default: this month's."),
+    ] = None,
+    until: Annotated[str, typer.Option(metavar="DAY", help="The last day.")] = "today",
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a row for each stack, day and model.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show turns, tokens and estimated cost, by stack, model and day. Without names, of all stacks."""
+    if as_csv and as_json:
+        raise UsageError("Pass --csv or --json, not both.")
+    last = times.moment_of(until).date()
+    first = times.moment_of(since).date() if since else last.replace(day=1)
+    if first > last:
+        raise UsageError(f"--since is {first}, which is after the last day, {last}.")
+    project = Project.find()
+    hostings, invalid = hostings_of(project, project.select(stacks or [], everything or not stacks))
+    outcomes = [Outcome(name, "invalid", error=str(error)) for name, error in invalid.items()]
+    with ThreadPoolExecutor(len(hostings) or 1) as pool:
+        for answers in pool.map(lambda hosting: usage_on(hosting, first, last), hostings):
+            for name, found in answers.items():
+                if isinstance(found, str):
+                    outcomes.append(Outcome(name, "failed", error=found))
+                else:
+                    outcomes.append(
+                        Outcome(name, "ok", details={"since": str(first), "until": str(last), "usage": found})
+                    )
+    outcomes.sort(key=lambda outcome: outcome.stack)
+    if as_json:
+        finish(outcomes, as_json, print)
+    read = [outcome for outcome in outcomes if not outcome.error]
+    rows = [{"stack": outcome.stack, **row} for outcome in read for row in outcome.details["usage"]]
+    if as_csv:
+        _write_csv(rows)
+        print(_ESTIMATES, file=sys.stderr)
+    elif read:
+        _print_table(
+            rows, [outcome.stack for outcome in read], "stack" if outcomes[1:] else "day", first, last
+        )
+    for outcome in (outcome for outcome in outcomes if outcome.error):
+        print(terminal.pasteable(f"{outcome.stack} is NOT counted: {outcome.error}"), file=sys.stderr)
+    raise typer.Exit(2 if invalid else int(len(read) < len(outcomes)))

@@ -1,0 +1,157 @@
+"""Whether the stacks of a host are working. It starts no Hermes and enters no sandbox, and so is quick."""
+
+from __future__ import annotations
+
+import json
+import os
+import pwd
+import socket
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from . import access, activity, backups, claims, files, fleet, generations, jobs, live, processes, running
+from .fleet import Claimed
+from .gateway_state import GatewayState
+from .known_secrets import known_secrets
+from .machine import Refused
+from .scripts.backup_names import SETTINGS
+from .scripts.env_file import read_env
+from .scripts.masking import Mask
+from .scripts.model_probe import NO_KEY, probe
+
+_SECONDS = 90
+_PAUSED_CONTAINERS = b"GET /containers/json?filters=%7B%22status%22%3A%5B%22paused%22%5D%7D HTTP/1.0\r\n\r\n"
+States = dict[str, dict[str, str]]
+
+
+def _docker_fault() -> str:
+    try:
+        with socket.socket(socket.AF_UNIX) as daemon:
+            daemon.settimeout(20)
+            daemon.connect(f"/run/user/{os.getuid()}/docker.sock")
+            daemon.sendall(_PAUSED_CONTAINERS)
+            answer = daemon.makefile("rb").read(2**16)
+    except OSError:
+        answer = b""
+    if b" 200 " not in answer[:20]:
+        return "its Docker does not answer, so no command can run"
+    return "" if answer.strip().endswith(b"[]") else "its container is frozen, so no command can run"
+
+
+def _sandbox_fault(stack: Claimed, plan: Any) -> str:
+    """Whether that which runs the commands is there."""
+    if live.role_in(plan, "hermes_docker_rootless"):
+        return _docker_fault()
+    if plan["sandbox"].get("target"):
+        failure = running.entered(stack.policy, None, [*plan["sandbox"]["without_hermes"], "true"])[1]
+        return failure and f"its SSH target runs no command: {failure.splitlines()[-1]}"
+    return ""
+
+
+def _ask_model(stack: Claimed, record: Any) -> dict[str, str]:
+    """By way of the account's proxy, as Hermes does."""
+    if not (endpoint := record.get("model_endpoint")):
+        return {}
+    variables = read_env(stack.home)
+    entry = files.read_json(Path(stack.policy, "enter.json"))
+    if stack.account:
+        os.environ.clear()
+    for name, value in (entry["environment"] | variables).items():
+        if name.lower().endswith("_proxy"):
+            os.environ[name] = value
+    key = variables.get(endpoint["key"], "") if endpoint["key"] else NO_KEY
+    model = record["plan"]["config"]["model"]["default"]
+    return {**probe({**endpoint, "api_key": key}, model), "key": endpoint["key"]}
+
+
+def _room(path: str) -> dict[str, Any]:
+    found = os.statvfs(path)
+    used = (found.f_blocks - found.f_bfree) * found.f_frsize
+    return {"path": path, "used": used, "limit": used + found.f_bavail * found.f_frsize}
+
+
+def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
+    policy, home, found = stack.policy, stack.home, {}
+    if stack.account and live.role_in(plan, "hermes_gateway"):
+        unit = states[running.gateway_unit(policy)]
+        said = GatewayState(home, unit["MainPID"])
+        found = {"unit": unit, "platforms": said.platforms}
+        found["gateway"] = faults = live.gateway_faults(policy, home, stack.account, plan, unit)
+        for site in (live.role_in(plan, "hermes_site") or {}).get("domains", []) if said.phase else ():
+            if fault := live.https_fault(site["name"], site["routes"][0]["path"].rstrip("*"), site["public"]):
+                faults[f"https://{site['name']}"] = fault
+    if live.role_in(plan, "hermes_backup"):
+        found["backup"] = {**backups.last_run(policy, states), "notes": None}
+    return found
+
+
+def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
+    home, plan = stack.home, record["plan"]
+    found: dict[str, Any] = {"data": access.data_faults(home, None)}
+    found["disks"] = [_room(path) for path in (stack.claim["paths"].get("workspace"), home) if path]
+    found["stopped_itself"] = os.path.lexists(f"{home}/ESTOP")
+    try:
+        found["jobs"] = jobs.failed(Path(home))
+        found |= activity.recent(home, datetime.fromisoformat(record["proven_at"]).timestamp())
+    except (Refused, OSError) as error:
+        found["unreadable"] = "" if found["data"] else str(error)
+    if not running.is_paused(stack.policy):
+        found |= {"model": _ask_model(stack, record), "sandbox": _sandbox_fault(stack, plan)}
+    return found
+
+
+def _look(stack: Claimed, states: States) -> dict[str, Any]:
+    policy = stack.policy
+    found = {
+        "paused": running.is_paused(policy),
+        "stamp": running.stamp_state(policy),
+        "is_changing": Path(policy, generations.TRIAL).exists(),
+    }
+    if not (record := generations.current_record(policy)):
+        return found
+    found["generation"] = {key: record[key] for key in ("format", "number", "proven_at", "hermes_version")}
+    found["stack"] = json.loads(record["plan"]["stack"])
+    found |= _as_root(stack, record["plan"], states)
+    stack.become_account()
+    return found | _as_account(stack, record)
+
+
+def _mask(stack: Claimed, found: dict[str, Any]) -> None:
+    """Here, since the account may not read all of the secrets."""
+    places = [(found, key) for key in ("failed_turn", "sandbox", "unreadable") if found.get(key)]
+    places += [(job, key) for job in found.get("jobs", []) for key in job]
+    mask = Mask(known_secrets(stack.policy, stack.home) if places else ())
+    for place, key in places:
+        place[key] = mask.briefly(place[key])
+
+
+def _without_a_file(policies: dict[str, str], with_files: list[str]) -> dict[str, str]:
+    folder = Path(fleet.expanded(next(iter(policies.values())))).parent
+    others = (record.parent for record in folder.glob(f"*/{claims.RECORD}") if "." not in record.parent.name)
+    return {policy.name: str(policy) for policy in others if policy.name not in with_files}
+
+
+def take(project: str, policies: dict[str, str], with_files: list[str] | None) -> dict[str, Any]:
+    """By name, for each stack that is up. Given `with_files`, the project's other stacks here are added."""
+    if with_files is not None:
+        policies = policies | _without_a_file(policies, with_files)
+    stacks = {name: each for name, each in fleet.claimed(project, policies).items() if each.claim["active"]}
+    dedicated = [stack for stack in stacks.values() if stack.account]
+    units = [running.gateway_unit(stack.policy) for stack in dedicated]
+    units += [
+        u for each in dedicated if Path(each.policy, SETTINGS).exists() for u in backups.units(each.policy)
+    ]
+    states = processes.unit_states(units)
+    if dedicated:
+        processes.listening()  # once for all
+    works = {name: partial(_look, stack, states) for name, stack in stacks.items()}
+    answers = fleet.side_by_side(works, _SECONDS)
+    memory = processes.memory_by_slice() if dedicated else {}
+    for name, found in answers.items():
+        _mask(stacks[name], found)
+        if (account := stacks[name].account) and "error" not in found:
+            installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            found["memory"] = {"used": memory.get(pwd.getpwnam(account).pw_uid, 0), "limit": installed}
+    return answers

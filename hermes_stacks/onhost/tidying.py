@@ -1,0 +1,76 @@
+"""Deletes the images and the installations of Hermes that no kept generation needs. It touches no data."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from . import claims, files, generations, locks, processes, running
+from .generations import IMAGE_ID
+from .scripts.deletion import remove_tree
+
+_IMAGES = ".images"  # the ids of all that the stack has used, also in updates that failed
+
+
+def _used_images(policy: Path) -> set[str]:
+    return set((files.read_text(policy / _IMAGES) or "").split())
+
+
+def _kept_images(policy: Path) -> set[str]:
+    places = [policy, *policy.glob(f"{generations.FOLDER}/*")]
+    return {each for place in places for each in (files.read_text(place / IMAGE_ID) or "").split()}
+
+
+def _note_images(policy: Path, ids: set[str]) -> None:
+    if ids != _used_images(policy):
+        files.write_together({policy / _IMAGES: ("".join(f"{each}\n" for each in sorted(ids)), 0o600)})
+
+
+def note_image(policy: str, image_id: str) -> None:
+    _note_images(Path(policy), {*_used_images(Path(policy)), *_kept_images(Path(policy)), *image_id.split()})
+
+
+def _stacks_beside(policy: Path) -> list[Path]:
+    return [record.parent for record in policy.parent.glob(f"*/{claims.RECORD}")]
+
+
+def _remove_images(policy: Path, account: str | None, sharing: list[Path]) -> None:
+    """`sharing` has the stacks that may use the same engine."""
+    needed = {each for stack in sharing for each in _kept_images(stack)}
+    if old := sorted(_used_images(policy) - needed):
+        gone = running.entered(str(policy), account, [f"{policy}/docker", "remove-images", *old])[0]
+        _note_images(policy, _used_images(policy) - set(gone.split()))
+
+
+def _remove_installations(policy: Path, software: str) -> None:
+    marks = Path(software, "hermes").glob("*/.complete")
+    if not (unused := [mark.parent for mark in marks if not mark.parent.is_symlink()]):
+        return
+    named = ("roles.json", "enter.json", f"{generations.FOLDER}/*/{generations.RECORD}")
+    for path in (path for stack in _stacks_beside(policy) for name in named for path in stack.glob(name)):
+        text = path.read_text()
+        unused = [
+            each for each in unused if not any(json.dumps(str(each))[:-1] + end in text for end in '"/')
+        ]
+        if not unused:
+            return
+    commands = "".join(processes.read(process.name, "cmdline") for process in Path("/proc").glob("[0-9]*"))
+    for installation in (each for each in unused if f"{each}/" not in commands):
+        remove_tree(installation)
+
+
+def tidy(policy: str, account: str | None, software: str) -> list[str]:
+    """Returns warnings. Another stack's update may have fetched something that no record names yet."""
+    own = Path(policy)
+    guard = files.read_json(own / "docker.json") or {}
+    try:
+        if guard.get("rootless"):
+            _remove_images(own, account, [own])
+        with locks.locked(own.parent / ".playbook.lock", wait=False) as is_free:
+            if is_free and not any((stack / generations.TRIAL).exists() for stack in _stacks_beside(own)):
+                if guard and not guard["rootless"]:
+                    _remove_images(own, account, _stacks_beside(own))
+                _remove_installations(own, software)
+    except OSError as error:
+        return [f"What earlier generations left could not be deleted: {error}"]
+    return []

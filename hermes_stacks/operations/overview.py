@@ -1,0 +1,81 @@
+"""A stack in plain words, for the report that its client gets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from hermes_stacks.onhost.usage import TOKENS
+from hermes_stacks.operations.hosting import by_host
+from hermes_stacks.operations.standing import Standing
+from hermes_stacks.operations.status import Health, health_on
+from hermes_stacks.operations.usage import usage_on
+from hermes_stacks.plan.planner import Plan
+
+_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Overview:
+    health: Health
+    reach: list[str]
+    turns: dict[str, int] | None
+    """By day. None where they could not be read. There is no cost: the client may pay another price."""
+    tokens: int
+    has_backups: bool
+
+
+def _network(plan: Plan) -> Iterator[str]:
+    if plan.stack.network == "none":
+        yield "Its commands have no network."
+    if plan.allowed_hosts is None:
+        yield "The agent can reach any site that its server can."
+    else:
+        yield f"On the internet, the agent can reach {', '.join(plan.allowed_hosts) or 'nothing'}" + (
+            ", and nothing else." if plan.allowed_hosts else "."
+        )
+    if ports := plan.stack.account.host_ports:
+        yield f"It can also reach these ports of its server: {', '.join(map(str, ports))}."
+
+
+def reach_of(plan: Plan) -> Iterator[str]:
+    stack = plan.stack
+    if "isolated" not in plan.sandbox.guarantees:
+        yield "Its commands have NO sandbox: they can use every file of its account, keys included."
+    else:
+        can = "read and change" if stack.workspace.writable else "read"
+        yield f"Its commands run in a sandbox, and can {can} the files of its workspace."
+    if stack.backend in ("bubblewrap", "ssh"):
+        yield "They can also read the files that their server shows to any account."
+    for mount in plan.context.mounts:
+        yield f"They can {'read and change' if mount.writable else 'read'} {mount.source}."
+    if given := sorted({*stack.secret_variables, *stack.agent.credential_files}):
+        yield f"They are given these credentials: {', '.join(given)}."
+    yield from _network(plan)
+    if servers := plan.config.get("mcp_servers"):
+        yield f"It can use these services: {', '.join(servers)}."
+    for name, platform in stack.gateway.platforms.items() if stack.gateway else ():
+        count = len(platform.allowed_users)
+        who = (
+            "Anyone"
+            if platform.public
+            else f"{count} listed user{'s' * (count > 1)}, and any that are paired,"
+        )
+        yield f"{who} can talk to it on {name.replace('_', ' ').title()}."
+    if "api" in stack.listeners:
+        yield "Whoever has the key to its API can talk to it there."
+
+
+def overview_of(standing: Standing) -> Overview:
+    (hosting,) = by_host(standing.project, [standing.context])
+    (health,) = health_on(hosting)
+    today = datetime.now(UTC).date()
+    days = [today - timedelta(before) for before in reversed(range(_DAYS))]
+    rows = usage_on(hosting, days[0], today)[standing.name]
+    turns, tokens = None, 0
+    if not isinstance(rows, str):
+        turns = {str(day): sum(row["turns"] for row in rows if row["day"] == str(day)) for day in days}
+        tokens = sum(row[kind] for row in rows for kind in TOKENS)
+    plan = standing.plan if health.generation else None
+    return Overview(
+        health, list(reach_of(plan)) if plan else [], turns, tokens, bool(plan and plan.stack.backup)
+    )

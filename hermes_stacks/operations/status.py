@@ -1,0 +1,270 @@
+"""Is the agent working? Judges what a host says of a stack, and names the fix for each problem."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Literal
+
+from hermes_stacks.errors import StackError, printable
+from hermes_stacks.hermes.providers import what_fails
+from hermes_stacks.hosts.generation import FORMAT
+from hermes_stacks.onhost import status
+from hermes_stacks.onhost.gateway_state import unconnected
+from hermes_stacks.operations.hosting import Hosting
+from hermes_stacks.plan.backup import fault_of
+from hermes_stacks.spec.gateway import NEEDS
+from hermes_stacks.spec.stack import Stack
+from hermes_stacks.trees import Tree
+
+State = Literal["running", "paused", "down", "ready", "unknown"]
+_NEARLY_FULL, _ENOUGH_BYTES = 0.95, 2**30
+_UNIT_ENDINGS = {
+    "oom-kill": "ran out of memory",
+    "watchdog": "stopped answering",
+    "signal": "was killed",
+    "core-dump": "crashed",
+    "exit-code": "ended with an error",
+}
+
+
+@dataclass(frozen=True)
+class Ailment:
+    cause: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Health:
+    """This is the JSON output, so fields are only ever added. None stands for absent or not known."""
+
+    stack: str
+    host: str
+    state: State
+    """`ready` is for a stack without a gateway."""
+    problems: list[Ailment]
+    platforms: dict[str, str] = field(default_factory=dict)
+    model: str | None = None
+    """`accepted`, `refused`, `unreachable` or `not checked`."""
+    generation: int | None = None
+    proven_at: str | None = None
+    last_message_at: str | None = None
+    failed_jobs: list[dict[str, str]] = field(default_factory=list)
+    disk: dict[str, int] | None = None
+    """The bytes that are `used`, and their `limit`."""
+    memory: dict[str, int] | None = None
+    last_backup_at: str | None = None
+    file_missing: bool = False
+
+
+def _iso(moment: float | None) -> str | None:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """What onhost/status.py says of a stack that has a generation."""
+
+    name: str
+    found: Tree
+    stack: Stack
+
+    def _run(self, command: str, *more: str) -> str:
+        return " ".join(["hermes-stacks", command, self.name, *more])
+
+    def _new_secret(self, secret: str, otherwise: str = "") -> str:
+        return f"run `{self._run('secret set', secret)}`{otherwise}, then `{self._run('up')}`"
+
+    @property
+    def state(self) -> State:
+        if not self.stack.gateway:
+            return "ready" if self.found["stamp"] != "missing" else "down"
+        if self.found["paused"]:
+            return "running" if self.found["gateway"] else "paused"
+        return "down" if {"the gateway", "the running gateway"} & set(self.found["gateway"]) else "running"
+
+    @property
+    def platforms(self) -> dict[str, str]:
+        gateway, said = self.stack.gateway, self.found.get("platforms", {})
+        names = zip(gateway.names, gateway.hermes_names, strict=True) if gateway else ()
+        is_running = self.state == "running"
+        return {
+            ours: said.get(theirs, {}).get("state", "away") if is_running else "off" for ours, theirs in names
+        }
+
+    @property
+    def model(self) -> str | None:
+        verdict = self.found.get("model", {}).get("verdict")
+        if not verdict:
+            return "not checked" if self.stack.model else None
+        return {"accepted": "accepted", "unknown": "unreachable"}.get(verdict, "refused")
+
+    @property
+    def memory(self) -> dict[str, int] | None:
+        limit = (self.stack.account.limits.memory or 0) * 2**20
+        return self.found["memory"] | ({"limit": limit} if limit else {}) if "memory" in self.found else None
+
+    def _why_stopped(self) -> Ailment:
+        unit = self.found["unit"]
+        if self.found["is_changing"]:
+            return Ailment(
+                "the gateway is stopped for an update or a restore", f"wait, or run `{self._run('up')}`"
+            )
+        if unit["Result"] == "success" and unit["ActiveState"] in ("inactive", "deactivating"):
+            return Ailment(
+                "the gateway was stopped", f"run `{self._run('restart')}`, or `{self._run('pause')}`"
+            )
+        again = ", and is being started again" if unit["SubState"] == "auto-restart" else ""
+        ending = _UNIT_ENDINGS.get(unit["Result"], "ended")
+        return Ailment(
+            f"the gateway {ending}{again}", f"read `{self._run('logs')}`, then run `{self._run('restart')}`"
+        )
+
+    def _of_gateway(self) -> Iterator[Ailment]:
+        stamp, is_changing = self.found["stamp"], self.found["is_changing"]
+        # Without a gateway, Hermes may rewrite its own files.
+        is_unproven = not is_changing and (stamp == "missing" or (stamp == "outdated" and self.stack.gateway))
+        if is_unproven:
+            cause = (
+                "its last proof failed" if stamp == "missing" else "its files were changed since their proof"
+            )
+            yield Ailment(f"{cause}, so the agent cannot start", f"run `{self._run('up')}`")
+        for thing, what in self.found.get("gateway", {}).items():
+            if thing == "the gateway" and self.found["unit"]["ActiveState"] != "active":
+                yield from () if is_unproven else [self._why_stopped()]
+            elif thing.startswith("https://"):
+                yield Ailment(f"{thing} {what}", f"point the name at this host, and run `{self._run('up')}`")
+            else:
+                yield Ailment(
+                    f"{thing} {what}", f"run `{self._run('pause' if self.found['paused'] else 'restart')}`"
+                )
+        if self.found["stopped_itself"] and self.state != "paused":
+            yield Ailment("Hermes's own emergency stop is on", f"run `{self._run('hermes', '-- resume')}`")
+
+    def _of_platforms(self) -> Iterator[Ailment]:
+        if not (gateway := self.stack.gateway) or self.state != "running" or self.found["paused"]:
+            return
+        lacking = unconnected(gateway.hermes_names, self.found["platforms"])
+        for name, theirs in zip(gateway.names, gateway.hermes_names, strict=True):
+            secrets = NEEDS[name].secrets.split()
+            if self.platforms[name] == "refused" and secrets:
+                secret = next(
+                    (each for each in secrets if re.search("TOKEN|PASSWORD|SECRET|KEY", each)), secrets[0]
+                )
+                yield Ailment(f"{name} refuses the gateway ({lacking[theirs]})", self._new_secret(secret))
+            elif theirs in lacking:
+                fix = f"read `{self._run('logs')}`; unless {name} has an outage, run `{self._run('restart')}`"
+                yield Ailment(f"{name} is not connected ({lacking[theirs]})", fix)
+
+    def _of_model(self) -> Iterator[Ailment]:
+        answer = self.found.get("model", {})
+        if answer.get("verdict") == "bad key" and answer["key"]:
+            yield Ailment(f"the model does not work: {what_fails(answer)}", self._new_secret(answer["key"]))
+        elif self.model in ("refused", "unreachable"):
+            fix = f"see whether the provider has an outage, check `model`, and run `{self._run('up')}`"
+            yield Ailment(f"the model does not work: {what_fails(answer)}", fix)
+        elif (reason := self.found.get("failed_turn")) and self.state != "paused":
+            fix = f"put that right at the provider, then try `{self._run('chat', '-q hello')}`"
+            yield Ailment(f"the model failed the last turn ({reason})", fix)
+
+    def _of_jobs(self) -> Iterator[Ailment]:
+        for job in self.found.get("jobs", []) if self.state != "paused" else ():
+            # The agent chose the id, and the operator may paste the command.
+            again = self._run(
+                "hermes", "-- cron run", job["id"] if re.fullmatch(r"\w[\w-]*", job["id"]) else "ID"
+            )
+            yield Ailment(
+                f"the job {job['name']!r} failed ({job['error']!r})", f"correct it, then run `{again}`"
+            )
+
+    def _of_room(self) -> Iterator[Ailment]:
+        full = {
+            disk["limit"]: disk
+            for disk in reversed(self.found["disks"])
+            if disk["used"] >= _NEARLY_FULL * disk["limit"] > 0
+            and disk["limit"] - disk["used"] < _ENOUGH_BYTES
+        }
+        larger = "raise `account.limits.disk`" if self.stack.account.limits.disk else "enlarge the disk"
+        for disk in full.values():
+            cause = f"the disk of {disk['path']} is {disk['used'] / disk['limit']:.0%} full"
+            yield Ailment(cause, f"delete files through `{self._run('shell')}`, or {larger}")
+        if (memory := self.memory) and memory["used"] >= _NEARLY_FULL * memory["limit"]:
+            yield Ailment("its memory is nearly used up", f"run `{self._run('restart')}`, or give it more")
+        for thing, what in self.found["data"].items():
+            if not thing.startswith("the disk"):
+                command = self._run("restore", "BACKUP") if what == "is damaged" else self._run("up")
+                yield Ailment(f"{thing} {what}", f"run `{command}`")
+            elif not full:
+                yield Ailment(f"{thing} {what}", f"delete files, or {larger}")
+
+    def problems(self) -> Iterator[Ailment]:
+        for topic in (self._of_gateway, self._of_platforms, self._of_model, self._of_jobs, self._of_room):
+            yield from topic()
+        if fault := self.found.get("sandbox"):
+            yield Ailment(fault, f"run `{self._run('up')}`")
+        if fault := self.found.get("unreadable"):
+            yield Ailment(fault, f"run `{self._run('verify')}`")
+        if self.stack.backup and (fault := fault_of(self.stack.backup, self.found["backup"])):
+            command = self._run("up") if "timer is" in fault else self._run("backups", "--now")
+            yield Ailment(fault, f"run `{command}`")
+
+
+def without_details(name: str, host: str, state: State, cause: str, fix: str) -> Health:
+    return Health(name, host, state, [Ailment(printable(cause), fix)])
+
+
+def judged(name: str, host: str, found: Tree | None) -> Health:
+    up = f"run `hermes-stacks up {name}`"
+    if found is None:
+        return without_details(name, host, "down", f"it is not up on {host}", up)
+    if "error" in found:
+        return without_details(name, host, "unknown", f"it could not be looked at: {found['error']}", up)
+    if "generation" not in found and found["stamp"] == "missing":
+        return without_details(name, host, "down", "its first `up` has not succeeded", up)
+    if "generation" not in found:
+        return without_details(
+            name, host, "unknown", "an earlier hermes-stacks set it up, and kept no record", up
+        )
+    try:
+        answer = _Answer(name, found, Stack.model_validate(found["stack"]))
+    except ValueError:
+        answer = None
+    if not answer or found["generation"]["format"] != FORMAT:
+        return without_details(
+            name, host, "unknown", "a later hermes-stacks set it up", "upgrade hermes-stacks"
+        )
+    return Health(
+        name,
+        host,
+        answer.state,
+        [Ailment(printable(problem.cause), problem.fix) for problem in answer.problems()],
+        platforms=answer.platforms,
+        model=answer.model,
+        generation=found["generation"]["number"],
+        proven_at=found["generation"]["proven_at"],
+        last_message_at=_iso(found.get("last_message")),
+        failed_jobs=found.get("jobs", []),
+        disk={key: found["disks"][0][key] for key in ("used", "limit")},
+        memory=answer.memory,
+        last_backup_at=_iso(found.get("backup", {}).get("saved_at")),
+    )
+
+
+def health_on(hosting: Hosting, with_files: list[str] | None = None) -> list[Health]:
+    """Given the names of the stacks `with_files`, the project's others on this host are added."""
+    host = str(hosting.site.host)
+    try:
+        answers = hosting.site.call(status.take, hosting.project, hosting.policies, with_files)
+    except StackError as error:
+        fix = "make the host answer, and run this again"
+        return [
+            without_details(name, host, "unknown", str(error).rstrip("."), fix) for name in hosting.contexts
+        ]
+    found = [judged(name, host, answers.pop(name, None)) for name in hosting.contexts]
+    for name, answer in answers.items():
+        lost = Ailment(
+            "it is up without a stack file", f"put the file back, or run `hermes-stacks destroy {name}`"
+        )
+        health = judged(name, host, answer)
+        found.append(replace(health, problems=[lost, *health.problems], file_missing=True))
+    return found

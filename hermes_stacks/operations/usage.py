@@ -1,0 +1,24 @@
+"""What the agents of a host have used."""
+
+from datetime import date
+
+from hermes_stacks.errors import StackError, printable
+from hermes_stacks.onhost import usage
+from hermes_stacks.operations.hosting import Hosting
+from hermes_stacks.trees import Tree
+
+
+def usage_on(hosting: Hosting, first: date, last: date) -> dict[str, list[Tree] | str]:
+    """Each stack's rows, by day and model, or the reason why there are none."""
+    try:
+        answers = hosting.site.call(usage.take, hosting.project, hosting.policies, str(first), str(last))
+    except StackError as error:
+        return dict.fromkeys(hosting.contexts, str(error))
+    found: dict[str, list[Tree] | str] = {}
+    for name in hosting.contexts:
+        answer = answers.get(name, {"error": hosting.not_up(name)})
+        if "error" in answer:
+            found[name] = printable(answer["error"])
+        else:
+            found[name] = [row | {"model": printable(row["model"])} for row in answer["usage"]]
+    return found

@@ -1,0 +1,132 @@
+"""The daily commands, as far as they need no host."""
+
+import csv
+import io
+import re
+from datetime import UTC, datetime
+
+import pytest
+
+from hermes_stacks.cli import terminal, usage
+from hermes_stacks.cli.main import app
+from hermes_stacks.cli.times import moment_of
+from hermes_stacks.operations.status import judged
+from hermes_stacks.trees import merge
+from tests.support.offline import secrets
+
+GIB = 2**30
+WELL = {
+    "paused": False,
+    "stamp": "current",
+    "is_changing": False,
+    "stopped_itself": False,
+    "generation": {"format": 1, "number": 3, "proven_at": "2026-01-02T03:04:05+00:00"},
+    "stack": {
+        "backend": "docker",
+        "host": "gw1",
+        "account": {"limits": {"memory": "4GiB"}},
+        "model": {"provider": "openrouter", "name": "some/model"},
+        "gateway": {"api": {}},
+        "backup": {"repository": "/srv/backups"},
+    },
+    "unit": {"ActiveState": "active", "SubState": "running", "Result": "success"},
+    "gateway": {},
+    "platforms": {"api_server": {"state": "connected", "reason": ""}},
+    "model": {"verdict": "accepted", "reason": "HTTP 400", "key": "KEY"},
+    "backup": {"timer": "active", "age": 3600, "saved_at": 1},
+    "disks": [{"path": "/w", "used": 970 * GIB, "limit": 1000 * GIB}],
+    "memory": {"used": GIB, "limit": 64 * GIB},
+    "data": {},
+}
+STOPPED = {"gateway": {"the gateway": "is inactive"}, "unit": {"ActiveState": "inactive"}}
+
+
+@pytest.mark.parametrize(
+    ("change", "state", "words"),
+    [
+        (STOPPED, "down", "was stopped: run `hermes-stacks restart acme`"),
+        (merge(STOPPED, {"unit": {"Result": "oom-kill"}}), "down", "ran out of memory"),
+        (STOPPED | {"stamp": "missing"}, "down", "proof failed.*hermes-stacks up acme"),
+        (STOPPED | {"stamp": "missing", "is_changing": True}, "down", "for an update"),
+        ({"stamp": "outdated"}, "running", "changed since their proof"),
+        ({"paused": True, "gateway": {"the process 7": "is a gateway outside"}}, "running", "pause acme"),
+        ({"platforms": {"api_server": None}}, "running", "api is not connected"),
+        ({"model": {"verdict": "unknown", "reason": "HTTP 402"}}, "running", "no usable answer .HTTP 402"),
+        ({"memory": {"used": 4 * GIB}}, "running", "memory is nearly used up"),
+        ({"backup": {"age": 99 * 3600}}, "running", "99 hours.*backups acme --now"),
+        ({"data": {"/h/state.db": "is damaged"}}, "running", "restore acme"),
+        ({"stopped_itself": True}, "running", "hermes acme -- resume"),
+        ({"jobs": [{"id": "x; rm", "name": "a\x1b", "error": "e"}]}, "running", r"'a\\x1b'.*cron run ID`"),
+        ({"generation": None}, "unknown", "an earlier hermes-stacks"),
+        ({"generation": {"format": 2}}, "unknown", "a later hermes-stacks"),
+        ({"error": "there was no answer"}, "unknown", "no answer"),
+    ],
+)
+def test_each_fault_is_one_problem_with_its_fix(change, state, words):
+    assert judged("acme", "gw1", WELL).problems == []
+    health = judged("acme", "gw1", merge(WELL, change))
+    assert health.state == state
+    assert re.search(words, f"{health.problems[0].cause}: {health.problems[0].fix}")
+    assert len(health.problems) == 1
+
+
+@pytest.mark.parametrize(
+    "text", ["2026-12-01 08:00", "2026-12-01T08:00Z", "2026-12-01 09:00+01:00", " 2026-12-01 08:00 UTC"]
+)
+def test_a_time_is_in_utc_unless_it_says_otherwise(text):
+    assert moment_of(text) == datetime(2026, 12, 1, 8, tzinfo=UTC)
+
+
+def test_an_agents_text_cannot_leave_its_line():
+    text = "a\x1b[2J\x1b[1;1Hb\x1b]52;c;eA==\x07c\x9b1A\x1bM\x0c\u202ed\r\x08\te\n"
+    assert terminal.plain(text) == "abc1AMd\te\n"
+    assert terminal.plain(text, edits_its_line=True) == "abc1AMd\r\x08\te\n"
+
+
+def test_names_stay_text_in_a_spreadsheet(capsys):
+    amounts = dict.fromkeys(usage._AMOUNTS, 3) | {"day": "2026-11-01", "estimated_cost_usd": 0.00001}
+    names = [("007", '=HYPERLINK("x","y")'), ("1e5", "-2+3"), ("acme", "a,b/é")]
+    usage._write_csv([amounts | {"stack": stack, "model": model} for stack, model in names])
+    rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out, newline="")))
+    assert [(row["stack"], row["model"]) for row in rows] == [
+        *((f"'{a}", f"'{b}") for a, b in names[:2]),
+        names[2],
+    ]
+    assert rows[0]["estimated_cost_usd"] == "0.000010"
+
+
+def test_help_has_every_command_under_a_job(project):
+    said = project.cli("--help").stdout
+    names = ["secret", *(each.name or each.callback.__name__ for each in app.registered_commands)]
+    assert sorted(re.findall(r"(?m)^  ([a-z]+)  ", said)) == sorted(names)
+    assert "Run the agents:\n  status" in said
+
+
+def test_new_fills_in_the_file_and_says_what_is_left(project):
+    said = project.cli("new", "acme", "--from", "client", "--host", "me@gw2:2222", "--telegram", "77").stdout
+    assert "secret set acme TELEGRAM_BOT_TOKEN" in said
+    project.stack("acme", {"secrets": secrets("TELEGRAM_BOT_TOKEN")})
+    assert project.json("list")["acme"]["host"] == "gw2"
+    assert "'77'" in project.stack("acme", {}).file.read_text()
+
+
+def test_secrets_are_listed_without_a_key(project):
+    project.stack("acme", {"backend": "local", "env": {"A": {"secret": "GONE"}}, "secrets": secrets("HERE")})
+    assert project.json("secret", "list")["acme"] == {
+        "stack": "acme",
+        "secrets": ["HERE"],
+        "missing": ["GONE"],
+    }
+    assert "--replace" in project.cli("secret", "generate", "a*", "HERE", expect=2).stderr
+
+
+def test_a_stack_that_is_not_up_or_not_valid_is_never_fine(project):
+    project.stack("absent", {"backend": "local"})
+    assert project.json("status", expect=1)["absent"]["state"] == "down"
+    for command in ("logs", "usage", "pause", "shell"):
+        assert "is not up on this machine" in project.cli(command, "absent", expect=1).stderr
+    project.stack("typo", {"backend": "lcoal"})
+    assert (
+        'hermes_stack_ok{project="project",stack="typo"} 0'
+        in project.cli("status", "--prometheus", expect=2).stdout
+    )
