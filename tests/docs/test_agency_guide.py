@@ -116,7 +116,7 @@ def test_every_morning(agency, clients, host):
     assert "RESULT" in ask(host, clients.acme, "RUN true")
     said = guide(agency, "Every morning")
     assert re.search(
-        r"acme +ok +running +api +accepted +#\d, .* (just now|1m ago) +- +[\d.]+/\d+G +0\.\d/", said
+        r"acme +ok +running +api +accepted +#\d, .* (just now|1m ago) +- +[\d.]+/[\d.]+[GT] +0\.\d/", said
     )
     assert re.search(r"acme +fake +[1-9]\d* +[1-9]\d*00 ", said)
     assert "Hermes's own estimates" in said
