@@ -138,6 +138,7 @@ def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event)
             "ANSIBLE_CONFIG": str(folder / "ansible.cfg"),
             "ANSIBLE_HOME": str(folder / "home"),
             "ANSIBLE_ROLES_PATH": str(ROLES),
+            "ANSIBLE_CALLBACK_PLUGINS": str(Path(__file__).with_name("callbacks")),
             "ANSIBLE_PIPELINING": "true",
             "ANSIBLE_NOCOLOR": "true",
             "ANSIBLE_HOST_KEY_CHECKING": "true",

@@ -11,7 +11,7 @@ from typing import IO, Any, ParamSpec, Self, TypeVar, cast
 
 from hermes_stacks.assets import ON_HOST
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts import connection
+from hermes_stacks.hosts import connection, interpreters
 from hermes_stacks.hosts.openssh import route_to
 from hermes_stacks.onhost import machine
 from hermes_stacks.onhost.machine import Facts
@@ -146,9 +146,9 @@ class Site:
         )
 
     def call(self, function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
-        """Runs a function of `onhost` on the host, in one command. Arguments travel on stdin."""
-        request = self._request(function, args, kwargs)
-        return cast(R, self._answer(connection.run(self.host, self.as_admin([*_PYTHON, _BOOT]), request)))
+        """Runs a function of `onhost` on the host, in one round trip. Arguments travel on stdin."""
+        request = self._request(function, args, kwargs, serves=True)
+        return cast(R, self._answer(interpreters.ask(self.host, self.as_admin([*_PYTHON, _BOOT]), request)))
 
     @contextmanager
     def _started(self, request: bytes) -> Iterator[connection.Process]:

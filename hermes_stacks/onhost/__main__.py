@@ -1,4 +1,4 @@
-"""Makes the sent sources importable as the package `remote`, and answers the request."""
+"""Makes the sent sources importable as the package `remote`, and answers one request, or many."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import importlib
 import importlib.machinery
 import json
 import os
+import select
 import sys
 from types import ModuleType
 from typing import Any
 
 _PACKAGES = ("remote", "remote.scripts")
+_IDLE_SECONDS = 1.5  # enough for a run of calls, and sshd allows a connection only ten sessions
 
 
 class _SentSources:
@@ -31,19 +33,50 @@ class _SentSources:
             exec(compile(self.sources[name], f"remote/{name}.py", "exec"), module.__dict__)
 
 
-def _answer(request: dict[str, Any]) -> dict[str, Any]:
-    sys.meta_path.insert(0, _SentSources(request["sources"]))
-    os.chdir("/")
-    os.umask(0o022)
-    os.environ["PATH"] = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
+def _answer(request: dict[str, Any]) -> None:
     machine = importlib.import_module("remote.machine")
     try:
         machine.require(request["machine"])
         function = getattr(importlib.import_module("remote." + request["module"]), request["function"])
-        return {"result": function(*request["args"], **request["kwargs"])}
+        answer = {"result": function(*request["args"], **request["kwargs"])}
     except (machine.Refused, OSError) as error:
-        return {"error": str(error)}
+        answer = {"error": str(error)}
+    print("\n" + json.dumps(answer), file=sys.stderr if request.get("streams") else sys.stdout, flush=True)
+
+
+def _answer_apart(request: dict[str, Any]) -> int:
+    """In a process of its own, so that no call leaves anything to the next. Returns its exit status."""
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    try:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        _answer(request)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+        os._exit(1)
+    os._exit(0)
+
+
+def _serve(request: dict[str, Any], sources: dict[str, str]) -> None:
+    """Each request is acknowledged before it is begun, so that one which is not can safely be sent again."""
+    os.dup2(1, 2)
+    while True:
+        sources.update(request["sources"])
+        print("taken", flush=True)
+        for name in ("machine", request["module"]):
+            importlib.import_module(f"remote.{name}")
+        print(f"\nended {_answer_apart(request)}", flush=True)
+        if not (select.select([0], [], [], _IDLE_SECONDS)[0] and (line := sys.stdin.buffer.readline())):
+            return
+        request = json.loads(line)
 
 
 _request = globals()["request"]
-print("\n" + json.dumps(_answer(_request)), file=sys.stderr if _request.get("streams") else sys.stdout)
+sys.meta_path.insert(0, _SentSources(_request["sources"]))
+os.chdir("/")
+os.umask(0o022)
+os.environ["PATH"] = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
+if _request.get("serves"):
+    _serve(_request, _request["sources"])
+else:
+    _answer(_request)

@@ -144,9 +144,11 @@ class PulumiStack:
             raise
 
     def create_if_missing(self) -> None:
+        if self._query("export", key="deployment") is None:
+            self._create()
+
+    def _create(self) -> None:
         """Leaves the selected stack alone: every shell shares it."""
-        if self._query("export", key="deployment") is not None:
-            return
         # Unless it is told the file's provider, `init` puts the backend's own in its place and drops the key.
         provider = self._file.get("secretsprovider") or ("encryptionsalt" in self._file and "passphrase")
         self._run_unless(
@@ -166,8 +168,14 @@ class PulumiStack:
         return dict(json.loads(self._answer("config", "get", "hermes:secrets", "--json", key="value")))
 
     def set_secret(self, name: str, value: str) -> None:
-        self.create_if_missing()
-        self.run("config", "set", "--secret", "--path", f"hermes:secrets.{name}", stdin=value)
+        command = ("config", "set", "--secret", "--path", f"hermes:secrets.{name}")
+        try:
+            self.run(*command, stdin=value)
+        except StackError as error:
+            if "no stack named" not in str(error):
+                raise
+            self._create()
+            self.run(*command, stdin=value)
 
     def remove_secret(self, name: str) -> None:
         if name not in (self._file.get("config", {}).get("hermes:secrets") or {}):

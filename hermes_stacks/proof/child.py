@@ -83,7 +83,3 @@ def main() -> None:
         events.emit(finished=True)
     elif status == pytest.ExitCode.NO_TESTS_COLLECTED:
         events.emit(error=f"No check of this stack matches {' '.join(request.only)}.")
-
-
-if __name__ == "__main__":
-    main()

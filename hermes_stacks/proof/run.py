@@ -13,10 +13,15 @@ from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.results import Report, Result
 from hermes_stacks.spec.stack import Stack
 
+_CHILD = """
+from hermes_stacks.start_up import collect_seldom; collect_seldom()
+from hermes_stacks.proof.child import main; main()
+"""
+
 
 def prove(request: Request, progress: Callable[[str], None]) -> Report:
     child = subprocess.Popen(
-        [sys.executable, "-P", "-m", "hermes_stacks.proof.child"],
+        [sys.executable, "-P", "-c", _CHILD],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

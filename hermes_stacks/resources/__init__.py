@@ -2,3 +2,7 @@
 
 Providers are pickled into the state by their import path, so those paths and class names never change.
 """
+
+from hermes_stacks.start_up import collect_seldom
+
+collect_seldom()

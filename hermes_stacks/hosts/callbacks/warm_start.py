@@ -1,0 +1,18 @@
+"""An Ansible callback that reports nothing. Ansible forks for each task, and this makes the forks cheaper."""
+
+import gc
+
+from ansible.plugins import loader
+from ansible.plugins.callback import CallbackBase
+
+
+class CallbackModule(CallbackBase):  # type: ignore[misc]
+    CALLBACK_VERSION, CALLBACK_TYPE, CALLBACK_NAME = 2.0, "aggregate", "warm_start"
+
+    def __init__(self) -> None:
+        super().__init__()
+        gc.disable()  # a collection would copy every page that the fork shares
+        # Each task would otherwise load these anew.
+        loader.filter_loader.get("default")
+        loader.test_loader.get("defined")
+        loader.lookup_loader.get("ansible.builtin.file")
