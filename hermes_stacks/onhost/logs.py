@@ -131,7 +131,9 @@ def send(project: str, policies: dict[str, str], since: float, most: int | None,
         count = _MOST_ENTRIES if most is None else most
         lines = [line for line in _journal({name: stack}, f"--lines={count}") if line.time <= began]
         lines += (line for log in logs[name] for line in log.past())
-        lines = sorted(_without_noise([line for line in lines if line.time >= since]), key=lambda line: line.time)
+        lines = sorted(
+            _without_noise([line for line in lines if line.time >= since]), key=lambda line: line.time
+        )
         past += lines[max(0, len(lines) - count) :]
     _send(past, stacks, secrets)
     while follow and stacks and not select.select([0], [], [], 0.5)[0]:  # the operator closes our input

@@ -289,7 +289,8 @@ def test_hermess_own_commands_on_a_terminal(agency, clients, host):
 def test_a_pause_outlasts_up_and_a_reboot(agency, clients, host):
     bravo, unit = clients.bravo, "hermes-stacks-bravo"
     assert_shell_is_in_the_live_sandbox(bravo, lambda command: ask(host, bravo, f"RUN {command}"))
-    ask(host, bravo, "RUN setsid sleep 777 > /dev/null 2>&1 &")
+    agency.cli("shell", "bravo", "--", "sh", "-c", "sleep 777 > /dev/null 2>&1 &")
+    wait_until(host, "pgrep -u hermes-bravo -xf 'sleep 777'")
     agency.cli("pause", *NAMES[1:])
     host.run("! pgrep -u hermes-bravo 'hermes|python|sleep'")
     assert "no live sandbox" in agency.cli("shell", "bravo", "--", "test", "!", "-e", "/tmp/of-bravo").stderr

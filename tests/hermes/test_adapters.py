@@ -32,7 +32,9 @@ def test_the_adapter_holds_for_a_release(tmp_path, version):
 
     # These are not in the file that names them, and chats in the lab try them.
     inherited = ("SSHEnvironment.execute", "_deliver_platform_notice", "_request_slash_confirm")
-    places = [place for place in MENDS if not place.endswith(inherited) and not re.search("lib:|^telegram", place)]
+    places = [
+        place for place in MENDS if not place.endswith(inherited) and not re.search("lib:|^telegram", place)
+    ]
     for place in (*places, *FOR_SOME_CHECKS.values()):
         options = (option.split(":") for option in place.split("|"))
         files = {tmp_path / f"{module.replace('.', '/')}.py": name for module, name in options}

@@ -108,7 +108,7 @@ def clone(bot, name):
 
 def test_local(bot_on, host, bot):
     stack = bot_on("plain", backend="local")
-    assert_files_go_both_ways(stack, host, bot, stack.workspace, home="$HERMES_HOME")
+    assert_files_go_both_ways(stack, host, bot, stack.workspace, home="$HERMES_HOME", own_folder=".")
 
 
 def test_apptainer(bot_on, host, bot):

@@ -12,7 +12,7 @@ import pytest
 
 from tests.lab import sandbox_archive, start_host
 from tests.support import lab_values
-from tests.support.agent import API_KEY, MODEL, asked_throughout, chat, start_fake_model
+from tests.support.agent import API_KEY, MODEL, asked_throughout, chat, start_fake_model, wait_until
 from tests.support.project import COMMAND
 from tests.support.release import run_by_release
 from tests.support.seals import by_hand
@@ -205,12 +205,36 @@ def test_what_was_changed_by_hand_is_named_and_repaired(stack, host):
         f"mkdir {drop_in}; printf '[Service]\\nLimitNOFILE=4096' > {drop_in}/x.conf; systemctl daemon-reload"
     )
 
+    old, foreign = (
+        host.run(f"cd /; tar -c {what} | {engine} import - {what}").stdout for what in ("srv", "opt")
+    )
+    host.run(f"cat >> {stack.policy}/.images", stdin=old)  # as if a generation that is gone had used it
+
     named = " ".join(stack.up()["drift"])
+    images = host.run(f"cd /; {engine} images -q --no-trunc").stdout
+    assert (old in images, foreign in images) == (False, True)
+    assert host.run(f"cmp {stack.policy}/.images {stack.policy}/image-id").stdout == ""
     for words in ("command_allowlist", "mcp_servers.x", "platforms.webhook", f"image {image}", "subuid"):
         assert words in named
     assert "webhook" not in host.run(f"cat {stack.home}/config.yaml").stdout
     assert stack.drift()["changes"] == []
     assert 'exit_code": 1' in chat(host, PORT, "test -e /usr/local/smuggled")
+
+
+def test_a_pause_stops_the_container_and_keeps_it(stack, host):
+    chat(host, PORT, "touch /usr/local/mine")
+    stack.project.cli("shell", "bot", "--", "sh", "-c", "sleep 777 > /dev/null 2>&1 &")
+    wait_until(host, "pgrep -xf 'sleep 777'")
+    stack.project.cli("pause", "bot")
+    host.run("! pgrep -xf 'sleep 777'")
+    stack.project.cli("resume", "bot")
+    assert 'exit_code": 0' in chat(host, PORT, "test -e /usr/local/mine")
+
+    daemon = f"systemctl --user %s docker-{stack.account}"
+    host.run(daemon % "stop", user=stack.account)
+    assert "its Docker does not answer" in stack.status(expect=1)["error"]
+    host.run(daemon % "start", user=stack.account)
+    stack.status()
 
 
 def test_rollback_needs_only_the_host_and_shows_as_drift(stack, host):

@@ -118,7 +118,7 @@ def sha256(content):
     return hashlib.sha256(content).hexdigest()
 
 
-def assert_files_go_both_ways(stack, host, bot, workdir, home="~/.hermes"):
+def assert_files_go_both_ways(stack, host, bot, workdir, home="~/.hermes", own_folder="/tmp"):
     pdf = b"%PDF-1.4\n" + bytes(range(256))
     host.run("echo private > /srv/host.csv")
     links = f"ln -s /srv/host.csv link.csv; ln -s {stack.home}/.env env.txt"
@@ -145,7 +145,7 @@ def assert_files_go_both_ways(stack, host, bot, workdir, home="~/.hermes"):
     assert "looked-42" in answer
     assert sha256(f"{LOGIN}\n".encode()) in answer
 
-    assert_shell_is_in_the_live_sandbox(stack, lambda command: bot.ask(f"RUN {command}"))
+    assert_shell_is_in_the_live_sandbox(stack, lambda command: bot.ask(f"RUN {command}"), own_folder)
     health = stack.status()
     assert (health["state"], health["model"], health["platforms"]["telegram"]) == (
         "running",

@@ -23,14 +23,14 @@ def exit_code(terminal):
     return terminal.wait()
 
 
-def assert_shell_is_in_the_live_sandbox(stack, agent_runs):
-    """`agent_runs` has the agent run a command."""
-    agent_runs(f"printf 'left-by-{stack.name}\\033[2J\\033]52;c;eA==\\a\\n' > /tmp/of-{stack.name}")
+def assert_shell_is_in_the_live_sandbox(stack, agent_runs, folder="/tmp"):
+    """`agent_runs` has the agent run a command. Only the live sandbox has what it leaves in `folder`."""
+    agent_runs(f"printf 'left-by-{stack.name}\\033[2J\\033]52;c;eA==\\a\\n' > {folder}/of-{stack.name}")
     with on_terminal(stack.project, "shell", stack.name) as terminal:
-        terminal.expect(r"[#$] $")
-        terminal.sendline(f"cat /tmp/of-{stack.name}; stty size; echo sleeps-$((6*7)); sleep 300")
+        terminal.expect(r"[#$>] $")
+        terminal.sendline(f"cat {folder}/of-{stack.name}; stty size; echo sleeps-$((6*7)); sleep 300")
         terminal.expect(rf"left-by-{stack.name}\s+30 100\s+sleeps-42")
-        while terminal.expect([r"[#$] $", pexpect.TIMEOUT], timeout=2):  # `sleep` may not have begun
+        while terminal.expect([r"[#$>] $", pexpect.TIMEOUT], timeout=2):  # `sleep` may not have begun
             terminal.sendintr()
         terminal.sendline("exit 7")
         assert exit_code(terminal) == 7

@@ -19,7 +19,7 @@ def _opener(authorities: str | None, is_secure: bool) -> urllib.request.OpenerDi
     import ssl
 
     opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.ProxyHandler())
+    opener.add_handler(urllib.request.ProxyHandler(urllib.request.getproxies_environment()))
     opener.add_handler(urllib.request.HTTPHandler())
     if is_secure:
         opener.add_handler(
