@@ -12,6 +12,7 @@ from hermes_stacks.cli import (
     denied,
     deploy,
     destroy,
+    handmade,
     history,
     offline,
     purge,
@@ -33,6 +34,8 @@ secret.command("set")(setup.set_secret)
 secret.command("remove")(setup.remove_secret)
 app.add_typer(secret, name="secret")
 app.command("list")(offline.list_stacks)
+app.command("import")(handmade.import_stack)
+app.command()(handmade.audit)
 for command in (
     *(setup.init, setup.new, setup.env, offline.check, offline.show, offline.render, offline.schema),
     *(deploy.preview, deploy.up, deploy.drift, destroy.destroy, destroy.recover),

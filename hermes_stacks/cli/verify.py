@@ -20,8 +20,16 @@ from hermes_stacks.proof.results import Report
 from hermes_stacks.proof.run import prove
 
 
-def _file_option(kind: str) -> typer.models.OptionInfo:
+def file_option(kind: str) -> typer.models.OptionInfo:
     return typer.Option(metavar="FILE", dir_okay=False, help=f"Also write the report as {kind}.")  # type: ignore[no-any-return]
+
+
+def report_files(junit: Path | None, markdown: Path | None, html: Path | None) -> dict[str, Path]:
+    files = {kind: path for kind, path in (("xml", junit), ("md", markdown), ("html", html)) if path}
+    for path in files.values():
+        if not path.parent.is_dir():
+            raise UsageError(f"{path.parent} is no folder, so {path.name} could not be written.")
+    return files
 
 
 def _show(report: Report, *, alone: bool) -> None:
@@ -43,15 +51,12 @@ def verify(
     only: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Run these checks alone, as in 'docker.*'.")
     ] = None,
-    junit: Annotated[Path | None, _file_option("JUnit XML")] = None,
-    markdown: Annotated[Path | None, _file_option("Markdown")] = None,
-    html: Annotated[Path | None, _file_option("one HTML page")] = None,
+    junit: Annotated[Path | None, file_option("JUnit XML")] = None,
+    markdown: Annotated[Path | None, file_option("Markdown")] = None,
+    html: Annotated[Path | None, file_option("one HTML page")] = None,
 ) -> None:
     """Run the stacks' checks. It changes nothing, and is safe beside a live agent."""
-    files = {kind: path for kind, path in (("xml", junit), ("md", markdown), ("html", html)) if path}
-    for path in files.values():
-        if not path.parent.is_dir():
-            raise UsageError(f"{path.parent} is no folder, so {path.name} could not be written.")
+    files = report_files(junit, markdown, html)
     selection = Selection(stacks, everything)
     selection.ask_for_sudo()
     reports: dict[str, Report] = {}

@@ -13,7 +13,7 @@ from typing import Any
 from . import files, processes, running
 from .gateway_state import GatewayState
 
-_LOOPBACK = re.compile(r"127\.|\[::1\]|\[::ffff:127\.")
+LOOPBACK = re.compile(r"127\.|\[::1\]|\[::ffff:127\.")
 
 
 def _answers(port: int, statuses: list[int]) -> bool:
@@ -64,7 +64,7 @@ def _what_ails(policy: str, home: str, pid: str, folders: list[str]) -> str:
 def _listener_fault(account: str, listener: dict[str, Any]) -> str:
     port, private = listener["port"], listener["private"]
     addresses = [address for address in processes.listeners(account) if address.endswith(f":{port}")]
-    if private and (public := [address for address in addresses if not _LOOPBACK.match(address)]):
+    if private and (public := [address for address in addresses if not LOOPBACK.match(address)]):
         return f"listens on {public[0]}, and not on loopback alone"
     return (
         ""
@@ -113,4 +113,4 @@ def https_fault(domain: str, path: str, is_public: bool) -> str:
 
 def open_ports(account: str) -> list[str]:
     """Those that other machines may reach."""
-    return [address for address in processes.listeners(account) if not _LOOPBACK.match(address)]
+    return [address for address in processes.listeners(account) if not LOOPBACK.match(address)]

@@ -30,6 +30,18 @@ def _join_groups(uid: int) -> None:
     os.setgid(user.pw_gid)
 
 
+def become(name: str) -> None:
+    """For the rest of this process, with the environment of a login."""
+    if not exists(name):
+        raise Refused(f"there is no user {name}.")
+    if (user := pwd.getpwnam(name)).pw_uid != os.getuid():
+        _join_groups(user.pw_uid)
+        os.setuid(user.pw_uid)
+        os.environ.clear()
+        os.environ.update(HOME=user.pw_dir, USER=name, LOGNAME=name, PATH="/usr/local/bin:/usr/bin:/bin")
+        os.environ["XDG_RUNTIME_DIR"] = f"/run/user/{user.pw_uid}"
+
+
 def as_user(uid: int, work: Callable[[], Any]) -> Any:
     reading, writing = os.pipe()
     if not (child := os.fork()):

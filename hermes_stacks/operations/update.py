@@ -15,6 +15,7 @@ from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import hermes, locks, running, trial
 from hermes_stacks.operations.contract import Contract
+from hermes_stacks.operations.first_copy import FirstCopy
 from hermes_stacks.operations.outcomes import UNKNOWN, NotProven, after_failure
 from hermes_stacks.operations.preparation import Preparation
 from hermes_stacks.operations.wanted import Wanted
@@ -153,9 +154,11 @@ class _Update:
 
     def run(self) -> tuple[Generation, Report]:
         site, policy = self.site, self.site.policy
+        first_copy = FirstCopy.unless_in_use(site, self.plan, is_first=not self.previous)
         warnings = self._begin()
         candidate = self._candidate(*self._prepare())
         self.contract.require()
+        warnings += first_copy.make(self.progress)
 
         self.progress("Writing Hermes's files")
         files, reset = (
@@ -202,6 +205,7 @@ class _Update:
         results = {"checks": list(map(asdict, report.checks)), "hermes_version": report.hermes_version}
         proven = candidate.model_copy(update=results | {"proven_at": report.checked_at})
         self.progress(f"Recording generation {proven.number}")
+        first_copy.record()
         site.call(trial.commit, policy, self.id, proven.model_dump(mode="json"))
         return proven, report
 

@@ -13,6 +13,7 @@ from hermes_stacks.spec.blocks.clouds import Cloud, Daytona, Modal, Vercel
 from hermes_stacks.spec.blocks.docker import Docker
 from hermes_stacks.spec.blocks.singularity import Singularity
 from hermes_stacks.spec.blocks.ssh import Ssh
+from hermes_stacks.spec.copy_from import CopyFrom
 from hermes_stacks.spec.gateway import Gateway, Listener
 from hermes_stacks.spec.host import Host, HostField
 from hermes_stacks.spec.install import Install
@@ -81,6 +82,8 @@ class Stack(Section):
     """Runs Hermes's gateway as a service, for these platforms."""
     backup: Backup | None = None
     """Has the host save the workspace and the memory by itself, with restic."""
+    copy_from: CopyFrom | None = None
+    """A Hermes that was set up by hand, whose data the first `up` copies. `import` writes this key."""
     on_failure: Annotated[Literal["rollback", "stop"], one_of("rollback", "stop")] = "rollback"
     """After a failed update: go back to the last generation, or `stop` so that old settings never run on."""
     user_namespaces: Annotated[Literal["program", "host"], one_of("program", "host")] = "program"

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -36,7 +37,7 @@ def test_the_adapter_holds_for_a_release(tmp_path, version):
         options = (option.split(":") for option in place.split("|"))
         files = {tmp_path / f"{module.replace('.', '/')}.py": name for module, name in options}
         there = ((name.split(".")[-1], at.read_text()) for at, name in files.items() if at.exists())
-        assert any(f"{name}(" in text for name, text in there), place
+        assert any(re.search(rf"{name}(\(| = )|class {name}:", text) for name, text in there), place
 
     tools = tmp_path / "tools/file_tools.py"
     tools.write_text(tools.read_text().replace("read_file_tool", "renamed"))

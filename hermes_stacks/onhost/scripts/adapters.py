@@ -33,7 +33,7 @@ _SERIES_22 = _SERIES_19 | {
 # The names moved at some time between the two series that have been run.
 _SERIES_21 = {need: "|".join(dict.fromkeys([_SERIES_22[need], _SERIES_19[need]])) for need in _SERIES_19}
 ADAPTERS = {(0, 19): _SERIES_19, (0, 21): _SERIES_21, (0, 22): _SERIES_22, (0, 23): _SERIES_22}
-# Only the checks of `agent` and of attachments need these, so a Hermes without them is not refused.
+# Only `audit`, `import` and some checks need these, so a Hermes without them is not refused.
 FOR_SOME_CHECKS = {
     "start_mcp": "tools.mcp_tool_discovery:discover_mcp_tools|tools.mcp_tool:discover_mcp_tools",
     "mcp_status": "tools.mcp_tool_discovery:get_mcp_status|tools.mcp_tool:get_mcp_status",
@@ -50,6 +50,13 @@ FOR_SOME_CHECKS = {
     "timezone": "hermes_time:get_timezone",
     "attachment": "gateway.platforms.base:validate_media_delivery_path",
     "known_setting": "hermes_cli.config:_validate_config_key",
+    "default_config": "hermes_cli.config_defaults:DEFAULT_CONFIG|hermes_cli.config:DEFAULT_CONFIG",
+    "gateway_config": "gateway.config:load_gateway_config",
+    "platform": "gateway.config:Platform",
+    "sender": "gateway.session:SessionSource",
+    "approval_mode": "tools.approval_context:_get_approval_mode|tools.approval:_get_approval_mode",
+    "cron_mode": "tools.approval_context:_get_cron_approval_mode|tools.approval:_get_cron_approval_mode",
+    "find_engine": "tools.environments.docker:find_docker",
 }
 
 # What our own bubblewrap plugin needs besides. It is one file in Hermes's process, so it cannot ask here.

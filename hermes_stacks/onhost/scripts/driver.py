@@ -15,6 +15,7 @@ from typing import Any
 from .abilities import Abilities
 from .adapters import Installed
 from .env_file import read_env
+from .inspection import Inspection
 from .mends import mend_hermes
 from .model_probe import probe
 
@@ -69,6 +70,9 @@ class Session:
 
     def ability(self, name: str, *arguments: Any) -> Any:
         return getattr(Abilities(self.hermes), name)(*arguments)
+
+    def inspect(self, platforms: list[str], probe: str) -> dict[str, Any]:
+        return Inspection(self.hermes, self.task, self.resolved).findings(platforms, probe)
 
     def run(self, command: str, force: bool) -> Any:
         return json.loads(self.hermes["terminal"](command=command, task_id=self.task, force=force))

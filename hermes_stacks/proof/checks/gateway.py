@@ -7,7 +7,9 @@ from collections.abc import Callable
 import pytest
 from testinfra.host import Host
 
-from hermes_stacks.onhost import live, running
+from hermes_stacks.errors import printable
+from hermes_stacks.hosts.handmade import site_of_user
+from hermes_stacks.onhost import handmade, live, running
 from hermes_stacks.plan.gateway import hardening, is_public_name
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, expect, expect_none
@@ -102,6 +104,21 @@ def platforms_are_connected(subject: Subject, record_property: Callable[[str, ob
         )
     lacking = subject.seen.unconnected(gateway)
     expect_none([f"it is NOT connected to {name}: {reason}" for name, reason in lacking.items()])
+
+
+@check(
+    "gateway.alone",
+    "The gateway of the Hermes that this one was copied from is stopped, and stays so.",
+    "stop it as shown; if it has other bots and jobs by now, remove `copy_from`",
+    when=lambda plan: plan.stack.gateway and plan.stack.copy_from and plan.stack.copy_from.home,
+    stage="verify",
+)
+def original_is_stopped(subject: Subject, plan: Plan) -> None:
+    source = plan.stack.copy_from
+    assert source
+    site = site_of_user(subject.site.host, source.user)
+    rival = site.call(handmade.rival, source.user or "", source.home or "")
+    expect(not rival, printable(rival))
 
 
 @check(
