@@ -133,15 +133,19 @@ def _readable(evidence: Evidence) -> Iterator[str]:
 @_check(
     "sandbox.privileges",
     "high",
-    "A sandbox on this host has none of the host's privileges, processes or network.",
-    "use a sandbox, and take --privileged, --cap-add, --pid and --network=host out of docker_extra_args",
+    "Commands have none of their host's privileges, and cannot reach its processes.",
+    "use a sandbox, with no --privileged, --cap-add, --pid or --network=host in docker_extra_args; over SSH, "
+    "use an ordinary user",
 )
 def _privileges(evidence: Evidence) -> Iterator[str]:
     sandbox = evidence["sandbox"]
+    if evidence.backend == "ssh":
+        yield from ["commands run as root on the SSH target"] * (sandbox["uid"] == "0")
+        return
     if int(sandbox["capabilities"] or "0", 16) & _CAP_SYS_MODULE_RAWIO_PTRACE_ADMIN:
         yield f"commands have an administrator's capabilities (CapEff {sandbox['capabilities']})"
     # Only a container promises a network of its own.
-    for kind in {"docker": ("pid", "net"), "ssh": ()}.get(evidence.backend, ("pid",)):
+    for kind in ("pid", "net") if evidence.backend == "docker" else ("pid",):
         if kind in sandbox["shares"]:
             yield f"commands share the host's {_SHARED[kind]}"
     if evidence.backend == "docker" and not sandbox["no_new_privileges"]:

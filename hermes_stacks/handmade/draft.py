@@ -9,7 +9,7 @@ from typing import Any, Literal
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.handmade.home import REFERENCE, Home
-from hermes_stacks.handmade.secrecy import holds_a_secret, is_secret_name
+from hermes_stacks.handmade.secrecy import NO_SIGNATURE, holds_a_secret, is_secret_name
 from hermes_stacks.hermes.env_values import secret_problems
 from hermes_stacks.project.loading import context_of
 from hermes_stacks.spec.variables import steers_hermes
@@ -65,6 +65,8 @@ class Draft:
         known = self.variables | self._inline
         more = {name: known[name] for name in (*secrets, *self._referred_to(part)) if known.get(name)}
         values = merge(self.values, part)
+        if NO_SIGNATURE in more.values():
+            return "a webhook needs a real secret"
         try:
             if problems := list(secret_problems(more)):
                 raise InvalidStack(problems)

@@ -16,7 +16,7 @@ from dotenv.parser import parse_stream
 from dotenv.variables import parse_variables
 
 from hermes_stacks.errors import UsageError, printable
-from hermes_stacks.handmade.secrecy import holds_a_secret, is_secret_name
+from hermes_stacks.handmade.secrecy import NO_SIGNATURE, holds_a_secret, is_secret_name
 from hermes_stacks.onhost.handmade import LARGEST
 from hermes_stacks.project.yaml_file import MAX_DEPTH, MAX_VALUES
 from hermes_stacks.trees import MISSING, KeyPath, Tree, lookup
@@ -193,7 +193,7 @@ class Home:
         variables = [*self.inherited.items(), *self.env.items()]
         found = {value for name, value in variables if is_secret_name(name) or holds_a_secret((), value)}
         found |= {text for _, text in self.inline_secrets}
-        return sorted((value for value in found if len(value) > 5), key=len, reverse=True)
+        return sorted((value for value in found - {NO_SIGNATURE} if len(value) > 5), key=len, reverse=True)
 
     def shown(self, text: str) -> str:
         """Fit for a terminal or a report."""

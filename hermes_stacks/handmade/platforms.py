@@ -129,3 +129,5 @@ def carry_gateway(draft: Draft) -> None:
             draft.note("left out", name, str(reason))
     if draft.home.jobs != []:  # only a gateway runs them
         draft.offer("cron/jobs.json", {"gateway": {}} | _account(draft))
+    if "gateway" in draft.values and draft.home.gateway.get("stop") == "":
+        draft.note("attention", "gateway", "The old one is not running. The stack starts one, as a service.")

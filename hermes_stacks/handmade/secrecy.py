@@ -6,6 +6,7 @@ from typing import Any
 
 from hermes_stacks.trees import KeyPath
 
+NO_SIGNATURE = "INSECURE_NO_AUTH"  # in place of a webhook's secret
 _NAME = re.compile(
     r"(?i)(^|[_-])((api|access|private)?key|(access|auth|bot)?token|(client)?secret|pass(word|wd|phrase)?"
     r"|password_hash|credentials?|authorization|auth|cookie|pat|dsn)$"
@@ -24,6 +25,8 @@ def is_secret_name(name: str) -> bool:
 
 
 def holds_a_secret(path: KeyPath, text: str) -> bool:
+    if text == NO_SIGNATURE:  # it must stay in sight, where `check` refuses it
+        return False
     is_named_so = bool(path and text) and is_secret_name(path[-1])
     is_handed_on = len(path) > 1 and path[-2] in _HANDED_ON and len(text) > 7 and not text.startswith("/")
     is_an_id = bool(path) and path[-1] == "voice_id"

@@ -22,6 +22,7 @@ from hermes_stacks.spec.stack import NEWEST_SCHEMA
 from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup
 
 _ADMITS = re.compile(r"TERMINAL_\w+|\w+_(ALLOWED|ALLOW_ALL)_USERS")
+_SCANNER = ("security", "tirith_enabled")
 _CREDENTIALS = {name for each in PROVIDERS.values() for name in each.keys.split()}
 _CREDENTIALS |= {name for needs in NEEDS.values() for name in needs.secrets.split()}
 
@@ -165,6 +166,9 @@ def _note_stacks_own(draft: Draft, found: Found) -> None:
         if is_ours and not is_same and path[0] not in ("terminal", "model", "mcp_servers", "_config_version"):
             before = "Hermes's default" if was is MISSING else brief(was)
             draft.note("changed", ".".join(path), f"It was {before}, and is now {brief(now)}.")
+    if lookup(plan.config, _SCANNER) is False and lookup(home.config, _SCANNER) is not False:
+        text = "A stack does not download this command scanner. If you install it, set this to true."
+        draft.note("attention", ".".join(_SCANNER), text)
     who = f"as {plan.layout.account}, " if plan.layout.account else ""
     workspace = plan.workspace.replace("${HOME}", "~")
     text = (

@@ -23,6 +23,7 @@ _USERS_KEYS = (".ssh/id_*[!b]", ".aws/credentials", ".git-credentials", ".netrc"
 _OF_SYSTEMD = ("INVOCATION_ID", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
 _THROWAWAY = {"TERMINAL_CONTAINER_PERSISTENT": "false", "TERMINAL_DOCKER_PERSIST_ACROSS_PROCESSES": "false"}
 _SECONDS = 300
+_FIRST_PID_NAMESPACE = "pid:[4026531836]"
 # A mount may show a file of the host under any name, so each ending of its path is tried below each mount.
 _PROBE = r"""
 echo "uid $(id -u)"
@@ -91,16 +92,19 @@ class _Probe:
             return {"unknown": "the probe did not run to its end"}
         if not set(sums.values()) <= set(outside.get("file", [])) or "file" not in inside:
             return {"unknown": "the probe missed a file that it can read"}
-        is_here = inside["boot"] == outside["boot"]
+        is_remote = answer["kind"].startswith("SSH")
+        if not (is_remote or inside["pid"][0] or answer["kind"].startswith("Local")):
+            return {"unknown": "the sandbox did not name its namespaces"}
+        # Namespaces have the same numbers on every machine. An engine may be on another one, as on a Mac.
+        is_comparable = not is_remote or inside["boot"] == outside["boot"] != [""]
+        shares = [key for key in ("mnt", "pid", "net", "uid") if inside[key] == outside[key]]
+        shares += ["pid"] * (inside["pid"] == [_FIRST_PID_NAMESPACE])
         reached = [line.split(None, 1) for line in inside.get("socket", [])]
         inodes = {str(path.stat().st_ino) for path in self.sockets}
         return {
             "kind": answer["kind"],
             "uid": inside["uid"][0],
-            "shares": [
-                key for key in ("mnt", "pid", "net", "uid") if is_here and inside[key] == outside[key]
-            ],
-            "is_here": is_here,
+            "shares": shares if is_comparable else [],
             "capabilities": inside.get("CapEff", [""])[0],
             "no_new_privileges": inside.get("NoNewPrivs") == ["1"],
             "has_network": bool(set(inside.get("route", ["?"])) - {"Iface", "lo"}),

@@ -39,8 +39,8 @@ CARELESS = {
         "quick_commands": {"disk\x1b[2J": {"type": "exec", "command": "df"}},
     },
     # As an editor on Windows saves it. Hermes rewrites such a file when it starts.
-    ".env": f"\ufeffTERMINAL_ENV=local\r\nexport TELEGRAM_BOT_TOKEN='{TOKEN}'\r\nTELEGRAM_ALLOWED_USERS=1234\r\n"
-    f"API_SERVER_KEY={API_KEY}\r\nAPI_SERVER_HOST=0.0.0.0\r\nCRM_KEY={CRM_KEY}",
+    ".env": f"\ufeffTERMINAL_ENV=local\r\nexport TELEGRAM_BOT_TOKEN='{TOKEN}'\r\n"
+    f"TELEGRAM_ALLOWED_USERS=1234\r\nAPI_SERVER_KEY={API_KEY}\r\nAPI_SERVER_HOST=0.0.0.0\r\nCRM_KEY={CRM_KEY}",
     "auth.json": {"version": 1, "providers": {"other": {"refresh_token": LOGIN}}},
     "SOUL.md": "You are Ada's clerk.\n",
     "memories/MEMORY.md": "Ada's cat is called Turing.",
@@ -57,7 +57,8 @@ CAREFUL = {
         "terminal": {"backend": "docker", "docker_image": SANDBOX_IMAGE, "docker_volumes": ["/srv:/data:ro"]},
         "mcp_servers": {"clock": {"command": "true"}},
     },
-    ".env": f"KEY={MODEL_KEY}\nTELEGRAM_BOT_TOKEN={TOKEN}\nTELEGRAM_ALLOWED_USERS=1234\nAPI_SERVER_KEY={API_KEY}\n",
+    ".env": f"KEY={MODEL_KEY}\nTELEGRAM_BOT_TOKEN={TOKEN}\nTELEGRAM_ALLOWED_USERS=1234\n"
+    f"API_SERVER_KEY={API_KEY}\n",
 }
 LEAKY = {
     "config.yaml": {
@@ -92,9 +93,7 @@ SABOTAGE = [
 def write_home(host, user, home, files):
     for name, content in files.items():
         text = content if isinstance(content, str) else json.dumps(content)
-        host.run(
-            f"umask 077; install -Dm600 /dev/stdin {home}/{name}; chmod 700 {home}", user=user, stdin=text
-        )
+        host.run(f"umask 077; mkdir -p $(dirname {home}/{name}); cat > {home}/{name}", user=user, stdin=text)
 
 
 def fingerprint(host, folder):
@@ -114,6 +113,7 @@ def careless(host):
     start_fake_model(host)
     start_fake_telegram(host)
     add_telegram(host)
+    host.run("sed -i 's|^find-links.*|& /mnt/lab/extras|' /etc/pip.conf")
     write_home(host, "admin", ".hermes", CARELESS)
     host.run(f"echo {MODEL_KEY} > /run/model-key; ln -s {HERMES} /usr/local/bin/hermes")
     host.run("cat > /etc/systemd/system/old-bot.service; systemctl enable --now old-bot", stdin=UNIT)

@@ -79,7 +79,7 @@ class Inspection:
         runner, found = hermes["gateway"](config), {}
         own = {platform.value: its for platform, its in config.platforms.items()}
         # Hermes leaves out a platform whose library it may not install here.
-        names = {name for name, its in own.items() if its.enabled} | {*also} - own.keys()
+        names = {name for name, its in own.items() if its.enabled} | {*also}
         for name in sorted(names):
             senders = {
                 kind: hermes["sender"](hermes["platform"](name), _STRANGER, user_id=_STRANGER, chat_type=kind)
