@@ -9,7 +9,7 @@ from tests.support.offline import load, presets  # noqa: E402, F401
 
 # A file's tests stay on one worker, so a long file that started last would leave the others idle.
 LONGEST_FIRST = """
-    faults stand_ins generations backups agent chat_files live agency docker newer_hermes images
+    faults stand_ins generations backups agent chat_files live handmade agency docker newer_hermes images
     podman_versions checkout apptainer gateway roles bubblewrap_plugin first_command prerequisites resolvers
     source_install ssh clouds fleet chat bubblewrap
 """

@@ -51,8 +51,8 @@ def audit(
     site, found = on_host(_host(host), user, home)
     if not found.hermes:
         raise UsageError(
-            printable(f"{found.user} has no `hermes` on {site.host}, and an audit asks Hermes itself. ")
-            + "Link it as ~/.local/bin/hermes, or start its gateway."
+            printable(f"{found.user} has no `hermes` on {site.host} that names its version. ")
+            + "An audit asks Hermes itself: link it as ~/.local/bin/hermes, or start its gateway."
         )
     names = [printable(PurePosixPath(each.path).name) for each in found.homes]
     names[0] = printable(f"{found.user}@{site.host.address}")

@@ -46,9 +46,10 @@ def _finding(check: Check, evidence: Evidence) -> Finding:
         status, detail = "not checked", str(reason)
     if faults:
         more = [f"and {len(faults) - _MOST_SHOWN} more"] * (len(faults) > _MOST_SHOWN)
-        status, detail = "failed", "; ".join(faults[:_MOST_SHOWN] + more)
-    sentence = f"{check.severity.capitalize()}: {check.sentence}" if faults else check.sentence
-    return Finding(check.id, sentence, status, evidence.home.shown(detail)[:2000], check.fix, check.severity)
+        status, detail = "failed", f"[{check.severity}] {'; '.join(faults[:_MOST_SHOWN] + more)}"
+    return Finding(
+        check.id, check.sentence, status, evidence.home.shown(detail)[:2000], check.fix, check.severity
+    )
 
 
 def _entries(config: Tree, key: str) -> dict[str, Tree]:

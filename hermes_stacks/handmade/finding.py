@@ -77,8 +77,7 @@ def in_zip(path: Path) -> Found:
     archive = BackupZip(path)
     found = Found([Home(str(path), archive.settings_files(), archive.names)])
     version = found.version
-    with suppress(StackError):
-        here = site_of_user(Host(address="local"), None).call(handmade.installed, _program())
-        if here and Hermes(here["version"]).series == Hermes(version).series:
-            return Found(found.homes, {"version": version, "answer": here["answer"]})
+    here = site_of_user(Host(address="local"), None).call(handmade.installed, _program())
+    if here and Hermes(here["version"]).series == Hermes(version).series:
+        return Found(found.homes, {"version": version, "answer": here["answer"]})
     return found

@@ -9,6 +9,7 @@ from hermes_stacks.spec.gateway import NEEDS, Gateway, Listener, Platform
 from hermes_stacks.spec.validation import section_in
 from hermes_stacks.trees import MISSING, KeyPath, Tree, lookup
 
+_ALLOW_ALL: list[KeyPath] = [("allow_all_users",), ("gateway", "allow_all_users")]
 _OWN_PORTS = {"webhook": 8644}  # Hermes's default, at which others already call it
 
 
@@ -17,7 +18,7 @@ def hermes_name(name: str) -> str:
 
 
 def is_true(value: object) -> bool:
-    return str(value).lower() in ("true", "1", "yes", "on")
+    return str(value).lower() in ("true", "1", "yes")
 
 
 def _places(name: str) -> list[KeyPath]:
@@ -59,18 +60,18 @@ class _Platform:
     def _audience(self) -> Tree:
         """Empty if it admits nobody."""
         draft, users = self.draft, list[str]()
-        for value in (
-            self._take(f"{self.prefix}_ALLOWED_USERS", "allow_from"),
-            self._take("GATEWAY_ALLOWED_USERS"),
-        ):
-            users += [
-                str(each).strip() for each in (value if isinstance(value, list) else str(value).split(","))
-            ]
+        own = self._take(f"{self.prefix}_ALLOWED_USERS", "allow_from")
+        for value in (own, self._take("GATEWAY_ALLOWED_USERS")):
+            listed = value if isinstance(value, list) else str(value).split(",")
+            users += [str(each).strip() for each in listed]
+        # A platform may apply its own list as well, so that stays unless it admits everyone.
+        lists = (path for path in draft.used if path[-1] == "allow_from")
+        draft.used -= {path for path in lists if "*" not in str(lookup(draft.home.config, path))}
         is_open = is_true(self._take(f"{self.prefix}_ALLOW_ALL_USERS")) or "*" in users
-        for_all = (
-            self._take("GATEWAY_ALLOW_ALL_USERS"),
-            draft.home.section("gateway").get("allow_all_users"),
-        )
+        for_all = [self._take("GATEWAY_ALLOW_ALL_USERS")]
+        if draft.context().hermes.at_least("0.22.0"):
+            draft.used |= {*_ALLOW_ALL}
+            for_all += [lookup(draft.home.config, path) for path in _ALLOW_ALL]
         is_open |= any(map(is_true, for_all)) and not any(users)
         users = [user for user in dict.fromkeys(users) if user not in ("", "*")]
         if users := users or draft.home.paired_users(self.name):
@@ -110,7 +111,7 @@ class _Platform:
         entry = self._listener() if issubclass(kind, Listener) else {}
         if issubclass(kind, Platform):
             if not (audience := self._audience()):
-                text = f"It admitted nobody. To use it, add `gateway.{self.name}` and set its secrets."
+                text = f"It lists no users. To use it, add `gateway.{self.name}` and set its secrets."
                 return draft.note("left out", self.name, text)
             entry |= audience | self._home_channel()
         draft.offer(self.name, {"gateway": {self.name: entry}} | _account(draft), *secrets)

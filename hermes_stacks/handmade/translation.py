@@ -22,6 +22,7 @@ from hermes_stacks.spec.stack import NEWEST_SCHEMA
 from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup
 
 _ADMITS = re.compile(r"TERMINAL_\w+|\w+_(ALLOWED|ALLOW_ALL)_USERS")
+_UNKNOWN_VERSION = "Its version is not known. See that `install` is not older, or it may lose the sessions."
 _SCANNER = ("security", "tirith_enabled")
 _CREDENTIALS = {name for each in PROVIDERS.values() for name in each.keys.split()}
 _CREDENTIALS |= {name for needs in NEEDS.values() for name in needs.secrets.split()}
@@ -49,7 +50,7 @@ def _install(draft: Draft, found: Found) -> Tree:
     if (release := release or NEWEST) != version:
         draft.note("changed", "Hermes", f"It was {version}, and the stack installs {release}.")
     elif "command" not in found.hermes:
-        draft.note("attention", "Hermes", f"Its version is not known. The stack installs {release}.")
+        draft.note("attention", "Hermes", f"{_UNKNOWN_VERSION} The stack installs {release}.")
     return {"pypi" if release == NEWEST_ON_PYPI else "version": release}
 
 
@@ -151,6 +152,8 @@ def _carry_variables(draft: Draft) -> None:
         elif draft.offer(name, {}, name) and name == "SUDO_PASSWORD":
             del draft.secrets[name]
             draft.note("left out", name, "A stack's agent gets no way to root.")
+    for name in (name for name, value in draft.secrets.items() if "_ALLOWED_" in name and "*" in value):
+        draft.note("attention", name, "Its `*` admits everyone, as before.")
     for line in draft.home.unread_env_lines:
         draft.note("left out", f".env line {line}", "It is no NAME=value, and Hermes skips it too.")
 

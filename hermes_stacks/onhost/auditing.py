@@ -22,7 +22,7 @@ _STAND_IN_HAS = ("config.yaml", ".env", ".op.env", "gateway.json")
 _USERS_KEYS = (".ssh/id_*[!b]", ".aws/credentials", ".git-credentials", ".netrc", ".config/gh/hosts.yml")
 _OF_SYSTEMD = ("INVOCATION_ID", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
 _THROWAWAY = {"TERMINAL_CONTAINER_PERSISTENT": "false", "TERMINAL_DOCKER_PERSIST_ACROSS_PROCESSES": "false"}
-_SECONDS = 300
+_SECONDS, _MOST_PROBED = 300, 30
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"
 # A mount may show a file of the host under any name, so each ending of its path is tried below each mount.
 _PROBE = r"""
@@ -36,7 +36,8 @@ while read -r device _; do echo "route $device"; done 2>/dev/null </proc/net/rou
 echo variables $(compgen -e)
 mounts=("")
 while read -r _ _ _ _ at _; do
-  case $at in /proc* | /sys* | /dev* | /) ;; *) mounts+=("$(printf %b "${at//\\/\\0}")") ;; esac
+  case $at in /proc | /proc/* | /sys | /sys/* | /dev | /dev/* | /) continue ;; esac
+  mounts+=("$(printf %b "${at//\\/\\0}")")
 done 2>/dev/null </proc/self/mountinfo
 for rest; do
   while :; do
@@ -57,9 +58,8 @@ def _files(paths: list[Path]) -> list[Path]:
     return [path for path in found if path.is_file() and path.stat().st_size][:200]
 
 
-def _secret_files(home: Path) -> list[Path]:
-    found = [path for pattern in CREDENTIALS for path in home.glob(pattern) if path.name != ".env.example"]
-    return _files([*found, *Path.home().glob("hermes-backup-*.zip"), *home.glob("state.db")])
+def _credentials(home: Path) -> list[Path]:
+    return _files([path for each in CREDENTIALS for path in home.glob(each) if path.name != ".env.example"])
 
 
 def _facts(output: str) -> dict[str, list[str]]:
@@ -74,7 +74,7 @@ class _Probe:
     """Runs in the sandbox, and as its control on the host, where it must find all that it looks for."""
 
     def __init__(self, home: Path) -> None:
-        own = [home / name for name in (".env", "auth.json", "config.yaml")]
+        own = [home / "config.yaml", *_credentials(home)[:_MOST_PROBED]]
         keys = [path for pattern in _USERS_KEYS for path in Path.home().glob(pattern)]
         self.files = [path for path in _files(own + keys) if os.access(path, os.R_OK)]
         runtimes = (Path("/run"), Path(f"/run/user/{os.getuid()}"))
@@ -183,7 +183,8 @@ def examine(user: str | None, path: str, hermes: dict[str, str], driver: str, pl
     command = shlex.join([*probe.command, "/etc/passwd"])  # a file that every sandbox can read
     found = _ask_hermes(home, hermes, driver, [platforms, command])
     settings = [path for path in (home, home / "config.yaml", home / ".env") if path.exists()]
-    readable = [*_secret_files(home), *home.glob("config.yaml")]
+    readable = _credentials(home) + _files([home / "config.yaml", home / "state.db"])
+    readable += Path.home().glob("hermes-backup-*.zip")
     return found | {
         "sandbox": probe.read(found["sandbox"]),
         "listeners": _listeners(home, gateway),

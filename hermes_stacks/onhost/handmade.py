@@ -96,7 +96,7 @@ def _enabled_units(home: Path) -> Iterator[str]:
                 named = re.search(r'HERMES_HOME="?([^"\n]+)', text)
                 is_mine = is_users or login() in (re.findall(r"(?m)^User=(\S+)", text) or ["root"])
                 its_home = Path(named[1].strip()) if named else Path.home() / ".hermes"
-                is_gateway = re.search(r"(?m)^ExecStart=.*hermes.* gateway\b", text)
+                is_gateway = re.search(r"(?m)^ExecStart=.*hermes.*[ \"]gateway\b", text)
                 if is_mine and is_gateway and its_home.resolve() == home.resolve():
                     yield _disabling(unit.name, is_users=is_users)
 
@@ -146,7 +146,10 @@ def _command(home: Path, pid: str) -> str:
 
 def installed(program: str, command: str = "hermes") -> dict[str, Any]:
     """As `hermes.answer_to`, and whether other accounts could use it too, as it `is_shared`."""
-    found: dict[str, Any] = hermes.answer_to(program, command, None)
+    try:
+        found: dict[str, Any] = hermes.answer_to(program, command, None)
+    except Refused:  # such as a script that enters a container
+        return {}
     if found:
         paths = [Path(found[key]) for key in ("command", "python")]
         steps = {step for path in paths for each in (path, path.resolve()) for step in (each, *each.parents)}

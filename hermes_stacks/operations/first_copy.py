@@ -48,8 +48,8 @@ class FirstCopy:
             raise StackError(f"{printable(str(error))}\nTo do without it, remove `copy_from`.") from None
         if rival:
             raise StackError(
-                f"{printable(rival)}\nTwo gateways must never share a bot or a job, so this one was not "
-                f"started. Afterwards, run `hermes-stacks up {self.plan.name}` again."
+                f"{printable(rival)}\nTwo gateways must never share a bot or a job, so the update did not "
+                f"go on. Afterwards, run `hermes-stacks up {self.plan.name}` again."
             )
 
     def _data(self, source: CopyFrom) -> Iterator[bytes]:

@@ -44,6 +44,7 @@ class _Update:
         self.python = wanted.machine["python"]
         self.preparation = Preparation(site, wanted, seen, progress)
         self.contract = Contract(site, self.plan, self.python)
+        self.first_copy = FirstCopy.unless_in_use(site, self.plan, is_first=not self.previous)
 
     def _files(self, image_id: str = "") -> HomeFiles:
         return HomeFiles(self.site, self.plan, self.python, image_id, self.wanted.secrets)
@@ -154,11 +155,10 @@ class _Update:
 
     def run(self) -> tuple[Generation, Report]:
         site, policy = self.site, self.site.policy
-        first_copy = FirstCopy.unless_in_use(site, self.plan, is_first=not self.previous)
         warnings = self._begin()
         candidate = self._candidate(*self._prepare())
         self.contract.require()
-        warnings += first_copy.make(self.progress)
+        warnings += self.first_copy.make(self.progress)
 
         self.progress("Writing Hermes's files")
         files, reset = (
@@ -205,7 +205,7 @@ class _Update:
         results = {"checks": list(map(asdict, report.checks)), "hermes_version": report.hermes_version}
         proven = candidate.model_copy(update=results | {"proven_at": report.checked_at})
         self.progress(f"Recording generation {proven.number}")
-        first_copy.record()
+        self.first_copy.record()
         site.call(trial.commit, policy, self.id, proven.model_dump(mode="json"))
         return proven, report
 

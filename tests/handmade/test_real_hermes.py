@@ -104,7 +104,8 @@ def test_audit_local_leaves_the_home_as_it_was(project, home):
     found = {check["id"]: f"{check['status']}: {check['detail']}" for check in own["checks"]}
     assert found["sandbox.home"] == "not checked: a sandbox at modal costs money, so none was made"
     assert (
-        found["gateway.users"] == "failed: discord admits everyone; webhook has a route with INSECURE_NO_AUTH"
+        found["gateway.users"]
+        == "failed: [critical] discord admits everyone; webhook has a route with INSECURE_NO_AUTH"
     )
     assert "webhook will listen on *" in found["gateway.listeners"]
     for words in ("did you mean mcp_servers", "agent twice", "takes the text ${HOOK} itself"):

@@ -242,3 +242,11 @@ def test_no_webhook_stays_open_to_anyone(version):
         draft = imported(config, f"WEBHOOK_SECRET={secret}\nOPEN=INSECURE_NO_AUTH\n", version)
         assert "INSECURE_NO_AUTH" not in str([draft.values, draft.secrets])
         assert ("gateway" in draft.values) == (secret == "SeCrEt-hook")
+
+
+def test_an_import_never_admits_more_than_before():
+    assert "gateway" not in imported({"gateway": {"allow_all_users": True}}, BOT).values  # 0.19 ignores it
+    narrower = imported({"telegram": {"allow_from": [1]}}, BOT + "TELEGRAM_ALLOWED_USERS=1,2")
+    assert narrower.values["settings"] == {"telegram": {"allow_from": [1]}}
+    closed = imported({"allow_all_users": True}, BOT + "TELEGRAM_ALLOWED_USERS=1", "0.23.5")
+    assert "settings" not in closed.values
