@@ -8,6 +8,7 @@ import subprocess
 import sys
 import zipfile
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -16,6 +17,8 @@ from hermes_stacks.handmade import backup_zip
 from hermes_stacks.handmade.backup_zip import BackupZip
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import first_copy, handmade
+from hermes_stacks.operations.first_copy import FirstCopy
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.spec.host import Host
 
 SITE, ME = Site(Host(address="local"), None, "", ""), handmade.login()
@@ -116,6 +119,25 @@ def test_half_a_copy_leaves_nothing_and_a_second_one_loses_nothing(old, new):
     assert "in the way" in copy(old, new)[0]
     assert sorted(path.read_text() for path in new.rglob("MEMORY.md")) == ["cat", "dog"]
     assert list(new.rglob("auth.json")) == [new / "auth.json"]
+
+
+def test_the_copy_is_repeated_until_an_update_succeeds_and_never_afterwards(old, new, tmp_path, load):
+    plan = make_plan(
+        load({"backend": "local", "home": str(new), "copy_from": {"user": ME, "home": str(old)}})
+    )
+    site = replace(SITE, policy=str(tmp_path))
+
+    def update(memory, *, is_first=True):
+        (old / "memories/MEMORY.md").write_text(memory)
+        attempt = FirstCopy.unless_in_use(site, plan, is_first=is_first)
+        return attempt, attempt.make(lambda _: None)
+
+    assert "copied nothing" in update("added to a stack that is up", is_first=False)[1][0]
+    assert os.listdir(new) == []
+    update("of an update that fails")
+    update("of one that succeeds")[0].record()
+    assert update("after a destroy")[1] == update("later", is_first=False)[1] == []
+    assert (new / "memories/MEMORY.md").read_text() == "of one that succeeds"
 
 
 def link(name):

@@ -227,10 +227,7 @@ def test_the_imported_agent_remembers_and_is_proven(host, careless, project):
     for sabotage in SABOTAGE:
         sabotage.assert_caught(stack, host)
 
-    host.run(f"echo She has a dog now. > {stack.home}/memories/MEMORY.md", user=stack.account)
     stack.destroy()
-    stack.change(gateway=None, secrets={"TELEGRAM_BOT_TOKEN": None, "API_SERVER_KEY": None})
-    stack.up()
-    assert "dog" in host.run(f"cat {stack.home}/memories/MEMORY.md").stdout
+    host.run(f"test -e {stack.policy}/.copied && ! test -e {stack.home}/auth.json")
     assert b"SeCrEt" not in project.stored()
     assert "SeCrEt" not in project.transcript
