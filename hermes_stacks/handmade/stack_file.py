@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from hermes_stacks.errors import UsageError
+from hermes_stacks.errors import InvalidStack, UsageError
 from hermes_stacks.handmade.draft import Draft
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
@@ -50,6 +50,20 @@ def require_new(project: Project, name: str) -> None:
             raise UsageError(f"{path} exists, and was left alone. Choose another name.")
 
 
+def _note_other_stacks(project: Project, draft: Draft) -> None:
+    ours = draft.context().stack
+    for name, other in project.load_all(sources=False).items():
+        if isinstance(other, InvalidStack):
+            for problem in other.problems if name == draft.name else ():
+                draft.note("attention", problem.key, f"`check` refuses this: {problem.message}.")
+        elif name != draft.name and other.context.stack.copy_from == ours.copy_from:
+            is_same = ours.host == other.context.stack.host or (ours.copy_from and ours.copy_from.zip)
+            if is_same and ours.gateway:
+                draft.note(
+                    "attention", "gateway", f"The stack {name} has the same bots. Run only one of them."
+                )
+
+
 def write(project: Project, draft: Draft, persona: str) -> None:
     """Each secret goes to the engine on its standard input, and reaches the file encrypted."""
     files = {project.stack_path(draft.name): text_of(draft), _persona_path(project, draft.name): persona}
@@ -64,3 +78,4 @@ def write(project: Project, draft: Draft, persona: str) -> None:
             engine.set_secret(name, value)
         project.load(draft.name)
         undoing.pop_all()
+    _note_other_stacks(project, draft)

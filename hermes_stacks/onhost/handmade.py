@@ -151,6 +151,7 @@ def installed(program: str, command: str = "hermes") -> dict[str, Any]:
     except Refused:  # such as a script that enters a container
         return {}
     if found:
+        found["command"] = os.path.realpath(found["command"])
         paths = [Path(found[key]) for key in ("command", "python")]
         steps = {step for path in paths for each in (path, path.resolve()) for step in (each, *each.parents)}
         found["is_shared"] = all(step.stat().st_uid == 0 and step.stat().st_mode & 1 for step in steps)

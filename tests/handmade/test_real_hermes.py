@@ -112,6 +112,18 @@ def test_audit_local_leaves_the_home_as_it_was(project, home):
         assert words in found["hermes.ignored"]
 
 
+def test_a_second_import_warns_of_the_first(project, home):
+    def warnings(name, env):
+        (home / ".env").write_text(env)
+        return str(project.json("import", name, "--host", "local")[name]["notes"])
+
+    bot = "TELEGRAM_BOT_TOKEN=SeCrEt-bot\nTELEGRAM_ALLOWED_USERS=1\n"
+    api = "API_SERVER_KEY=SeCrEt-api\n"
+    assert "same bots" not in warnings("one", bot + api)
+    assert "The stack one has the same bots" in warnings("two", bot)
+    assert "port 8642 collides" in warnings("three", api)
+
+
 def test_an_unknown_hermes_is_refused(project, home):
     (home / "config.yaml").touch()
     (python := home.parent / "python").write_text("#!/bin/sh\necho 0.31.0\n")
