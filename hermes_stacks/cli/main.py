@@ -13,6 +13,7 @@ from hermes_stacks.cli import (
     denied,
     deploy,
     destroy,
+    handmade,
     history,
     logs,
     offline,
@@ -30,6 +31,7 @@ from hermes_stacks.errors import StackError
 
 _BY_JOB = {
     "Describe stacks": "init new secret check list show",
+    "Bring a Hermes that was set up by hand": "audit import",
     "Change hosts": "preview up history rollback destroy purge recover",
     "Run the agents": "status logs usage chat shell hermes restart pause resume",
     "Test the sandboxes": "verify drift run denied",
@@ -62,6 +64,8 @@ for action in (secrets.generate, secrets.get, secrets.remove):
     secret.command()(action)
 app.add_typer(secret, name="secret")
 app.command("list")(offline.list_stacks)
+app.command("import")(handmade.import_stack)
+app.command()(handmade.audit)
 for command in (
     *(setup.init, setup.new, setup.env, offline.check, offline.show, offline.render, offline.schema),
     *(deploy.preview, deploy.up, deploy.drift, destroy.destroy, destroy.recover),

@@ -10,6 +10,7 @@ from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import UsageError
 from hermes_stacks.onhost import service
 from hermes_stacks.onhost.gateway_state import unconnected
+from hermes_stacks.operations.first_copy import FirstCopy
 from hermes_stacks.operations.standing import Standing
 
 _Step = Callable[[str], dict[str, dict[str, str]] | None]
@@ -26,6 +27,8 @@ def _on_each(
             raise standing.not_up(standing.hermes)
         if not (gateway := standing.plan.stack.gateway):
             raise UsageError(f"{name} has no gateway, so nothing of it runs by itself.")
+        if step is not service.pause:
+            FirstCopy.unless_in_use(standing.hermes.site, standing.plan, is_first=False)
         progress(doing)
         platforms = standing.hermes.site.call(step, standing.hermes.site.policy)
         if lacking := {} if platforms is None else unconnected(gateway.hermes_names, platforms):

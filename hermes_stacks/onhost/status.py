@@ -11,7 +11,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import access, activity, backups, claims, files, fleet, generations, jobs, live, processes, running
+from . import (
+    access,
+    activity,
+    backups,
+    claims,
+    files,
+    fleet,
+    generations,
+    handmade,
+    jobs,
+    live,
+    processes,
+    running,
+    users,
+)
 from .fleet import Claimed
 from .gateway_state import GatewayState
 from .known_secrets import known_secrets
@@ -104,7 +118,7 @@ def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
 
 def _look(stack: Claimed, states: States) -> dict[str, Any]:
     policy = stack.policy
-    found = {
+    found: dict[str, Any] = {
         "paused": running.is_paused(policy),
         "stamp": running.stamp_state(policy),
         "is_changing": Path(policy, generations.TRIAL).exists(),
@@ -114,6 +128,9 @@ def _look(stack: Claimed, states: States) -> dict[str, Any]:
     found["generation"] = {key: record[key] for key in ("format", "number", "proven_at", "hermes_version")}
     found["stack"] = json.loads(record["plan"]["stack"])
     found |= _as_root(stack, record["plan"], states)
+    source = found["stack"].get("copy_from") or {}
+    if "gateway" in found and source.get("home") and not found["paused"]:
+        found["rival"] = users.as_user(os.getuid(), partial(handmade.rival, source["user"], source["home"]))
     stack.become_account()
     return found | _as_account(stack, record)
 

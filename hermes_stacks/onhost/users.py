@@ -31,6 +31,17 @@ def become(uid: int) -> None:
     os.setuid(uid)
 
 
+def log_in_as(name: str) -> None:
+    """For the rest of this process, with the environment of a login."""
+    if not exists(name):
+        raise Refused(f"there is no user {name}.")
+    if (user := pwd.getpwnam(name)).pw_uid != os.getuid():
+        become(user.pw_uid)
+        os.environ.clear()
+        os.environ.update(HOME=user.pw_dir, USER=name, LOGNAME=name, PATH="/usr/local/bin:/usr/bin:/bin")
+        os.environ["XDG_RUNTIME_DIR"] = f"/run/user/{user.pw_uid}"
+
+
 def as_user(uid: int, work: Callable[[], Any]) -> Any:
     reading, writing = os.pipe()
     if not (child := os.fork()):

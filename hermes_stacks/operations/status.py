@@ -138,6 +138,9 @@ class _Answer:
                 yield Ailment(
                     f"{thing} {what}", f"run `{self._run('pause' if self.found['paused'] else 'restart')}`"
                 )
+        if rival := self.found.get("rival"):
+            cause, _, command = rival.partition(". As ")
+            yield Ailment(f"t{cause[1:]}, and shares its bots and jobs", printable(f"as {command}"))
         if self.found["stopped_itself"] and self.state != "paused":
             yield Ailment("Hermes's own emergency stop is on", f"run `{self._run('hermes', '-- resume')}`")
 

@@ -16,6 +16,7 @@ from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import hermes, locks, running, trial
 from hermes_stacks.onhost.generations import IMAGE_ID
 from hermes_stacks.operations.contract import Contract
+from hermes_stacks.operations.first_copy import FirstCopy
 from hermes_stacks.operations.outcomes import UNKNOWN, NotProven, after_failure, paused_notice
 from hermes_stacks.operations.preparation import Preparation
 from hermes_stacks.operations.wanted import Wanted
@@ -44,6 +45,7 @@ class _Update:
         self.python = wanted.machine["python"]
         self.preparation = Preparation(site, wanted, seen, progress)
         self.contract = Contract(site, self.plan, self.python)
+        self.first_copy = FirstCopy.unless_in_use(site, self.plan, is_first=not self.previous)
 
     def _files(self, image_id: str = "") -> HomeFiles:
         return HomeFiles(self.site, self.plan, self.python, image_id, self.wanted.secrets)
@@ -157,6 +159,7 @@ class _Update:
         warnings = self._begin() + ([paused_notice(self.plan.name)] if self.seen.paused else [])
         candidate = self._candidate(*self._prepare())
         self.contract.require()
+        warnings += self.first_copy.make(self.progress)
 
         self.progress("Writing Hermes's files")
         files, reset = (
@@ -205,6 +208,7 @@ class _Update:
             update=results | {"proven_at": report.checked_at, "model_endpoint": report.model_endpoint}
         )
         self.progress(f"Recording generation {proven.number}")
+        self.first_copy.record()
         made = proven.model_dump(mode="json")
         report.warnings.extend(site.call(trial.commit, policy, self.id, made, self.plan.layout.software))
         return proven, report
