@@ -135,6 +135,8 @@ def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event)
         envvars={
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+            # Root must leave no files in a user's checkout, which is where the callback is.
+            **({"PYTHONDONTWRITEBYTECODE": "1"} if "SUDO_USER" in os.environ else {}),
             "ANSIBLE_CONFIG": str(folder / "ansible.cfg"),
             "ANSIBLE_HOME": str(folder / "home"),
             "ANSIBLE_ROLES_PATH": str(ROLES),
