@@ -9,4 +9,4 @@ config:
   hermes:limits: {cpus: 2, memory: 4GiB, processes: 256}
   hermes:network: none  # or `open`
   # hermes:model: {provider: openrouter, name: some/model}
-  # Then: hermes-stacks secret set STACK OPENROUTER_API_KEY
+  # hermes:gateway: {telegram: {allowed_users: ["1234"], home_channel: "1234"}}

@@ -2,24 +2,21 @@
 
 import csv
 import json
-import os
 import re
 import shutil
 import socket
 import time
 from contextlib import contextmanager
-from pathlib import Path
 from types import SimpleNamespace
 
 import pexpect
 import pytest
 
-from tests.docs.generated import ROOT
+from tests.docs.guides import put_on_path, run_section
 from tests.lab import CONTROLLER_ADDRESS, HERMES, start_host
 from tests.support import Project, Stack
 from tests.support.agent import MODEL, start_fake_model, wait_until
 from tests.support.bot import TELEGRAM, TOKEN, USER, Bot, add_telegram, lent_wheels, start_fake_telegram
-from tests.support.project import COMMAND
 from tests.support.terminal import assert_shell_is_in_the_live_sandbox, exit_code, on_terminal
 
 pytestmark = pytest.mark.lab
@@ -45,10 +42,7 @@ PLAIN = """config:
 
 
 def guide(project, heading, between=""):
-    """Runs the commands of a section. `between` comes after the first block."""
-    section = (ROOT / "docs/agency.md").read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
-    first, *rest = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
-    return project.execute(["bash", "-ec", "".join([first, between, *rest])]).stdout
+    return run_section(project, "agency", heading, between)
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +58,8 @@ def host():
 @pytest.fixture(scope="module")
 def agency(shared_project, host):
     project = shared_project
-    project.environment |= KEYS | {"PATH": f"{Path(COMMAND).parent}:{os.environ['PATH']}"}
+    project.environment |= KEYS
+    put_on_path(project)
     assert "3 ok" in guide(project, "From nothing to three clients", FOR_THE_LAB)
     project.root /= "agency"
     return project

@@ -1,0 +1,25 @@
+"""Runs the commands of the manual's guides."""
+
+import os
+import re
+from pathlib import Path
+
+from tests.docs.generated import ROOT
+from tests.support.project import COMMAND
+
+
+def put_on_path(project):
+    project.environment["PATH"] = f"{Path(COMMAND).parent}:{os.environ['PATH']}"
+
+
+def section(page, heading):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    return text.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+
+
+def run_section(project, page, heading, between=""):
+    """`between` comes after the first block. A prompt for a secret is answered from its variable."""
+    first, *rest = re.findall(r"```sh\n(.*?)```", section(page, heading), re.DOTALL)
+    script = "".join([first, between, *rest])
+    script = re.sub(r"(?m)^hermes-stacks secret set \S+ (\w+)$", r'\g<0> <<< "$\1"', script)
+    return project.execute(["bash", "-ec", script]).stdout
