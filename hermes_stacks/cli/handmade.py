@@ -94,6 +94,7 @@ def import_stack(
     """Write a stack from a Hermes that was set up by hand. The first `up` copies its data."""
     from hermes_stacks.handmade import finding, stack_file
     from hermes_stacks.handmade.translation import translate
+    from hermes_stacks.onhost.handmade import how_to_stop
 
     project, address = Project.find(), _host(host)
     stack_file.require_new(project, stack)
@@ -108,9 +109,7 @@ def import_stack(
     else:
         _, found = finding.on_host(address, user, home)
         source, stop = {"user": found.user, "home": found.homes[0].path}, found.homes[0].gateway["stop"]
-        first = (
-            stop and f"Two gateways must never share a bot. As {found.user}, stop the old one with: {stop}"
-        )
+        first = stop and f"The old gateway must not share its bots. {how_to_stop(found.user, stop)}"
     draft, persona = translate(stack, host, found, source)
     stack_file.write(project, draft, persona)
 
@@ -136,4 +135,5 @@ def import_stack(
             heading, [f"{note.key}: {note.text}" for note in draft.notes if note.kind == kind]
         )
     copying = f"To copy the memory, sessions, skills, jobs and logins, run: hermes-stacks up {stack}"
-    terminal.print_list("Next:", [*steps, terminal.pasteable(copying)])
+    reading = "Read the file before you commit it. A secret of an unusual shape may be there in the clear."
+    terminal.print_list("Next:", [reading, *steps, terminal.pasteable(copying)])

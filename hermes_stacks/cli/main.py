@@ -58,7 +58,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 secret = typer.Typer(help="Set, generate, list, get or remove encrypted secrets.", no_args_is_help=True)
-secret.command("set")(secrets.set_secret)
+secret.command("set", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+    secrets.set_secret
+)
 secret.command("list")(secrets.list_secrets)
 for action in (secrets.generate, secrets.get, secrets.remove):
     secret.command()(action)

@@ -67,8 +67,13 @@ def _change_each(pattern: str, stacks: list[str], change: Callable[[str], str]) 
     finish(outcomes, False, print)
 
 
-def set_secret(stack: StackPattern, name: _Name) -> None:
+def set_secret(call: typer.Context, stack: StackPattern, name: _Name) -> None:
     """Encrypt a value, read from a prompt or standard input, into each stack that matches."""
+    if call.args:  # which the usual error would quote
+        raise UsageError(
+            "Give only a stack and a name, and type the value at the prompt or pipe it in. "
+            "An argument stays in your shell's history. Put a pattern such as '*' in quotes."
+        )
     project = Project.find()
     stacks = _stacks_to_change(project, stack)
     _require_name(name)

@@ -76,4 +76,10 @@ def hermes(
     raw: _Raw = False,
 ) -> NoReturn:
     """Run one of Hermes's own commands as the stack's account, for pairing, jobs or a login."""
-    raise typer.Exit(_hand_over(standing_of(stack).entrance(), ["hermes", *arguments], raw=raw))
+    standing = standing_of(stack)
+    if standing.context.stack.dedicated and arguments[:2] in (["config", "set"], ["config", "edit"]):
+        raise UsageError(
+            f"Hermes cannot change the settings of {stack}. Write them under `hermes:settings` in the stack "
+            f"file, and run `hermes-stacks up {stack}`."
+        )
+    raise typer.Exit(_hand_over(standing.entrance(), ["hermes", *arguments], raw=raw))

@@ -93,6 +93,15 @@ def _exposures(evidence: Evidence) -> Iterator[str]:
 
 
 def _warnings(evidence: Evidence) -> Iterator[str]:
+    home = evidence.home
+    if home.path != f"{evidence.found.user_home}/.hermes":
+        yield f"For the `hermes` commands of the fixes, set HERMES_HOME={home.path}."
+    if lookup(evidence.seen["config"], ("security", "redact_secrets")) is False:
+        yield "security.redact_secrets is off, so keys that a command prints reach the model and the logs."
+    if "*" in home.env.get("API_SERVER_CORS_ORIGINS", ""):
+        yield "API_SERVER_CORS_ORIGINS lets any web page call the API, if it has the key."
+    if 0 < len(home.env.get("API_SERVER_KEY", "")) < 16:
+        yield "API_SERVER_KEY is short enough to be guessed. Make one with `openssl rand -hex 32`."
     if evidence.seen["is_stale"]:
         yield "The settings have changed since the gateway started, so it may not run as was checked here."
     yield from (f"Hermes puts {path} above this home's settings." for path in evidence.seen["managed"])

@@ -185,8 +185,8 @@ def _live(evidence: Evidence) -> Iterator[str]:
 def _readers(evidence: Evidence) -> Iterator[str]:
     for verb, part in (("read", "readers"), ("change", "writers")):
         for path, users in evidence.seen[part].items():
-            is_harmless = (verb, PurePosixPath(path).name) == ("read", "config.yaml")
-            if users and not (is_harmless and not evidence.home.inline_secrets):
+            name = PurePosixPath(path).name
+            if users and not (verb == "read" and evidence.home.is_config_without_secrets(name)):
                 yield f"{'every user' if 'nobody' in users else ', '.join(users[:5])} can {verb} {path}"
 
 
@@ -212,7 +212,7 @@ def _listeners(evidence: Evidence) -> Iterator[str]:
 @_check(
     "account.privileges",
     "high",
-    "Hermes's user cannot become root by itself.",
+    "Hermes is not root, and cannot use sudo by itself.",
     "move Hermes to a user of its own without sudo, and take SUDO_PASSWORD out of .env",
 )
 def _root(evidence: Evidence) -> Iterator[str]:
@@ -228,8 +228,8 @@ def _root(evidence: Evidence) -> Iterator[str]:
     "hermes.approvals",
     "high",
     "Outside a container, a dangerous command needs approval.",
-    "run `hermes config set approvals.mode manual` and `hermes config set approvals.cron_mode deny`, and "
-    "remove HERMES_YOLO_MODE",
+    "run `hermes config set approvals.mode manual` and `hermes config set approvals.cron_mode deny`, "
+    "remove HERMES_YOLO_MODE, and empty command_allowlist in config.yaml",
 )
 def _approvals(evidence: Evidence) -> Iterator[str]:
     if evidence.backend in ("local", "ssh"):
@@ -237,6 +237,8 @@ def _approvals(evidence: Evidence) -> Iterator[str]:
         yield from ["approvals.mode is off"] * (approvals["mode"] == "off")
         yield from ["HERMES_YOLO_MODE is set"] * approvals["yolo"]
         yield from ["jobs approve their own commands"] * (approvals["cron"] == "approve")
+        if evidence.seen["config"].get("command_allowlist"):  # not quoted: they may have passwords
+            yield "command_allowlist approves some dangerous commands for good"
 
 
 @_check(

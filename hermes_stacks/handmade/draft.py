@@ -72,7 +72,8 @@ class Draft:
                 raise InvalidStack(problems)
             self.context(values, self.secrets | more)
         except InvalidStack as error:
-            return f"`{error.problems[0].key}` {error.problems[0].message}"
+            key, message = error.problems[0].key, error.problems[0].message
+            return message if message.startswith("`") else f"`{key}` {message}"
         self.values, self.secrets = values, self.secrets | more
         return ""
 

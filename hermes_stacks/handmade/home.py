@@ -187,6 +187,15 @@ class Home:
         texts = ((path, value) for path, value in scalars(self.config) if isinstance(value, str))
         return [(path, text) for path, text in texts if "${" not in text and holds_a_secret(path, text)]
 
+    def is_config_without_secrets(self, name: str) -> bool:
+        """config.yaml, or a copy of it that an editor or a migration left."""
+        if not name.startswith("config.y") or name not in self.files:
+            return False
+        try:
+            return not Home(self.path, {"config.yaml": self.files[name]}, []).inline_secrets
+        except UsageError:
+            return False
+
     @cached_property
     def secret_values(self) -> list[str]:
         """The longest first."""

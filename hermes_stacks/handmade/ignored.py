@@ -48,6 +48,8 @@ def ignored(home: Home, hermes: Hermes, defaults: Tree, variables: Collection[st
     yield from _unknown_keys(home, hermes, defaults)
     yield from (f"config.yaml has {key} twice, and only the last counts" for key in home.repeated_keys)
     yield from (f"line {line} of .env is no NAME=value" for line in home.unread_env_lines)
+    if "TERMINAL_BACKEND" in home.env:
+        yield "Hermes does not read TERMINAL_BACKEND; did you mean TERMINAL_ENV?"
     for path, value in leaves(home.config):
         wants_a_list = isinstance(lookup(defaults, path), list) or path[:-1] == ("platform_toolsets",)
         if wants_a_list and isinstance(value, str) and value:

@@ -15,7 +15,9 @@ _NOT_A_SECRET = ("record_key", "ssh_key", "docker_shared_container_key")
 _SHAPE = re.compile(
     r"://[^/\s]*@|://\S*\?\S*=|\b(sk|pk|xox.|xapp|gh[pousr]|github_pat|glpat|hf)[-_]\S{8}|Bearer \S"
     r"|(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{24}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-"
-    r"|(?i:(key|token|secret|password)=[^\s$])"
+    r"|(?i:(key|token|secret|password)=[^\s$]|-(key|token): *[^\s$]|authorization: *[^\s$])"
+    r"|\s(-u|--user)[ =]?\S+:[^\s$]|\s--(password|token|api-key) [^\s$]"
+    r"|\b(mysql\w*|mariadb|sshpass)\b.*\s-p ?[^\s$]"
 )
 _HANDED_ON = ("headers", "extra_headers", "default_headers", "env", "docker_env")
 

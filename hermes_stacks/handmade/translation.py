@@ -91,6 +91,8 @@ def _carry_approvals(draft: Draft) -> None:
             draft.offer(".".join(path), {"approvals": {key: value}})
     if mode == "off":
         draft.note("attention", "approvals.mode", "Dangerous commands run without asking, as before.")
+    if draft.home.config.get("command_allowlist"):
+        draft.note("attention", "command_allowlist", "What it lists runs without asking, as before.")
 
 
 def _carry_servers(draft: Draft) -> None:
@@ -154,6 +156,8 @@ def _carry_variables(draft: Draft) -> None:
             draft.note("left out", name, "A stack's agent gets no way to root.")
     for name in (name for name, value in draft.secrets.items() if "_ALLOWED_" in name and "*" in value):
         draft.note("attention", name, "Its `*` admits everyone, as before.")
+    if empty := [name for name, value in draft.home.env.items() if not value]:
+        draft.note("left out", ", ".join(empty), "In .env there is no value.")
     for line in draft.home.unread_env_lines:
         draft.note("left out", f".env line {line}", "It is no NAME=value, and Hermes skips it too.")
 
@@ -164,6 +168,7 @@ def _note_stacks_own(draft: Draft, found: Found) -> None:
     for path, now in leaves(plan.config):
         was = lookup(home.config, path)
         was = lookup(defaults, path) if was in (MISSING, None) else was
+        was = "off" if (was, now) == (False, "off") else was  # as YAML reads a bare `off`
         is_ours = lookup(draft.values.get("settings"), path) is MISSING
         is_same = was == now or (was is MISSING and not now and now is not False)
         if is_ours and not is_same and path[0] not in ("terminal", "model", "mcp_servers", "_config_version"):
@@ -185,7 +190,8 @@ def _note_stacks_own(draft: Draft, found: Found) -> None:
         f"mcp_servers.{name}": each for name, each in draft.values.get("agent", {}).get("mcp", {}).items()
     }
     named |= {f"the job {job.get('name')}": job for job in home.jobs or ()}
-    old = "|".join(re.escape(path) for path in (found.user_home, home.path, "~/") if path)
+    homes = [found.user_home, home.path] if found.user_home else ["/home/", "/root/", "/Users/"]  # of a zip
+    old = "|".join(map(re.escape, [*homes, "~/"]))
     for key in (key for key, value in named.items() if re.search(f'["=\\s]({old})', json.dumps(value))):
         draft.note("attention", key, "It names a path of the old user, which the stack may not reach.")
 

@@ -23,7 +23,8 @@ _NEWEST = """
 """
 _FAILED_TURN = re.compile(
     r"^([\d-]{10} [\d:]{8}),(\d+) ERROR .*?"
-    r"(?:Non-retryable client error:|API call failed after \d+ retries\.)(.*)",
+    r"(?:(?:Non-retryable client error:|API call failed after \d+ retries\.)(.*)"
+    r"|(Error running agent for .*|Agent error in session))",
     re.MULTILINE,
 )
 _LOG_TAIL = 2**17
@@ -44,18 +45,18 @@ def database(home: str) -> Iterator[sqlite3.Connection | None]:
         raise Refused(f"{path} could not be read: {error}") from None
 
 
-def _failed_turn(home: str, after: float) -> str:
-    """A provider can accept the key and still refuse every turn, as when the credit is used up."""
+def _failed_turn(home: str, after: float) -> dict[str, str]:
+    """A provider can accept the key and still refuse every turn, and so can Hermes itself."""
     if not (path := Path(home, "logs/errors.log")).is_file():
-        return ""
+        return {}
     with path.open("rb") as log:
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL))
         failures = _FAILED_TURN.findall(log.read().decode(errors="replace"))
-    for moment, thousandths, reason in failures[-1:]:
+    for moment, thousandths, of_model, of_hermes in failures[-1:]:
         with contextlib.suppress(ValueError):
             if time.mktime(time.strptime(moment, "%Y-%m-%d %H:%M:%S")) + int(thousandths) / 1000 > after:
-                return str(reason)
-    return ""
+                return {"failed_turn": of_model, "crashed_turn": of_hermes}
+    return {}
 
 
 def recent(home: str, since: float) -> dict[str, Any]:
@@ -69,5 +70,5 @@ def recent(home: str, since: float) -> dict[str, Any]:
             (answered,) = opened.execute(_NEWEST.format("finish_reason IN ('stop', 'tool_calls')")).fetchone()
     return {
         "last_message": asked and min(float(asked), time.time()),
-        "failed_turn": _failed_turn(home, max(since, answered or 0)),
+        **_failed_turn(home, max(since, answered or 0)),
     }

@@ -19,6 +19,7 @@ from .scripts.adapters import CREDENTIALS
 from .scripts.deletion import remove_tree
 
 _STAND_IN_HAS = ("config.yaml", ".env", ".op.env", "gateway.json")
+_PRIVATE = ("config.y*", ".env[-_~]*", "state.db*", "sessions/*.json*", "backups/*", "state-snapshots/*")
 _USERS_KEYS = (".ssh/id_*[!b]", ".aws/credentials", ".git-credentials", ".netrc", ".config/gh/hosts.yml")
 _OF_SYSTEMD = ("INVOCATION_ID", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
 _THROWAWAY = {"TERMINAL_CONTAINER_PERSISTENT": "false", "TERMINAL_DOCKER_PERSIST_ACROSS_PROCESSES": "false"}
@@ -183,7 +184,8 @@ def examine(user: str | None, path: str, hermes: dict[str, str], driver: str, pl
     command = shlex.join([*probe.command, "/etc/passwd"])  # a file that every sandbox can read
     found = _ask_hermes(home, hermes, driver, [platforms, command])
     settings = [path for path in (home, home / "config.yaml", home / ".env") if path.exists()]
-    readable = _credentials(home) + _files([home / "config.yaml", home / "state.db"])
+    copies = [path for pattern in _PRIVATE for path in sorted(home.glob(pattern))[-_MOST_PROBED:]]
+    readable = _credentials(home) + _files(copies)
     readable += Path.home().glob("hermes-backup-*.zip")
     return found | {
         "sandbox": probe.read(found["sandbox"]),

@@ -19,7 +19,7 @@ from .seals import HOME_MARKER, PROFILES
 
 LARGEST = 2**20
 READ = (
-    *("config.yaml", ".env", "SOUL.md", "cron/jobs.json", "active_profile"),
+    *("config.y*", ".env", "SOUL.md", "cron/jobs.json", "active_profile"),
     *("pairing/*-approved.json", "platforms/pairing/*-approved.json"),
 )
 LISTED = ("*", "plugins/*", "hooks/*", "profiles/*")
@@ -124,6 +124,10 @@ def gateway_of(home: Path) -> dict[str, Any]:
     }
 
 
+def how_to_stop(user: str, command: str) -> str:
+    return f"Stop it{'' if command.startswith('sudo ') else f' as {user}'} with: {command}"
+
+
 def rival(user: str, home: str) -> str:
     """What to do about a gateway that would share the bots and jobs of a copy. Empty if there is none."""
     if not users.exists(user):
@@ -132,7 +136,7 @@ def rival(user: str, home: str) -> str:
     if not os.path.isdir(home) or not (gateway := gateway_of(Path(home)))["stop"]:
         return ""
     state = "still runs" if gateway["runs"] else "would start again at the next boot"
-    return f"The gateway of {home} {state}. As {user}, stop it with: {gateway['stop']}"
+    return f"The gateway of {home} {state}. {how_to_stop(user, gateway['stop'])}"
 
 
 def _command(home: Path, pid: str) -> str:

@@ -1,4 +1,4 @@
-"""Whether the stacks of a host are working. It starts no Hermes and enters no sandbox, and so is quick."""
+"""Whether the stacks of a host are working. It starts no Hermes and no container, and so is quick."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ from .scripts.masking import Mask
 from .scripts.model_probe import NO_KEY, probe
 
 _SECONDS = 90
+_STARTED_AT_BOOT = "/etc/systemd/system/multi-user.target.wants"
 _PAUSED_CONTAINERS = b"GET /containers/json?filters=%7B%22status%22%3A%5B%22paused%22%5D%7D HTTP/1.0\r\n\r\n"
 States = dict[str, dict[str, str]]
 
@@ -58,9 +59,10 @@ def _sandbox_fault(stack: Claimed, plan: Any) -> str:
     """Whether that which runs the commands is there."""
     if live.role_in(plan, "hermes_docker_rootless"):
         return _docker_fault()
-    if plan["sandbox"].get("target"):
+    place = "SSH target" if plan["sandbox"].get("target") else "sandbox"
+    if plan["sandbox"].get("target") or live.role_in(plan, "hermes_bubblewrap"):
         failure = running.entered(stack.policy, None, [*plan["sandbox"]["without_hermes"], "true"])[1]
-        return failure and f"its SSH target runs no command: {failure.splitlines()[-1]}"
+        return failure and f"its {place} runs no command: {failure.splitlines()[-1]}"
     return ""
 
 
@@ -86,6 +88,14 @@ def _room(path: str) -> dict[str, Any]:
     return {"path": path, "used": used, "limit": used + found.f_bavail * found.f_frsize}
 
 
+def _proxy_unit(stack: Claimed) -> str:
+    return f"hermes-stacks.proxy.{stack.account}.service"
+
+
+def _has_proxy(stack: Claimed) -> bool:
+    return Path("/etc/systemd/system", _proxy_unit(stack)).exists()
+
+
 def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
     policy, home, found = stack.policy, stack.home, {}
     if stack.account and live.role_in(plan, "hermes_gateway"):
@@ -96,6 +106,9 @@ def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
         for site in (live.role_in(plan, "hermes_site") or {}).get("domains", []) if said.phase else ():
             if fault := live.https_fault(site["name"], site["routes"][0]["path"].rstrip("*"), site["public"]):
                 faults[f"https://{site['name']}"] = fault
+        found["is_disabled"] = not Path(_STARTED_AT_BOOT, running.gateway_unit(policy)).is_symlink()
+    if (live.role_in(plan, "hermes_firewall") or {}).get("proxy"):
+        found["lacks_proxy"] = states.get(_proxy_unit(stack), {}).get("ActiveState") != "active"
     if live.role_in(plan, "hermes_backup"):
         found["backup"] = {**backups.last_run(policy, states), "notes": None}
     return found
@@ -104,10 +117,18 @@ def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
 def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
     home, plan = stack.home, record["plan"]
     found: dict[str, Any] = {"data": access.data_faults(home, None)}
-    found["disks"] = [_room(path) for path in (stack.claim["paths"].get("workspace"), home) if path]
+    workspace = stack.claim["paths"].get("workspace")
+    found["disks"] = [_room(path) for path in (workspace, home) if path]
+    if workspace and not os.access(workspace, os.R_OK | os.X_OK):
+        found["data"][workspace] = "is closed to Hermes"
+    elif workspace and not os.access(workspace, os.W_OK):
+        found["read_only"] = workspace
     found["stopped_itself"] = os.path.lexists(f"{home}/ESTOP")
     try:
         found["jobs"] = jobs.failed(Path(home))
+    except (Refused, OSError):
+        found["data"].setdefault(f"{home}/cron/jobs.json", "is damaged")
+    try:
         found |= activity.recent(home, datetime.fromisoformat(record["proven_at"]).timestamp())
     except (Refused, OSError) as error:
         found["unreadable"] = "" if found["data"] else str(error)
@@ -137,7 +158,9 @@ def _look(stack: Claimed, states: States) -> dict[str, Any]:
 
 def _mask(stack: Claimed, found: dict[str, Any]) -> None:
     """Here, since the account may not read all of the secrets."""
-    places = [(found, key) for key in ("failed_turn", "sandbox", "unreadable") if found.get(key)]
+    places = [
+        (found, key) for key in ("failed_turn", "crashed_turn", "sandbox", "unreadable") if found.get(key)
+    ]
     places += [(job, key) for job in found.get("jobs", []) for key in job]
     mask = Mask(known_secrets(stack.policy, stack.home) if places else ())
     for place, key in places:
@@ -160,7 +183,7 @@ def take(project: str, policies: dict[str, str], with_files: list[str] | None) -
     units += [
         u for each in dedicated if Path(each.policy, SETTINGS).exists() for u in backups.units(each.policy)
     ]
-    states = processes.unit_states(units)
+    states = processes.unit_states(units + [_proxy_unit(each) for each in dedicated if _has_proxy(each)])
     if dedicated:
         processes.listening()  # once for all
     works = {name: partial(_look, stack, states) for name, stack in stacks.items()}

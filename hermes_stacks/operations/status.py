@@ -138,9 +138,10 @@ class _Answer:
                 yield Ailment(
                     f"{thing} {what}", f"run `{self._run('pause' if self.found['paused'] else 'restart')}`"
                 )
+        if self.found.get("is_disabled") and not is_changing:
+            yield Ailment("the gateway would not start after a reboot", f"run `{self._run('up')}`")
         if rival := self.found.get("rival"):
-            cause, _, command = rival.partition(". As ")
-            yield Ailment(f"t{cause[1:]}, and shares its bots and jobs", printable(f"as {command}"))
+            yield Ailment("the Hermes that it was copied from has a gateway too", printable(rival))
         if self.found["stopped_itself"] and self.state != "paused":
             yield Ailment("Hermes's own emergency stop is on", f"run `{self._run('hermes', '-- resume')}`")
 
@@ -161,7 +162,9 @@ class _Answer:
 
     def _of_model(self) -> Iterator[Ailment]:
         answer = self.found.get("model", {})
-        if answer.get("verdict") == "bad key" and answer["key"]:
+        if self.found.get("lacks_proxy") and not self.found["is_changing"]:
+            yield Ailment("its proxy is stopped, so it reaches no site", f"run `{self._run('up')}`")
+        elif answer.get("verdict") == "bad key" and answer["key"]:
             yield Ailment(f"the model does not work: {what_fails(answer)}", self._new_secret(answer["key"]))
         elif self.model in ("refused", "unreachable"):
             fix = f"see whether the provider has an outage, check `model`, and run `{self._run('up')}`"
@@ -193,16 +196,23 @@ class _Answer:
             yield Ailment(cause, f"delete files through `{self._run('shell')}`, or {larger}")
         if (memory := self.memory) and memory["used"] >= _NEARLY_FULL * memory["limit"]:
             yield Ailment("its memory is nearly used up", f"run `{self._run('restart')}`, or give it more")
+        if (workspace := self.found.get("read_only")) and self.stack.workspace.writable:
+            yield Ailment(f"{workspace} cannot be written by Hermes", f"run `{self._run('up')}`")
         for thing, what in self.found["data"].items():
-            if not thing.startswith("the disk"):
-                command = self._run("restore", "BACKUP") if what == "is damaged" else self._run("up")
-                yield Ailment(f"{thing} {what}", f"run `{command}`")
+            if what == "is damaged":
+                without = f"to do without it, delete it on the host and run `{self._run('up')}`"
+                yield Ailment(f"{thing} {what}", f"run `{self._run('restore', 'BACKUP')}`; {without}")
+            elif not thing.startswith("the disk"):
+                yield Ailment(f"{thing} {what}", f"run `{self._run('up')}`")
             elif not full:
                 yield Ailment(f"{thing} {what}", f"delete files, or {larger}")
 
     def problems(self) -> Iterator[Ailment]:
         for topic in (self._of_gateway, self._of_platforms, self._of_model, self._of_jobs, self._of_room):
             yield from topic()
+        if (reason := self.found.get("crashed_turn")) and self.state != "paused" and not self.found["data"]:
+            fix = f"read `{self._run('logs')}`, put that right, and try `{self._run('chat', '-q hi')}`"
+            yield Ailment(f"Hermes failed in the last turn ({reason})", fix)
         if fault := self.found.get("sandbox"):
             yield Ailment(fault, f"run `{self._run('up')}`")
         if fault := self.found.get("unreadable"):

@@ -27,7 +27,9 @@ def steers_hermes(name: str) -> bool:
 
 def _secret_name(name: str) -> str:
     if steers_hermes(name):
-        raise Invalid(f"`{name}` would change how or where Hermes runs commands", "choose another name")
+        raise Invalid(
+            f"`{name}` would change how, where or for whom Hermes runs commands", "choose another name"
+        )
     return name
 
 

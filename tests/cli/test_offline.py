@@ -59,6 +59,8 @@ def test_render_never_overwrites_what_it_did_not_write(project, tmp_path):
         ("secret get acme KEY", "", "no secret of that name"),
         ("secret set x* KEY", "SeCrEt", "no stack `x*`"),
         ("init", "", "exists"),
+        ("secret set acme KEY SeCrEt", "", "type the value at the prompt"),
+        ("secret set acme KEY -SeCrEt", "", "type the value at the prompt"),
         ("secret set acme KEY=SeCrEt", "", "cannot name a secret"),
         ("secret set acme KEY", "SeCrEt\nmore", "line break"),
     ],
@@ -67,6 +69,7 @@ def test_bad_input_exits_2_and_changes_nothing(project, arguments, stdin, words)
     project.stack("acme", {"backend": "local"})
     before = project.stored()
     assert words in project.cli(*arguments.split(), stdin=stdin, expect=2).stderr
+    assert "SeCrEt" not in project.transcript
     assert project.stored() == before
     assert "SeCrEt" not in project.transcript
 

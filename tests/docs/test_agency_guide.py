@@ -171,6 +171,29 @@ def test_a_key_that_is_accepted_may_still_fail_every_turn(agency, clients, host)
     clients.dora.status()
 
 
+def test_an_administrators_slips_are_no_all_clear(agency, clients, host):
+    acme, jobs = clients.acme, f"{clients.acme.home}/cron/jobs.json"
+    host.run(f"chown root: /srv/clients/acme; echo '{{' | runuser -u hermes-acme tee {jobs}")
+    host.run("systemctl disable hermes-stacks-acme; systemctl stop hermes-stacks.proxy.hermes-acme")
+    assert "RESULT" not in ask(host, acme, "RUN true")
+    found = problems(acme.status(expect=1))
+    for words in ("acme is closed to Hermes", "jobs.json is damaged", "after a reboot", "proxy is stopped"):
+        assert words in found
+
+    host.run(f"rm {jobs}; chown hermes-acme: /srv/clients/acme; chmod 700 /usr/bin/bwrap")
+    found = problems(acme.status(expect=1))
+    host.run("chmod 755 /usr/bin/bwrap")
+    assert re.search("failed in the last turn.*Permission denied.*its sandbox runs no command", found)
+    acme.up()
+    acme.status()
+
+    host.run("chmod 755 /var/lib/hermes-stacks/dora/account")
+    agency.cli("verify", "dora", "--only", "host.folders", "--html", "dora.html", expect=1)
+    host.run("chmod 700 /var/lib/hermes-stacks/dora/account")
+    assert "In doubt" in (agency.root / "dora.html").read_text()
+    assert "hermes:settings" in agency.cli("hermes", "dora", "--", "config", "set", "a", "b", expect=2).stderr
+
+
 @contextmanager
 def stack_file(project, name, text):
     path = Stack(project, name).file
@@ -289,6 +312,7 @@ def test_a_pause_outlasts_up_and_a_reboot(agency, clients, host):
     agency.cli("pause", *NAMES[1:])
     host.run("! pgrep -u hermes-bravo 'hermes|python|sleep'")
     assert "no live sandbox" in agency.cli("shell", "bravo", "--", "test", "!", "-e", "/tmp/of-bravo").stderr
+    assert "nothing: No such file" in agency.cli("shell", "bravo", "--", "nothing", expect=126).stderr
     assert "is paused" in agency.cli("restart", "bravo", expect=1).stderr
     assert "is paused" in agency.cli("chat", "bravo", "-q", "hello", expect=1).stderr
     bravo.change(timeout="7m")

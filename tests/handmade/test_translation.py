@@ -80,12 +80,23 @@ def test_this_machines_variables_stay_here(monkeypatch):
         {"mcp_servers": {"a": {"command": "npx", "args": ["a", "--api-key", "SeCrEt"]}}},
         {"mcp_servers": {"a": {"command": "npx", "args": ["--token=SeCrEt"], "env": {"DB": "SeCrEt-db"}}}},
         {"quick_commands": {"a": {"type": "exec", "command": "curl -H 'Authorization: Bearer SeCrEt' a"}}},
+        {"quick_commands": {"a": {"type": "exec", "command": "curl -s -u ada:SeCrEt a"}}},
+        {"quick_commands": {"a": {"type": "exec", "command": "curl -H 'X-Api-Key: SeCrEt' a"}}},
+        {"quick_commands": {"a": {"type": "exec", "command": "mysql -uroot -pSeCrEt"}}},
+        {"quick_commands": {"a": {"type": "exec", "command": "sshpass -p SeCrEt true"}}},
         {"terminal": {"backend": "docker", "docker_env": {"PASSWORD": "SeCrEt"}}},
         {"telegram": {"allow_from": [1]}, "platforms": {"telegram": {"enabled": True, "token": "SeCrEt"}}},
     ],
 )
 def test_a_secret_in_config_yaml_is_encrypted(config):
     assert any("SeCrEt" in value for value in imported(config).secrets.values())
+
+
+def test_standing_approvals_and_empty_variables_are_listed():
+    draft = imported("approvals: {mode: off}\ncommand_allowlist: [recursive delete]", "EMPTY=\n")
+    assert "command_allowlist" in noted(draft, "attention")
+    assert "EMPTY" in noted(draft, "left out")
+    assert "approvals.mode" not in noted(draft, "changed")
 
 
 def test_mcp_servers_use_our_keys_where_they_fit():

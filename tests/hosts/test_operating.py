@@ -153,6 +153,13 @@ def test_secrets_are_masked_however_a_log_spells_them(stack):
     )
 
 
+@pytest.mark.parametrize(
+    "secret", ["Bearer {}", "--token={}", "https://a/mcp?apiKey={}&b=c", "postgresql://ada:{}@localhost/db"]
+)
+def test_the_secret_part_of_a_longer_secret_is_masked(secret):
+    assert Mask([secret.format("SeCrEt-77")])("401 for SeCrEt-77") == "401 for [secret]"
+
+
 def test_a_log_that_nobody_rotates_is_bounded_under_its_writer(tmp_path):
     (logs := tmp_path / "logs").mkdir()
     lines = b"".join(b"%09d\n" % number for number in range(LARGEST_LOG // 5))

@@ -33,6 +33,7 @@ CARELESS = {
         },
         "terminal": {"backend": "docker"},
         "approvals": {"mode": "off", "cron_mdoe": "deny"},
+        "command_allowlist": ["recursive delete"],
         "security": {"tirith_enabled": False, "allow_lazy_installs": False},
         "skills": {"inline_shell": True},
         "platforms": {"telegram": TELEGRAM},
@@ -121,6 +122,7 @@ def careless(host):
     Bot(host).ask("The safe is behind the piano.")
     wait_until(host, "ss -Hltn | grep :8642")
     host.run("chmod 755 . .hermes; chmod 644 .hermes/.env", user="admin")
+    host.run("install -m 644 .hermes/config.yaml .hermes/config.yaml.bak", user="admin")
 
 
 def audit(host, folder, *arguments, expect):
@@ -146,6 +148,7 @@ def test_a_careful_install_gets_no_alarm_and_its_leaky_profile_does(host, tmp_pa
     host.run(f"mkdir -p .local/bin; ln -s {HERMES} .local/bin/hermes", user="bea")
     write_home(host, "bea", ".hermes", CAREFUL)
     write_home(host, "bea", ".hermes/profiles/leaky", LEAKY)
+    host.run("chmod 755 . .hermes; install -m 644 .hermes/config.yaml .hermes/config.yaml~", user="bea")
     labels = "-l hermes-task-id=default -l hermes-profile=leaky"
     host.run(f"docker create --name kept {labels} -v /home:/all {SANDBOX_IMAGE}")
     before = fingerprint(host, "/home/bea")
@@ -184,10 +187,10 @@ def test_each_fault_of_a_careless_install_is_found(host, careless, tmp_path):
             "sandbox.backend": ["on the host itself, as admin"],
             "sandbox.home": ["/home/admin/.hermes/.env", "auth.json"],
             "sandbox.privileges": ["processes"],
-            "files.readers": ["every user can read /home/admin/.hermes/.env"],
+            "files.readers": ["every user can read /home/admin/.hermes/.env", "config.yaml.bak"],
             "gateway.listeners": ["0.0.0.0:8642"],
             "account.privileges": ["sudo"],
-            "hermes.approvals": ["off"],
+            "hermes.approvals": ["off", "command_allowlist"],
             "sandbox.secrets": ["CRM_KEY"],
             "hermes.overrides": ['Hermes takes "local"'],
             "agent.outside": ["inline_shell"],

@@ -108,5 +108,9 @@ if __name__ == "__main__":
     _confine(json.loads(sys.argv[1]))
     if sys.argv[2:]:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        os.execvp(sys.argv[2], sys.argv[2:])
+        try:
+            os.execvp(sys.argv[2], sys.argv[2:])
+        except OSError as error:
+            print(f"{sys.argv[2]}: {error.strerror}", file=sys.stderr)
+            sys.exit(126)
     Server().serve()

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
+_WITHIN = re.compile(r"""(?:(?:Bearer|Basic) |\w=|://[^/:@\s]*:)([^\s&@'"]{8,})""")
 _SHORTEST = 6  # a shorter value would turn up in ordinary words
 
 
@@ -14,7 +15,7 @@ def _spellings(secret: str) -> set[str]:
     """As a URL, JSON or Python would quote it. A file may also be quoted by the line or by the value."""
     parts = re.findall(r':\s*"([^"]{12,})"', secret) + re.findall(r"(?m)^\S{12,}$", secret)
     forms = {secret, quote(secret, safe=""), quote(secret), json.dumps(secret)[1:-1], repr(secret)[1:-1]}
-    return {*forms, *parts} if len(secret) >= _SHORTEST else set()
+    return {*forms, *parts, *_WITHIN.findall(secret)} if len(secret) >= _SHORTEST else set()
 
 
 class Mask:

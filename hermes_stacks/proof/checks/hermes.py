@@ -71,8 +71,8 @@ def _what_hermes_lacks(hermes: HermesTools, plan: Plan) -> Iterator[str]:
         # Hermes's own guess is loose, and it reads many keys that it has no default for.
         if SequenceMatcher(None, key.split(".")[meant.count(".")], meant.rpartition(".")[2]).ratio() > 0.85:
             yield f"Hermes does not know `settings.{key}`. Did you mean `{meant}`?"
-    if lacks["packages"]:
-        yield f"Hermes lacks packages that this stack needs: {', '.join(lacks['packages'])}. Install them."
+    if packages := ", ".join(dict.fromkeys(lacks["packages"])):
+        yield f"Hermes lacks packages that this stack needs: {packages}. Install them."
 
 
 @check(
