@@ -155,7 +155,7 @@ def _privileges(evidence: Evidence) -> Iterator[str]:
 @_check(
     "sandbox.live",
     "high",
-    "No container that Hermes keeps has more than a sandbox should.",
+    "None of Hermes's existing containers has more access to the host than a sandbox should.",
     "correct the settings, and then remove it with `docker rm -f NAME`; Hermes makes a new one",
 )
 def _live(evidence: Evidence) -> Iterator[str]:
@@ -273,7 +273,7 @@ def _overrides(evidence: Evidence) -> Iterator[str]:
 @_check(
     "agent.outside",
     "medium",
-    "Nothing that the agent writes runs outside the sandbox unasked.",
+    "Nothing that the agent writes runs outside the sandbox without approval.",
     "run `hermes config set KEY false` for each",
 )
 def _outside(evidence: Evidence) -> Iterator[str]:
@@ -286,11 +286,11 @@ def _outside(evidence: Evidence) -> Iterator[str]:
 @_check(
     "hermes.ignored",
     "low",
-    "Hermes reads every setting as it was meant.",
+    "No setting is misspelt, repeated or otherwise ignored by Hermes.",
     "correct or delete each in config.yaml or .env",
 )
 def _ignored(evidence: Evidence) -> Iterator[str]:
     found = evidence.found
     if not found.defaults:
-        raise Unknown("Hermes did not name its settings")
+        raise Unknown("Hermes did not list the settings that it knows")
     return ignored.ignored(evidence.home, Hermes(found.version), found.defaults, evidence.seen["variables"])

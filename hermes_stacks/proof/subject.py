@@ -27,7 +27,10 @@ def _differences(generation: Generation, stated: StoredPlan) -> list[str]:
     """What the stack file says otherwise, as far as that changes anything on a host."""
     if all(getattr(generation.plan, part) == getattr(stated, part) for part in _ON_HOSTS):
         return []
-    what = ", ".join(stack_changes(generation.plan, stated)) or "what hermes-stacks now makes of it"
+    what = (
+        ", ".join(stack_changes(generation.plan, stated))
+        or "what this version of hermes-stacks generates from it"
+    )
     return [f"generation {generation.number} differs from the stack file in {what}"]
 
 

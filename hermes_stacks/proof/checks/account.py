@@ -63,7 +63,7 @@ def _slice_findings(place: _Place) -> Iterator[str]:
 
 @check(
     "account.limits",
-    "The kernel holds the account's slice to its limits, and Hermes starts inside it.",
+    "The kernel enforces the account's limits on its systemd slice, and Hermes starts inside that slice.",
     "run `up`; undo `systemctl set-property` with `systemctl revert`",
     when=lambda plan: needs_session(plan.stack),
 )
@@ -83,7 +83,7 @@ def slice_is_limited(subject: Subject, account: Host, request: pytest.FixtureReq
 
 @check(
     "account.disk",
-    "The workspace and the engine's storage share one disk, no larger than the cap.",
+    "The workspace and the container storage share one disk, no larger than `account.limits.disk`.",
     when=lambda plan: plan.stack.account.limits.disk,
 )
 def disk_is_capped(subject: Subject) -> None:
@@ -106,7 +106,7 @@ def _has_egress(plan: Plan) -> bool:
 
 @check(
     "account.egress",
-    "Neither the account nor its containers' users can send past the proxy, to DNS or anywhere else.",
+    "Neither the account nor its containers can bypass the proxy, not even for DNS.",
     when=_has_egress,
 )
 def no_way_past_the_proxy(subject: Subject, record_property: Callable[[str, object], None]) -> None:
@@ -126,8 +126,8 @@ def no_way_past_the_proxy(subject: Subject, record_property: Callable[[str, obje
 
 @check(
     "account.proxy",
-    "The proxy has the stack's allowlist, refuses all else and this host, and serves no other account.",
-    "run `up`; `journalctl -u hermes-stacks.proxy.ACCOUNT` has squid's own words",
+    "The proxy allows only the stack's allowlist, never the host itself, and serves no other account.",
+    "run `up`; for the proxy's log, run `journalctl -u hermes-stacks.proxy.ACCOUNT`",
     when=_has_egress,
 )
 def proxy_keeps_to_the_list(subject: Subject) -> None:
@@ -145,7 +145,7 @@ def proxy_keeps_to_the_list(subject: Subject) -> None:
 
 @check(
     "account.sandbox_proxy",
-    "Commands are told of the proxy, and reach it.",
+    "Commands have the proxy's address in `https_proxy`, and can reach the proxy.",
     when=lambda plan: _has_egress(plan) and plan.stack.network == "open",
 )
 def commands_reach_the_proxy(subject: Subject, sandbox: Host) -> None:
@@ -190,8 +190,8 @@ def own_ports_are_closed(subject: Subject, plan: Plan) -> None:
 
 @check(
     "account.processes",
-    "The account sees no other account's processes or their arguments, and they do not see its.",
-    "run `up`; take the account out of the group that /proc exempts",
+    "The account and the host's other accounts cannot see each other's processes or arguments.",
+    "run `up`; take the account out of the group that /proc's `gid=` mount option names",
     when=lambda plan: plan.stack.account.isolated,
 )
 def processes_are_hidden(subject: Subject) -> None:

@@ -37,7 +37,7 @@ def _lost_on_the_way(plan: Plan, loaded: Tree) -> Iterator[str]:
 @check(
     "agent.contents",
     "The persona, skills, credential files, jobs and time zone are the stack's, and Hermes loads them.",
-    "run `up`; reword a persona or prompt that Hermes blocks, and rename a skill that has a twin",
+    "run `up`; reword a persona or prompt that Hermes blocks, and rename a skill whose name is taken",
     when=lambda plan: agent.has_contents(plan.stack),
     stage="switched",
 )
@@ -69,8 +69,9 @@ def _servers(plan: Plan) -> list[str]:
 
 @check(
     "agent.tools",
-    "Each toolset and each MCP server's tools reach the model, and with `toolsets` no others do.",
-    "give a toolset the key or program that it needs; a server's own words are in logs/mcp-stderr.log",
+    "The model gets the tools of each toolset and MCP server, and no others if `toolsets` is set.",
+    "give a toolset the key or program that it needs; MCP servers log to logs/mcp-stderr.log in the Hermes "
+    "home",
     when=lambda plan: plan.stack.agent.toolsets is not None or _servers(plan),
 )
 def tools_reach_the_model(

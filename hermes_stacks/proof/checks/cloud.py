@@ -22,7 +22,7 @@ def _in_a_cloud(plan: Plan) -> bool:
 @check(
     "cloud.credential",
     "The provider accepts the credential that is on the host.",
-    "if it is refused, `secret set` a new one and run `up`",
+    "if it is refused, set a new one with `hermes-stacks secret set`, and run `up`",
     when=_in_a_cloud,
 )
 def credential_works(subject: Subject, request: pytest.FixtureRequest) -> None:
@@ -46,7 +46,7 @@ def credential_works(subject: Subject, request: pytest.FixtureRequest) -> None:
 
 @check(
     "cloud.precedence",
-    "Nothing on the host outranks that credential, or sends Hermes elsewhere.",
+    "Nothing on the host overrides the stack's credential, or the provider's address.",
     "remove what is named, then run `up`",
     when=_in_a_cloud,
 )

@@ -45,7 +45,7 @@ def _expect_of_each(containers: list[Tree], findings_of: Callable[[Tree], Iterab
 
 @check(
     "docker.engine",
-    "The engine runs as the stack's account, without root.",
+    "The container engine runs as the stack's account, without root.",
     when=lambda plan: _ON_DOCKER(plan) and plan.sandbox.engine,
 )
 def engine_is_rootless(account: Host, plan: Plan) -> None:
@@ -61,7 +61,7 @@ def engine_is_rootless(account: Host, plan: Plan) -> None:
 
 @check(
     "docker.working",
-    "The agent's live containers run commands, in the folders that the host has now.",
+    "The agent's running containers can run commands, and no folder that they mount has been replaced.",
     when=lambda plan: _ON_DOCKER(plan) and plan.sandbox.broken,
     stage="verify",
 )

@@ -11,13 +11,16 @@ from hermes_stacks.proof.subject import Subject
 
 @check(
     "files.content",
-    "config.yaml, .env and the guards say what the stack says, and nothing that overrides it.",
+    "config.yaml, .env and the sandbox's guard scripts match the stack, and have nothing that overrides it.",
 )
 def files_match_the_stack(subject: Subject, record_property: Callable[[str, object], None]) -> None:
     stack, request = subject.plan.stack, subject.request
     sources = stack.local_sources | stack.agent.sources
     if sources and not (request.candidate or request.digests):
-        record_property("warning", f"Not compared with the host, since not here: {', '.join(sources)}.")
+        record_property(
+            "warning",
+            f"Not compared with the host, since their files are not on this machine: {', '.join(sources)}.",
+        )
     site, plan = subject.site, subject.plan
     warnings = site.call(additions.warnings, site.policy, plan.layout.home, site.account, plan.sandbox.plugin)
     if "host-workspace" in plan.sandbox.guarantees:
@@ -37,7 +40,7 @@ def files_are_private(subject: Subject) -> None:
 
 @check(
     "files.sealed",
-    "Nothing in the home leads Hermes past these files, and a dedicated account cannot replace them.",
+    "No file in the Hermes home overrides config.yaml or .env, and a dedicated account cannot replace them.",
 )
 def files_are_sealed(subject: Subject) -> None:
     # In a rehearsal these are copies, which get their seal as they are put in place.
@@ -47,8 +50,8 @@ def files_are_sealed(subject: Subject) -> None:
 
 @check(
     "files.readers",
-    "No other user can read the secrets, by number, group or ACL.",
-    "run `up`; give another number or primary group to a user who shares the account's",
+    "No other user can read the secrets, whether through a shared uid, a group or an ACL.",
+    "run `up`; if another user has the account's uid or primary group, give that user a different one",
     when=dedicated,
 )
 def secrets_have_no_other_reader(subject: Subject) -> None:
@@ -58,7 +61,8 @@ def secrets_have_no_other_reader(subject: Subject) -> None:
 @check(
     "files.data",
     "Hermes can write its sessions, memory, jobs and logs.",
-    "run `up`, or with your own account give the files back; free some room; `restore` a damaged database",
+    "run `up` (in your own account, `chown` the files back); free some disk space; `restore` a damaged "
+    "database",
 )
 def data_is_writable(subject: Subject, record_property: Callable[[str, object], None]) -> None:
     # An update has repaired what it can. The rest is no worse under the new generation than the old.

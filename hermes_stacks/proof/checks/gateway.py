@@ -27,7 +27,8 @@ _HARMLESS = re.compile(
 
 @check(
     "gateway.unit",
-    "The gateway runs as the account, as hardened as its backend allows, and only on proven files.",
+    "The gateway's unit runs as the account, is as hardened as the backend allows, and starts only on files "
+    "that passed the checks.",
     "run `up`; remove overrides with `systemctl revert`",
     when=lambda plan: plan.stack.gateway,
 )
@@ -48,7 +49,7 @@ def unit_is_hardened(host: Host, plan: Plan) -> None:
 
 @check(
     "gateway.sandbox",
-    "A sandbox starts under the unit's hardening.",
+    "A sandbox can start under the systemd hardening of the gateway's unit.",
     "remove overrides with `systemctl revert`",
     when=lambda plan: plan.stack.gateway and hardening(plan.sandbox) and plan.sandbox.without_hermes,
 )
@@ -69,10 +70,10 @@ def sandbox_starts_in_the_unit(host: Host, plan: Plan, subject: Subject, nonce: 
         f"{plan.layout.policy}/enter",
     ]
     answer = host.run(f"echo echo {nonce} | {shlex.join([*command, *plan.sandbox.without_hermes, 'bash'])}")
-    expect(nonce in answer.stdout, f"it did not: {answer.stderr.strip()[-300:]}")
+    expect(nonce in answer.stdout, f"the sandbox did not start: {answer.stderr.strip()[-300:]}")
 
 
-_READ_THE_LOG = "run `up`; `hermes-stacks logs STACK` has the gateway's own words"
+_READ_THE_LOG = "run `up`; for the gateway's log, run `hermes-stacks logs STACK`"
 
 
 def _skip_if_paused(subject: Subject) -> None:
@@ -82,7 +83,7 @@ def _skip_if_paused(subject: Subject) -> None:
 
 @check(
     "gateway.running",
-    "One gateway runs, in its unit, from this home and on the proven files, and it answers.",
+    "Exactly one gateway runs, in its systemd unit and on the files that passed the checks, and it answers.",
     _READ_THE_LOG,
     when=lambda plan: plan.stack.gateway,
     stage="verify",
@@ -147,7 +148,7 @@ def domains_are_served(subject: Subject, host: Host, record_property: Callable[[
     if "caddy" in host.check_output("ss -Hltnp sport = :2019"):
         record_property(
             "warning",
-            "Caddy takes orders on port 2019 from any account that can reach it. See docs/gateway.md.",
+            "Caddy's admin API on port 2019 is open to any account that can reach it. See docs/gateway.md.",
         )
     # A certificate takes a while, and DNS may follow later.
     if findings and subject.request.candidate:

@@ -77,7 +77,7 @@ def _what_hermes_lacks(hermes: HermesTools, plan: Plan) -> Iterator[str]:
 
 @check(
     "hermes.settings",
-    "Hermes resolves its backend, limits, approvals, model, allowlists and secrets as the stack says.",
+    "The backend, limits, approvals, model, allowlists and secrets that Hermes uses are the stack's.",
     "run `up`; if that changes nothing, look for overrides in /etc/hermes and in Hermes's own folder",
 )
 def settings_resolve(hermes: HermesTools, plan: Plan, record_property: Callable[[str, object], None]) -> None:

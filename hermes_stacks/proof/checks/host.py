@@ -27,7 +27,7 @@ def account_is_powerless(host: Host, plan: Plan) -> None:
 
 @check(
     "host.folders",
-    "The stack's folders are closed to other accounts, and root owns those that hold it together.",
+    "The stack's folders are closed to other accounts, and root owns its policy and data folders.",
     when=dedicated,
 )
 def folders_are_closed(host: Host, plan: Plan) -> None:

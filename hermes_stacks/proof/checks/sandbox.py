@@ -21,7 +21,7 @@ def self_hosted(plan: Plan) -> bool:
 
 @check(
     "sandbox.backend",
-    "Hermes runs a command, and the stack's backend answers.",
+    "A command that is given to Hermes runs on the stack's backend.",
     _LOOK_ABOVE,
     when=self_hosted,
 )

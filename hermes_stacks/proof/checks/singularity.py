@@ -57,7 +57,11 @@ def instances(
             account.run("%s instance stop %s", guard, stand_in)
 
 
-@check("singularity.image", "The SIF is the one that `up` built from the stack's source.", when=_ON_APPTAINER)
+@check(
+    "singularity.image",
+    "The image file (SIF) is the one that `up` built from the stack's image or definition.",
+    when=_ON_APPTAINER,
+)
 def image_is_as_built(account: Host, plan: Plan) -> None:
     places = singularity.places_of(plan.context)
     record = account.run("cat %s.sha256", places.image).stdout.splitlines()
@@ -72,7 +76,7 @@ def image_is_as_built(account: Host, plan: Plan) -> None:
 
 @check(
     "singularity.working",
-    "The agent's live instances run commands, in the folders that the host has now.",
+    "The agent's running instances can run commands, and no folder that they mount has been replaced.",
     when=lambda plan: _ON_APPTAINER(plan) and plan.sandbox.broken,
     stage="verify",
 )

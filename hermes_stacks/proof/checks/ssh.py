@@ -103,7 +103,7 @@ def only_listed_variables_arrive(account: Host, plan: Plan) -> None:
 
 @check(
     "ssh.workspace",
-    "On Hermes's own host, the workspace's path does not lead into a folder that is closed to Hermes.",
+    "Hermes also looks up the workspace's path on its own host, and is not denied access there.",
     "set `workspace` to a path that Hermes's host does not have, or make another machine the target",
     when=_ON_SSH,
 )

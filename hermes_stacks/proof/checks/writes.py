@@ -81,7 +81,9 @@ def _outside_write_roots(plan: Plan) -> str | None:
 
 
 @check(
-    "sandbox.write-roots", "Hermes's file tools write only inside the write roots.", when=_outside_write_roots
+    "sandbox.write-roots",
+    "Hermes's file tools write only inside the folders of `approvals.write_roots`.",
+    when=_outside_write_roots,
 )
 def file_tools_stay_in_bounds(hermes: HermesTools, sandbox: Host, plan: Plan, nonce: str) -> None:
     outside, inside = (f"{folder}/{nonce}" for folder in (_outside_write_roots(plan), plan.sandbox.workdir))
