@@ -66,7 +66,7 @@ class CloudBackend(Backend):
         for name in self.credentials:
             yield from context.missing_secret("backend", name)
         for name in sorted(self.steering.keys() & stack.secrets.keys()):
-            reason = f"would make Hermes use {self.provider} in another way than `up` proves"
+            reason = f"would make Hermes use {self.provider} with other settings than those that `up` checks"
             yield Problem(f"secrets.{name}", reason, f"remove it; {self.steering[name]}")
         if stack.image and not (stack.image.reference or stack.image.push):
             yield Problem(

@@ -172,7 +172,9 @@ class DockerBackend(Backend):
         if daemon == "system" and podman:
             yield Problem("docker.daemon", "Podman is always rootless here", "remove it")
         if (daemon == "existing" or podman) and stack.docker.daemon_config:
-            yield Problem("docker.daemon_config", "there is no daemon of ours to configure", "remove it")
+            yield Problem(
+                "docker.daemon_config", "this stack sets up no Docker daemon to configure", "remove it"
+            )
         shared = stack.dedicated and daemon != "rootless" and not podman
         account = stack.account
         confined: Tree = {
@@ -184,7 +186,7 @@ class DockerBackend(Backend):
         for key in (key for key, asked in confined.items() if asked and shared):
             yield Problem(
                 key,
-                "means nothing for an account that can use root's Docker",
+                "is unsafe with root's Docker, through which the account can become root",
                 "set `docker.daemon: rootless`",
             )
         has_proxy = (stack.install or context.host_version) and context.hermes.at_least("0.22.0")

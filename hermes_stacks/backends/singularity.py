@@ -195,7 +195,7 @@ class SingularityBackend(Backend):
                 "add `push`, or use `image: {archive: FILE}` or `singularity.definition`",
             )
         if block.package and (block.path or not stack.host.sudo):
-            reason = "is never installed beside `path`" if block.path else "needs root"
+            reason = ("has no effect when `path` is set") if block.path else "needs root"
             yield Problem("singularity.package", reason, "remove it")
         if block.path and block.path.startswith("~") and stack.dedicated:
             yield Problem(
@@ -203,7 +203,7 @@ class SingularityBackend(Backend):
             )
         for name in stack.env:
             if name in _RESERVED_VARIABLES or name.startswith(("APPTAINER", "SINGULARITY")):
-                yield Problem(f"env.{name}", "is a name that Apptainer keeps for itself", "choose another")
+                yield Problem(f"env.{name}", "is a name that Apptainer reserves", "choose another")
 
     def sandbox(self, context: Context) -> Sandbox:
         places, limits = places_of(context), limits_of(context.stack)

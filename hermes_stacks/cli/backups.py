@@ -117,11 +117,12 @@ def restore(
     stack: StackName,
     file: Annotated[Path | None, typer.Argument(exists=True, dir_okay=False, show_default=False)] = None,
     snapshot: Annotated[
-        str | None, typer.Option(metavar="ID", help="One that `backups` lists, in place of a file.")
+        str | None,
+        typer.Option(metavar="ID", help="Restore this snapshot from `backups`, in place of a file."),
     ] = None,
     origin: Annotated[
         str | None,
-        typer.Option("--from", metavar="STACK", help="The other stack that the backup was made of."),
+        typer.Option("--from", metavar="STACK", help="Accept a backup that was made of this other stack."),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -108,7 +108,9 @@ def show_changes(outcome: Outcome, values: Tree, *, verbose: bool) -> None:
     for path, diff in details["file_changes"].items():
         lines += [f"~ {path}", *(f"    {printable(line.expandtabs(4))}" for line in diff)]
     if details["changes"] and not lines:
-        lines.append("The host or the state is behind the stack file. See --verbose.")
+        lines.append(
+            "The host or Pulumi's state does not match the stack file yet. For details, pass --verbose."
+        )
     lines += details["interruptions"] + (_resource_lines(details["changes"]) if verbose else [])
     print(f"{outcome.stack}: {outcome.summary}", *(f"  {line}" for line in lines), sep="\n")
     show_notices(outcome)

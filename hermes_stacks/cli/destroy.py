@@ -39,7 +39,8 @@ def destroy(
     as_json: Json = False,
     parallel: Parallel = 4,
     forget: Annotated[
-        bool, typer.Option("--forget", help="Drop the state of a host that is gone, and touch nothing.")
+        bool,
+        typer.Option("--forget", help="For a host that is gone: remove the stack from Pulumi's state only."),
     ] = False,
 ) -> None:
     """Remove the secrets, access and services. The workspace and the agent's memory stay."""
@@ -74,7 +75,7 @@ def recover(
     yes: Yes = False,
     then_up: Annotated[bool, typer.Option("--up", help="Then run `up`.")] = False,
 ) -> None:
-    """Release the lock of a run that was killed."""
+    """Release Pulumi's lock on a stack, after a run was killed."""
     selection = Selection.for_removal([stack], False)
     if not yes:
         terminal.confirm(f"Has every other run on {stack} ended?")

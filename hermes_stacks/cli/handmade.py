@@ -30,7 +30,7 @@ def _host(text: str) -> Host:
     try:
         return TypeAdapter[Host](HostField).validate_python(text)
     except ValidationError:
-        raise UsageError(printable(f"`{text}` is no host. Write {_HOST}")) from None
+        raise UsageError(printable(f"`{text}` is not a host. Write {_HOST}")) from None
 
 
 def audit(

@@ -49,7 +49,7 @@ def history(stack: StackName, as_json: Json = False) -> None:
         ),
     )
     if amiss:
-        print(f"\nThe current generation is NOT at work. {amiss}")
+        print(f"\nThe current generation is NOT in force. {amiss}")
 
 
 def _consequences(current: Generation, earlier: Generation, secrets: list[str]) -> list[str]:

@@ -25,7 +25,7 @@ def _offer_to_retire(project: Project, stack: str, *, retire: bool, may_ask: boo
 def purge(
     stack: StackName,
     confirm: Annotated[
-        str | None, typer.Option(metavar="STACK", help="The stack's name again, in place of the question.")
+        str | None, typer.Option(metavar="STACK", help="The stack's name again, to confirm without a prompt.")
     ] = None,
     retire: Annotated[bool, typer.Option("--retire", help="Then move its file to stacks/retired.")] = False,
 ) -> None:

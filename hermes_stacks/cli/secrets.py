@@ -92,9 +92,11 @@ def set_secret(call: typer.Context, stack: StackPattern, name: _Name) -> None:
 def generate(
     stack: StackPattern,
     name: Annotated[
-        str | None, typer.Argument(help="Default: those that it lacks and that no provider gives out.")
+        str | None, typer.Argument(help="Default: each missing secret that can be a random value.")
     ] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Also where the secret has a value.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Overwrite a secret that already has a value.")
+    ] = False,
 ) -> None:
     """Give each stack that matches a random value of its own, without showing it."""
     project = Project.find()

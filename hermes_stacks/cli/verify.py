@@ -30,7 +30,7 @@ def report_files(junit: Path | None, markdown: Path | None, html: Path | None) -
     files = {kind: path for kind, path in (("xml", junit), ("md", markdown), ("html", html)) if path}
     for path in files.values():
         if not path.parent.is_dir():
-            raise UsageError(f"{path.parent} is no folder, so {path.name} could not be written.")
+            raise UsageError(f"{path.parent} is not a folder, so {path.name} could not be written.")
     return files
 
 

@@ -104,7 +104,7 @@ def _warnings(evidence: Evidence) -> Iterator[str]:
         yield "API_SERVER_KEY is short enough to be guessed. Make one with `openssl rand -hex 32`."
     if evidence.seen["is_stale"]:
         yield "The settings have changed since the gateway started, so it may not run as was checked here."
-    yield from (f"Hermes puts {path} above this home's settings." for path in evidence.seen["managed"])
+    yield from (f"The settings in {path} override those of this home." for path in evidence.seen["managed"])
     if (active := evidence.home.text("active_profile").strip()) not in ("", "default"):
         yield f"`hermes` uses the profile {active}, unless it is told otherwise."
 

@@ -161,7 +161,7 @@ class _Terminal:
                 part = draft.without_secrets(("terminal",), {key: value})
                 draft.offer(f"terminal.{key}", {"settings": {"terminal": part}})
             elif self.backend in readers:
-                draft.note("left out", f"terminal.{key}", "A stack decides this itself.")
+                draft.note("left out", f"terminal.{key}", "hermes-stacks manages this setting itself.")
             else:
                 draft.note("left out", f"terminal.{key}", f"It has no effect on the {self.backend} backend.")
 

@@ -22,7 +22,9 @@ from hermes_stacks.spec.stack import NEWEST_SCHEMA
 from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup
 
 _ADMITS = re.compile(r"TERMINAL_\w+|\w+_(ALLOWED|ALLOW_ALL)_USERS")
-_UNKNOWN_VERSION = "Its version is not known. See that `install` is not older, or it may lose the sessions."
+_UNKNOWN_VERSION = (
+    "Its version is not known. Make sure that `install` names no older one, which could lose the sessions."
+)
 _SCANNER = ("security", "tirith_enabled")
 _CREDENTIALS = {name for each in PROVIDERS.values() for name in each.keys.split()}
 _CREDENTIALS |= {name for needs in NEEDS.values() for name in needs.secrets.split()}
@@ -150,10 +152,10 @@ def _carry_variables(draft: Draft) -> None:
         if name in switches and draft.context().stack.gateway is None and name in _CREDENTIALS:
             draft.note("left out", name, "Its platform was not in use.")
         elif name in REGISTRY_LOGIN or name.startswith("HERMES_BACKUP_"):
-            draft.note("left out", name, "A stack keeps this name for itself.")
+            draft.note("left out", name, "hermes-stacks reserves this name.")
         elif draft.offer(name, {}, name) and name == "SUDO_PASSWORD":
             del draft.secrets[name]
-            draft.note("left out", name, "A stack's agent gets no way to root.")
+            draft.note("left out", name, "A stack never lets its agent become root.")
     for name in (name for name, value in draft.secrets.items() if "_ALLOWED_" in name and "*" in value):
         draft.note("attention", name, "Its `*` admits everyone, as before.")
     if empty := [name for name, value in draft.home.env.items() if not value]:

@@ -97,7 +97,7 @@ def provider_named(name: str) -> Provider | None:
 def what_fails(answer: Mapping[str, str]) -> str:
     """In words, for an answer of onhost/scripts/model_probe.py."""
     faults = {
-        "no client": "Hermes has lost the library with which it asks a model",
+        "no client": "the library with which Hermes calls a model is missing",
         "bad key": "the endpoint refuses the key",
         "bad model": "the endpoint does not know the model",
         "bad address": "there is no such model at that address",

@@ -66,13 +66,15 @@ def warnings(policy: str, home: str, account: str | None, own_plugin: str | None
             )
     if platforms := sorted(set(_paired(home))):
         found.append(f"Hermes's pairing admits users beyond the stack's allowlists, on {_listed(platforms)}.")
-    found += [f"Hermes puts {path} above the stack's settings." for path in _MANAGED if os.path.exists(path)]
+    found += [f"The settings in {path} override the stack's." for path in _MANAGED if os.path.exists(path)]
     if os.path.lexists(f"{home}/ESTOP"):
         ending = f"hermes-stacks hermes {Path(policy).name} -- resume"
         found.append(f"Hermes is paused, and starts no jobs or turns. To end that, run: {ending}")
     if account:
         if processes.run(["getent", "shadow", account]).stdout.split(":")[7:8] not in ([], [""]):
-            found.append(f"{account} has a date of expiry, past which it does not start after a reboot.")
+            found.append(
+                f"{account} has an expiry date. After that date, the agent will not start after a reboot."
+            )
         if ports := live.open_ports(account):
             found.append(f"The account listens on {', '.join(ports)}, which other machines may reach.")
         if not seals.is_supported(policy):

@@ -31,7 +31,7 @@ def send_parts(policy: str, folders: dict[str, str], account: str | None, scratc
 
 def _repository(policy: str) -> Repository:
     if not Path(policy, SETTINGS).exists():
-        raise Refused("no backups are scheduled. They take `backup` in the stack file, and then `up`.")
+        raise Refused("no backups are scheduled. Add `backup` to the stack file, and run `up`.")
     repository = Repository(policy)
     if repository.address.startswith("/"):
         files.require_safe_parents(f"{repository.address}/config", repository.settings["account"])

@@ -114,8 +114,8 @@ def _refuse_taking_over(policy: str, wanted: dict[str, Any]) -> None:
     in_use = is_home or status.st_mode & stat.S_ISVTX or not os.path.isdir(workspace) or os.listdir(workspace)
     if in_use and not files.ownership(status).startswith(f"{account}:"):
         raise Refused(
-            f"{workspace} is in use, and a workspace is handed over to {account}. Name a new folder and copy "
-            "the files into it after `up`, or show this one through `mounts`."
+            f"{workspace} is in use, and as the workspace it would be handed over to {account}. Name a new "
+            "folder and copy the files into it after `up`, or list this one under `mounts`."
         )
 
 

@@ -136,7 +136,7 @@ def _unpack(top: int, account: str | None) -> list[str]:
                 continue
             if entry.steps[0] in roots or why_not_copied(entry.steps):
                 skipped = entry.steps
-                warnings.append(f"{'/'.join(skipped)} was not copied, since it is the stack's own here.")
+                warnings.append(f"{'/'.join(skipped)} was not copied, since hermes-stacks manages it here.")
             else:
                 unpacker.add(entry)
         unpacker.leave()

@@ -116,7 +116,9 @@ def _stage_part(restore: _Restore, part: str, entries: Iterator[Entry], ids: IdK
                 except (*READ_ERRORS, ValueError, OverflowError, FileExistsError):
                     raise Damaged(DAMAGED) from None
             unpacker.leave()
-    warnings = [f"{part}/{path} was not restored, since it is the stack's own here." for path in refused[:20]]
+    warnings = [
+        f"{part}/{path} was not restored, since hermes-stacks manages it here." for path in refused[:20]
+    ]
     if unpacker.lost_owners:
         warnings.append(
             f"{unpacker.lost_owners} files of the {part} had another owner, and are now the account's."

@@ -136,7 +136,7 @@ def faults(policy: str, home: str, account: str | None) -> dict[str, str]:
         if is_supported(policy):
             found = {f"the seal on {path}": "is missing" for path in sealed if not _is_sealed(path)}
         filled = [name for name in (*_EMPTY, PROFILES) if not _is_empty(Path(home, name))]
-        found |= {f"{home}/{name}": "is not the empty one that root keeps there" for name in filled}
+        found |= {f"{home}/{name}": "is not the empty placeholder that root keeps there" for name in filled}
     if other_profile(home):
         found[f"{home}/{ACTIVE_PROFILE}"] = "sends Hermes to another profile"
     return found

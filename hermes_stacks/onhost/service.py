@@ -32,7 +32,7 @@ def _wait_until_idle(policy: str, home: str, plan: Any) -> None:
 def _require_stamp(policy: str) -> None:
     if running.stamp_state(policy) != "current":
         raise Refused(
-            "its files are not those of the last proof, and a gateway does not start on others. Nothing was "
+            "its files are not those of the last proof, so the gateway would not start. Nothing was "
             f"changed. Run `hermes-stacks up {Path(policy).name}`."
         )
 

@@ -47,7 +47,9 @@ def _notes(chunks: Iterator[bytes]) -> dict[str, Tree]:
     try:
         return Reader(chunks).checked().notes
     except Damaged:
-        raise StackError("The backup could not be read back, so it does not count. Run it again.") from None
+        raise StackError(
+            "The backup could not be read back, so it cannot be trusted. Run it again."
+        ) from None
 
 
 def stream(standing: Standing, out: IO[bytes]) -> dict[str, Tree]:

@@ -46,7 +46,7 @@ def _require_places(standing: Standing, parts: list[str]) -> None:
 
 def _check_file(standing: Standing, path: Path, made_of: str) -> None:
     if not path.is_file():
-        raise UsageError(f"{path} is read twice, so it must be a file and no pipe.")
+        raise UsageError(f"{path} is read twice, so it must be a file, not a pipe.")
     try:
         reader = Reader(_read(path)).checked()
     except Damaged as error:
@@ -131,7 +131,9 @@ def restore(
                 site.call(restoring.commit, site.policy, name)
     except StackError as error:
         stands = (
-            "It is NOT known whether the restore counts. Run it again." if done else _how_it_stands(standing)
+            "It is NOT known whether the restore took effect. Run it again."
+            if done
+            else _how_it_stands(standing)
         )
         raise type(error)(f"{printable(str(error))}\n{stands}") from None
     return done

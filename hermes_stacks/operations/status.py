@@ -269,7 +269,7 @@ def health_on(hosting: Hosting, with_files: list[str] | None = None) -> list[Hea
     try:
         answers = hosting.site.call(status.take, hosting.project, hosting.policies, with_files)
     except StackError as error:
-        fix = "make the host answer, and run this again"
+        fix = "check that the host is up and reachable, and run this again"
         return [
             without_details(name, host, "unknown", str(error).rstrip("."), fix) for name in hosting.contexts
         ]

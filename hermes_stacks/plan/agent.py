@@ -153,7 +153,9 @@ def policy_files(context: Context) -> dict[str, Tree]:
 def _job_problems(stack: Stack) -> Iterator[Problem]:
     if stack.agent.jobs and not stack.gateway:
         yield Problem(
-            "agent.jobs", "only a gateway runs jobs", "add `gateway`; `gateway: {}` has no platform"
+            "agent.jobs",
+            "only a gateway runs jobs",
+            "add `gateway`; write `gateway: {}` for one without any platform",
         )
     elif "cronjob" in (stack.agent.toolsets or ()) and not stack.gateway:
         yield Doubt(

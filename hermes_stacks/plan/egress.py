@@ -49,7 +49,7 @@ def problems(stack: Stack, sandbox: Sandbox) -> Iterator[Problem]:
     if not all(is_address(host) and port for host, port in sandbox.connects_to):
         yield Problem(
             key,
-            "lets the account reach its SSH target at one address and port, without DNS",
+            "blocks DNS, so it needs the SSH target's IP address and port",
             "set `ssh.address` to its IP address, and `ssh.port`",
         )
     for platform in sorted(name for name in platforms if NEEDS[name].without_proxy):
@@ -63,12 +63,15 @@ def problems(stack: Stack, sandbox: Sandbox) -> Iterator[Problem]:
     ):
         yield Problem(
             f"{key}.allow",
-            f"must have the host of {NEEDS[platform].server}, which is secret",
+            f"must have the host of {NEEDS[platform].server}, which cannot be added for you because it is a "
+            "secret",
             "list it, or its port in `account.host_ports` if it is on Hermes's host",
         )
     for url in (url for url, host in _named_hosts(stack).items() if not HOST_NAME.fullmatch(host)):
         yield Problem(url, "has no host that an allowlist can name", "write its host in ASCII")
     if stack.model and not (stack.model.base_url or _provider_hosts(stack) or account.egress.allow):
         yield Problem(
-            f"{key}.allow", f"must have the hosts of {stack.model.provider}, which are not known", "list them"
+            f"{key}.allow",
+            f"must have the hosts of {stack.model.provider}, which hermes-stacks does not know",
+            "list them",
         )

@@ -81,9 +81,9 @@ def _platform_problems(context: Context, gateway: Gateway) -> Iterator[Problem]:
         if not context.hermes.at_least(needs.since):
             yield Problem(key, f"needs Hermes {needs.since} or later", "pin a later version")
         if name in gateway.platforms and gateway.platforms[name].home_channel and not needs.home:
-            yield Problem(f"{key}.home_channel", "Hermes has none for this platform", "remove it")
+            yield Problem(f"{key}.home_channel", "Hermes has no home channel on this platform", "remove it")
     if gateway.sms and not (gateway.sms.domain or "SMS_WEBHOOK_URL" in context.stack.secrets):
-        message = "checks Twilio's signatures against its own address"
+        message = "needs its public address, to check Twilio's signatures"
         yield Problem("gateway.sms", message, "give it a `domain`, or set the secret SMS_WEBHOOK_URL")
     ports = [port for port in context.ports.values() if port]
     if len(ports) > len(set(ports)):

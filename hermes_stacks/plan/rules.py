@@ -41,7 +41,7 @@ def _why_not_shown(path: str, context: Context, *, writable: bool) -> str | None
         return None
     private = [f"{layout.account_home}/{entry}" for entry in _PRIVATE_IN_HOME]
     if any(overlap(path, folder) for folder in (*OUR_FOLDERS, *private, layout.policy)):
-        return "credentials or the files that hold a sandbox together"
+        return "credentials or the files that enforce a sandbox"
     if writable and any(overlap(path, folder) for folder in _READ_ONLY_FOLDERS):
         return "the host's programs or configuration, writable"
     return None

@@ -18,7 +18,9 @@ from hermes_stacks.spec.base import Invalid
 # They are kept in Pulumi's state and in each generation's record.
 MAX_BYTES = 2 * 2**20
 _TEXT = (".md", ".sh", ".bash", ".py")
-_TOO_LARGE = Invalid("the agent's files have more than 2 MiB together", "show large ones through `mounts`")
+_TOO_LARGE = Invalid(
+    "the agent's files have more than 2 MiB together", "give large files to the agent through `mounts`"
+)
 
 
 def _file(key: str, source: Path, place: str, *, is_text: bool = True) -> AgentFile:
@@ -41,7 +43,7 @@ def _skill(key: str, folder: Path) -> Iterator[AgentFile]:
         for path in (Path(above, each) for each in sorted(names) if not each.startswith(".")):
             place = f"{SKILLS}/{name}/{path.relative_to(folder)}"
             if "${" in place or not place.isprintable():
-                raise Invalid(f"{path!r} has a name that cannot be carried", "rename it")
+                raise Invalid(f"{path!r} has `${{` or an unprintable character in its name", "rename it")
             yield _file(key, path, place, is_text=path.suffix in _TEXT)
 
 

@@ -61,7 +61,11 @@ def read_layers(path: Path, root: Path, presets: Path) -> tuple[list[Layer], lis
         for name in map(str, extends if isinstance(extends, list) else [extends]):
             preset = presets / f"{name}.yaml"
             if name in trail:
-                refuse("extends", f"presets form a cycle: {' > '.join([*trail, name])}", "remove one link")
+                refuse(
+                    "extends",
+                    f"presets form a cycle: {' > '.join([*trail, name])}",
+                    "take one of them out of `extends`",
+                )
             elif "/" in name or not preset.is_file():
                 known = sorted(item.stem for item in presets.glob("*.yaml"))
                 refuse("extends", f"there is no preset `{name}`", suggest(name, known) if known else "add it")

@@ -25,7 +25,7 @@ class Egress(Section):
 
 class Account(Section):
     mode: Annotated[Literal["dedicated", "current"], one_of("dedicated", "current")] | None = None
-    """`dedicated` is a locked account for this stack; `current` is you, and separates nobody from you.
+    """`dedicated` is a locked account for this stack; `current` is your own, and so gives Hermes your rights.
     Default: `current` on `local` and without sudo, else `dedicated`."""
     name: UserName | None = None
     """The dedicated account's name. Default: `hermes-STACK`, cut to 32 characters."""

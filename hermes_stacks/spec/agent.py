@@ -34,7 +34,7 @@ class Approvals(Section):
     skill_writes: bool = True
     """Whether the agent needs approval to write a skill."""
     deny: list[Word] = []
-    """Commands to block, as patterns such as `*git push*`. Presets and the stack add up."""
+    """Commands to block, as patterns such as `*git push*`. Added to those of the presets."""
     write_roots: list[SandboxPath] | None = None
     """Where Hermes's file tools may write. Default: what the sandbox may write to."""
 
@@ -65,7 +65,7 @@ class McpServer(Section):
         if bool(self.command) == bool(self.url) or (self.headers if self.command else self.args or self.env):
             raise Invalid("must be one kind of server", "write {command, args, env} or {url, headers}")
         if self.command and " " in self.command and not self.command.startswith("/"):
-            raise Invalid("is one program, and no command line", "put the rest under `args`", ".command")
+            raise Invalid("must be one program, not a command line", "put the rest under `args`", ".command")
         if self.command and "/" in self.command and not self.command.startswith("/"):
             raise Invalid("is not copied from the project", "give its absolute path on the host", ".command")
         return self
@@ -92,7 +92,7 @@ class Agent(Section):
     soul: Word | None = None
     """A file of the project with the agent's persona. It becomes SOUL.md."""
     skills: list[Word] = []
-    """Folders of the project, each with a SKILL.md. Presets and the stack add up."""
+    """Folders of the project, each with a SKILL.md. Added to those of the presets."""
     credential_files: dict[_FileName, SecretRef] = {}
     """Files that skills need, each as NAME: {secret: SECRET}. Commands can read them."""
     toolsets: list[Word] | None = None

@@ -40,17 +40,17 @@ def _schedule(value: Any) -> str:
 
 class Keep(Section):
     last: _Count = 0
-    """The newest snapshots."""
+    """How many of the newest snapshots to keep."""
     hourly: _Count = 0
-    """Hours whose newest snapshot stays."""
+    """How many hourly snapshots to keep."""
     daily: _Count = 0
-    """Days, likewise."""
+    """How many daily snapshots to keep."""
     weekly: _Count = 0
-    """Weeks, likewise."""
+    """How many weekly snapshots to keep."""
     monthly: _Count = 0
-    """Months, likewise."""
+    """How many monthly snapshots to keep."""
     yearly: _Count = 0
-    """Years, likewise."""
+    """How many yearly snapshots to keep."""
 
     @model_validator(mode="after")
     def _keeps_something(self) -> Self:

@@ -31,9 +31,9 @@ class Install(GitSource):
     existing: HostPath | None = None
     """Use the `hermes` command at this path."""
     version: Version | None = None
-    """Alone, a known release to install. With `commit` or `existing`, the version that the proof expects."""
+    """By itself, a known release to install. With `commit` or `existing`, the version to expect."""
     untested: bool = False
-    """Accept a series that hermes-stacks does not know, if the proof passes. Alone, the host's own Hermes."""
+    """Accept an untested Hermes if the checks pass. With no other key, use the host's own Hermes."""
     branch: Annotated[Text, matching(r"\w[\w./-]*", "a branch or tag", "main")] | None = None
     """Has no effect: the commit may be on any branch or tag."""
     extras: list[Annotated[Text, matching(r"[a-z0-9][a-z0-9-]*", "an extra's name", "youtube")]] = []
@@ -49,9 +49,12 @@ class Install(GitSource):
         if sources > 1 or bool(self.pypi) == bool(self.version):
             raise Invalid("must name one source and its version", _FORMS)
         if (self.pypi or self.existing) and (self.url or self.archive or self.branch):
-            raise Invalid("`url`, `archive` and `branch` say where a `commit` is", "remove them")
+            raise Invalid("`url`, `archive` and `branch` only apply to a `commit`", "remove them")
         if self.existing and self.extras:
-            raise Invalid("`existing` is never changed", "remove `extras`, and install them yourself")
+            raise Invalid(
+                "hermes-stacks installs nothing into an `existing` Hermes",
+                "remove `extras`, and install them yourself",
+            )
         return self
 
     def __bool__(self) -> bool:

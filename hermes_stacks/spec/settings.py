@@ -22,7 +22,7 @@ def _setting(value: Any, below: str = "") -> Any:
         return {key: _setting(item, f"{below}.{key}") for key, item in value.items()}
     if isinstance(value, AmbiguousWord):
         fix = f'write true, false or "{value}" in quotes'
-        raise Invalid(f"`{value}` could be a word or a switch", fix, below)
+        raise Invalid(f"`{value}` could be read as text or as a boolean", fix, below)
     return refuse_expansion(value, below) if isinstance(value, str) else value
 
 

@@ -85,9 +85,9 @@ class Stack(Section):
     copy_from: CopyFrom | None = None
     """A Hermes that was set up by hand, whose data the first `up` copies. `import` writes this key."""
     on_failure: Annotated[Literal["rollback", "stop"], one_of("rollback", "stop")] = "rollback"
-    """After a failed update: go back to the last generation, or `stop` so that old settings never run on."""
+    """After a failed update: go back to the last generation, or `stop` rather than run on old settings."""
     user_namespaces: Annotated[Literal["program", "host"], one_of("program", "host")] = "program"
-    """Where the host restricts them: permit the one `program`, or change the whole `host`'s switch."""
+    """If the host restricts user namespaces: allow them for the sandbox's `program` or the whole `host`."""
     settings: Settings = {}
     """Any other key of Hermes's config.yaml. A value may be {secret: NAME}."""
     secrets: dict[StoredName, Encrypted] = {}

@@ -11,7 +11,7 @@ from hermes_stacks.spec.base import Invalid, Section, suggest
 from hermes_stacks.spec.stack import Stack
 
 _SHAPES = {
-    "bool": ("must be a switch", "write true or false"),
+    "bool": ("must be a boolean", "write true or false"),
     "int": ("must be a whole number", "write digits only"),
     "list": ("must be a list", "write it like [first, second]"),
     "dict": ("must be a map", "write it like {key: value}"),

@@ -68,7 +68,7 @@ LAUGHS = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (CLEAN.replace('"022"', "'${HOME}'"), "Hermes expands"),
         (CLEAN.replace('"022"', "!!python/name:os.system x"), "tag"),
         (CLEAN + "  hermes:secrets: {KEY: hunter2}\n", "is not encrypted"),
-        (CLEAN + "  hermes:settings: {display: {compact: on}}\n", "a word or a switch"),
+        (CLEAN + "  hermes:settings: {display: {compact: on}}\n", "as text or as a boolean"),
         ("", "hermes:backend: is required"),
         ("- a list", "must be a map"),
         ("#" * 2**20 + "\n", "larger than 1 MiB"),

@@ -303,7 +303,7 @@ def test_on_failure_stop_leaves_nothing_running_and_destroy_no_secret(stack, hos
     host.run(
         f"systemctl start {UNIT}; timeout 30 sh -c 'until systemctl is-failed {UNIT}; do sleep 0.1; done'"
     )
-    assert "NOT at work. The gateway is stopped" in stack.project.cli("history", "bot").stdout
+    assert "NOT in force. The gateway is stopped" in stack.project.cli("history", "bot").stdout
     assert len(host.run(f"grep -rl SeCrEt {stack.policy}").stdout.split()) == 4
     stack.destroy()
     assert host.run(f"grep -rl SeCrEt /etc {stack.data}", check=False).stdout == ""

@@ -162,7 +162,7 @@ def test_what_the_stack_did_not_put_there_is_in_the_report(stack, host):
     host.run(f"rm {stack.workspace}/dropped; chage -E -1 {stack.account}")
     for words in (
         "cannot change: dropped.",
-        "date of expiry",
+        "has an expiry date",
         "not proven: spy.",
         "not proven: on??2J.",
         "allowlists, on telegram",

@@ -30,7 +30,7 @@ class Daytona(Cloud):
     region: _Name | None = None
     """Such as `us` or `eu`. Default: the organization's."""
     api_url: _ApiUrl | None = None
-    """Of a Daytona that you host yourself."""
+    """The API's address, for a Daytona that you host yourself."""
 
 
 class Vercel(Cloud):

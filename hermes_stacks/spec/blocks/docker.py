@@ -23,7 +23,7 @@ def _flag(argument: str) -> str:
     name, _, value = argument.partition("=")
     if name not in _HARMLESS_FLAGS or not value:
         raise Invalid(
-            f"`{argument}` is not known to leave the sandbox whole",
+            f"`{argument}` is not allowed, since it might weaken the sandbox",
             f"use the stack's own keys, or --flag=value with one of {', '.join(_HARMLESS_FLAGS)}",
         )
     return argument

@@ -12,7 +12,7 @@ class Package(Section):
     file: Word | None = None
     """A file on this machine, relative to the project."""
     sha256: Annotated[Text, matching(r"[0-9a-f]{64}", "a SHA-256 checksum", "64 hexadecimal digits")]
-    """Nothing else is installed."""
+    """The package's checksum. A package with another one is not installed."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -12,8 +12,8 @@ class Ssh(Section):
     address: Address | None = None
     """The target as Hermes's host reaches it. Default: the host name that your own ssh uses."""
     port: Port | None = None
-    """Its port from there. Default: the port that your own ssh uses."""
+    """The target's port, as Hermes's host reaches it. Default: the port that your own ssh uses."""
     user: UserName | None = None
-    """The account to create there. Default: `sandbox-STACK`, cut to 32 characters."""
+    """The account to create on the target. Default: `sandbox-STACK`, cut to 32 characters."""
     key: Annotated[Text, matching(r"[\w.-]{1,40}", "a label", "2 or 2027-01")] = "1"
     """A label for Hermes's key. Change it to replace the key."""
