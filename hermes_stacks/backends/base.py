@@ -28,6 +28,17 @@ Guarantee = Literal[
     "only-listed-variables",
     "host-workspace",  # the workspace is a folder of the Hermes host
 ]
+CONTAINER_GUARANTEES: frozenset[Guarantee] = frozenset(
+    {
+        "isolated",
+        "isolated-tools",
+        "own-processes",
+        "private-tmp",
+        "no-new-privileges",
+        "only-listed-variables",
+        "host-workspace",
+    }
+)
 
 
 @dataclass(frozen=True)

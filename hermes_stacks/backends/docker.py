@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, because
+from hermes_stacks.backends.base import CONTAINER_GUARANTEES, Backend, Context, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.onhost.scripts.shell import SHELL
@@ -230,17 +230,7 @@ class DockerBackend(Backend):
         return Sandbox(
             workdir=WORKDIR,
             write_roots=[*writable, "/tmp", *(mount.target for mount in stack.mounts if mount.writable)],
-            guarantees=frozenset(
-                {
-                    "isolated",
-                    "isolated-tools",
-                    "own-processes",
-                    "private-tmp",
-                    "no-new-privileges",
-                    "only-listed-variables",
-                    "host-workspace",
-                }
-            ),
+            guarantees=CONTAINER_GUARANTEES,
             exposures=exposures,
             sendable=("/",),
             host_names=[volume.split(":")[:2] for volume in volumes_of(context)],

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, because
+from hermes_stacks.backends.base import CONTAINER_GUARANTEES, Backend, Context, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.onhost.scripts.shell import SHELL
@@ -216,17 +216,7 @@ class SingularityBackend(Backend):
         return Sandbox(
             workdir=WORKDIR,
             write_roots=[*(target for _, target, writable in binds_of(context) if writable), "/tmp"],
-            guarantees=frozenset(
-                {
-                    "isolated",
-                    "isolated-tools",
-                    "own-processes",
-                    "private-tmp",
-                    "no-new-privileges",
-                    "only-listed-variables",
-                    "host-workspace",
-                }
-            ),
+            guarantees=CONTAINER_GUARANTEES,
             exposures=exposures,
             sendable=("/",),
             host_names=[[source, target] for source, target, _ in binds_of(context)],

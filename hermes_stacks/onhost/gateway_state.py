@@ -30,16 +30,13 @@ class GatewayState:
 
     @cached_property
     def _mask(self) -> Mask:
+        """A platform's library may quote the token that was refused."""
         values = parse_env(files.read_text(Path(self._home, ".env")) or "").values()
         return Mask(value for value in values if not value.startswith("127."))
 
-    def _safe(self, text: object) -> str:
-        """A platform's library may quote the token that was refused."""
-        return self._mask.briefly(text)
-
     @property
     def phase(self) -> str:
-        return self._safe(self._said.get("gateway_state") or "")
+        return self._mask.briefly(self._said.get("gateway_state") or "")
 
     @property
     def is_busy(self) -> bool:
@@ -47,7 +44,7 @@ class GatewayState:
 
     @property
     def exit_reason(self) -> str:
-        return self._safe(self._said.get("exit_reason") or "")
+        return self._mask.briefly(self._said.get("exit_reason") or "")
 
     @property
     def serves_other_profiles(self) -> bool:
@@ -57,12 +54,12 @@ class GatewayState:
         state, message = said.get("state"), said.get("error_message")
         if state != "connected":  # Hermes goes on trying a token that was refused, as it does in an outage
             state = "refused" if state == "fatal" or _REFUSAL.search(str(message)) else "away"
-        return {"state": state, "reason": self._safe(message or said.get("state"))}
+        return {"state": state, "reason": self._mask.briefly(message or said.get("state"))}
 
     @property
     def platforms(self) -> dict[str, dict[str, str]]:
         """The `state` of each, which is `connected`, `refused` or `away`, and its `reason`."""
-        return {self._safe(name): self._platform(said) for name, said in self._platforms.items()}
+        return {self._mask.briefly(name): self._platform(said) for name, said in self._platforms.items()}
 
 
 def unconnected(wanted: list[str], platforms: dict[str, dict[str, str]]) -> dict[str, str]:
