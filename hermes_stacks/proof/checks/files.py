@@ -61,8 +61,8 @@ def secrets_have_no_other_reader(subject: Subject) -> None:
 @check(
     "files.data",
     "Hermes can write its sessions, memory, jobs and logs.",
-    "run `up` (in your own account, `chown` the files back); free some disk space; `restore` a damaged "
-    "database",
+    "run `up` (in your own account, `chown` the files back); free some disk space; "
+    "`restore` a damaged database",
 )
 def data_is_writable(subject: Subject, record_property: Callable[[str, object], None]) -> None:
     # An update has repaired what it can. The rest is no worse under the new generation than the old.
