@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hermes_stacks.backends.base import Backend, Context, Role, Sandbox, because
+from hermes_stacks.backends.base import CONTAINER_GUARANTEES, Backend, Context, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.onhost.scripts.shell import SHELL
@@ -195,7 +195,7 @@ class SingularityBackend(Backend):
                 "add `push`, or use `image: {archive: FILE}` or `singularity.definition`",
             )
         if block.package and (block.path or not stack.host.sudo):
-            reason = "is never installed beside `path`" if block.path else "needs root"
+            reason = ("has no effect when `path` is set") if block.path else "needs root"
             yield Problem("singularity.package", reason, "remove it")
         if block.path and block.path.startswith("~") and stack.dedicated:
             yield Problem(
@@ -203,7 +203,7 @@ class SingularityBackend(Backend):
             )
         for name in stack.env:
             if name in _RESERVED_VARIABLES or name.startswith(("APPTAINER", "SINGULARITY")):
-                yield Problem(f"env.{name}", "is a name that Apptainer keeps for itself", "choose another")
+                yield Problem(f"env.{name}", "is a name that Apptainer reserves", "choose another")
 
     def sandbox(self, context: Context) -> Sandbox:
         places, limits = places_of(context), limits_of(context.stack)
@@ -216,17 +216,7 @@ class SingularityBackend(Backend):
         return Sandbox(
             workdir=WORKDIR,
             write_roots=[*(target for _, target, writable in binds_of(context) if writable), "/tmp"],
-            guarantees=frozenset(
-                {
-                    "isolated",
-                    "isolated-tools",
-                    "own-processes",
-                    "private-tmp",
-                    "no-new-privileges",
-                    "only-listed-variables",
-                    "host-workspace",
-                }
-            ),
+            guarantees=CONTAINER_GUARANTEES,
             exposures=exposures,
             sendable=("/",),
             host_names=[[source, target] for source, target, _ in binds_of(context)],
