@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import backups, fleet, host, updates
+from benchmarks import backups, first_up, fleet, host, updates
 
 ROUNDS = 5
 
@@ -10,6 +10,7 @@ with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch)
     parts = {
         "host": lambda: host.measure(folder, ROUNDS),
+        "first": lambda: first_up.measure(folder, 3),
         "updates": lambda: updates.measure(folder, 3),
         "check": lambda: fleet.measure_check(folder, ROUNDS),
         "drift": lambda: fleet.measure_drift(folder),

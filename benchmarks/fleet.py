@@ -56,7 +56,7 @@ def measure_drift(folder: Path) -> None:
     project.cli("up", "--all", "--yes")
     rivals = {"100": lambda: project.cli("drift", "--all"), "10": lambda: project.cli("drift", "s0?")}
     times = medians(rivals, 3)
-    report("`drift`, 100 stacks / 10", times["100"], times["10"], 11)
+    report("`drift`, 100 stacks / 10", times["100"], times["10"], 5)
     peak = (
         float(project.execute([sys.executable, "-c", _PEAK_MEMORY, COMMAND, "drift", "s0?"]).stdout)
         / _WORKERS

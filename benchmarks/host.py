@@ -99,8 +99,8 @@ def _unchanged(project: Project, host: Host, values: Tree, rounds: int) -> None:
     }
     times = medians(rivals | {"empty": empty_program(project.root.with_name("empty"))}, rounds)
     report("Unchanged `up` / stock pipelined Ansible", times["ours"], times["ansible"], 0.25)
-    report("Unchanged `up` / pyinfra", times["ours"], times["pyinfra"], 1)
-    report("Unchanged `up` / an empty Pulumi program", times["ours"], times["empty"], 2.5)
+    report("Unchanged `up` / pyinfra", times["ours"], times["pyinfra"], 0.9)
+    report("Unchanged `up` / an empty Pulumi program", times["ours"], times["empty"], 2)
 
     relay = Relay(host.address, 22)
     stack.change(

@@ -8,17 +8,16 @@ from statistics import median
 from benchmarks.timing import report
 from tests.lab import sandbox_archive, start_host
 from tests.support import Project, lab_values
-from tests.support.agent import API_KEY, MODEL, asked_throughout, start_fake_model
+from tests.support.agent import API_KEY, MODEL, QUIET, asked_throughout, start_fake_model
 
 _PORT = 8650
-_QUIET = {"security": {"tirith_enabled": False, "allow_lazy_installs": False}}
 
 
 def measure(folder: Path, rounds: int) -> None:
     with start_host(prepared=True) as host:
         start_fake_model(host)
         values = lab_values(host, backend="docker", image={"archive": str(sandbox_archive())}, model=MODEL)
-        values |= {"limits": "unlimited", "gateway": {"api": {"port": _PORT}}, "settings": _QUIET}
+        values |= {"limits": "unlimited", "gateway": {"api": {"port": _PORT}}, "settings": QUIET}
         values |= {"account": {"egress": {"allow": ["a0.example.com"]}}}
         stack = Project(folder / "updates").stack("bot", values, {"API_SERVER_KEY": API_KEY})
         (soul := stack.project.root / "SOUL.md").write_text("You are a clerk.")

@@ -25,7 +25,8 @@ from hermes_stacks.project.pulumi_stack import PulumiStack
 
 _INTERRUPTED = re.compile(r"update cancell?ed|The engine was stopped")
 _NOT_READ = (
-    "The state already has this stack file. The host was NOT read, and may run something else; ask `drift`."
+    "The state already has this stack file. The host was NOT read, and may run something else. "
+    "To compare them, run `drift`."
 )
 
 
@@ -82,7 +83,7 @@ def drift(
     as_json: Json = False,
     parallel: Parallel = 4,
     verbose: Verbose = False,
-    deep: Annotated[bool, typer.Option("--deep", help="Add Ansible's check mode.")] = False,
+    deep: Annotated[bool, typer.Option("--deep", help="Also run the roles in Ansible's check mode.")] = False,
 ) -> None:
     """Name what differs between the stacks and their hosts, and exit 3 if anything does."""
     selection = Selection(stacks, everything)
@@ -123,7 +124,8 @@ def up(
     verbose: Verbose = False,
     refresh: Refresh = True,
     canary: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Do the first N alone, and stop if one fails.")
+        int,
+        typer.Option(min=0, metavar="N", help="Update N stacks first, and stop if one fails."),
     ] = 0,
     adopt: Annotated[
         bool, typer.Option("--adopt", help="Take over a stack of this name whose file was lost.")

@@ -1,4 +1,4 @@
-"""The one table of what each Hermes version supports. docs/hermes.md says which have been run."""
+"""The one table of what each Hermes version supports. docs/testing.md says which have been run."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -12,6 +12,6 @@ def site_of_user(host: Host, user: str | None) -> Site:
     if not user or user == (login := site.call(handmade.login)):
         return site
     if login != "root" and not site.call(machine.succeeds, ["sudo", "-n", "true"]):
-        way = "Run `sudo -v` first" if host.is_local else f"Allow it that, or log in as {user}"
+        way = "Run `sudo -v` first" if host.is_local else f"Give it that, or log in as {user}"
         raise StackError(f"To act as {user} on {host}, {login} needs sudo without a password. {way}.")
     return Site(host, user, "", "")

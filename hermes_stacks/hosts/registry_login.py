@@ -35,7 +35,7 @@ def lent(site: Site, roles: list[Role], secrets: Mapping[str, str]) -> Iterator[
         process.stdin.flush()
         if b"held\n" not in iter(process.stdout.readline, b""):
             reason = process.stderr.read().decode(errors="replace").strip()
-            raise StackError(f"Cannot lend the registry's login to {site.host}: {reason}")
+            raise StackError(f"Cannot pass the registry's login to {site.host}: {reason}")
         yield
     finally:
         connection.finish(process)

@@ -25,7 +25,7 @@ def _folder() -> Path:
     folder.mkdir(mode=0o700, exist_ok=True)
     status = folder.lstat()
     if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
-        raise StackError(f"{folder} is not yours alone, so no connection can be kept in it. Remove it.")
+        raise StackError(f"{folder} is not private to you, so it cannot hold SSH connections. Remove it.")
     return folder
 
 

@@ -3,7 +3,6 @@
 import json
 import secrets
 import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.quoting import quote_values_at_risk
 from hermes_stacks.project.state import State, private_folder, users_environment, users_own
-from hermes_stacks.project.toolchain import keep_to_pip
+from hermes_stacks.project.toolchain import keep_to_pip, python_variables
 from hermes_stacks.project.yaml_file import read_yaml
 
 _KEYS = {"encryptionsalt", "encryptedkey"}
@@ -84,7 +83,7 @@ class PulumiStack:
     def variables(self) -> dict[str, str]:
         """What plain `pulumi` needs beyond the user's own environment."""
         keep_to_pip(self.project.root)
-        return {"PULUMI_PYTHON_CMD": sys.executable} | self.key_variables() | self._state.variables
+        return python_variables() | self.key_variables() | self._state.variables
 
     def start(
         self, *arguments: str, variables: Mapping[str, str] | None = None, **popen: Any

@@ -1,5 +1,4 @@
-"""Keeps the engine on our Python. From 3.227, unless Pulumi.yaml names a toolchain, a uv.lock or poetry.lock
-in any folder above makes it sync that project and run its Python instead."""
+"""Keeps the engine on our Python."""
 
 import re
 import sys
@@ -14,8 +13,16 @@ _AS_INIT_WROTE_IT = re.compile(r"^runtime: python\b", re.MULTILINE)
 _one_stack_at_a_time = threading.Lock()
 
 
+def python_variables() -> dict[str, str]:
+    if any(plugin for folder in sys.path for plugin in Path(folder).glob("*/pulumi-plugin.json")):
+        return {"PULUMI_PYTHON_CMD": sys.executable}
+    without_pip = Path(__file__).with_name("python")
+    return {"PULUMI_PYTHON_CMD": str(without_pip), "HERMES_STACKS_INTERPRETER": sys.executable}
+
+
 def keep_to_pip(root: Path) -> None:
-    """For a project that was made before `init` named the toolchain."""
+    """For a project that was made before `init` named the toolchain. Without one, from 3.227 a uv.lock or
+    poetry.lock in any folder above makes the engine sync that project and run its Python instead."""
     candidates = (folder / name for folder in (root, *root.parents) for name in ("uv.lock", "poetry.lock"))
     if not (lock := next(filter(Path.exists, candidates), None)):
         return

@@ -20,7 +20,7 @@ _HostPattern = Annotated[
 
 class Egress(Section):
     allow: list[_HostPattern] = []
-    """Host names that the account may reach. The model's, the gateway's and the image's own are added."""
+    """Host names that the account may reach. Those of the model and the gateway's platforms are added."""
 
 
 class Account(Section):

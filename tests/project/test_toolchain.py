@@ -1,5 +1,6 @@
-"""A project inside a repository that uses uv or Poetry."""
+"""Which Python the engine runs, also inside a repository that uses uv or Poetry."""
 
+import os
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 import yaml
 
 from hermes_stacks.project.scaffold import init_project
-from hermes_stacks.project.toolchain import keep_to_pip
+from hermes_stacks.project.toolchain import keep_to_pip, python_variables
 from tests.support import Project
 
 RELEASED = """name: "ops"
@@ -62,3 +63,17 @@ def test_plain_pulumi_runs_an_earlier_project_inside_a_uv_repository(tmp_path):
     assert "toolchain: pip" in stack.pulumi("up", "--yes", "--skip-preview").stderr
     assert stack.drift()["changes"] == []
     assert sorted(path.name for path in repository.iterdir()) == ["ops", "pyproject.toml", "uv.lock"]
+
+
+def test_pip_is_started_only_where_a_package_has_a_plugin(tmp_path, monkeypatch):
+    def ask(*arguments):
+        variables = python_variables()
+        command = [variables["PULUMI_PYTHON_CMD"], *arguments]
+        return subprocess.check_output(command, env=os.environ | variables, text=True).strip()
+
+    assert ask("-m", "pip", "list", "-v", "--format", "json") == "[]"
+    assert ask("-c", "import sys; print(sys.executable, sys.argv[1:])", "a b") == f"{sys.executable} ['a b']"
+    (tmp_path / "pulumi_aws").mkdir()
+    (tmp_path / "pulumi_aws/pulumi-plugin.json").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    assert python_variables() == {"PULUMI_PYTHON_CMD": sys.executable}

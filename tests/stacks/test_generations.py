@@ -12,7 +12,7 @@ import pytest
 
 from tests.lab import sandbox_archive, start_host
 from tests.support import lab_values
-from tests.support.agent import API_KEY, MODEL, asked_throughout, chat, start_fake_model, wait_until
+from tests.support.agent import API_KEY, MODEL, QUIET, asked_throughout, chat, start_fake_model, wait_until
 from tests.support.project import COMMAND
 from tests.support.release import run_by_release
 from tests.support.seals import by_hand
@@ -21,7 +21,6 @@ pytestmark = pytest.mark.lab
 
 PORT = 8650
 UNIT = "hermes-stacks-bot.service"
-QUIET = {"security": {"tirith_enabled": False, "allow_lazy_installs": False}}
 OLD_SETTINGS = "so its secrets and allowlists are still in force"
 SESSIONS = (
     "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute('select count(*) from sessions'))"

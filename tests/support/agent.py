@@ -9,6 +9,7 @@ from tests.lab.packages import HERMES_VENV
 
 MODEL = {"provider": "custom", "name": "fake", "base_url": "http://127.0.0.1:9000/v1"}
 API_KEY = "0123456789abcdef-api-key-0123456789abcdef"
+QUIET = {"security": {"tirith_enabled": False, "allow_lazy_installs": False}}  # or Hermes would download
 _FILE_TOOL_THEN_TERMINAL = """
 import json, os, sys
 os.environ["TIRITH_ENABLED"] = "false"

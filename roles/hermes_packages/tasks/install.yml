@@ -30,13 +30,17 @@
         name: "{{ __hermes_packages_names }}"
         state: latest  # noqa: package-latest (one that is present but failed its test is too old)
         install_recommends: false
-        update_cache: true
+        update_cache: "{{ not __hermes_packages_lists_are_new | default(false) }}"
         fail_on_autoremove: true  # a package of ours never displaces the administrator's, such as Docker CE's
         lock_timeout: "{{ hermes_packages_lock_seconds }}"
         policy_rc_d: "{{ 101 if hermes_packages_unwanted_units else omit }}"
       register: __hermes_packages_apt
       failed_when: __hermes_packages_apt is failed and not __hermes_packages_conflict
       when: ansible_facts.pkg_mgr == 'apt'
+
+    - name: Fetch apt's lists only once in a play
+      ansible.builtin.set_fact:
+        __hermes_packages_lists_are_new: true
 
     - name: Keep the packages that are there
       ansible.builtin.fail:
