@@ -11,7 +11,7 @@ from tests.support.offline import load, presets  # noqa: E402, F401
 LONGEST_FIRST = """
     faults stand_ins generations backups agency_guide agent chat_files live handmade agency docker
     newer_hermes images podman_versions checkout apptainer gateway roles bubblewrap_plugin first_command
-    prerequisites resolvers tutorial source_install ssh clouds fleet chat bubblewrap
+    prerequisites resolvers tutorial task_guides source_install ssh clouds fleet chat bubblewrap
 """
 
 

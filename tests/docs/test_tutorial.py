@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from tests.docs.guides import put_on_path, run_section, section
+from tests.docs.guides import blocks, put_on_path, run_section
 from tests.lab import sandbox_archive, start_host
 from tests.support import Stack, lab_values
 from tests.support.agent import MODEL, start_fake_model
@@ -57,7 +57,7 @@ def test_from_nothing_to_a_telegram_bot(project, host):
     bot.ask("RUN echo $((6 * 7))-in-$PWD > hello.txt")
     assert re.search(r"(?s)42-in-/workspace.*ada systemd \|", follow("Talk to it"))
 
-    (line,) = re.findall(r"(?s)```yaml\n(.*?)```", section("tutorial", "Change it"))
+    (line,) = blocks("tutorial", "Change it", "yaml")
     ada.change(agent=yaml.safe_load(line)["hermes:agent"])
     assert re.search(r"(?m)^2 +current", follow("Change it"))
     bot.ask("RUN true")

@@ -29,10 +29,11 @@ def install_sample(sample, project, host):
 def test_a_released_stack_carries_on(project, sample):
     with the_same_machine() as host:
         stack = install_sample(sample, project, host)
+        kept = host.run(f"ls {stack.policy}/generations", check=False).stdout.split()  # 0.1.0 has none
         stack.change(timeout="4m")
         result = stack.up()
         changes = {change["resource"]: change["operation"] for change in result["changes"]}
-        assert (changes["Generation kept"], result["generation"]) == ("update", 1)
+        assert (changes["Generation kept"], result["generation"]) == ("update", len(kept) + 1)
         assert not {"create", "replace"} & set(changes.values())
         assert f'TOKEN="{SECRET}"' in host.run(f"cat {stack.home}/.env").stdout
 
@@ -40,6 +41,10 @@ def test_a_released_stack_carries_on(project, sample):
         assert host.run(f"cat {files} && rm {files}").stdout == "kept\ntea\n"
         project.cli("restore", "kept", sample / "backup.tar")
         assert host.run(f"cat {files}").stdout == "kept\ntea\n"
+
+        for number in kept:
+            project.cli("rollback", "kept", "--to", number, "--yes")
+            assert host.run(f"readlink {stack.policy}/current").stdout.endswith(f"/{number}\n")
 
         stack.destroy()
         assert host.run(f"ls {stack.home}/.env", check=False).returncode
