@@ -1,7 +1,10 @@
 """The Pulumi program of a project that is described by stack files."""
 
+from typing import cast
+
 import pulumi
 from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
+from pulumi.runtime.proto.resource_pb2_grpc import ResourceMonitorStub
 from pulumi.runtime.settings import get_monitor
 
 from hermes_stacks.errors import StackError
@@ -12,7 +15,8 @@ _OUTPUTS = ("home", "workspace", "launcher", "generation", "proven_at", "checks"
 def main() -> None:
     # The engine starts the providers' process only when it is first needed. Asked for a function, which
     # that process refuses, it does so now, while this one is still loading.
-    _starting = get_monitor().Invoke.future(ResourceInvokeRequest(tok="pulumi-python:index:start"))
+    monitor = cast(ResourceMonitorStub, get_monitor())
+    _starting = monitor.Invoke.future(ResourceInvokeRequest(tok="pulumi-python:index:start"))
     from hermes_stacks.project.project import Project
     from hermes_stacks.resources.component import HermesStack, stop
 
