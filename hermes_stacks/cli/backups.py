@@ -61,7 +61,7 @@ def backup(
     ] = ".",
     as_json: Json = False,
 ) -> None:
-    """Save the workspace and the agent's memory, without secrets. The gateway keeps running."""
+    """Save the workspace and the agent's memory. The file is not encrypted, and may hold secrets."""
     selection = Selection(stacks, everything, sources=False)
     names, streams = selection.names, out == "-"
     is_folder = not streams and (Path(out).is_dir() or out.endswith("/"))

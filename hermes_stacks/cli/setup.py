@@ -19,7 +19,9 @@ from hermes_stacks.project.state import EXPORTED
 
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> None:
     """Make a Pulumi project of your own, with the stack `dev` and the presets."""
-    print(f"Made {init_project(folder).root}. There, run: hermes-stacks up")
+    print(f"Made {init_project(folder).root}. There, run one of these:")
+    print("  hermes-stacks up                      for an agent on this machine")
+    print("  hermes-stacks new NAME --host HOST    for one on a server")
 
 
 def new(

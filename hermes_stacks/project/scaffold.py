@@ -12,7 +12,7 @@ from hermes_stacks.spec.schema import stack_file_schema
 from hermes_stacks.spec.stack import NAME_PATTERN
 from hermes_stacks.spec.validation import validate
 
-_NEVER_COMMITTED = "# Backups and rendered secrets\n/*.tar\n.env\n__pycache__/\n"
+_NEVER_COMMITTED = "# Backups and rendered secrets\n/*.tar\n/backups/\n.env\n__pycache__/\n"
 
 
 def init_project(folder: Path) -> Project:

@@ -224,8 +224,8 @@ def test_rotate_a_key(agency, clients, host):
     old = agency.execute(["sh", "-c", "hermes-stacks secret get acme API_SERVER_KEY | sha256sum"]).stdout
     host.run(f"echo 'was first%2FSeCrEt' >> {clients.acme.home}/logs/mcp-stderr.log", user="hermes-acme")
     assert re.search(r"acme +ok +running +api +accepted", guide(agency, "Rotate a key"))
-    key = (agency.root / "key-for-acme.txt").read_text().strip()
-    assert agency.execute(["sh", "-c", "sha256sum < key-for-acme.txt"]).stdout != old
+    key = (agency.root / ".keys/for-acme.txt").read_text().strip()
+    assert agency.execute(["sh", "-c", "sha256sum < .keys/for-acme.txt"]).stdout != old
     assert {f'API_SERVER_KEY="{key}"', 'OPENROUTER_API_KEY="second-SeCrEt"'} <= set(
         host.run(f"cat {clients.acme.home}/.env").stdout.split()
     )

@@ -65,7 +65,7 @@ def test_back_up_and_restore(acme, host, tmp_path):
     project.environment |= {f"HERMES_BACKUP_{name}": value for name, value in secrets.items()}
     with s3_server(tmp_path, CONTROLLER_ADDRESS, 18533, "agents") as address:
         in_the_lab = text.replace("https://s3.example.com", f"http://{address}")
-        acme.change(backup=yaml.safe_load(in_the_lab)["config"]["hermes:backup"])
+        acme.change(backup=yaml.safe_load(in_the_lab)["hermes:backup"])
         run_section(project, "backups", "Scheduled backups")
         assert len(project.json("backups", "acme")["acme"]["snapshots"]) == 1
     acme.change(backup=None)
