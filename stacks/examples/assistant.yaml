@@ -2,6 +2,7 @@
 # A whole agent: a persona, a skill, an MCP server, a weekly job, a bot and an API. docs/agent.md is the guide.
 # First: hermes-stacks secret set STACK TELEGRAM_BOT_TOKEN
 #        hermes-stacks secret set STACK OPENROUTER_API_KEY
+#        hermes-stacks secret set STACK API_SERVER_KEY    (unless `new` has generated it)
 config:
   hermes:schema: 2
   hermes:extends: [base]
