@@ -9,9 +9,9 @@ from tests.support.offline import load, presets  # noqa: E402, F401
 
 # A file's tests stay on one worker, so a long file that started last would leave the others idle.
 LONGEST_FIRST = """
-    faults stand_ins generations backups agency_guide agent chat_files live handmade agency docker
-    newer_hermes images podman_versions checkout apptainer gateway roles bubblewrap_plugin first_command
-    prerequisites resolvers tutorial task_guides source_install ssh clouds fleet chat bubblewrap
+    generations agent stand_ins backups newer_hermes docker faults agency_guide live gateway source_install
+    chat_files apptainer agency images clouds ssh checkout podman_versions bubblewrap_plugin task_guides
+    first_command prerequisites roles bubblewrap resolvers chat handmade fleet tutorial released
 """
 
 

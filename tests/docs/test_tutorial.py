@@ -55,7 +55,7 @@ def test_from_nothing_to_a_telegram_bot(project, host):
 
     bot = Bot(host)
     bot.ask("RUN echo $((6 * 7))-in-$PWD > hello.txt")
-    assert re.search(r"(?s)42-in-/workspace.*ada systemd \|", follow("Talk to it"))
+    assert re.search(r"(?s)42-in-/workspace.*ada hermes +\| .*Sending response", follow("Talk to it"))
 
     (line,) = blocks("tutorial", "Change it", "yaml")
     ada.change(agent=yaml.safe_load(line)["hermes:agent"])

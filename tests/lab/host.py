@@ -1,5 +1,6 @@
 """A running host, as tests see it."""
 
+import fcntl
 import shlex
 import subprocess
 import time
@@ -57,15 +58,17 @@ class Host:
 
     @contextmanager
     def alias(self, name: str) -> Iterator[None]:
-        """Have `ssh NAME` reach this host too."""
+        """Have `ssh NAME` reach this host too. A test on another worker that wants the name waits for it."""
         config = self._identity.ssh_config
         draft = self._identity.directory / "alias"
         draft.write_text(config.read_text().replace(f"Host {self.name}", f"Host {name}"))
-        path = draft.rename(config.with_stem(name))
-        try:
-            yield
-        finally:
-            path.unlink()
+        with config.parent.with_name(f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            path = draft.rename(config.with_stem(name))
+            try:
+                yield
+            finally:
+                path.unlink()
 
     @contextmanager
     def running(self) -> Iterator["Host"]:

@@ -258,6 +258,9 @@ def test_a_wrong_address_of_the_model_fails_up_and_an_outage_only_warns(stack, h
 
 
 def test_a_gateway_with_no_room_for_a_thread_fails(stack, host):
+    # Hermes starts its last threads after it has reported that it runs, and would crash without them.
+    this_start = f"tac {stack.home}/logs/gateway.log | sed '/Starting Hermes Gateway/q'"
+    wait_until(host, f"{this_start} | grep -q 'housekeeping started'")
     host.run(f"systemctl set-property --runtime {UNIT} TasksMax=1")
     detail = finding(stack, "gateway.running")
     host.run(f"systemctl set-property --runtime {UNIT} TasksMax=infinity")
