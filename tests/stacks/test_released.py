@@ -10,6 +10,8 @@ from tests.support import Stack
 
 pytestmark = pytest.mark.lab
 
+GENERATIONS = {"0.1.0": [], "0.2.0": [1, 2]}  # that each sample's host has
+
 
 def install_sample(sample, project, host):
     stack = Stack(project, "kept")
@@ -29,7 +31,7 @@ def install_sample(sample, project, host):
 def test_a_released_stack_carries_on(project, sample):
     with the_same_machine() as host:
         stack = install_sample(sample, project, host)
-        kept = host.run(f"ls {stack.policy}/generations", check=False).stdout.split()  # 0.1.0 has none
+        kept = GENERATIONS[sample.name]
         stack.change(timeout="4m")
         result = stack.up()
         changes = {change["resource"]: change["operation"] for change in result["changes"]}
