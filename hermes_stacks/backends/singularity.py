@@ -195,7 +195,7 @@ class SingularityBackend(Backend):
                 "add `push`, or use `image: {archive: FILE}` or `singularity.definition`",
             )
         if block.package and (block.path or not stack.host.sudo):
-            reason = ("has no effect when `path` is set") if block.path else "needs root"
+            reason = "has no effect when `path` is set" if block.path else "needs root"
             yield Problem("singularity.package", reason, "remove it")
         if block.path and block.path.startswith("~") and stack.dedicated:
             yield Problem(

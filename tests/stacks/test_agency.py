@@ -14,7 +14,7 @@ import pytest
 from hermes_stacks.spec.proxy import PROXY_ADDRESS
 from tests.lab import CONTROLLER_ADDRESS, sandbox_archive, start_host
 from tests.support import Sabotage, lab_values
-from tests.support.agent import API_KEY, MODEL, chat, start_fake_model
+from tests.support.agent import API_KEY, MODEL, QUIET, chat, start_fake_model
 
 pytestmark = pytest.mark.lab
 
@@ -113,8 +113,7 @@ def clients(shared_project, host):
     containers = lab_values(
         host, backend="docker", image={"archive": str(sandbox_archive())}, limits="unlimited"
     )
-    quiet = {"security": {"tirith_enabled": False, "allow_lazy_installs": False}}
-    gateway = {"gateway": {"api": {"port": API_PORT}}, "model": MODEL, "settings": quiet}
+    gateway = {"gateway": {"api": {"port": API_PORT}}, "model": MODEL, "settings": QUIET}
     values = {
         "acme": containers | gateway | {"account": account("acme.test")},
         "bolt": containers

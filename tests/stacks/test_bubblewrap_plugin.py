@@ -8,7 +8,7 @@ import pytest
 from tests.lab import newer_hermes, start_host
 from tests.lab.packages import HERMES_VENV
 from tests.support import Sabotage, lab_values
-from tests.support.agent import API_KEY, MODEL, chat, start_fake_model
+from tests.support.agent import API_KEY, MODEL, QUIET, chat, start_fake_model
 from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.lab
@@ -75,7 +75,7 @@ def stack(shared_project, host):
         ],
         "env": {"CLIENT": "a b é", "TOKEN": {"secret": "GIVEN"}},
         "bubblewrap": {"home_allow": [".config/nvim", ".ssh"]},
-        "settings": {"security": {"tirith_enabled": False, "allow_lazy_installs": False}},
+        "settings": QUIET,
     }
     return shared_project.stack(
         "small", values, {"API_SERVER_KEY": API_KEY, "GIVEN": GIVEN, "KEPT": WITHHELD}

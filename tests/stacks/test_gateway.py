@@ -7,7 +7,7 @@ import pytest
 
 from tests.lab import sandbox_archive, start_host
 from tests.support import Sabotage, lab_values
-from tests.support.agent import API_KEY, MODEL, chat, start_fake_model
+from tests.support.agent import API_KEY, MODEL, QUIET, chat, start_fake_model
 from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.lab
@@ -72,7 +72,7 @@ def host():
 def stack(shared_project, host):
     values = lab_values(host, backend="docker", image={"archive": str(sandbox_archive())}, model=MODEL)
     values |= {"gateway": {"api": {"port": PORT}}, "workspace": "/home/clients/bot é %h"}
-    values |= {"settings": {"security": {"tirith_enabled": False, "allow_lazy_installs": False}}}
+    values |= {"settings": QUIET}
     return shared_project.stack("bot", values, {"API_SERVER_KEY": API_KEY})
 
 

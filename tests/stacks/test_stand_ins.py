@@ -8,7 +8,7 @@ import yaml
 
 from tests.lab import start_host, start_vm
 from tests.lab.registry import start_registry
-from tests.support.agent import MODEL, start_fake_model
+from tests.support.agent import MODEL, QUIET, start_fake_model
 
 README = Path(__file__).parents[2] / "README.md"
 LIKE_UBUNTU = {
@@ -24,7 +24,6 @@ TRAITS = {
     "old": {"python3 --version": "3.9", "dockerd --version": "20.10"},
 }
 HERMES = "/opt/hermes-stacks/hermes/0.19.0"
-OFFLINE = {"security": {"tirith_enabled": False, "allow_lazy_installs": False}}
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +75,7 @@ def test_the_readmes_server_example(project, registry, release):
         assert host.run(f"find {HERMES} {open_or_unreadable}").stdout == ""
 
         start_fake_model(host)
-        stack.change(model=MODEL, settings=OFFLINE, backup={"repository": "/srv/backups"})
+        stack.change(model=MODEL, settings=QUIET, backup={"repository": "/srv/backups"})
         stack.set_secret("HERMES_BACKUP_PASSWORD", "SeCrEt")
         stack.up()
         assert_a_chat_turn_runs_in_the_container(host, stack)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.lab import CONTROLLER_ADDRESS, sandbox_archive, start_vm
 from tests.support import Sabotage, lab_values
-from tests.support.agent import API_KEY, MODEL
+from tests.support.agent import API_KEY, MODEL, QUIET
 from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.vm
@@ -65,7 +65,7 @@ def dock(shared_project, host):
     values["account"] = {"isolated": True, "egress": {"allow": ["allowed.test"]}}
     values["account"]["limits"] = {"memory": "2GiB", "disk": "1GiB"}
     values["gateway"] = {"api": {"port": API_PORT}}
-    values["settings"] = {"security": {"tirith_enabled": False, "allow_lazy_installs": False}}
+    values["settings"] = QUIET
     return shared_project.stack("dock", values, {"API_SERVER_KEY": API_KEY})
 
 
