@@ -12,6 +12,8 @@ EXAMPLES = (_DATA / "examples").resolve()
 PRESETS = (_DATA / "presets").resolve()
 ON_HOST = Path(__file__).parent / "onhost"
 _FUTURE = "from __future__ import annotations\n"  # allowed only at the top of a file
+# `from .module import names`, or `from . import modules` for what they declare.
+_NEIGHBOURS = re.compile(r"^from \.(\w*) import (\([^)]*\)|[\w, ]+).*\n", re.MULTILINE)
 
 
 def script(name: str) -> str:
@@ -23,7 +25,10 @@ def script(name: str) -> str:
             return ""
         written.add(module)
         source = (ON_HOST / "scripts" / f"{module}.py").read_text()
-        return re.sub(r"^from \.(\w+) import .*\n", lambda line: once(line[1]), source, flags=re.MULTILINE)
+        return _NEIGHBOURS.sub(sources, source)
+
+    def sources(line: re.Match[str]) -> str:
+        return "".join(map(once, re.findall(r"\w+", re.sub("#.*", "", line[1] or line[2]))))
 
     whole = once(name)
     return _FUTURE + whole.replace(_FUTURE, "") if len(written) > 1 and _FUTURE in whole else whole

@@ -18,7 +18,7 @@ from .adapters import Installed
 from .env_file import read_env
 from .inspection import Inspection
 from .masking import Mask
-from .mends import mend_hermes
+from .mends import patch_hermes
 from .model_probe import NO_KEY, probe
 
 _ADMITS = re.compile(r".*_(ALLOW_ALL_USERS|ALLOWED_USERS|GROUP_ALLOWED_CHATS)")
@@ -34,7 +34,7 @@ class Session:
             prefix="v", dir=start["scratch"]
         )
         os.environ["TIRITH_ENABLED"] = "false"  # it would download a scanner
-        mend_hermes(self.task)
+        patch_hermes(self.task)
         self.hermes = hermes = Installed(start["version"], start["source"])
         # In the gateway's order: importing the agent loads .env again, over config.yaml.
         for part in ("gateway", "agent"):
