@@ -12,12 +12,14 @@ from pydantic import PlainSerializer
 from hermes_stacks.backends.keys import HANDLED_FOR_ALL, unnamed_keys
 from hermes_stacks.errors import Doubt, Problem
 from hermes_stacks.hermes.versions import NEWEST, Hermes
+from hermes_stacks.onhost.machine import Obstacle
+from hermes_stacks.onhost.scripts.hermes_mounts import CREDENTIAL_FILES
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.layout import LOGIN_HOME, Layout, layout_of
 from hermes_stacks.spec.sandbox import Mount
 from hermes_stacks.spec.stack import Stack
-from hermes_stacks.trees import Tree
+from hermes_stacks.trees import Tree, lookup
 
 Guarantee = Literal[
     "isolated",  # commands cannot read the Hermes home
@@ -80,6 +82,34 @@ class Context:
     """Empty where the local sources were not read."""
     picked_ports: Mapping[str, int] = field(default_factory=dict)
     """For the listeners with `port: auto`, once the host has been asked."""
+    wall_obstacle: Obstacle = ""
+    """Why the host cannot build Hermes's wall in your own account, once it has been asked."""
+
+    @property
+    def has_wall(self) -> bool:
+        return self.stack.backend != "local" and not (self.may_lack_wall and self.wall_obstacle)
+
+    @property
+    def may_lack_wall(self) -> bool:
+        """Whether `up` goes on without a wall on a host that cannot build one."""
+        return not self.stack.dedicated and self.stack.backend not in ("local", "bubblewrap")
+
+    @property
+    def hermes_tmp(self) -> str:
+        """The part of the stack's temporary folder that Hermes has behind its wall."""
+        return f"{self.layout.tmp}/hermes"
+
+    @property
+    def shared_with_commands(self) -> list[str]:
+        """The credential files, and the skills that are kept outside the Hermes home."""
+        home, listed = self.layout.home, lookup(self.stack.settings, ("skills", "external_dirs"))
+        folders = [
+            each for each in (listed if isinstance(listed, list) else [listed]) if isinstance(each, str)
+        ]
+        files = [f"{home}/{CREDENTIAL_FILES}/{name}" for name in sorted(self.stack.agent.credential_files)]
+        return files + [
+            path for path in map(self.layout.expand, folders) if path.startswith(("/", LOGIN_HOME))
+        ]
 
     @property
     def ports(self) -> dict[str, int]:
@@ -181,7 +211,9 @@ class Sandbox:
     connects_to: tuple[tuple[str, int], ...] = ()
     """Hosts and ports that Hermes must reach without a proxy. Empty or 0 where ssh_config decides."""
     unit_cannot_have: tuple[str, ...] = ()
-    """Hardening directives that would break this sandbox in the gateway's unit."""
+    """`*` where systemd's hardening of the gateway's unit would break this sandbox."""
+    guard: str = ""
+    """The policy file that starts this sandbox for Hermes, outside the wall."""
     extras: tuple[str, ...] = ()
     """Of the hermes-agent package."""
     reset: list[str] = field(default_factory=list)

@@ -1,12 +1,13 @@
-"""A bwrap sandbox over the host's own programs, through upstream's plugin or, before that exists, ours."""
+"""A bwrap sandbox over the host's own programs, through our plugin or, on request, upstream's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Backend, Context, Guarantee, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, MOUNTS, keys
-from hermes_stacks.errors import Problem, StackError
+from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.passthrough import passthrough_problems, unlisted_secrets_exposure
 from hermes_stacks.hermes.versions import SINCE
+from hermes_stacks.onhost.machine import BWRAP_PROBE
 from hermes_stacks.onhost.scripts.shell import SHELL
 from hermes_stacks.spec.proxy import command_variables
 from hermes_stacks.spec.stack import Stack
@@ -15,7 +16,6 @@ from hermes_stacks.trees import Tree
 
 # Upstream's profile for each (network, writable workspace).
 _PROFILES = {("open", True): "network", ("none", True): "workspace", ("none", False): "restricted"}
-PROBE = ("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true")
 _GUARANTEES: set[Guarantee] = {
     "isolated",
     "own-processes",
@@ -23,7 +23,7 @@ _GUARANTEES: set[Guarantee] = {
     "no-new-privileges",
     "host-workspace",
 }
-# Hidden even if `home_allow` names them, or a link leads from them to a folder without a dot.
+# Hidden even if `home_allow` names them.
 _CREDENTIALS = (
     *(".hermes", ".pulumi", ".config/hermes-stacks", ".local/state/hermes-stacks"),
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config/gh", ".config/gcloud"),
@@ -33,7 +33,8 @@ _CREDENTIALS = (
 
 
 def has_our_plugin(context: Context) -> bool:
-    return context.stack.backend == "bubblewrap" and not context.hermes.has("bubblewrap_plugin")
+    install = context.stack.install
+    return not (install and "plugin" in install.model_fields_set and context.hermes.has("bubblewrap_plugin"))
 
 
 def binds_of(context: Context) -> list[tuple[str, str, bool]]:
@@ -49,20 +50,11 @@ def project_paths(context: Context) -> list[str]:
     return [f"{project}/.keys", f"{project}/.state", project] if project else []
 
 
-def _hidden_paths(context: Context) -> list[str]:
+def private_paths(context: Context) -> list[str]:
+    """Lists what stays hidden even where it is inside a folder that is shown."""
     layout = context.layout
-    paths = [layout.home, layout.policy, "/etc/hermes-stacks", "/etc/hermes"]
+    paths = [layout.home, layout.policy, layout.data, "/etc/hermes-stacks"]
     return paths + [f"{layout.account_home}/{name}" for name in _CREDENTIALS] + project_paths(context)
-
-
-def require_hidden_project(policy_files: Mapping[str, Tree], stated: Context) -> None:
-    """A generation hides the project where it was at the time."""
-    guard = policy_files.get("bubblewrap.json")
-    if guard and not set(project_paths(stated)) <= set(guard["data"]["hidden"]):
-        raise StackError(
-            f"This project has moved to {stated.project}, where the sandbox could read its keys, so nothing "
-            f"was started. Run `hermes-stacks up {stated.name}`."
-        )
 
 
 def _profile(stack: Stack) -> str | None:
@@ -80,12 +72,14 @@ def _guard_policy(context: Context) -> Tree:
         "home": layout.home,
         "account_home": layout.account_home,
         "home_allow": block.home_allow,
-        "hidden": _hidden_paths(context),
+        "hidden": private_paths(context),
+        "shared": context.shared_with_commands,
         "binds": [list(bind) for bind in binds_of(context)],
         "workdir": layout.workspace,
         "network": stack.network == "open",
         "limits": {name: amount for name, amount in limits.items() if amount},
-        "variables": sorted({*stack.env, *command_variables(stack)}),
+        "variables": command_variables(stack) | stack.plain_variables,
+        "secret_variables": stack.secret_variables,
     }
 
 
@@ -101,35 +95,21 @@ def _upstream_settings(context: Context) -> Tree:
     }
 
 
+def bubblewrap_role(context: Context, oldest: str = "0.4") -> Role:
+    variables = {"account": context.layout.account, "userns": context.stack.user_namespaces, "oldest": oldest}
+    return Role("hermes_bubblewrap", variables, needs_root_unless=("prlimit", *BWRAP_PROBE))
+
+
 def _roles(context: Context) -> list[Role]:
-    layout, probe = context.layout, ("prlimit", *PROBE)
-    variables = {"account": layout.account, "userns": context.stack.user_namespaces}
     if not has_our_plugin(context):
-        return [Role("hermes_bubblewrap", variables, needs_root_unless=probe)]
-    plugin = {"name": "bubblewrap", "home": layout.home, "protected": bool(layout.account)}
-    return [
-        Role("hermes_bubblewrap", variables | {"oldest": "0.4"}, needs_root_unless=probe),
-        Role("hermes_plugin", plugin, identified_by=("name",)),
-    ]
-
-
-def _exposures(context: Context) -> Iterator[str]:
-    if has_our_plugin(context):
-        yield "Commands can read the host's files that the account can, apart from its dot files and /var."
-        return
-    yield (
-        "Commands can read the host's files that the account can, apart from the Hermes home and the "
-        "dot entries of the account's home."
-    )
-    if context.stack.host.is_local and not context.stack.dedicated:
-        yield "That includes this project and its .keys folder, so keep servers' stacks in another place."
-    yield "Depending on the plugin's version, Hermes's file tools run on the host, outside bwrap."
-    yield from unlisted_secrets_exposure(context.stack)
+        return [bubblewrap_role(context, oldest="0.9")]
+    plugin = {"name": "bubblewrap", "home": context.layout.home, "protected": bool(context.layout.account)}
+    return [bubblewrap_role(context), Role("hermes_plugin", plugin, identified_by=("name",))]
 
 
 def _our_plugins_problems(context: Context) -> Iterator[Problem]:
     install, writable = context.stack.install, [target for _, target, rw in binds_of(context) if rw]
-    if install and install.plugin.model_fields_set:
+    if install and "plugin" in install.model_fields_set:
         reason = f"names upstream's plugin, which needs Hermes {SINCE['bubblewrap_plugin']} or later"
         yield Problem("install.plugin", reason, "remove it; hermes-stacks brings its own for this Hermes")
     for index, mount in enumerate(context.mounts):
@@ -153,10 +133,11 @@ class BubblewrapBackend(Backend):
     )
 
     def problems(self, context: Context) -> Iterator[Problem]:
-        yield from passthrough_problems(context.stack)
         if has_our_plugin(context):
             yield from _our_plugins_problems(context)
-        elif context.stack.agent.credential_files:
+            return
+        yield from passthrough_problems(context.stack)
+        if context.stack.agent.credential_files:
             reason = "upstream's plugin hides the Hermes home, where they are kept"
             yield Problem("agent.credential_files", reason, "use `env` or `mounts`, or the docker backend")
         if not _profile(context.stack):
@@ -169,7 +150,9 @@ class BubblewrapBackend(Backend):
     def sandbox(self, context: Context) -> Sandbox:
         stack, layout, ours = context.stack, context.layout, has_our_plugin(context)
         guard = f"{layout.policy}/bubblewrap"
-        config: Tree = {"terminal": {"cwd": layout.workspace, "env_passthrough": sorted(stack.env)}}
+        config: Tree = {
+            "terminal": {"cwd": layout.workspace, "env_passthrough": [] if ours else sorted(stack.env)}
+        }
         if not ours:
             config["plugins"] = {"entries": {self.name: {"settings": _upstream_settings(context)}}}
         return Sandbox(
@@ -178,25 +161,18 @@ class BubblewrapBackend(Backend):
             guarantees=frozenset(
                 _GUARANTEES | ({"isolated-tools", "only-listed-variables"} if ours else set())
             ),
-            exposures=list(_exposures(context)),
+            exposures=[] if ours else unlisted_secrets_exposure(stack),
             sendable=(*(target for _, target, _ in binds_of(context)), "/tmp", "/var/tmp"),
             host_names=[[source, target] for source, target, _ in binds_of(context)],
             roles=_roles(context),
             plugin=self.name,
             plugin_is_ours=ours,
-            unit_cannot_have=(
-                "RestrictNamespaces",
-                "RestrictSUIDSGID",  # it forbids openat2, which bubblewrap 0.12 needs
-                "ProtectKernelTunables",
-                "ProtectKernelLogs",
-                "ProtectHostname",
-            ),
+            guard="bubblewrap" if ours else "",
             config=config,
-            env=context.stack.plain_variables | ({"HERMES_STACKS_BUBBLEWRAP": guard} if ours else {}),
-            secret_env=context.stack.secret_variables,
+            env={"HERMES_STACKS_BUBBLEWRAP": guard} if ours else stack.plain_variables,
+            secret_env={} if ours else stack.secret_variables,
             policy_files={
                 "bubblewrap": {"script": "bwrap_guard"},
-                "bubblewrap-init": {"script": "bwrap_init"},
                 "bubblewrap.json": {"data": _guard_policy(context)},
             },
             shell=[guard, SHELL],

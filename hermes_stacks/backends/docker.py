@@ -100,6 +100,7 @@ def _guard_policy(context: Context) -> Tree:
         "engine": engine_of(context),
         "rootless": daemon_of(stack) == "rootless",
         "home": context.layout.home,
+        "shared": context.shared_with_commands,
         "flags": flags + stack.docker.extra_args,
         "tmpfs": {
             path: f"rw,{'noexec' if path in _NO_EXEC else 'exec'},nosuid,nodev,size={size}m"
@@ -217,13 +218,8 @@ class DockerBackend(Backend):
         exposures = []
         if not (rootless or podman):
             exposures.append(
-                "The account can use a Docker daemon that is not its own; where that runs as root, so can "
-                "anything that Hermes runs outside the sandbox."
-            )
-        if podman and stack.gateway:
-            exposures.append(
-                "The gateway's unit has none of systemd's hardening, which Podman does not tolerate; "
-                "only its account confines Hermes's own process."
+                "The containers share a Docker daemon with the host; where that runs as root, so does a "
+                "command that breaks out of its container."
             )
         if unlimited := [name for name, amount in limits.items() if not amount]:
             exposures.append(f"The sandbox has no limit on: {', '.join(unlimited)}.")
@@ -263,6 +259,7 @@ class DockerBackend(Backend):
                 "docker": {"script": "docker_guard"},
                 "docker.json": {"data": _guard_policy(context)},
             },
+            guard="docker",
             reset=[guard, "remove-sandboxes"],
             broken=[guard, "broken-sandboxes"],
             stop=[guard, "stop-sandboxes"],

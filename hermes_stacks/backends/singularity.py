@@ -89,6 +89,7 @@ def _guard_policy(context: Context) -> Tree:
         "scratch": places.scratch,
         "state": f"{context.layout.tmp}/apptainer",
         "home": context.layout.home,
+        "shared": context.shared_with_commands,
         "workdir": WORKDIR,
         "flags": flags,
         "variables": command_variables(stack) | context.stack.plain_variables,
@@ -244,13 +245,7 @@ class SingularityBackend(Backend):
             skips_approvals=True,
             plugin=self.name if context.hermes.has("singularity_plugin") else None,
             session=bool(limits),
-            # The kernel lets a user namespace mount /proc only where no part of it is covered.
-            unit_cannot_have=(
-                "RestrictNamespaces",
-                "ProtectKernelTunables",
-                "ProtectKernelLogs",
-                "ProtectHostname",
-            ),
+            guard="apptainer",
             reset=[guard, "remove-sandboxes"],
             broken=[guard, "broken-sandboxes"],
             stop=[guard, "remove-sandboxes"],

@@ -88,7 +88,7 @@ class SshBackend(Backend):
             "alias": ALIAS,
             "config": f"{keys_folder(context)}/config",
             "home": layout.home,
-            "tmp": layout.tmp,
+            "tmp": context.hermes_tmp,
             "variables": context.stack.plain_variables,
             "secret_variables": context.stack.secret_variables,
         }

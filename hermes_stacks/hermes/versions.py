@@ -16,9 +16,9 @@ NEWEST = list(RELEASES)[-1]
 
 REPOSITORY = "https://github.com/NousResearch/hermes-agent.git"
 PLUGIN_REPOSITORY = "https://github.com/NousResearch/hermes-official-plugins.git"
-# As Hermes's own catalog pinned bubblewrap 1.3.0 and singularity 1.0.0.
+# As Hermes's own catalog pinned singularity 1.0.0. From bubblewrap 1.5.2, file tools run inside.
 PLUGIN_COMMITS = {
-    "bubblewrap": "a50b0fea59d10f9a51b488206f587d9cb6ca6163",
+    "bubblewrap": "72eb3b87215e98d11cecfb26ca95b86be73b32de",
     "singularity": "d46aced3031a8f533fdbf0806bc4cf0d0b28be07",
 }
 

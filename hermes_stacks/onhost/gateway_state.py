@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from . import files
+from . import files, processes
 from .scripts.env_file import parse_env
 from .scripts.masking import Mask
 
@@ -18,13 +18,13 @@ _REFUSAL = re.compile(r"\b401\b|unauthori[sz]ed|invalid.{0,8}(token|auth)|token.
 
 class GatewayState:
     def __init__(self, home: str, pid: str) -> None:
-        """All is empty unless the process `pid` wrote it."""
+        """All is empty unless the Hermes of the main process `pid` wrote it."""
         self._home = home
         self._said: dict[str, Any] = {}
         self._platforms: dict[str, dict[str, Any]] = {}
         with contextlib.suppress(ValueError, AttributeError, TypeError):
             said = json.loads(files.read_text(Path(home, "gateway_state.json")) or "{}")
-            if str(said.get("pid")) == pid:
+            if str(said.get("pid")) == processes.hermes_process(pid)[1]:
                 self._platforms = {name: dict(each) for name, each in said.get("platforms", {}).items()}
                 self._said = said
 

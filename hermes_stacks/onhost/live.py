@@ -24,9 +24,9 @@ def _answers(port: int, statuses: list[int]) -> bool:
     return False
 
 
-def _is_frozen(unit: dict[str, str]) -> bool:
-    has_signal = re.search(r"^State:\tT", processes.read(unit["MainPID"], "status"), re.MULTILINE)
-    return bool(has_signal) or unit.get("FreezerState") == "frozen"
+def _is_frozen(unit: dict[str, str], pid: str) -> bool:
+    statuses = processes.read(unit["MainPID"], "status") + processes.read(pid, "status")
+    return bool(re.search(r"^State:\tT", statuses, re.MULTILINE)) or unit.get("FreezerState") == "frozen"
 
 
 def _stale_folders(pid: str, folders: list[str]) -> list[str]:
@@ -39,10 +39,10 @@ def _stale_folders(pid: str, folders: list[str]) -> list[str]:
 
 
 def _what_ails(policy: str, home: str, unit: dict[str, str], folders: list[str]) -> str:
-    pid = unit["MainPID"]
-    said, environment = GatewayState(home, pid), processes.read(pid, "environ").split("\0")
+    pid, _ = processes.hermes_process(main := unit["MainPID"])
+    said, environment = GatewayState(home, main), processes.read(pid, "environ").split("\0")
     stamp = hashlib.sha256((files.read_text(Path(policy, running.STAMP)) or "").encode()).hexdigest()
-    if _is_frozen(unit):
+    if _is_frozen(unit, pid):
         return "is suspended, and answers nobody"
     if f"HERMES_STACKS_PROVEN={stamp}" not in environment:
         return "was not started on the files of the last proof"
@@ -57,7 +57,7 @@ def _what_ails(policy: str, home: str, unit: dict[str, str], folders: list[str])
         return "serves other profiles too"
     if f"{home}/state.db{processes.DELETED}" in processes.open_files(pid):
         return "still has a state.db that was deleted or replaced, so no session is saved"
-    if stale := _stale_folders(pid, folders):
+    if stale := _stale_folders(main, folders):
         return f"still has the folder that was at {stale[0]} when it started"
     return ""
 

@@ -10,8 +10,10 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import TypedDict
+from typing import Literal, TypedDict
 
+Obstacle = Literal["", "system", "namespaces", "program"]
+BWRAP_PROBE = ("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true")
 _MACHINE_ID = Path("/etc/machine-id")
 _OS_RELEASE = Path("/etc/os-release")
 _IOREG = ("/usr/sbin/ioreg", "-rd1", "-c", "IOPlatformExpertDevice")
@@ -108,3 +110,18 @@ def needs_root(probes: list[list[str]]) -> bool:
 
 def gets_root(probes: list[list[str]]) -> bool:
     return needs_root(probes) and (os.getuid() == 0 or succeeds(["sudo", "-n", "true"]))
+
+
+def wall_obstacle(may_sudo: bool) -> Obstacle:
+    """Says what keeps the login from running bwrap, unless that is something which root will remove."""
+    if platform.system() != "Linux":
+        return "system"
+    if succeeds(list(BWRAP_PROBE)):
+        return ""
+    unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "true"]
+    if may_sudo and gets_root([["false"]]):
+        switch = Path("/proc/sys/user/max_user_namespaces")
+        is_switched_off = switch.exists() and switch.read_text().strip() == "0"  # the role says what to do
+        as_root = unshare if os.getuid() == 0 else ["sudo", "-n", *unshare]
+        return "" if is_switched_off or succeeds(as_root) else "namespaces"
+    return "program" if succeeds(unshare) else "namespaces"

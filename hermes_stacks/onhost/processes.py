@@ -58,6 +58,21 @@ def open_files(pid: str) -> list[str]:
     return found
 
 
+def hermes_process(main: str) -> tuple[str, str]:
+    """Returns the number of the Hermes that a unit's main process is or supervises, here and in its own eyes."""
+    held = [found[1] for path in open_files(main) if (found := re.fullmatch(r"/proc/(\d+)", path))]
+    pid = held[0] if held and "/enter\0" in read(main, "cmdline") else main
+    own = re.search(r"^NSpid:.*?(\d+)$", read(pid, "status"), re.MULTILINE)
+    return pid, own[1] if own else pid
+
+
+def _has_home(pid: str, home: str) -> bool:
+    """Tells a Hermes, walled or not, from a command in a sandbox, which can give a file any name."""
+    if os.path.samefile(f"/proc/{pid}/ns/pid", "/proc/self/ns/pid"):
+        return True
+    return os.path.samefile(f"/proc/{pid}/root{os.path.realpath(home)}", home)
+
+
 def _of_user(uid: int) -> Iterator[str]:
     for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -86,7 +101,7 @@ def stray_gateways(home: str, account: str | None, unit: str) -> list[int]:
             with contextlib.suppress(OSError):
                 if (
                     f"/{unit}" not in read(process, "cgroup")
-                    and os.path.samefile(f"/proc/{process}/ns/pid", "/proc/self/ns/pid")  # not a sandbox's
+                    and _has_home(process, home)
                     and any(path.endswith((lock, lock + DELETED)) for path in open_files(process))
                 ):
                     found.append(int(process))

@@ -109,6 +109,10 @@ def main_pid(policy: str) -> str:
     return processes.unit_property(gateway_unit(policy), "MainPID")
 
 
+def hermes_pid(policy: str) -> str:
+    return processes.hermes_process(main_pid(policy))[0]
+
+
 def wait_until_idle(policy: str, home: str, ports: list[int]) -> None:
     """Until no turn is running, within a limit. Meanwhile the agent goes on answering everybody."""
 

@@ -60,7 +60,7 @@ def _sandbox_fault(stack: Claimed, plan: Any) -> str:
     if live.role_in(plan, "hermes_docker_rootless"):
         return _docker_fault()
     place = "SSH target" if plan["sandbox"].get("target") else "sandbox"
-    if plan["sandbox"].get("target") or live.role_in(plan, "hermes_bubblewrap"):
+    if plan["sandbox"].get("target") or plan["sandbox"].get("plugin") == "bubblewrap":
         failure = running.entered(stack.policy, None, [*plan["sandbox"]["without_hermes"], "true"])[1]
         return failure and f"its {place} runs no command: {failure.splitlines()[-1]}"
     return ""

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.backends.bubblewrap import require_hidden_project
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.generation import Generation
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import claims, generations, running
 from hermes_stacks.plan.planner import Plan, make_plan
+from hermes_stacks.plan.wall import require_wall
 from hermes_stacks.project.project import Project
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import Layout, with_home
@@ -110,7 +110,7 @@ class Standing:
             raise StackError(
                 f"The sandbox of {name} is not proven, so nothing was started. Run `hermes-stacks up {name}`."
             )
-        require_hidden_project(self.plan.policy_files, self.context)
+        require_wall(name, self.plan.policy_files)
         return site
 
     def _foothold(self, host: Host, layout: Layout) -> Foothold:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Sandbox
-from hermes_stacks.plan.agent import outside_the_sandbox
+from hermes_stacks.plan import wall
 from hermes_stacks.trees import lookup
 
 
@@ -24,7 +24,7 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
     if files := sorted(stack.agent.credential_files):
         yield f"Commands can read these credential files: {', '.join(files)}."
     if "isolated" in sandbox.guarantees and lookup(stack.settings, ("gateway", "strict")) is False:
-        yield "With `gateway.strict` off, the agent can send most of the host's files that Hermes can read."
+        yield "With `gateway.strict` off, the agent can send most of the files that Hermes can read."
     if stack.approvals.mode == "off":
         yield "Approvals are off: dangerous commands run without asking."
     elif sandbox.skips_approvals:
@@ -45,10 +45,6 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
         yield f"Hermes {context.hermes.version} listens for Teams on every address of the host."
     if stack.approvals.cron == "approve":
         yield "Scheduled jobs run dangerous commands without asking."
-    if not stack.dedicated:
-        yield "Hermes runs as you, even if you are root: its process can reach and change all that you can."
-    elif stack.workspace.path:
+    if stack.dedicated and stack.workspace.path:
         yield "Only its own mode closes the workspace to other accounts, and a command can change that mode."
-    if outside := outside_the_sandbox(stack):
-        yield f"These run as the account, outside any sandbox: {', '.join(outside)}."
-    yield "Scheduled scripts, hooks, plugins and MCP servers run beside Hermes, outside any sandbox."
+    yield from wall.exposures(context, sandbox)

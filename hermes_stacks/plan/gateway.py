@@ -12,20 +12,28 @@ _HARDENING = {
     "ProtectHome": "tmpfs",
     "PrivateTmp": "yes",
     "ProtectProc": "invisible",
-    "RestrictNamespaces": "yes",
-    "RestrictSUIDSGID": "yes",
     "RestrictRealtime": "yes",
     "LockPersonality": "yes",
-    "ProtectKernelTunables": "yes",
     "ProtectKernelModules": "yes",
-    "ProtectKernelLogs": "yes",
-    "ProtectHostname": "yes",
 }
+# bwrap cannot build Hermes's wall under these. It needs namespaces and openat2, and the kernel lets it mount
+# /proc only where no part of that is covered.
+_WITHOUT_A_WALL = dict.fromkeys(
+    (
+        "RestrictNamespaces",
+        "RestrictSUIDSGID",
+        "ProtectKernelTunables",
+        "ProtectKernelLogs",
+        "ProtectHostname",
+    ),
+    "yes",
+)
 
 
 def hardening(sandbox: Sandbox) -> dict[str, str]:
-    left_out = sandbox.unit_cannot_have
-    return {} if "*" in left_out else {key: value for key, value in _HARDENING.items() if key not in left_out}
+    if "*" in sandbox.unit_cannot_have:
+        return {}
+    return _HARDENING | ({} if "isolated" in sandbox.guarantees else _WITHOUT_A_WALL)
 
 
 def is_public_name(domain: str) -> bool:

@@ -11,7 +11,7 @@ from hermes_stacks.hermes.defaults import default_config
 from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
 from hermes_stacks.onhost.running import gateway_unit
 from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
-from hermes_stacks.plan import agent, backup, gateway, platforms
+from hermes_stacks.plan import agent, backup, gateway, platforms, wall
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
     allowed_hosts,
@@ -113,6 +113,7 @@ def _findings(context: Context) -> list[Problem]:
         *common_problems(context),
         *install_problems(context),
         *confinement_problems(context, sandbox),
+        *wall.problems(context, sandbox),
         *agent.problems(context),
         *platforms.problems(context, sandbox),
         *backup.problems(context),
@@ -147,6 +148,8 @@ def _mends(context: Context, sandbox: Sandbox) -> Tree:
         "in_prompt": {"soul": bool(stack.agent.soul), "skills": skills} if stack.agent.soul or skills else {},
         "jobs_in_process": not context.hermes.at_least("0.20.0"),
         "sealed": stack.dedicated,
+        "sidecar": f"{context.layout.policy}/sidecar" if context.has_wall else "",
+        "alive": f"{context.hermes_tmp}/alive" if context.has_wall else "",
         "proxy": [PROXY_ADDRESS, PROXY_PORT] if stack.account.egress else [],
     }
 
@@ -157,7 +160,8 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
     if layout.account:
         environment |= {"HOME": layout.account_home, "USER": layout.account, "LOGNAME": layout.account}
         environment |= {"LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"}
-    elif (install := context.stack.install) and not install.existing:  # or 0.19 adds packages to its code
+    # Otherwise 0.19 adds packages to its code.
+    elif context.has_wall or ((install := context.stack.install) and not install.existing):
         environment["HERMES_LAZY_INSTALL_TARGET"] = f"{layout.home}/lazy-packages"
     if context.stack.gateway:  # within the unit's TimeoutStopSec, which Hermes wants 30 s longer
         environment["HERMES_RESTART_DRAIN_TIMEOUT"] = "60"
@@ -173,6 +177,7 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
         "reset": sandbox.reset,
         "unit": gateway_unit(layout.policy) if context.stack.gateway else "",
         "mends": _mends(context, sandbox),
+        "wall": wall.launcher_policy(context, sandbox),
     }
 
 
@@ -194,6 +199,7 @@ def make_plan(context: Context) -> Plan:
         hermes_command=hermes.command,
         roles=[
             *account_roles(context, sandbox),
+            *wall.roles(context),
             *sandbox.roles,
             *hermes.roles,
             *agent.roles(context),
@@ -219,6 +225,7 @@ def make_plan(context: Context) -> Plan:
             "enter": {"script": "enter"},
             "enter.json": {"data": _entry(context, sandbox, hermes.command)},
             "mended-hermes": {"script": "mended_hermes"},
+            **wall.policy_files(context, sandbox, hermes.command, with_secret_references(config)),
             **sandbox.policy_files,
             **agent.policy_files(context),
             **backup.policy_files(context, sandbox),

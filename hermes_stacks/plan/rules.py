@@ -31,7 +31,7 @@ OUR_FOLDERS = ("/etc/hermes-stacks", "/var/lib/hermes-stacks", "/opt/hermes-stac
 _PRIVATE_IN_HOME = (".hermes", ".ssh", ".docker", ".config/hermes-stacks", ".local/share/hermes-stacks")
 
 
-def _why_not_shown(path: str, context: Context, *, writable: bool) -> str | None:
+def why_not_shown(path: str, context: Context, *, writable: bool) -> str | None:
     layout = context.layout
     if overlap(path, layout.home):
         return "the Hermes home, with its secrets"
@@ -52,7 +52,7 @@ def _path_problems(context: Context) -> Iterator[Problem]:
     shown = {"workspace.path": (layout.workspace, stack.workspace.writable)}
     shown |= {f"mounts[{i}].source": (m.source, m.writable) for i, m in enumerate(context.mounts)}
     for key, (path, writable) in shown.items():
-        if reason := _why_not_shown(path, context, writable=writable):
+        if reason := why_not_shown(path, context, writable=writable):
             yield Problem(key, f"`{path}` would give the agent {reason}", "choose a folder of its own")
         elif any(other != path and is_within(path, other) for other, writable in shown.values() if writable):
             yield Problem(

@@ -8,12 +8,22 @@ from pydantic import BaseModel
 
 from hermes_stacks.backends.base import AgentFile, Context, Role, Sandbox
 from hermes_stacks.errors import StackError
+from hermes_stacks.onhost.machine import Obstacle
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree, without_none
 
 _PARTS = [field.name for field in fields(Plan) if field.name != "context"]
-_FACTS = ("name", "digests", "login_home", "host_version", "pushed_image", "files", "picked_ports")
+_FACTS = (
+    "name",
+    "digests",
+    "login_home",
+    "host_version",
+    "pushed_image",
+    "files",
+    "picked_ports",
+    "wall_obstacle",
+)
 
 
 class StoredPlan(BaseModel, frozen=True, defer_build=True):
@@ -26,6 +36,7 @@ class StoredPlan(BaseModel, frozen=True, defer_build=True):
     pushed_image: str | None = None
     files: list[AgentFile] = []
     picked_ports: dict[str, int] = {}
+    wall_obstacle: Obstacle = ""
     sandbox: Sandbox
     hermes_command: str
     roles: list[Role]

@@ -39,9 +39,15 @@ def host(subject: Subject) -> Host:
 
 @pytest.fixture(scope="session")
 def account(subject: Subject) -> Host:
-    """Hermes's host, as Hermes's own process has it."""
+    """Hermes's host, as the stack's account and with Hermes's environment, outside the wall."""
     if (enter := f"{subject.site.policy}/enter") not in subject.seen.files:
         fail(f"{enter} is missing, so nothing can run as Hermes does. Run `up`.")
+    return shells.shell_on(subject.site, lambda command: subject.site.entered(["--outside", *command]))
+
+
+@pytest.fixture(scope="session")
+def wall(subject: Subject, account: Host) -> Host:
+    """Hermes's own place: what a program gets that Hermes was tricked into running."""
     return shells.shell_on(subject.site, subject.site.entered)
 
 

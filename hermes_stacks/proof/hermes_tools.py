@@ -26,7 +26,6 @@ class HermesTools:
             "task": self.task,
             "version": self._subject.hermes["version"],
             "source": self._subject.hermes["source"],
-            "scratch": plan.layout.tmp,
             "discard": plan.sandbox.discard,
             "variables": plan.sandbox.throwaway_variables,
         }

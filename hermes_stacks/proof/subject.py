@@ -65,7 +65,8 @@ class Subject:
         if current := seen.generation:
             digests = request.digests or current.plan.digests
             facts_then = {
-                name: getattr(current.plan, name) for name in ("pushed_image", "files", "picked_ports")
+                name: getattr(current.plan, name)
+                for name in ("pushed_image", "files", "picked_ports", "wall_obstacle")
             }
             context = replace(context, digests=digests, **facts_then)
         elif pushed := seen.files.get(f"{site.policy}/image.json"):  # as release 0.1.0 kept it

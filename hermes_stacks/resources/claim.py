@@ -4,6 +4,7 @@ first `up` that failed halfway, for which Pulumi would delete nothing."""
 import os
 from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 from hermes_stacks.errors import StackError, printable
 from hermes_stacks.hosts import substrate
@@ -20,6 +21,11 @@ def _hermes_version(site: Site, state: Tree) -> str:
     """Of a Hermes that we did not install; empty if there is none."""
     command = state.get("hermes_command")
     return site.call(hermes.locate, command, site.account).get("version", "") if command else ""
+
+
+def _wall_obstacle(site: Site, state: Tree) -> str:
+    found = site.call(machine.wall_obstacle, site.host.sudo) if state.get("asks_for_wall") else ""
+    return found if found in get_args(machine.Obstacle) else ""
 
 
 def _origin(inputs: Tree) -> str:
@@ -47,7 +53,7 @@ def _refuse_stranding(inputs: Tree, before: Tree) -> None:
 
 
 class ClaimProvider(Provider):
-    outputs = ("machine", "hermes_version", "ports")
+    outputs = ("machine", "hermes_version", "ports", "wall_obstacle")
 
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
         show_progress(inputs["urn"], "Connecting")
@@ -66,7 +72,11 @@ class ClaimProvider(Provider):
             inputs["own_folders"],
             bool(before or os.environ.get(substrate.ADOPT)),
         )
-        return {"machine": facts, "hermes_version": _hermes_version(site, inputs), "ports": ports}
+        found = {
+            "hermes_version": _hermes_version(site, inputs),
+            "wall_obstacle": _wall_obstacle(site, inputs),
+        }
+        return {"machine": facts, "ports": ports, **found}
 
     def observe(self, state: Tree) -> Tree:
         site = site_of(state)
@@ -81,6 +91,8 @@ class ClaimProvider(Provider):
             drift["the target's host keys"] = "have changed"
         if (version := _hermes_version(site, state)) != state["hermes_version"]:
             drift["Hermes"] = f"was {state['hermes_version'] or 'absent'}, is {version or 'absent'}"
+        if state.get("wall_obstacle") and not _wall_obstacle(site, state):
+            drift["Hermes's wall"] = "can now be built"
         return drifted(drift)
 
     def remove(self, state: Tree) -> None:

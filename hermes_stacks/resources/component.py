@@ -82,6 +82,8 @@ class HermesStack(pulumi.ComponentResource):
         claim = self._claim()
         if not shape.stack.install:
             self._plan = refined(self._plan, "host_version", claim.hermes_version)
+        if shape.context.may_lack_wall:
+            self._plan = refined(self._plan, "wall_obstacle", claim.wall_obstacle)
         if 0 in shape.ports:
             self._plan = refined(self._plan, "picked_ports", claim.ports)
         if (image := pushed_image(shape, self._secrets, claim.machine, self)) is not None:

@@ -37,6 +37,8 @@ def claim_inputs(plan: Plan, owner: str) -> Tree:
     }
     if pick := [name for name, listener in plan.stack.listeners.items() if listener.port == "auto"]:
         inputs["pick"] = pick
+    if plan.context.may_lack_wall:
+        inputs["asks_for_wall"] = True
     if plan.stack.image and plan.stack.image.push:
         inputs["pushes"] = True  # so that a claim which lacks the host's architecture asks again
     return inputs | ({} if install and not install.existing else {"hermes_command": plan.hermes_command})

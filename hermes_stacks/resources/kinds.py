@@ -29,6 +29,7 @@ class Claim(Child, module="hermes", name="Claim"):
     machine: pulumi.Output[Tree]
     hermes_version: pulumi.Output[str]
     ports: pulumi.Output[Tree]
+    wall_obstacle: pulumi.Output[str]
 
 
 class Generation(Child, module="hermes", name="Generation"):

@@ -22,6 +22,7 @@ from hermes_stacks.spec.settings import Settings
 from hermes_stacks.spec.text import HostPath
 from hermes_stacks.spec.units import Duration
 from hermes_stacks.spec.variables import Encrypted, SecretRef, StoredName, VariableName, VariableValue
+from hermes_stacks.spec.wall import Wall
 
 NEWEST_SCHEMA = 2
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,63}"  # what Hermes accepts as a profile
@@ -84,6 +85,8 @@ class Stack(Section):
     """Has the host save the workspace and the memory by itself, with restic."""
     copy_from: CopyFrom | None = None
     """A Hermes that was set up by hand, whose data the first `up` copies. `import` writes this key."""
+    wall: Wall = Field(default_factory=Wall)
+    """The sandbox around Hermes's own process."""
     on_failure: Annotated[Literal["rollback", "stop"], one_of("rollback", "stop")] = "rollback"
     """After a failed update: go back to the last generation, or `stop` rather than run on old settings."""
     user_namespaces: Annotated[Literal["program", "host"], one_of("program", "host")] = "program"

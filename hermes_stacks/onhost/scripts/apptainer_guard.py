@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .deletion import remove_tree
-from .env_file import read_env
-from .guard_log import tell_operator
-from .hermes_mounts import further_mounts, is_hermes_own, why_left_out
+from .env_file import stack_variables
+from .guard_log import Refused
+from .hermes_mounts import further_mounts, shared_source
 from .liveness import lasting_faults, sandbox_fault
 from .shell import SHELL, say_it_is_new, terminal_kind
 
@@ -76,11 +76,7 @@ class Guard:
 
     def variables(self) -> dict[str, str]:
         """For Apptainer's environment, so that `ps` never shows them."""
-        values = dict(self.policy["variables"])
-        if self.policy["secret_variables"]:
-            lines = read_env(self.policy["home"])
-            values |= {name: lines[secret] for name, secret in self.policy["secret_variables"].items()}
-        return {f"APPTAINERENV_{name}": value for name, value in values.items()}
+        return {f"APPTAINERENV_{name}": value for name, value in stack_variables(self.policy).items()}
 
     def _stack_binds(self) -> list[list[str]]:
         """Source, target and mode."""
@@ -90,14 +86,8 @@ class Guard:
         """Hermes shows commands its skills, and the credential files that they declare."""
         match = re.fullmatch(r"([^:,]+):([^:,]+):ro", bind)
         if match and (target := os.path.normpath(match[2])).startswith(_HERMES_FILES):
-            source = Path(match[1]).resolve()
-            writable = [folder for folder, _, mode in self._stack_binds() if mode == "rw"]
-            if reason := why_left_out(self.home, source, target, writable):
-                tell_operator(self.home, reason)
-                return []
-            plain = not set(str(source)) & set(":,") and (source.is_dir() or source.is_file())
-            if plain and is_hermes_own(self.home, source, target, writable=False):
-                return [(source, target)]
+            source = shared_source(self.policy, match[1], target)
+            return [(source, target)] if source else []
         refuse(f"the stack does not mount {bind}")
 
     def _hermes_binds(self, options: list[str]) -> list[tuple[Path, str]]:
@@ -230,5 +220,7 @@ def main(arguments: list[str]) -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main(sys.argv[1:]))
+    except Refused as reason:
+        refuse(str(reason))
     except (OSError, KeyError, ValueError, subprocess.CalledProcessError) as error:
         sys.exit(f"hermes-stacks: the Apptainer guard failed: {error}")

@@ -4,6 +4,7 @@ Without a command it runs all that Hermes's plugin sends, so that background pro
 that started them. Standard input is then a socket. Each message has a command as JSON, and three
 descriptors: the command's input, its output, and a line back to the caller. The line gets the exit status,
 and the command is killed if the caller closes it first. A fourth descriptor takes its errors.
+A message without descriptors is answered with `ready`, unless the sandbox is out of date, and then it ends.
 Descriptor 3 is another socket for such messages, from `hermes-stacks shell`.
 """
 
@@ -16,25 +17,20 @@ import resource
 import select
 import signal
 import socket
-import struct
 import sys
 from contextlib import suppress
 
+from .landlock import close_abstract_sockets
+
 _PR_SET_DUMPABLE = 4
-_LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF, _LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET = 444, 446, 1
 _LARGEST_REQUEST = 2**20
 _CANNOT_RUN = 126
 
 
 def _confine(limits: dict[str, int]) -> None:
-    libc = ctypes.CDLL(None)
     # Otherwise a command could take this process over, and keep the sandbox alive after Hermes.
-    libc.prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4)
-    # Abstract sockets, X11's for one, come with the host's network. Before Linux 6.12 the proof warns.
-    rules = struct.pack("QQQ", 0, 0, _LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET)
-    if (ruleset := libc.syscall(_LANDLOCK_CREATE_RULESET, rules, ctypes.c_size_t(len(rules)), 0)) >= 0:
-        libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0)
-        os.close(ruleset)
+    ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4)
+    close_abstract_sockets()
     for name, amount in limits.items():
         resource.setrlimit(getattr(resource, name), (amount, amount))
 
@@ -45,17 +41,27 @@ def _answer(line: int, status: int) -> None:
     os.close(line)
 
 
+def _mounted() -> list[bytes]:
+    """Lists the mounts, by names that change when the host moves or replaces one."""
+    with open("/proc/self/mountinfo", "rb") as listing:
+        return [row[3] for row in map(bytes.split, listing) if not row[4].startswith((b"/etc", b"/dev"))]
+
+
 class Server:
     def __init__(self) -> None:
         self.requests, self.door = socket.socket(fileno=0), socket.socket(fileno=3)
         self.door.set_inheritable(False)
+        self.mounted = _mounted()
         self.lines: dict[int, int] = {}
         """By the process of each running command."""
 
     def start(self, caller: socket.socket) -> None:
         request, descriptors, _, _ = socket.recv_fds(caller, _LARGEST_REQUEST, 4)
-        if not request:
+        if not request or not (descriptors or _mounted() == self.mounted):
             sys.exit(0)  # and the kernel ends all else in the sandbox
+        if not descriptors:
+            caller.send(b"ready")
+            return
         stdin, output, line, *errors = descriptors
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)

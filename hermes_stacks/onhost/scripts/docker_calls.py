@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from .guard_log import Refused
+
 # For each command: its switches, and then its flags that take a value.
 _KNOWN = {
     "--version": ("", ""),
@@ -23,10 +25,6 @@ _KNOWN = {
     ),
 }
 _END_IN_A_COMMAND = ("run", "exec")
-
-
-class Refused(Exception):
-    pass
 
 
 class Call(NamedTuple):

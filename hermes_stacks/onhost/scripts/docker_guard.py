@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import Any
 
 from .deletion import refuse_mounts
-from .docker_calls import Call, Refused, read_call
-from .env_file import read_env
-from .guard_log import tell_operator, tell_withheld
-from .hermes_mounts import further_mounts, is_hermes_own, why_left_out
+from .docker_calls import Call, read_call
+from .env_file import stack_variables
+from .guard_log import FOR_HERMES, Refused, tell_operator, tell_withheld
+from .hermes_mounts import further_mounts, sandbox_folder, shared_source
 from .liveness import lasting_faults, sandbox_fault
 from .shell import SHELL, say_it_is_new, terminal_kind
 
@@ -104,32 +104,28 @@ class Guard:
             tell_withheld(self.home, name)
         return False
 
-    def _keeps_volume(self, volume: str) -> bool:
+    def _volume(self, volume: str) -> list[tuple[str, ...]]:
+        """Returns the option that takes the place of one that Hermes asked for, if any does."""
         if not (parts := re.fullmatch(r"(/[^:]*):(/[^:]*)(:\w+)?", volume)):
             raise Refused(f"the stack does not mount {volume}")
-        source, target = Path(parts[1]).resolve(), os.path.normpath(parts[2])
+        target = os.path.normpath(parts[2])
         if target in (ours[1] for ours in self.volumes):
-            return False
-        if reason := why_left_out(self.home, source, target, (v[0] for v in self.volumes if v[2:] != ["ro"])):
-            tell_operator(self.home, reason)
-            return False
-        if not is_hermes_own(self.home, source, target, writable=parts[3] != ":ro"):
-            raise Refused(f"the stack does not mount {parts[1]}")
-        return True
+            return []
+        if parts[3] != ":ro":
+            return [("-v", f"{sandbox_folder(self.home, parts[1])}:{target}")]
+        source = shared_source(self.policy, parts[1], target)
+        return [("-v", f"{source}:{target}:ro")] if source else []
 
     def _hand_back_option(self, flag: str, value: str) -> tuple[str, str]:
         if flag == "--volumes-from":
             return flag, self._own_containers([value])[0]
-        bind = re.fullmatch(r'type=bind,src=(/[^,"]+),dst=/(root|workspace)', value)
-        if not (bind and is_hermes_own(self.home, Path(bind[1]).resolve(), "", writable=True)):
+        if not (bind := re.fullmatch(r'type=bind,src=(/[^,"]+),dst=/(root|workspace)', value)):
             raise Refused(f"the stack does not mount {value}")
-        return flag, value
+        return flag, f"type=bind,src={sandbox_folder(self.home, bind[1])},dst=/{bind[2]}"
 
     def _keeps(self, flag: str, value: str = "") -> bool:
         if flag == "-e":
             return self._keeps_variable(value)
-        if flag == "-v":
-            return self._keeps_volume(value)
         if flag == "--tmpfs":  # Podman refuses a repeated path
             return value.split(":")[0] not in (*self.policy["tmpfs"], "/workspace")
         if flag in ("--volumes-from", "--mount") or (flag == "--entrypoint" and value):
@@ -138,8 +134,7 @@ class Guard:
 
     def _sandbox_flags(self) -> list[str]:
         policy = self.policy
-        values = read_env(policy["home"]) if policy["secret_variables"] else {}
-        secrets = {name: values[secret] for name, secret in policy["secret_variables"].items()}
+        secrets = stack_variables(policy | {"variables": {}})
         os.environ.update(secrets)  # the engine's client takes them from here, so `ps` never shows them
         return [
             f"--label={self.policy_label}",
@@ -156,6 +151,8 @@ class Guard:
         for option in call.options:
             if hands_back and option[0] in ("--volumes-from", "--mount"):
                 options.append(self._hand_back_option(*option))
+            elif option[0] == "-v":
+                options += self._volume(option[1])
             elif self._keeps(*option):
                 options.append(option)
         ours = [f"--label={self.stack_label}"]
@@ -294,7 +291,7 @@ def serve(guard: Guard, arguments: list[str]) -> None:
     elif arguments == ["stop-sandboxes"]:
         if has_engine:
             guard.stop()
-    elif arguments[:1] == ["remove-images"]:
+    elif arguments[:1] == ["remove-images"] and FOR_HERMES not in os.environ:
         lines = [image for image in arguments[1:] if image != guard.image and guard.remove_image(image)]
     elif arguments[:1] == [SHELL]:
         os.execvp(guard.engine[0], [*guard.engine, *guard.shell(arguments[1:])])

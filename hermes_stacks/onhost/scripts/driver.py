@@ -30,9 +30,7 @@ class Session:
     def __init__(self, start: dict[str, Any]) -> None:
         self.task, self.discard = start["task"], start["discard"]
         # Hermes closes the SSH connection that it finds, so the ssh guard keeps ours apart from the client's.
-        self.scratch = os.environ["HERMES_STACKS_SCRATCH"] = tempfile.mkdtemp(
-            prefix="v", dir=start["scratch"]
-        )
+        self.scratch = os.environ["HERMES_STACKS_SCRATCH"] = tempfile.mkdtemp(prefix="v")
         os.environ["TIRITH_ENABLED"] = "false"  # it would download a scanner
         patch_hermes(self.task)
         self.hermes = hermes = Installed(start["version"], start["source"])

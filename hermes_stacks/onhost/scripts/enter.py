@@ -1,5 +1,6 @@
-"""Runs a command with the stack's environment, for instance `enter hermes chat`.
+"""Runs a command with the stack's environment and behind Hermes's wall, for instance `enter hermes chat`.
 
+`enter --outside COMMAND` runs it outside the wall, as a guard always is.
 `enter --reset` removes the stack's live sandboxes.
 """
 
@@ -8,13 +9,17 @@ import json
 import os
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 from .backup_names import HALF_RESTORED
-from .runtime import named_in_answer, named_in_entry_script
+from .hermes_code import HermesCode
+from .supervisor import Supervisor
+from .wall import run_behind_wall
 
 _KEPT = ("TERM", "INVOCATION_ID", "NOTIFY_SOCKET", "WATCHDOG_USEC")
 _CANNOT_BE_CONFIGURED = 78  # on which the unit fails, and does not try again
@@ -83,25 +88,39 @@ def _start_as_gateway(home: Path) -> None:
     (home / "gateway_state.json").unlink(missing_ok=True)  # Hermes would keep the last run's platforms in it
 
 
-def _mended(command: list[str], version: str) -> list[str]:
-    """The same `hermes` command, through the script beside this one."""
-    python, source = named_in_entry_script(path) if (path := shutil.which(command[0])) else ("", "")
-    if path and not python:
-        asked = subprocess.run(
-            [path, "--print-runtime-command"], stdin=subprocess.DEVNULL, capture_output=True
+def _patched(code: HermesCode, version: str, arguments: list[str]) -> list[str]:
+    """Returns the `hermes` command that goes through the script beside this one."""
+    if not code.python:
+        sys.exit(
+            f"hermes-stacks: {code.command or 'Hermes'} is missing or damaged, so nothing ran. Run `up`."
         )
-        python, source = named_in_answer(os.fsdecode(asked.stdout))
     script = str(Path(sys.argv[0]).absolute().with_name("mended-hermes"))
-    return (
-        [python, *(["-I"] if source else []), script, version, source, str(path), *command[1:]]
-        if python
-        else command
-    )
+    isolated = ["-I"] if code.source else []
+    return [code.python, *isolated, script, version, code.source, code.command, *arguments]
+
+
+def _is_hermes(program: str, policy: dict[str, Any]) -> bool:
+    found = [shutil.which(name) for name in (program, policy["hermes"])]
+    return program == "hermes" or (all(found) and len({os.path.realpath(each or "") for each in found}) == 1)
+
+
+def _start(folder: Path, policy: dict[str, Any], command: list[str], *, is_gateway: bool) -> None:
+    """Starts all but a guard. Where our output is a pipe, it ends when the reader does."""
+    code, output = HermesCode.find(policy["hermes"]), os.fstat(1).st_mode
+    ends_with_caller = not is_gateway and (stat.S_ISFIFO(output) or stat.S_ISSOCK(output))
+    if is_hermes := command[0] == "hermes":
+        command = _patched(code, policy["mends"]["version"], command[1:])
+    if policy["wall"]:
+        run_behind_wall(folder, policy, code, command, ends_with_caller=ends_with_caller)
+    if is_hermes and ends_with_caller:
+        Supervisor({}).run(command, dict(os.environ), ends_with_caller=True)
+    os.execvp(command[0], command)
 
 
 def main(command: list[str]) -> None:
     policy = json.loads(Path(sys.argv[0] + ".json").read_text("utf-8"))
-    if not command:
+    folder, outside = Path(sys.argv[0]).absolute().parent, command[:1] == ["--outside"]
+    if not (command := command[outside:]):
         sys.exit(__doc__)
     if resetting := command == ["--reset"]:
         command = policy["reset"] or ["true"]
@@ -113,36 +132,30 @@ def main(command: list[str]) -> None:
         os.environ.update(kept, XDG_RUNTIME_DIR=f"/run/user/{os.getuid()}")
     os.environ.update(policy["environment"])
     os.environ["PATH"] = os.pathsep.join([*policy["path"], os.environ.get("PATH", os.defpath)])
+    if _is_hermes(command[0], policy):
+        command[0], outside = "hermes", False
     home, words = Path(os.environ["HERMES_HOME"]), [word for word in command if not word.startswith("-")]
     if not resetting:
         _require_own_home(home)
     is_gateway = policy.get("unit") and f"/{policy['unit']}" in Path("/proc/self/cgroup").read_text()
     if Path(sys.argv[0]).with_name(HALF_RESTORED).exists() and not (resetting or is_gateway):
         sys.exit("hermes-stacks: a restore has not finished, so nothing ran. If it was cut short, run `up`.")
-    if (
-        (unit := policy.get("unit"))
-        and words[:2] == ["hermes", "gateway"]
-        and not {"-h", "--help"} & {*command}
-    ):
+    if words[:2] == ["hermes", "gateway"] and not {"-h", "--help"} & {*command}:
         action = (words[2:] or ["run"])[0]
         if action == "run" and is_gateway:
             _start_as_gateway(home)
-        else:
-            _gateway_command(unit, action)
+        elif policy["unit"]:
+            _gateway_command(policy["unit"], action)
+        elif policy["wall"] and action in ("start", "restart", "stop", "install"):
+            sys.exit("hermes-stacks: Hermes cannot manage a service from behind its wall. Use `gateway run`.")
     if policy.get("join_slice") and not resetting and not _in_own_slice():
         _join_slice()
-    if "mends" in policy:
-        os.environ["HERMES_STACKS_MENDS"] = os.path.abspath(sys.argv[0] + ".json")
-    if command[0] == "hermes":
-        command[0] = policy["hermes"]
-        if (
-            "mends" in policy
-            and (words[1:] or ["chat"])[0] in ("chat", "gateway")
-            and "--version" not in command
-        ):
-            command = _mended(command, policy["mends"]["version"])
+    os.environ["HERMES_STACKS_MENDS"] = str(folder / "enter.json")
     os.chdir("/" if resetting else policy["directory"])
-    os.execvp(command[0], command)
+    is_guard = command[0] != "hermes" and Path(shutil.which(command[0]) or "").parent == folder
+    if outside or resetting or is_guard:
+        os.execvp(command[0], command)
+    _start(folder, policy, command, is_gateway=bool(is_gateway))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Reads the .env that hermes-stacks wrote."""
 
+import os
 import re
-from pathlib import Path
+from typing import Any
 
 
 def parse_env(text: str) -> dict[str, str]:
@@ -10,4 +11,12 @@ def parse_env(text: str) -> dict[str, str]:
 
 
 def read_env(home: str) -> dict[str, str]:
-    return parse_env(Path(home, ".env").read_text("utf-8"))
+    """In your own account Hermes can replace the file, so a link or a FIFO there is not followed."""
+    with open(os.open(f"{home}/.env", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), encoding="utf-8") as file:
+        return parse_env(file.read())
+
+
+def stack_variables(policy: dict[str, Any]) -> dict[str, str]:
+    """Returns the variables that a guard's policy gives to commands, with the secrets filled in."""
+    values = read_env(policy["home"]) if policy["secret_variables"] else {}
+    return {**policy["variables"], **{name: values[key] for name, key in policy["secret_variables"].items()}}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from . import patches_chat, patches_files, patches_jobs, patches_proxy, patches_ssh  # noqa: F401
 from .log_bound import keep_logs_bounded
+from .patches_processes import show_as_alive
 from .patching import Patcher
 
 
@@ -16,5 +17,7 @@ def patch_hermes(task: str = "default") -> None:
     if path := os.environ.get("HERMES_STACKS_MENDS"):
         policy = json.loads(Path(path).read_bytes())["mends"] | {"task": task}
         Patcher(policy).install()
+        if policy.get("alive"):
+            show_as_alive(policy)
         if task == "default":  # a proof changes nothing
             keep_logs_bounded(policy["home"])

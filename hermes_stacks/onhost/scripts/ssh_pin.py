@@ -17,7 +17,7 @@ import tty
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .env_file import read_env
+from .env_file import stack_variables
 from .guard_log import tell_operator, tell_withheld
 from .shell import SHELL, on_a_new_terminal, terminal_kind
 
@@ -49,8 +49,7 @@ def _sockets(policy: dict[str, Any]) -> Path:
 
 
 def _rebuilt(policy: dict[str, Any], program: str, rest: list[str]) -> list[str]:
-    secrets = read_env(policy["home"])
-    variables = policy["variables"] | {name: secrets[key] for name, key in policy["secret_variables"].items()}
+    variables = stack_variables(policy)
     os.environ.update(variables)
     options = ["-F", policy["config"], "-oStrictHostKeyChecking=yes"]
     options += [f"-oSendEnv={name}" for name in variables]
@@ -75,7 +74,7 @@ def _rebuilt(policy: dict[str, Any], program: str, rest: list[str]) -> list[str]
     if program == "scp":
         rest = [word if policy["alias"] in word else os.path.abspath(word) for word in rest]
     if socket:
-        _sockets(policy).mkdir(mode=0o700, exist_ok=True)
+        _sockets(policy).mkdir(mode=0o700, parents=True, exist_ok=True)
         os.chdir(_sockets(policy))  # a socket's path has room for about 100 bytes
         options.append(f"-oControlPath={socket}")
     return [*options, "--", *rest]  # ssh would read more options after the host

@@ -9,7 +9,7 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.backends import docker
-from hermes_stacks.onhost.scripts.hermes_mounts import is_hermes_own
+from hermes_stacks.onhost.scripts.hermes_mounts import is_for_sandboxes
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import broken_sandboxes, process_status
@@ -183,7 +183,9 @@ def mounts_are_listed(containers: list[Tree], plan: Plan) -> None:
                 mount["Source"].removeprefix("/host_mnt"),
                 mount["RW"],
             )  # Docker Desktop's prefix
-            from_hermes = is_hermes_own(Path(home), Path(source), mount["Destination"], writable)
+            from_hermes = is_for_sandboxes(
+                Path(home), plan.context.shared_with_commands, Path(source), writable
+            )
             if listed.get((source, mount["Destination"])) != writable and not from_hermes:
                 yield f"mounts {source}{', writable' if writable else ''}"
 

@@ -1,4 +1,4 @@
-"""Gives Hermes 0.19 to 0.22.5 the terminal backend `bubblewrap`. It runs in Hermes's own process.
+"""Gives Hermes the terminal backend `bubblewrap`. It runs in Hermes's own process.
 
 The stack's guard decides what a sandbox is. This only hands commands to the sandbox's first process, whose
 protocol is described in hermes_stacks/onhost/scripts/bwrap_init.py.
@@ -69,26 +69,21 @@ class BubblewrapEnvironment(BaseEnvironment):  # type: ignore[misc]
 
     def __init__(self, cwd: str, timeout: int) -> None:
         self._starting = threading.RLock()
-        self._sandbox: tuple[subprocess.Popen[bytes], socket.socket, bytes] | None = None
+        self._sandbox: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         super().__init__(cwd=cwd, timeout=timeout)
         self._connection()  # init_session would swallow the reason for a failure
         self.init_session()
 
     def _connection(self) -> socket.socket:
-        """A sandbox is replaced once its policy or a folder of it is, and ends once `destroy` has run."""
+        """Asks the sandbox whether it is still good, and starts another if it has ended."""
         with self._starting:
-            try:
-                with open(f"{_guard()}.json", "rb") as file:
-                    policy = file.read()
-            except OSError:
-                self.cleanup()
-                raise RuntimeError("This bubblewrap stack is not up. Run `hermes-stacks up`.") from None
-            for source, _, _ in json.loads(policy)["binds"]:
+            if self._sandbox:
                 with suppress(OSError):
-                    policy += f" {os.stat(source).st_dev}:{os.stat(source).st_ino}".encode()
-            if not self._sandbox or self._sandbox[0].poll() is not None or self._sandbox[2] != policy:
-                self.cleanup()
-                self._sandbox = (*_start_sandbox(), policy)
+                    self._sandbox[1].send(b"?")
+                    if self._sandbox[1].recv(8) == b"ready":
+                        return self._sandbox[1]
+            self.cleanup()
+            self._sandbox = _start_sandbox()
             return self._sandbox[1]
 
     def _run_bash(
@@ -103,7 +98,7 @@ class BubblewrapEnvironment(BaseEnvironment):  # type: ignore[misc]
     def cleanup(self) -> None:
         with self._starting:
             if self._sandbox:
-                process, connection, _ = self._sandbox
+                process, connection = self._sandbox
                 self._sandbox = None
                 connection.close()
                 process.wait(10)
