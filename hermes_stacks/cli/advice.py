@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.backends.bubblewrap import PROBE
 from hermes_stacks.errors import StackError
 from hermes_stacks.hermes.providers import PROVIDERS
 from hermes_stacks.hermes.versions import NEWEST, NEWEST_ON_PYPI
-from hermes_stacks.onhost.machine import succeeds
+from hermes_stacks.onhost.machine import BWRAP_PROBE, succeeds
 from hermes_stacks.plan.planner import problems
 from hermes_stacks.project.project import Project
 
@@ -61,6 +60,6 @@ def way_around_bubblewrap(project: Project, context: Context) -> Iterator[None]:
         yield
     except StackError as error:
         here = stack.backend == "bubblewrap" and stack.host.is_local and not stack.dedicated
-        if here and ("bubblewrap" in str(error) or "bwrap" in str(error)) and not succeeds(list(PROBE)):
+        if here and ("bubblewrap" in str(error) or "bwrap" in str(error)) and not succeeds(list(BWRAP_PROBE)):
             raise StackError(f"{error}\n{_without_bubblewrap(project)}") from None
         raise

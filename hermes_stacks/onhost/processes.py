@@ -59,7 +59,7 @@ def open_files(pid: str) -> list[str]:
 
 
 def hermes_process(main: str) -> tuple[str, str]:
-    """Returns the number of the Hermes that a unit's main process is or supervises, here and in its own eyes."""
+    """Finds the Hermes that a main process is or supervises. Returns its number here, and behind its wall."""
     held = [found[1] for path in open_files(main) if (found := re.fullmatch(r"/proc/(\d+)", path))]
     pid = held[0] if held and "/enter\0" in read(main, "cmdline") else main
     own = re.search(r"^NSpid:.*?(\d+)$", read(pid, "status"), re.MULTILINE)

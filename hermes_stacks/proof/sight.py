@@ -57,7 +57,7 @@ class Sight:
         return _outside(paths, apart_from)
 
     def sockets(self, apart_from: Collection[str]) -> list[str]:
-        """Lists the host's socket files. An engine's may belong to another network, which does not list it."""
+        """Lists the host's socket files. A rootless engine's belongs to another network's list."""
         uid, _, listing = self.account.check_output("id -u; cat /proc/net/unix").partition("\n")
         known = ["/run/docker.sock", *(f"/run/user/{uid}/{name}" for name in ("docker.sock", "bus"))]
         return _outside(sorted({*socket_files(listing), *known}), apart_from)

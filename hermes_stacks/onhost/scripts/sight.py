@@ -55,9 +55,12 @@ def search(things: dict[str, Any], with_parts: list[str], pid: str) -> dict[str,
                 inside = place / Path(name).relative_to(folder)
                 if _identity(f"{root}{inside}") == identity:  # and so is not covered by another mount
                     found.setdefault(path, str(inside))
-            elif path in with_parts and folder.is_relative_to(name):
-                if _identity(f"{root}{place}")[:1] == identity[:1]:
-                    found.setdefault(path, str(place))
+            elif (
+                path in with_parts
+                and folder.is_relative_to(name)
+                and _identity(f"{root}{place}")[:1] == identity[:1]
+            ):
+                found.setdefault(path, str(place))
     return found
 
 
