@@ -128,7 +128,7 @@ def test_sizes(backend, limits, size):
 
 @pytest.mark.parametrize("backend", ["modal", "daytona"])
 def test_hermes_is_installed_with_the_providers_extra(backend):
-    (role,) = plan_of(backend, install={"pypi": "0.19.0"}).roles
+    *_, role = plan_of(backend, install={"pypi": "0.19.0"}).roles
     assert role.variables["extras"] == [backend]
 
 

@@ -109,6 +109,9 @@ def test_hermess_own_calls_pass_unchanged(guard, line):
         "run -v /etc:/root/.hermes/e:ro IMAGE",
         "run -v /etc:/root/.hermes/skills/../../../e:ro IMAGE",
         "run -v HOME/.env:/e:ro IMAGE",
+        "run -v HOME/sandboxes/docker/a/home/link:/root IMAGE",
+        "run -v HOME/sandboxes/docker/../home:/root IMAGE",
+        "run -v HOME/skills:/root/.hermes/skills IMAGE",
         "run --volumes-from OURS IMAGE",
         "run --entrypoint sh IMAGE",
         HAND_BACK.format("--mount type=bind,src=HOME,dst=/root"),
@@ -139,7 +142,9 @@ def test_an_unlisted_variable_is_withheld_and_the_log_says_so_once(guard, line):
     assert "add `WEATHER_KEY: {secret: WEATHER_KEY}` to `env`" in logged
 
 
-@pytest.mark.parametrize("mount", ["--volumes-from OURS", "--mount type=bind,src=HOME/sandboxes/a,dst=/root"])
+@pytest.mark.parametrize(
+    "mount", ["--volumes-from OURS", "--mount type=bind,src=HOME/sandboxes/docker/a/home,dst=/root"]
+)
 def test_files_are_handed_back_by_a_container_with_no_network_or_secret(guard, mount):
     call = guard.passed_on(*words(guard, HAND_BACK.format(mount)))
     assert {*words(guard, mount), "--network=none", "--cap-drop=ALL", "LD_PRELOAD="} <= set(call["arguments"])
@@ -147,13 +152,25 @@ def test_files_are_handed_back_by_a_container_with_no_network_or_secret(guard, m
     assert "TOKEN" not in call["environment"]
 
 
-def test_project_skills_are_mounted_unless_commands_could_choose_the_folder(guard):
-    workspace = guard.policy["volumes"][0].split(":")[0]
-    sources = ["/srv/project/.agents/skills", f"{workspace}/.agents/skills", "/etc"]
-    binds = [f"{source}:/root/.hermes/project_skills/{n}:ro" for n, source in enumerate(sources)]
+def test_only_the_skills_that_the_stack_lists_are_mounted(guarded, tmp_path):
+    listed, other = (tmp_path / name for name in ("listed", "other"))
+    listed.mkdir()
+    guard = guarded(
+        "docker", backend="docker", image=IMAGE, settings={"skills": {"external_dirs": [str(listed)]}}
+    )
+    guard.write("policy/image-id", IMAGE_ID)
+    binds = [f"{listed}:/root/.hermes/external_skills/0:ro", f"{other}:/root/.hermes/external_skills/1:ro"]
+    binds += ["/etc:/root/.hermes/project_skills/0:ro", "/etc:/root/.hermes/skills:ro"]
     arguments = given(guard, f"run -v {' -v '.join(binds)} IMAGE")
-    assert [bind in arguments for bind in binds] == [True, False, False]
+    assert [bind in arguments for bind in binds] == [True, False, False, False]
+    assert f"{guard.home}/skills:/root/.hermes/skills:ro" in arguments
     assert guard.log.count("skills.external_dirs") == 2
+
+
+def test_a_file_that_hermes_could_swap_for_a_link_is_left_out(guard):
+    guard.write(f"{guard.home}/token.json", "")
+    assert "token.json" not in str(given(guard, "run -v HOME/token.json:/root/.hermes/token.json:ro IMAGE"))
+    assert "agent.credential_files" in guard.log
 
 
 @pytest.mark.parametrize(("found", "named"), [(IMAGE_ID, IMAGE), ("1" * 64, IMAGE), ("2" * 64, "2" * 64)])

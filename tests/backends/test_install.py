@@ -60,11 +60,14 @@ def test_refuses(key, install):
 @pytest.mark.parametrize("install", [COMMIT, EXISTING])
 @pytest.mark.parametrize("backend", PLUGIN_COMMITS)
 def test_a_backend_gets_its_pinned_plugin(backend, install):
-    assert roles_of(backend, install=install)["hermes_plugin"].variables["commit"] == PLUGIN_COMMITS[backend]
+    roles = roles_of(backend, install=install | {"plugin": {"url": MIRROR}})
+    assert roles["hermes_plugin"].variables["commit"] == PLUGIN_COMMITS[backend]
 
 
 def test_nothing_is_fetched_without_install():
-    assert list(roles_of()) == ["hermes_bubblewrap"]
+    roles = roles_of()
+    assert list(roles) == ["hermes_bubblewrap", "hermes_plugin"]
+    assert "url" not in roles["hermes_plugin"].variables
 
 
 def test_hermes_and_the_plugin_have_separate_sources():

@@ -25,6 +25,7 @@ def test_safe_defaults_for_each_version(load, version, stamp):
 
 def test_bubblewrap_settings_are_the_plugins(load):
     values = {"backend": "bubblewrap", "mounts": [{"source": "/data", "target": "/mnt"}]}
+    values["install"] = {"version": "0.23.5", "plugin": {}}
     plugins = make_plan(
         load(values | {"bubblewrap": {"home_allow": [".config/nvim"], "cpu_time": "unlimited"}})
     ).config["plugins"]
@@ -54,10 +55,10 @@ def test_a_gateway_admits_only_those_named(load):
     ("values", "words"),
     [
         ({}, "The network is open"),
-        ({}, "Scheduled scripts"),
+        ({"backend": "local"}, "scheduled scripts, hooks and MCP servers run as"),
         ({"env": {"T": {"secret": "S"}}, "secrets": secrets("S")}, "given these secrets: T"),
         ({"approvals": {"mode": "off"}}, "Approvals are off"),
-        ({"backend": "bubblewrap"}, "can read the host's files"),
+        ({"backend": "bubblewrap", "install": {"version": "0.23.5", "plugin": {}}}, "sees the workspace"),
         ({"backend": "singularity"}, "asks for no approval"),
         (
             {"backend": "singularity", "approvals": {"deny": ["*rm*"]}, **hermes("0.19.0")},
@@ -86,9 +87,16 @@ def test_only_a_new_schema_moves_your_own_hermes_home(load, values, home):
     assert load({"backend": "local"} | values).layout.home == home
 
 
-@pytest.mark.parametrize(("version", "ours"), [("0.19.0", True), ("0.22.5", True), ("0.22.6", False)])
-def test_bubblewrap_has_upstreams_plugin_from_the_version_that_it_needs(load, version, ours):
-    plan = make_plan(load({"backend": "bubblewrap", **hermes(version)}))
+@pytest.mark.parametrize(
+    ("install", "ours"),
+    [
+        ({"version": "0.19.0"}, True),
+        ({"version": "0.23.5"}, True),
+        ({"version": "0.23.5", "plugin": {}}, False),
+    ],
+)
+def test_bubblewrap_has_upstreams_plugin_only_on_request(load, install, ours):
+    plan = make_plan(load({"backend": "bubblewrap", "install": install}))
     [plugin] = [role for role in plan.roles if role.name == "hermes_plugin"]
     assert ("commit" not in plugin.variables, "entries" not in plan.config["plugins"]) == (ours, ours)
 

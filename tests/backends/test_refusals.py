@@ -7,7 +7,10 @@ from tests.support.offline import secrets
 
 SERVER = {"backend": "docker", "host": "admin@gw1", "install": {"pypi": "0.19.0"}}
 SSH = {"backend": "ssh", "ssh": {"target": "admin@worker"}}
-BWRAP = {"backend": "bubblewrap", "install": None}
+BWRAP = {
+    "backend": "bubblewrap",
+    "install": {"pypi": None, "version": "0.23.5", "plugin": {"commit": "a" * 40}},
+}
 OUR_BWRAP = {"backend": "bubblewrap"}
 
 
@@ -57,6 +60,12 @@ def mount(source, **more):
         ({"backend": "local", "network": "none"}, "network"),
         (OUR_BWRAP | {"install": {"pypi": "0.19.0", "plugin": {"commit": "a" * 40}}}, "install.plugin"),
         (OUR_BWRAP | mount("/data", target="/var/lib/hermes-stacks/acme/workspace/m"), "mounts[0].target"),
+        ({"wall": {"show": ["/run/user"]}}, "wall.show[0]"),
+        ({"wall": {"show": ["/srv/w/ca.pem"]}, "workspace": "/srv/w"}, "wall.show"),
+        (
+            {"settings": {"skills": {"external_dirs": ["/srv/w/s"]}}, "workspace": "/srv/w"},
+            "settings.skills.external_dirs",
+        ),
         (BWRAP | {"limits": {"memory": "1GiB"}}, "limits.memory"),
         (BWRAP | {"workspace": {"writable": False}}, "workspace.writable"),
         (BWRAP | {"env": {"GH_TOKEN": "x"}}, "env.GH_TOKEN"),

@@ -100,12 +100,12 @@ def test_an_instance_is_the_stacks_whatever_hermes_asks(guard):
     assert arguments[-2:] == [guard.policy["image"], "one"]
 
 
-def test_project_skills_are_mounted_unless_they_lead_elsewhere(guard):
+def test_project_skills_are_not_mounted(guard):
     guard.write("project/.hermes/skills/one", "")
     binds = [f"{guard.root}/project/.hermes/skills:/root/.hermes/project_skills/0:ro"]
     binds += ["/etc:/root/.hermes/project_skills/1:ro"]
     call = guard.passed_on("instance", "start", "--bind", binds[0], "--bind", binds[1], "image", "one")
-    assert [f"--bind={bind}" in call["arguments"] for bind in binds] == [True, False]
+    assert [f"--bind={bind}" in call["arguments"] for bind in binds] == [False, False]
 
 
 def test_commands_get_their_variables_and_none_of_hermess(guard):

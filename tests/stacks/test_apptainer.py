@@ -22,7 +22,7 @@ pytestmark = pytest.mark.lab
 APPTAINER = f"{PREFIX}/bin/apptainer"
 TOKEN = 'p #q $(id) `id` a\\b, x"y'
 STRAY = (
-    "$enter env APPTAINER_CONFIGDIR=$data/tmp/apptainer /usr/bin/apptainer -s instance start "
+    "$enter --outside env APPTAINER_CONFIGDIR=$data/tmp/apptainer /usr/bin/apptainer -s instance start "
     "--containall --no-home --writable-tmpfs {} $data/image/sandbox-*.sif stray"
 )
 SABOTAGE = [

@@ -5,26 +5,22 @@ import pytest
 from tests.lab import start_host
 from tests.support import Sabotage, lab_values
 from tests.support.agent import agent_runs
+from tests.support.sabotage import policy_edit
 
 pytestmark = pytest.mark.lab
-
-
-def in_place_of(program, script):
-    path = f"/usr/local/bin/{program}"
-    return {"do": f"cat > {path} <<'END'\n#!/bin/bash\n{script}\nEND\nchmod +x {path}", "undo": f"rm {path}"}
 
 
 SABOTAGE = [
     Sabotage(
         "bubblewrap.host",
         "a writable host",
-        **in_place_of("bwrap", 'exec /usr/bin/bwrap "${@/--ro-bind/--bind}"'),
+        **policy_edit("bubblewrap", "p['binds'] += [['/usr', '/usr', True]]"),
         finding="mounted writable",
     ),
     Sabotage(
         "sandbox.network",
         "a shared network",
-        **in_place_of("bwrap", 'exec /usr/bin/bwrap "$1" --share-net "${@:2}"'),
+        **policy_edit("bubblewrap", "p['network'] = True"),
         finding="shares",
     ),
 ]
@@ -47,13 +43,12 @@ def stack(shared_project, host):
     return shared_project.stack("small", values)
 
 
-@pytest.mark.parametrize(("writable", "profile"), [(False, "restricted"), (True, "workspace")])
-def test_each_profile_is_proven_without_hermes(stack, host, writable, profile):
+@pytest.mark.parametrize("writable", [False, True])
+def test_the_sandbox_is_proven_without_hermes(stack, host, writable):
     stack.change(workspace={"writable": writable})
     checks = {check["id"]: check["status"] for check in stack.up()["checks"]}
     assert checks["sandbox.workspace"] == checks["sandbox.mounts"] == checks["sandbox.network"] == "passed"
     assert checks["hermes.plugin"] == "not checked"
-    assert f'profile: "{profile}"' in host.run(f"cat {stack.home}/config.yaml").stdout
 
 
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)

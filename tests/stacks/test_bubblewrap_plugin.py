@@ -9,6 +9,7 @@ from tests.lab import newer_hermes, start_host
 from tests.lab.packages import HERMES_VENV
 from tests.support import Sabotage, lab_values
 from tests.support.agent import API_KEY, MODEL, QUIET, chat, start_fake_model
+from tests.support.sabotage import policy_edit
 from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.lab
@@ -29,27 +30,30 @@ print("\\n" + json.dumps([offered, answers]))
 LISTEN = "import socket, sys, time; s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); time.sleep(9999)"
 
 
-def policy_edit(change):
-    program = f"import json; f='$policy/bubblewrap.json'; p=json.load(open(f)); {change}"
-    return {
-        "do": f"""python3 -c "{program}; json.dump(p, open(f, 'w'))" """,
-        "saves": "$policy/bubblewrap.json",
-    }
-
-
 SABOTAGE = [
-    Sabotage("bubblewrap.limits", "no limits", **policy_edit("p['limits'] = {}"), finding="address_space"),
     Sabotage(
-        "bubblewrap.hidden", "nothing hidden", **policy_edit("p['hidden'] = []"), finding="/etc/hermes-stacks"
+        "bubblewrap.limits",
+        "no limits",
+        **policy_edit("bubblewrap", "p['limits'] = {}"),
+        finding="address_space",
+    ),
+    Sabotage(
+        "bubblewrap.hidden",
+        "the host's /etc",
+        **policy_edit("bubblewrap", "p['binds'] += [['/etc', '/mnt/etc', False]]"),
+        finding="/etc/shadow (at /mnt/etc/shadow)",
     ),
     Sabotage(
         "bubblewrap.sockets",
         "the host's /run/dbus",
-        **policy_edit("p['binds'] += [['/run/dbus', '/run/dbus', False]]"),
+        **policy_edit("bubblewrap", "p['binds'] += [['/run/dbus', '/run/dbus', False]]"),
         finding="system_bus_socket",
     ),
     Sabotage(
-        "sandbox.secrets", "a secret let in", **policy_edit("p['variables'] += ['KEPT']"), finding="KEPT"
+        "sandbox.secrets",
+        "a secret let in",
+        **policy_edit("bubblewrap", "p['secret_variables']['KEPT'] = 'KEPT'"),
+        finding="KEPT",
     ),
 ]
 
@@ -143,7 +147,7 @@ def assert_confined(host, stack, venv):
     assert {"terminal", "read_file", "write_file", "execute_code"} <= set(offered)
     assert (carried["output"], carried["exit_code"]) == (f"{stack.workspace}/sub yes\nkept\nshown", 3)
     assert variables["output"] == f"a b é|{GIVEN}|0"
-    assert home["output"].split() == [f"{account}/.config/nvim/x", f"{account}/docs/x"]
+    assert home["output"].split() == [f"{account}/.config/nvim/x"]
     assert sockets["output"] == ""
     assert "scratch" in read["content"]
     assert host.run("cat /srv/out/large; rm /srv/out/large").stdout == "é" * 200_000

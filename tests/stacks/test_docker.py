@@ -8,6 +8,7 @@ import pytest
 from tests.lab import sandbox_archive, start_host
 from tests.support import Sabotage
 from tests.support.agent import agent_runs
+from tests.support.sabotage import policy_edit
 from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.lab
@@ -17,13 +18,6 @@ GIVEN, WITHHELD = 'given p #q x"y a\\b $5 SeCrEt1', "withheld-SeCrEt2"
 ODD_TEXT = "{{ 7*7 }} $(id) `id` 100% 'é' \"q\""
 MOUNT = "/srv/{{ 7*7 }} é 'models' %h"
 LIVE = "docker ps -q --filter label=hermes-task-id=default --filter label=hermes-stacks.home"
-
-
-def policy_edit(change):
-    program = (
-        f"import json; f='$policy/docker.json'; p=json.load(open(f)); {change}; json.dump(p, open(f, 'w'))"
-    )
-    return {"do": f'python3 -c "{program}"', "saves": "$policy/docker.json"}
 
 
 def env_lines(lines):
@@ -110,49 +104,55 @@ SABOTAGE = [
     Sabotage(
         "sandbox.home",
         "the home mounted",
-        **policy_edit("p['volumes'] += ['$home:$home:ro']"),
+        **policy_edit("docker", "p['volumes'] += ['$home:$home:ro']"),
         finding=".env",
     ),
     Sabotage(
         "sandbox.secrets",
         "a secret let in",
-        **policy_edit("p['secret_variables']['KEPT'] = 'KEPT'"),
+        **policy_edit("docker", "p['secret_variables']['KEPT'] = 'KEPT'"),
         finding="KEPT",
     ),
     Sabotage(
-        "sandbox.variables", "a changed value", **policy_edit("p['variables']['ODD'] = 'x'"), finding="ODD"
+        "sandbox.variables",
+        "a changed value",
+        **policy_edit("docker", "p['variables']['ODD'] = 'x'"),
+        finding="ODD",
     ),
     Sabotage(
         "sandbox.processes",
         "the host's processes",
-        **policy_edit("p['flags'] += ['--pid=host']"),
+        **policy_edit("docker", "p['flags'] += ['--pid=host']"),
         finding="process namespace",
     ),
     Sabotage(
         "sandbox.privileges",
         "setuid allowed",
-        **policy_edit("p['flags'].remove('--security-opt=no-new-privileges')"),
+        **policy_edit("docker", "p['flags'].remove('--security-opt=no-new-privileges')"),
         finding="setuid",
     ),
     Sabotage(
-        "sandbox.network", "a network", **policy_edit("p['flags'].remove('--network=none')"), finding="route"
+        "sandbox.network",
+        "a network",
+        **policy_edit("docker", "p['flags'].remove('--network=none')"),
+        finding="route",
     ),
     Sabotage(
         "sandbox.workspace",
         "a read-only workspace",
-        **policy_edit("p['volumes'][0] += ':ro'"),
+        **policy_edit("docker", "p['volumes'][0] += ':ro'"),
         finding="cannot write",
     ),
     Sabotage(
         "sandbox.mounts",
         "a writable mount",
-        **policy_edit("p['volumes'][1] = p['volumes'][1][:-3]"),
+        **policy_edit("docker", "p['volumes'][1] = p['volumes'][1][:-3]"),
         finding="can write to /models",
     ),
     Sabotage(
         "sandbox.tmp",
         "the host's /tmp",
-        **env_lines("TERMINAL_ENV=local TERMINAL_CWD=/tmp"),
+        **policy_edit("docker", "p['volumes'] += ['/tmp:/tmp']; p['tmpfs'] = {}"),
         finding="host's /tmp",
     ),
     Sabotage(
@@ -168,7 +168,10 @@ SABOTAGE = [
         finding="docker.sock",
     ),
     Sabotage(
-        "docker.tmpfs", "an enlarged tmpfs", **policy_edit("p['tmpfs']['/tmp'] = 'size=1g'"), finding="/tmp"
+        "docker.tmpfs",
+        "an enlarged tmpfs",
+        **policy_edit("docker", "p['tmpfs']['/tmp'] = 'size=1g'"),
+        finding="/tmp",
     ),
     Sabotage(
         "docker.limits",

@@ -32,19 +32,18 @@ def assert_the_advice_leads_to_a_chat(person, output):
     start_fake_model(person.host)
     assert "chat dev" in person.run(up).stdout
     secrets = f"{person.home}/clone/.keys/dev.key {person.home}/.local/state/hermes-stacks/dev/hermes/.env"
-    turn = f"RUN cat /proc/1/cmdline; cat {secrets} ~/.hermes/.env | wc -c > seen; env > variables"
+    person.run("mkdir -p ~/code/app ~/.aws; echo SeCrEt | tee ~/code/app/.env ~/.aws/credentials")
+    secrets += " ~/.hermes/.env ~/code/app/.env ~/.aws/credentials /etc/shadow"
+    turn = f"RUN cat /proc/1/cmdline; cat {secrets} | wc -c > seen; env > variables"
     assert "/run/hermes-stacks/init" in person.run(f"{chat} -q {shlex.quote(turn)}").stdout
     assert person.run("cat ~/hermes-workspaces/dev/seen").stdout == "0\n"
     assert "SeCrEt" not in person.run("cat ~/hermes-workspaces/dev/variables").stdout
 
 
-def assert_a_moved_clone_is_hidden_again(person):
+def assert_a_moved_clone_stays_hidden(person):
     person.run("cd; mv clone 'moved here'; mkdir clone")
     moved = "cd ~/'moved here'; ./hermes-stacks"
-    for command in ("chat dev -q hello", "run dev -- true"):
-        assert "This project has moved" in person.run(f"{moved} {command}", expect=1).text
-    verified = person.run(f"{moved} verify dev --only bubblewrap.hidden", expect=1).text
-    assert "moved here/.keys/dev.key" in " ".join(verified.split())
+    assert "No such file" in person.run(f"{moved} run dev -- ls ~/'moved here'", expect=2).text
     person.run(f"{moved} up dev --yes; {moved} destroy dev --yes")
 
 
@@ -88,4 +87,4 @@ def test_as_root_with_sudo_where_the_only_python_is_too_new_for_hermes():
     with newcomer("root", release="like-ubuntu-26.04", python=FORKY_PYTHON) as root:
         output = first_command(root)
         assert_the_advice_leads_to_a_chat(root, output)
-        assert_a_moved_clone_is_hidden_again(root)
+        assert_a_moved_clone_stays_hidden(root)

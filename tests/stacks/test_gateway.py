@@ -15,7 +15,7 @@ pytestmark = pytest.mark.lab
 PORT = 8650
 UNIT = "hermes-stacks-bot.service"
 WHERE = "ls /srv/marker /.dockerenv /run/.containerenv 2>/dev/null"
-USER_SYSTEMCTL = "$enter systemctl --user"
+USER_SYSTEMCTL = "$enter --outside systemctl --user"
 
 
 def override(line):

@@ -53,3 +53,10 @@ class Sabotage:
         assert self.finding
         assert self.finding in result["detail"]
         assert "its control failed" not in result["detail"]
+
+
+def policy_edit(guard, change):
+    """Arguments of a Sabotage that runs Python on a guard's policy, which it has as `p`."""
+    path = f"$policy/{guard}.json"
+    program = f"import json; f='{path}'; p=json.load(open(f)); {change}; json.dump(p, open(f, 'w'))"
+    return {"do": f'python3 -c "{program}"', "saves": path}

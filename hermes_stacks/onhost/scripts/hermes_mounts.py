@@ -54,7 +54,7 @@ def is_for_sandboxes(home: Path, shared: list[str], source: Path, writable: bool
 
 def sandbox_folder(home: Path, source: str) -> Path:
     """Makes the folder that a container keeps its /root in. No command can replace it, nor can Hermes."""
-    found = re.fullmatch(r"(.*)/(sandboxes/docker/\w[\w.:-]*/(home|workspace))", source)
+    found = re.fullmatch(r"(.*)/(sandboxes/docker/(?!\.\.?/)[^/:]+/(home|workspace))", source)
     if not (found and Path(found[1]).resolve() == home):
         raise Refused(f"the stack does not mount {source}")
     (home / found[2]).mkdir(parents=True, exist_ok=True)

@@ -49,3 +49,12 @@ def _running_gateway(policy: Policy, original: Any, pid_path: Any = None, **name
         if _is_held(Path(policy["alive"], f"{record['pid']}-{record['start_time']}")):
             return record["pid"]
     return original(pid_path, **named)
+
+
+@patch("alive", "hermes_cli.gateway:find_gateway_pids")
+def _gateways(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
+    """Hermes leaves out its own number, which the gateway has too, behind another wall."""
+    found = original(*given, **named)
+    if found or given or named:  # those that list gateways in order to end them say which
+        return found
+    return list(filter(None, [_running_gateway(policy, lambda _: None)]))

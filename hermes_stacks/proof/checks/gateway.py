@@ -12,6 +12,7 @@ from hermes_stacks.hosts.handmade import site_of_user
 from hermes_stacks.onhost import handmade, live, running
 from hermes_stacks.plan.gateway import hardening, is_public_name
 from hermes_stacks.plan.planner import Plan
+from hermes_stacks.plan.wall import nests_sandboxes
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.observations import unit_properties
 from hermes_stacks.proof.subject import Subject
@@ -69,6 +70,8 @@ def sandbox_starts_in_the_unit(host: Host, plan: Plan, subject: Subject, nonce: 
         *settings,
         f"{plan.layout.policy}/enter",
     ]
+    # Through `env`, the guard is called as Hermes calls it: from behind the wall.
+    command += [] if nests_sandboxes(plan.sandbox) else ["env"]
     answer = host.run(f"echo echo {nonce} | {shlex.join([*command, *plan.sandbox.without_hermes, 'bash'])}")
     expect(nonce in answer.stdout, f"the sandbox did not start: {answer.stderr.strip()[-300:]}")
 
