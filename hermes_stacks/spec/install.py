@@ -39,7 +39,7 @@ class Install(GitSource):
     extras: list[Annotated[Text, matching(r"[a-z0-9][a-z0-9-]*", "an extra's name", "youtube")]] = []
     """More extras of the hermes-agent package. Those that the stack needs are added unasked."""
     plugin: GitSource = Field(default_factory=GitSource)
-    """The backend's plugin. Default: upstream's repository, at the commit that hermes-stacks pins."""
+    """Where upstream's plugin for the backend comes from. bubblewrap uses it only if this key is given."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -155,7 +155,7 @@ def test_a_failed_proof_starts_nothing(stack, host):
 
 def test_the_same_stack_runs_on_podman(stack, host):
     stack.change(docker={"runtime": "podman"})
-    assert "none of systemd's hardening" in "".join(stack.up()["exposures"])
+    assert {check["id"]: check["status"] for check in stack.up()["checks"]}["hermes.wall"] == "passed"
     answer = chat(host, PORT, f"{WHERE}; cat note")
     assert r"/run/.containerenv\nkept" in answer
     assert host.run("pgrep dockerd", check=False).stdout == ""

@@ -111,10 +111,11 @@ def test_a_program_in_hermess_place_finds_nothing_else(stack, host):
 def test_it_cannot_have_the_guard_mount_anything_else(stack, host):
     image = host.run(f"cat {stack.policy}/image-id").stdout.strip()
     script = f"""cd {stack.home}; ln -s {stack.data}/account link
-        for folder in skills cache cache/images logs sandboxes; do mv $folder moved 2>&- && echo $folder moved; done
+        for each in skills cache cache/images logs sandboxes; do mv $each gone 2>&- && echo moved; done
         for volume in $PWD/link:/x:ro $PWD/link:/x $PWD/sandboxes/docker/../../link/home:/x {stack.data}:/x:ro
         do docker run --rm -v $volume {image} echo mounted; done
-        docker remove-images x; ln -s ../../account/planted logs/new; mv logs/new logs/errors.log; docker pull x
+        docker remove-images x
+        ln -s ../../account/planted logs/new; mv logs/new logs/errors.log; docker pull x
         rm link logs/errors.log; docker run --rm {image} cat /workspace/note"""
     said = as_hermes(host, stack, script)
     assert (said.count("refused"), "moved" in said, "mounted" in said) == (6, False, False)
