@@ -39,7 +39,9 @@ def _compare(host: Host, stacks: dict[str, Stack], backend: str, rounds: int) ->
         ask(stack)
     times = medians({side: partial(ask, stack) for side, stack in stacks.items()}, rounds)
     report(f"`chat -q` with a command, on {backend} / no wall", times["new"], times["old"], 1.1)
-    new, old = zip(*([_commands(host, stacks[side]) for side in ("new", "old")] for _ in range(rounds)), strict=True)
+    new, old = zip(
+        *([_commands(host, stacks[side]) for side in ("new", "old")] for _ in range(rounds)), strict=True
+    )
     report(f"{_COMMANDS} commands, on {backend} / no wall", median(new), median(old), 1.1)
 
 

@@ -3,11 +3,13 @@
 import os
 import shlex
 import subprocess
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from io import BufferedReader
+from signal import SIGHUP, SIGTERM, signal
 from tempfile import TemporaryFile
 from threading import Thread
 from typing import IO, Protocol, cast
@@ -32,6 +34,8 @@ class Process(Protocol):
     stderr: IO[bytes]
 
     def wait(self) -> int: ...
+
+    def terminate(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -121,6 +125,23 @@ def _pass_on(stream: IO[bytes], write: Writer) -> bytes:
     return end
 
 
+@contextmanager
+def _ending_with_us(process: Process | subprocess.Popen[bytes]) -> Iterator[None]:
+    """Ends the process if we are told to end. A quiet command would not notice that its reader has gone."""
+    earlier = {
+        number: signal(number, lambda number, _: sys.exit(128 + number)) for number in (SIGTERM, SIGHUP)
+    }
+    try:
+        yield
+    except BaseException:
+        with suppress(PermissionError):  # sudo's is root's, and ends when its pipes close
+            process.terminate()
+        raise
+    finally:
+        for number, handler in earlier.items():
+            signal(number, handler)
+
+
 def relay(host: Host, command: Sequence[str], stdout: Writer, stderr: Writer) -> int:
     """Runs a command on our standard input, without a terminal, and returns its exit code."""
     process = spawn(host, command)
@@ -135,7 +156,8 @@ def relay(host: Host, command: Sequence[str], stdout: Writer, stderr: Writer) ->
     errors = Thread(target=lambda: ends.append(_pass_on(process.stderr, stderr)), daemon=True)
     for thread in (errors, Thread(target=feed, daemon=True)):
         thread.start()
-    _pass_on(process.stdout, stdout)
+    with _ending_with_us(process):
+        _pass_on(process.stdout, stdout)
     errors.join()
     status = completed(host, Finished(process.wait(), "", b"".join(ends).decode(errors="replace"))).status
     return status if status >= 0 else 128 - status
@@ -147,12 +169,14 @@ def attach(host: Host, command: Sequence[str], sift: Writer | None = None) -> in
     environment = child_environment(terminal=True) | ({"TERM": "dumb"} if sift else {})
 
     def run_attached(line: list[str], errors: IO[bytes] | None) -> int:
-        with subprocess.Popen(
-            line, stdout=sift and subprocess.PIPE, stderr=errors, env=environment
-        ) as process:
+        output = subprocess.PIPE if sift else None
+        with (
+            subprocess.Popen(line, stdout=output, stderr=errors, env=environment) as process,
+            _ending_with_us(process),
+        ):
             if sift and process.stdout:
                 _pass_on(process.stdout, sift)
-        return process.returncode
+            return process.wait()
 
     if host.is_local:
         status = run_attached(["env", *command], None)

@@ -144,7 +144,7 @@ def test_hermess_own_command_ends_with_ours(stack, host):
 
 def test_a_host_that_cannot_build_the_wall_says_so_until_it_can(project, host):
     drop_in = "/run/systemd/system/ssh.service.d"
-    restart = "systemctl daemon-reload; systemctl restart ssh"
+    restart = "systemctl daemon-reload; systemctl restart ssh; pkill -u admin sshd || true"
     host.run(f"systemctl start docker; gpasswd -a admin docker; mkdir -p {drop_in}")
     host.run(f"printf '[Service]\\nRestrictNamespaces=~user\\n' > {drop_in}/lab.conf; {restart}")
     own = project.stack(
@@ -156,7 +156,7 @@ def test_a_host_that_cannot_build_the_wall_says_so_until_it_can(project, host):
     )
     assert "hermes.wall" not in {check["id"] for check in result["checks"]}
 
-    host.run(f"rm -r {drop_in}; {restart}; pkill -u admin sshd || true")
+    host.run(f"rm -r {drop_in}; {restart}")
     result = own.up()
     assert "NO WALL" not in str(result["exposures"])
     assert {check["id"]: check["status"] for check in result["checks"]}["hermes.wall"] == "passed"

@@ -30,7 +30,7 @@ def agent_runs(host, stack, command, venv=HERMES_VENV):
 
 
 def wait_until(host, condition, seconds=120):
-    host.run(f"timeout {seconds} bash", stdin=f"until {condition}; do sleep 0.2; done")
+    host.run(f"timeout {seconds} bash", stdin=f"until {condition}; do sleep 0.2; done >/dev/null")
 
 
 def start_fake(host, what):
