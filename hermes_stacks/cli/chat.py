@@ -16,8 +16,9 @@ from hermes_stacks.cli.selection import standing_of
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.hermes.compare import parse_config
 from hermes_stacks.hosts import connection
+from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import hermes, home, running
+from hermes_stacks.onhost import home, running
 from hermes_stacks.operations.outcomes import paused_notice
 from hermes_stacks.project.project import Project
 
@@ -49,7 +50,7 @@ def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
     found = site.call(home.read, [entry, config, paused])
     if entry not in found or config not in found:
         raise standing.not_up(standing.hermes)
-    installed = site.call(hermes.locate, json.loads(found[entry]["text"])["hermes"], site.account)
+    installed = located_hermes(site, standing.plan.hermes_command)
     if not installed:
         raise StackError(f"There is no Hermes on {site.host}. {advice.adding_hermes(project, context)}")
     _require_model(project, context, found[config]["text"])

@@ -11,9 +11,10 @@ from hermes_stacks.cli.changes import key_lines
 from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import Json, StackName, Yes
 from hermes_stacks.cli.selection import standing_of
-from hermes_stacks.hosts.generation import Generation
+from hermes_stacks.errors import printable
+from hermes_stacks.hosts.generation import Generation, needs_an_update
 from hermes_stacks.hosts.observation import Observation
-from hermes_stacks.operations.history import chosen, generations_of, roll_back, secrets_of
+from hermes_stacks.operations.history import chosen, generations_of, planned_again, roll_back, secrets_of
 from hermes_stacks.operations.outcomes import what_is_amiss
 from hermes_stacks.plan.changes import interruptions, stack_changes
 from hermes_stacks.trees import Tree
@@ -50,6 +51,8 @@ def history(stack: StackName, as_json: Json = False) -> None:
     )
     if amiss:
         print(f"\nThe current generation is NOT in force. {amiss}")
+    if now.generation and now.generation.is_earlier:
+        print(f"\n{needs_an_update(stack)}")
 
 
 def _consequences(current: Generation, earlier: Generation, secrets: list[str]) -> list[str]:
@@ -78,7 +81,9 @@ def rollback(
     assert current
     theirs = secrets_of(standing, current)
     differing = [name for name, value in secrets_of(standing, earlier).items() if theirs.get(name) != value]
-    lines = (f"  {line}" for line in _consequences(current, earlier, differing))
+    lines = (
+        f"  {printable(line)}" for line in _consequences(current, planned_again(standing, earlier), differing)
+    )
     print(f"{stack}: from generation {current.number} to {earlier.number}", *lines, sep="\n", file=sys.stderr)
     if not yes:
         terminal.confirm("Go on?")

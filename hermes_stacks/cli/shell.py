@@ -57,7 +57,7 @@ def shell(
             f"For a command in a new one, use: hermes-stacks run {stack} -- COMMAND"
         )
     site = standing.entrance()
-    if not (standing.generation and (way_in := standing.plan.sandbox.shell)):
+    if not (way_in := standing.plan.sandbox.shell):
         raise StackError(
             f"The host has the scripts of an earlier hermes-stacks. Run `hermes-stacks up {stack}`."
         )

@@ -71,7 +71,10 @@ class _Terminal:
         if self.backend == "ssh":
             login = f"{rest.pop('ssh_user', '')}@{rest.pop('ssh_host', '')}:{rest.pop('ssh_port', 22)}"
             base["ssh"] = {"target": login.removesuffix(":22")}
-            text = "`up` makes a new account there, so `ssh.target` must be a login of yours that has sudo."
+            text = (
+                f"The old Hermes named {login}. `up` logs in there as you and makes an account, so "
+                "make sure that this machine is meant, and that `ssh.target` is a login of yours with sudo."
+            )
             draft.note("attention", "terminal.ssh_host", text)
         if reason := draft.why_not(base, *getattr(backend_named(self.backend), "credentials", ())):
             raise UsageError(draft.home.shown(f"This Hermes cannot become a stack: {reason}."))

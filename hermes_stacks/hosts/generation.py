@@ -1,16 +1,64 @@
 """The record that a host keeps of a generation. Fields are only ever added, with a default."""
 
+import re
 from collections.abc import Mapping
-from typing import Self
+from datetime import datetime
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, StringConstraints, TypeAdapter
 
+from hermes_stacks.assets import ON_HOST
 from hermes_stacks.backends.base import Role
 from hermes_stacks.errors import StackError
+from hermes_stacks.hosts.answers import Line, Release, refusing
+from hermes_stacks.hosts.role_specs import Undeclared, require_held, require_role
 from hermes_stacks.plan.stored import StoredPlan
+from hermes_stacks.spec.stack import NAME_PATTERN
 from hermes_stacks.trees import Tree
 
-FORMAT = 1
+FORMAT = 2  # 1 is that of release 0.2.0, whose Hermes has no wall
+EARLIER_RELEASE = "an earlier hermes-stacks set it up, and left Hermes itself unconfined"
+
+
+def needs_an_update(name: str) -> StackError:
+    return StackError(f"{name} is NOT proven: {EARLIER_RELEASE}. Run `hermes-stacks up {name}`.")
+
+
+def roles_in(record: object, policy: str) -> list[Role]:
+    """Reads the list of the roles that were last begun on a host."""
+    with refusing(f"{policy}/roles.json", "Delete that file, and run `up` again."):
+        roles = TypeAdapter(list[Role]).validate_python(record)
+        for role in roles:
+            require_role(role)
+        return roles
+
+
+class _Owned(BaseModel, defer_build=True):
+    path: str = ""
+    name: str = ""
+    argv: list[str | int] = []
+    reload: list[list[str]] = []
+    held: Tree = {}
+    stock: list[str] = []
+
+
+class _Shared(BaseModel, extra="forbid", defer_build=True):
+    public_key: Annotated[str, StringConstraints(pattern=r"^ssh-ed25519 [\w+/=]+( \P{Cc}*)?$")] = ""
+
+
+def _require_policy_file(name: str, file: Tree, *, is_earlier: bool) -> None:
+    """An earlier release may have had other scripts. Nothing writes or compares those."""
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise Undeclared(f"a policy file cannot be named {name!r:.60}")
+    match file:
+        case {"script": script}:
+            is_module = isinstance(script, str) and re.fullmatch(r"\w+", script)
+            if not (is_module and (is_earlier or (ON_HOST / f"scripts/{script}.py").is_file())):
+                raise Undeclared(f"there is no script {script!r:.60}")
+        case {"secrets": names}:
+            TypeAdapter(list[Line]).validate_python(names)
+        case _ if "data" not in file:
+            raise Undeclared(f"{name} has no content")
 
 
 class Applied(BaseModel, frozen=True, defer_build=True):
@@ -29,6 +77,15 @@ class Prepared(BaseModel, frozen=True, defer_build=True):
     """The state in which they left what they own."""
     shared: Tree = {}
     """What they found out for the stack's other host."""
+
+    def checked(self) -> Self:
+        """Raises ValueError unless our roles could have reported all of this."""
+        _Shared.model_validate(self.shared)
+        for each in self.applied:
+            require_role(each.role)
+            for item in each.owned:
+                require_held(each.role.name, _Owned.model_validate(item).held)
+        return self
 
     @property
     def roles(self) -> list[Role]:
@@ -63,23 +120,48 @@ class Generation(BaseModel, frozen=True, defer_build=True):
     plan: StoredPlan
     prepared: Prepared
     target: Prepared = Prepared.model_construct()
+    """Only compared. What is run on an SSH target comes from the copy that the target keeps itself."""
     replaced: int | None = None
     """The generation that was in force when this one was made."""
-    changes: list[str] = []
+    changes: list[Line] = []
     """The keys of the stack file in which it differs from that one."""
-    hermes_version: str = ""
+    hermes_version: Release = ""
     proven_at: str = ""
     checks: list[Tree] = []
     model_endpoint: Tree = {}
     """Where the proof saw Hermes ask its model, and the name of the `key`. `status` asks there again."""
 
+    @property
+    def is_earlier(self) -> bool:
+        """Whether an earlier release made it, so that its plan is not one that today's code would make."""
+        return self.format < FORMAT
+
+    def _checked(self) -> Self:
+        stored, target = self.plan, self.plan.sandbox.target
+        for role in (
+            *stored.roles,
+            *stored.target_roles,
+            *stored.sandbox.roles,
+            *(target.roles if target else ()),
+        ):
+            require_role(role)
+        for name, file in stored.policy_files.items():
+            _require_policy_file(name, file, is_earlier=self.is_earlier)
+        self.prepared.checked()
+        self.target.checked()
+        TypeAdapter(Release | None).validate_python(stored.host_version)
+        if self.proven_at:
+            datetime.fromisoformat(self.proven_at)
+        if not re.fullmatch(NAME_PATTERN, stored.name):
+            raise Undeclared(f"a stack cannot be named {stored.name!r:.60}")
+        if "secrets" not in stored.values:
+            raise Undeclared("it does not name its secrets")
+        stored.plan()  # which holds its values to the rules of a stack file
+        return self
+
     @classmethod
     def read(cls, record: Tree, policy: str) -> Self:
-        if record.get("format", FORMAT) != FORMAT:
-            raise StackError(f"A later hermes-stacks has written {policy}. Upgrade this one to read it.")
-        try:
-            return cls.model_validate(record)
-        except ValidationError:
-            raise StackError(
-                f"A record in {policy}/generations is damaged. Delete that folder, and run `up` again."
-            ) from None
+        with refusing(f"A generation in {policy}/generations", "Delete that folder, and run `up` again."):
+            if record["format"] > FORMAT:
+                raise StackError(f"A later hermes-stacks has written {policy}. Upgrade this one to read it.")
+            return cls.model_validate(record)._checked()

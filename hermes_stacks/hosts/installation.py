@@ -1,10 +1,22 @@
-"""Whether a Hermes that we installed is still as we installed it."""
+"""Which Hermes a host has, and whether one that we installed is still as we installed it."""
+
+from pydantic import TypeAdapter
 
 from hermes_stacks.assets import ROLES
 from hermes_stacks.backends.base import Role
 from hermes_stacks.hosts import connection
+from hermes_stacks.hosts.answers import Release, answer_of
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost import hermes
 from hermes_stacks.plan.planner import Plan
+
+
+def located_hermes(site: Site, command: str) -> dict[str, str]:
+    """Its `command`, `python`, `version` and `source`. Empty where there is none."""
+    with answer_of(site.host):
+        found = site.call(hermes.locate, command, site.account)
+        TypeAdapter(Release).validate_python(found.get("version", ""))
+        return found
 
 
 def installing_role(plan: Plan) -> Role | None:

@@ -1,12 +1,14 @@
 """How a stack stands on its host. Drift, updates and the proof all read this one answer."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from functools import cache
+from typing import Literal
 
 from pydantic import TypeAdapter
 
 from hermes_stacks.backends.base import Role
-from hermes_stacks.hosts.generation import Generation
+from hermes_stacks.hosts.answers import answer_of
+from hermes_stacks.hosts.generation import Generation, roles_in
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import observation
 from hermes_stacks.onhost.gateway_state import unconnected
@@ -37,12 +39,20 @@ class Observation:
     """By topic, what is wrong with each thing that was tried out."""
 
     @classmethod
-    def of(cls, site: Site, home: str, *, with_roles: bool = False, with_faults: bool = False) -> Self:
+    def of(
+        cls, site: Site, home: str, *, with_roles: bool = False, with_faults: bool = False
+    ) -> "Observation":
         found = site.call(observation.take, site.policy, home, site.account, with_roles, with_faults)
-        found["generation"] = found["generation"] and Generation.read(found["generation"], site.policy)
-        found["roles"] = TypeAdapter(list[Role]).validate_python(found["roles"])
-        return cls(**found)
+        with answer_of(site.host):
+            record, roles = found["generation"], roles_in(found["roles"], site.policy)
+            generation = None if record is None else Generation.read(record, site.policy)
+            return _adapter().validate_python(found | {"generation": generation, "roles": roles})
 
     def unconnected(self, gateway: Gateway) -> dict[str, str]:
         """The reason for each platform that the gateway lacks."""
         return {} if self.paused else unconnected(gateway.hermes_names, self.platforms)
+
+
+@cache
+def _adapter() -> TypeAdapter[Observation]:
+    return TypeAdapter(Observation)

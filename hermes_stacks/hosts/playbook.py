@@ -7,7 +7,8 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+import yaml
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.environment import child_environment
@@ -15,7 +16,7 @@ from hermes_stacks.hosts.openssh import route_to
 from hermes_stacks.hosts.shared_ssh import NO_ROOM, ssh_options
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.spec.host import Host
-from hermes_stacks.trees import Tree, map_scalars
+from hermes_stacks.trees import Tree
 
 Progress = Callable[[str], None]
 NEXT_STEP = {"step": "next"}
@@ -38,9 +39,9 @@ class Played:
     """The names of the tasks that changed something, or would have."""
 
 
-def _unsafe(value: Any) -> Any:
-    """Without this marker Ansible would evaluate `{{ }}` in users' text."""
-    return map_scalars(value, lambda item: {"__ansible_unsafe": item} if isinstance(item, str) else item)
+def _unsafe(variables: Tree) -> str:
+    """As YAML. Without the tag, Ansible would evaluate `{{ }}` in users' text and a host's, keys included."""
+    return "--- !unsafe\n" + yaml.safe_dump(json.loads(json.dumps(variables)), sort_keys=False)
 
 
 def _inventory(host: Host, *, via_sudo: bool) -> Tree:
@@ -54,6 +55,7 @@ def _inventory(host: Host, *, via_sudo: bool) -> Tree:
 def _request(site: Site, steps: Sequence[Step], python: str, *, root: bool, via_sudo: bool) -> Tree:
     inventory = _inventory(site.host, via_sudo=via_sudo)
     variables = {
+        "ansible_python_interpreter": python,  # not in the inventory, whose values are templates
         "hermes_stacks_root": root,
         "hermes_stacks_owner": site.owner,
         "stack_steps": [step.variables for step in steps],
@@ -85,7 +87,7 @@ def _request(site: Site, steps: Sequence[Step], python: str, *, root: bool, via_
     return {
         "play": play,
         "variables": _unsafe(variables),
-        "inventory": inventory | {"ansible_python_interpreter": python, "mitogen_ssh_compression": False},
+        "inventory": inventory | {"mitogen_ssh_compression": False},
     }
 
 

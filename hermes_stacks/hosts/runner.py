@@ -117,7 +117,7 @@ def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event)
     folder.mkdir(mode=0o700)
     inventory = {"all": {"hosts": {"stack-host": request["inventory"]}}}
     (folder / "hosts.json").write_text(json.dumps(inventory))
-    (folder / "vars.json").write_text(json.dumps(request["variables"]))
+    (folder / "vars.yml").write_text(request["variables"])
     (folder / "ansible.cfg").touch()  # in place of the user's own
     events = _Events()
 
@@ -131,7 +131,7 @@ def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event)
         private_data_dir=str(folder),
         playbook=str(play_folder / "play.json"),
         inventory=str(folder / "hosts.json"),
-        cmdline=shlex.join(["-e", f"@{folder}/vars.json", *(["--check"] if request["check"] else [])]),
+        cmdline=shlex.join(["-e", f"@{folder}/vars.yml", *(["--check"] if request["check"] else [])]),
         envvars={
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
@@ -141,6 +141,8 @@ def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event)
             "ANSIBLE_HOME": str(folder / "home"),
             "ANSIBLE_ROLES_PATH": str(ROLES),
             "ANSIBLE_CALLBACK_PLUGINS": str(Path(__file__).with_name("callbacks")),
+            # Any module's result may carry facts, and these would outrank a role's defaults.
+            "ANSIBLE_INJECT_FACT_VARS": "false",
             "ANSIBLE_PIPELINING": "true",
             "ANSIBLE_NOCOLOR": "true",
             "ANSIBLE_HOST_KEY_CHECKING": "true",

@@ -11,7 +11,7 @@ from typing import IO, Any, ParamSpec, Self, TypeVar, cast
 
 from hermes_stacks.assets import ON_HOST
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts import connection, interpreters
+from hermes_stacks.hosts import answers, connection, interpreters
 from hermes_stacks.hosts.openssh import route_to
 from hermes_stacks.onhost import machine
 from hermes_stacks.onhost.machine import Facts
@@ -77,14 +77,18 @@ class Site:
     def of(cls, host: Host, layout: Layout, owner: str) -> Self:
         return cls(host, layout.account, layout.policy, owner)
 
+    def facts(self) -> Facts:
+        with answers.answer_of(self.host):
+            return answers.facts_in(self.call(machine.facts))
+
     def resolved(self) -> tuple[Self, Facts]:
         """With the login's real home in its paths, and the host's facts."""
-        facts = self.call(machine.facts)
+        facts = self.facts()
         return replace(self, policy=with_home(self.policy, facts["home"]), machine=facts["id"]), facts
 
     def described(self) -> Facts:
         """The host's facts, with the address at which another host would reach it."""
-        facts = self.call(machine.facts)
+        facts = self.facts()
         if self.host.is_local:
             return facts
         route = route_to(self.host)
@@ -121,10 +125,11 @@ class Site:
     def _answer(self, result: connection.Finished) -> Any:
         if result.status or not (line := result.stdout.strip().rpartition("\n")[2]):
             raise StackError(self._explain(result.stderr.strip()))
-        answer = json.loads(line)
-        if "error" in answer:
-            raise StackError(f"On {self.host}: {answer['error']}")
-        return answer["result"]
+        with answers.answer_of(self.host):
+            answer = answers.parsed(line)
+            if "error" in answer:
+                raise StackError(f"On {self.host}: {answer['error']}")
+            return answer["result"]
 
     def _way_to_root(self, stderr: str) -> str:
         if re.search(r"sudo: (command )?not found", stderr):

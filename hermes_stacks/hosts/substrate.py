@@ -9,8 +9,10 @@ from pydantic import TypeAdapter
 
 from hermes_stacks.assets import has_tasks, role_digest
 from hermes_stacks.backends.base import Role
-from hermes_stacks.hosts.generation import Applied, Prepared
+from hermes_stacks.hosts.answers import answer_of, refusing
+from hermes_stacks.hosts.generation import Applied, Prepared, roles_in
 from hermes_stacks.hosts.playbook import NEXT_STEP, Played, Progress, Step, run_steps
+from hermes_stacks.hosts.role_specs import local_files
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import claims, locks, machine, seals, snapshot
 from hermes_stacks.plan.changes import DOWNLOADS, identity, to_remove
@@ -21,9 +23,11 @@ DEEP = "HERMES_STACKS_DEEP"  # set, it adds Ansible's check mode to a refresh
 
 
 def with_peer(roles: list[Role], peer: Mapping[str, object]) -> list[Role]:
-    return [
-        replace(role, variables=role.variables | {key: peer[key] for key in role.from_peer}) for role in roles
-    ]
+    with answer_of("the stack's other host"):
+        return [
+            replace(role, variables=role.variables | {key: peer[key] for key in role.from_peer})
+            for role in roles
+        ]
 
 
 def outdated(roles: list[Role], on_host: list[Role], before: Prepared) -> list[Role]:
@@ -50,12 +54,12 @@ class Substrate:
     """The paths that the stack file names. A record on a host cannot have any other uploaded."""
 
     def _step(self, role: Role, like: Prepared, tasks: str = "main") -> Step:
-        written = {key: role.variables[key] for key in role.uploads}
+        written = {key: path for key in local_files(role.name) if (path := role.variables.get(key))}
         uploads = {
             key: str(Path(path).expanduser().resolve()) if path in self.sources else f"/dev/null/{key}"
             for key, path in written.items()
         }
-        return Step(role.name, role.variables | like.held_by(role) | uploads, tasks)
+        return Step(role.name, like.held_by(role) | role.variables | uploads, tasks)
 
     def _play(self, steps: list[Step], roles: list[Role], *, check: bool = False) -> Played:
         site, probes = self.site, [list(role.needs_root_unless) for role in roles]
@@ -69,7 +73,17 @@ class Substrate:
         return self.site.holding(on_wait, locks.hold, self.site.policy, "playbook")
 
     def on_host(self) -> list[Role]:
-        return TypeAdapter(list[Role]).validate_python(self.site.call(claims.applied_roles, self.site.policy))
+        return roles_in(self.site.call(claims.applied_roles, self.site.policy), self.site.policy)
+
+    def kept(self) -> Prepared:
+        """What the roles made of an SSH target. It keeps that itself: Hermes's host has no say there."""
+        policy = self.site.policy
+        with refusing(f"{policy}/{claims.PREPARED}", "Delete that file, and run `up` again."):
+            return Prepared.model_validate(self.site.call(claims.prepared, policy)).checked()
+
+    def keep(self, prepared: Prepared) -> Prepared:
+        self.site.call(claims.record_prepared, self.site.policy, prepared.model_dump(mode="json"))
+        return prepared
 
     def _record(self, roles: list[Role]) -> None:
         plain = TypeAdapter(list[Role]).dump_python(roles, mode="json")
@@ -79,7 +93,7 @@ class Substrate:
         """With no roles, this is the removal. What they held in `like`, such as an image's id, is kept."""
         on_host = self.on_host()
         dropped, stale = to_remove(on_host, roles), outdated(roles, on_host, before)
-        steps = [Step(role.name, role.variables, "remove") for role in reversed(dropped)]
+        steps = [self._step(role, Prepared(), "remove") for role in reversed(dropped)]
         steps += [self._step(role, like) for role in stale]
         done, shared = {identity(each.role): each for each in before.applied}, before.shared
         if steps:
@@ -88,9 +102,13 @@ class Substrate:
                 for role in (role for role in (*dropped, *stale) if role.variables.get("protected")):
                     self.site.call(seals.lift, role.variables["home"], (seals.PLUGINS,))
                 played = self._play(steps, roles)
-            for role, owned in zip(stale, _by_step(played.owned)[len(dropped) :], strict=True):
-                done[identity(role)] = Applied(role=role, code=role_digest(role.name), owned=owned)
-            shared = shared | played.shared
+            with answer_of(self.site.host):
+                reported = zip(stale, _by_step(played.owned)[len(dropped) :], strict=True)
+                applied = [
+                    Applied(role=role, code=role_digest(role.name), owned=owned) for role, owned in reported
+                ]
+                shared = shared | Prepared(applied=applied, shared=played.shared).checked().shared
+            done |= {identity(each.role): each for each in applied}
         if dropped or (on_host != roles and not steps):
             self._record(roles)
         prepared = Prepared(applied=[done[identity(role)] for role in roles], shared=shared)

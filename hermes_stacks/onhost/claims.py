@@ -19,6 +19,7 @@ from .machine import Refused, why_unsupported
 from .seals import HOME_MARKER
 
 RECORD = "claim.json"
+PREPARED = "prepared.json"  # on an SSH target, which has no generations
 _FORMAT = 1
 _PICKABLE = range(20000, 30000)  # below those that the kernel gives to outgoing connections
 
@@ -224,3 +225,13 @@ def applied_roles(policy: str) -> list[dict[str, Any]]:
 def record_roles(policy: str, roles: list[dict[str, Any]]) -> None:
     """Kept on the host, so that removal also works after a failed run or a lost state."""
     files.write_json(Path(policy) / "roles.json", roles)
+    if not roles:
+        Path(policy, PREPARED).unlink(missing_ok=True)
+
+
+def prepared(policy: str) -> Any:
+    return files.read_json(Path(policy) / PREPARED) or {}
+
+
+def record_prepared(policy: str, made: dict[str, Any]) -> None:
+    files.write_json(Path(policy) / PREPARED, made)

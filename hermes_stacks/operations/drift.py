@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 
-from hermes_stacks.hosts.generation import Prepared
+from hermes_stacks.hosts.generation import EARLIER_RELEASE, Prepared
 from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
@@ -31,6 +31,9 @@ def drift_of(
         notify(paused_notice(plan.name))
     if not (current := seen.generation):
         return {"the record of its generation": "is missing"}, wanted.plan
+    if current.is_earlier:  # so nothing on the host is as today's roles and scripts would have it
+        in_force = wanted.plan if current.number == number else current.plan
+        return {"the generation": f"is outdated: {EARLIER_RELEASE}"}, in_force
     drift = _of_roles(
         Substrate(site, python, lambda _: None, wanted.sources), current.prepared, seen.snapshot
     )
@@ -38,7 +41,10 @@ def drift_of(
         drift["the host"] = "has changes from an update that did not finish"
     if (far := wanted.target_site(site)) and wanted.target_machine and current.target.applied:
         substrate = Substrate(far, wanted.target_machine["python"], lambda _: None)
-        drift |= _of_roles(substrate, current.target, far.call(snapshot.take, current.target.owned))
+        kept = substrate.kept()
+        drift |= _of_roles(substrate, kept, far.call(snapshot.take, kept.owned))
+        if kept.roles != current.target.roles:
+            drift["the target"] = "is not as this generation left it"
 
     # The files answer to the plan that is in force; how that differs from the stack file is shown by key.
     files = HomeFiles(site, current.plan.plan(), python, current.prepared.image_id, wanted.secrets)

@@ -4,15 +4,17 @@ import json
 from collections.abc import Callable
 from contextlib import chdir
 
-from hermes_stacks.errors import StackError, UsageError
+from hermes_stacks.errors import InvalidStack, StackError, UsageError
 from hermes_stacks.hermes.compare import parse_env
-from hermes_stacks.hosts.generation import Generation
+from hermes_stacks.hosts.answers import answer_of
+from hermes_stacks.hosts.generation import FORMAT, Generation
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import claims, generations
 from hermes_stacks.operations.standing import Standing
 from hermes_stacks.operations.update import update
 from hermes_stacks.operations.wanted import Wanted
 from hermes_stacks.plan.planner import make_plan
+from hermes_stacks.project.source_links import link_problems
 from hermes_stacks.proof.results import Report
 
 
@@ -35,6 +37,10 @@ def chosen(standing: Standing, number: int | None) -> Generation:
     if number not in kept:
         raise UsageError(f"{standing.name} has no generation {number}. It has {', '.join(map(str, kept))}.")
     plan = kept[number].plan.reached_as(make_plan(standing.context))
+    if plan.sandbox.target and plan.plan().workspace != kept[number].plan.plan().workspace:
+        raise UsageError(
+            f"Generation {number} has another workspace. Put that in the stack file and run `up`."
+        )
     if bool(plan.sandbox.target) != bool(standing.plan.sandbox.target):
         raise UsageError(
             f"Generation {number} has another backend. Change the stack file and run `up` instead."
@@ -44,16 +50,29 @@ def chosen(standing: Standing, number: int | None) -> Generation:
     return kept[number].model_copy(update={"plan": plan})
 
 
+def planned_again(standing: Standing, generation: Generation) -> Generation:
+    """With a plan by today's code. The stored one may be an earlier release's, and is the host's word."""
+    try:
+        plan = generation.plan.planned_again(make_plan(standing.context))
+    except InvalidStack as error:
+        raise UsageError(
+            f"Generation {generation.number} has settings that this hermes-stacks refuses. Change the stack "
+            f"file and run `up` instead.\n{error}"
+        ) from None
+    return generation.model_copy(update={"plan": plan, "format": FORMAT})
+
+
 def secrets_of(standing: Standing, generation: Generation) -> dict[str, str]:
     site = standing.hermes.site
 
     def kept(name: str) -> str:
         return site.call(generations.kept_file, site.policy, generation.number, name)
 
-    env, plan = parse_env(kept(".env")), generation.plan.plan()
-    found = {name: env.get(variable) for variable, name in plan.secret_env.items()}
-    for file, names in plan.secret_files.items():
-        found |= dict.fromkeys(names) | json.loads(kept(file) or "{}")
+    with answer_of(site.host):
+        env, plan = parse_env(kept(".env")), generation.plan.plan()
+        found = {name: env.get(variable) for variable, name in plan.secret_env.items()}
+        for file, names in plan.secret_files.items():
+            found |= dict.fromkeys(names) | json.loads(kept(file) or "{}")
     if lacking := [name for name, value in found.items() if value is None]:
         raise StackError(f"The host's copy of generation {generation.number} has lost {lacking[0]}.")
     return {name: str(value) for name, value in found.items()}
@@ -61,7 +80,13 @@ def secrets_of(standing: Standing, generation: Generation) -> dict[str, str]:
 
 def roll_back(standing: Standing, generation: Generation, progress: Callable[[str], None]) -> Report:
     site, machine = standing.hermes.site.resolved()
-    secrets = secrets_of(standing, generation)
+    secrets, generation = secrets_of(standing, generation), planned_again(standing, generation)
+    plan = generation.plan.plan()
+    needed = {*plan.secret_env.values(), *(name for names in plan.secret_files.values() for name in names)}
+    if lacking := sorted(needed - secrets.keys()):
+        raise StackError(f"The host's copy of generation {generation.number} lacks {lacking[0]}.")
+    if links := list(link_problems(standing.context.stack, standing.project.root)):
+        raise InvalidStack(links)
     target_machine = None
     if target := generation.plan.sandbox.target:
         target_machine = Site.of(target.host, target.layout, site.owner).described()

@@ -31,9 +31,9 @@ class Preparation:
         self._like = wanted.again.prepared if wanted.again else self.before
 
         self._far: Substrate | None = None
-        self._far_before = seen.generation.target if seen.generation else Prepared()
         if (far_site := wanted.target_site(site)) and wanted.target_machine:
             self._far = Substrate(far_site, wanted.target_machine["python"], progress)
+            self._far_before = self._far.kept()
             self._old_far_roles = self._far_before.roles or self._far.on_host()
 
     @property
@@ -62,7 +62,8 @@ class Preparation:
         before = self._far_before
         has_drifted = before.drift(self._far.site.call(snapshot.take, before.owned))
         far_roles = with_peer(self._wanted.plan.target_roles, prepared.shared)
-        return prepared, self._far.converge(far_roles, Prepared() if has_drifted else before, before)
+        made = self._far.converge(far_roles, Prepared() if has_drifted else before, before)
+        return prepared, made if made == before else self._far.keep(made)
 
     def narrow(self, prepared: Prepared) -> Prepared:
         """From `roles_for_both` to the new agent's own."""
@@ -79,3 +80,4 @@ class Preparation:
         put_back(self._near, self._old_roles, self.before)
         if self._far:
             put_back(self._far, self._old_far_roles, self._far_before)
+            self._far.keep(self._far_before)

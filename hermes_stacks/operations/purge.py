@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import machine, purge
+from hermes_stacks.onhost import purge
 from hermes_stacks.operations.sharing import other_users
 from hermes_stacks.operations.standing import Foothold, Standing
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.spec.account import Account
 from hermes_stacks.spec.layout import Layout, layout_of, with_home
@@ -40,7 +41,7 @@ def _unrecorded(standing: Standing) -> Remains:
     """What is in the stack's usual places without a record, and what it has in the other account mode."""
     stack, site = standing.context.stack, standing.hermes.site
     login = replace(site, account=None)
-    home, kept = login.call(machine.facts)["home"], []
+    home, kept = login.facts()["home"], []
     mode = "current" if stack.dedicated else "dedicated"
     other = layout_of(
         standing.name, stack.model_copy(update={"account": Account.model_validate({"mode": mode})})
@@ -65,10 +66,11 @@ def _at_provider(standing: Standing) -> Remains:
     from hermes_stacks.clouds import RefusedError  # httpx is slow to import
     from hermes_stacks.clouds.account import CloudAccount
 
-    stack, engine = standing.plan.stack, PulumiStack(standing.project, standing.name)
+    stack, engine = standing.context.stack, PulumiStack(standing.project, standing.name)
     if engine.has_resources():
         return Remains(kept=[f"whatever is at the provider, since {standing.name} is up on another host"])
-    cloud, kept = CloudAccount(stack.backend, standing.plan.sandbox.env | engine.secrets()), []
+    # All by the stack file, since `exclusive` decides whether the sandboxes of others are deleted.
+    cloud, kept = CloudAccount(stack.backend, make_plan(standing.context).sandbox.env | engine.secrets()), []
     try:
         scopes = cloud.scopes(cloud.validate()) if stack.cloud.exclusive else []
         for other, scope in other_users(standing.project, standing.context, scopes):
@@ -88,7 +90,7 @@ def _at_provider(standing: Standing) -> Remains:
 def remains_of(standing: Standing) -> Remains:
     """Only looks. A stack that is still up is refused."""
     parts = [_on_host(foothold) for foothold in standing.footholds] + [_unrecorded(standing)]
-    if standing.plan.stack.is_cloud:
+    if standing.context.stack.is_cloud:
         parts.insert(0, _at_provider(standing))  # deleted first, since the evidence for it is in the home
     return Remains(
         [line for part in parts for line in part.doomed],

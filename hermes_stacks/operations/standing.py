@@ -6,8 +6,10 @@ from functools import cached_property
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts.generation import Generation
+from hermes_stacks.hosts.answers import claim_in, refusing
+from hermes_stacks.hosts.generation import Generation, needs_an_update
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.substrate import Substrate
 from hermes_stacks.onhost import claims, generations, running
 from hermes_stacks.plan.planner import Plan, make_plan
 from hermes_stacks.plan.wall import require_wall
@@ -95,8 +97,19 @@ class Standing:
 
     @property
     def workspace(self) -> str:
-        """That of the generation in force, where the host has one."""
+        """That of the generation in force, where the host has one. An SSH target is asked itself."""
         with suppress(StackError):
+            if self.plan.sandbox.target:
+                far = self.footholds[-1]
+                roles = Substrate(far.site, far.python, lambda _: None).kept().roles
+                return next(
+                    (
+                        str(role.variables.get("workspace", ""))
+                        for role in roles
+                        if role.name == "hermes_account"
+                    ),
+                    "",
+                )
             if self.generation and self.generation.plan.plan().stack.backend == self.plan.stack.backend:
                 return self.plan.workspace
         return ""
@@ -110,13 +123,16 @@ class Standing:
             raise StackError(
                 f"The sandbox of {name} is not proven, so nothing was started. Run `hermes-stacks up {name}`."
             )
+        if not self.generation or self.generation.is_earlier:
+            raise needs_an_update(name)
         require_wall(name, self.plan.policy_files)
         return site
 
     def _foothold(self, host: Host, layout: Layout) -> Foothold:
         site, facts = Site.of(host, layout, f"{self.project.name}/{self.name}").resolved()
         data, tmp = with_home([layout.data, layout.tmp], facts["home"])
-        claim = site.call(claims.record_at, site.policy)
+        with refusing(f"{site.policy}/{claims.RECORD} on {host}", "Delete that file, and run `up` again."):
+            claim = claim_in(site.call(claims.record_at, site.policy), has_home=bool(layout.home))
         if not claim or claim["owner"] == site.owner:
             return Foothold(site, facts["python"], data, tmp, claim, {})
         ours, theirs = claims.origin_of(self.project.salt(self.name)), claim.get("origin")

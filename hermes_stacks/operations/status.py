@@ -6,15 +6,16 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from hermes_stacks.errors import StackError, printable
+from hermes_stacks.errors import StackError, printable, without_passwords
 from hermes_stacks.hermes.providers import what_fails
-from hermes_stacks.hosts.generation import FORMAT
+from hermes_stacks.hosts.answers import Damaged, answer_of
+from hermes_stacks.hosts.generation import EARLIER_RELEASE, FORMAT
 from hermes_stacks.onhost import status
 from hermes_stacks.onhost.gateway_state import unconnected
 from hermes_stacks.operations.hosting import Hosting
 from hermes_stacks.plan.backup import fault_of
 from hermes_stacks.spec.gateway import NEEDS
-from hermes_stacks.spec.stack import Stack
+from hermes_stacks.spec.stack import NAME_PATTERN, Stack
 from hermes_stacks.trees import Tree
 
 State = Literal["running", "paused", "down", "ready", "unknown"]
@@ -208,12 +209,14 @@ class _Answer:
                 yield Ailment(f"{thing} {what}", f"delete files, or {larger}")
 
     def problems(self) -> Iterator[Ailment]:
+        if is_earlier := self.found["generation"]["format"] < FORMAT:
+            yield Ailment(EARLIER_RELEASE, f"run `{self._run('up')}`")
         for topic in (self._of_gateway, self._of_platforms, self._of_model, self._of_jobs, self._of_room):
             yield from topic()
         if (reason := self.found.get("crashed_turn")) and self.state != "paused" and not self.found["data"]:
             fix = f"read `{self._run('logs')}`, put that right, and try `{self._run('chat', '-q hi')}`"
             yield Ailment(f"Hermes failed in the last turn ({reason})", fix)
-        if fault := self.found.get("sandbox"):
+        if (fault := self.found.get("sandbox")) and not is_earlier:  # whose launcher is asked otherwise
             yield Ailment(fault, f"run `{self._run('up')}`")
         if fault := self.found.get("unreadable"):
             yield Ailment(fault, f"run `{self._run('verify')}`")
@@ -227,6 +230,15 @@ def without_details(name: str, host: str, state: State, cause: str, fix: str) ->
 
 
 def judged(name: str, host: str, found: Tree | None) -> Health:
+    try:
+        with answer_of(host):
+            return _judged(name, host, found)
+    except Damaged:
+        cause = "what its host says is refused as a damaged record"
+        return without_details(name, host, "unknown", cause, f"run `hermes-stacks verify {name}`")
+
+
+def _judged(name: str, host: str, found: Tree | None) -> Health:
     up = f"run `hermes-stacks up {name}`"
     if found is None:
         return without_details(name, host, "down", f"it is not up on {host}", up)
@@ -242,7 +254,7 @@ def judged(name: str, host: str, found: Tree | None) -> Health:
         answer = _Answer(name, found, Stack.model_validate(found["stack"]))
     except ValueError:
         answer = None
-    if not answer or found["generation"]["format"] != FORMAT:
+    if not answer or found["generation"]["format"] > FORMAT:
         return without_details(
             name, host, "unknown", "a later hermes-stacks set it up", "upgrade hermes-stacks"
         )
@@ -250,7 +262,7 @@ def judged(name: str, host: str, found: Tree | None) -> Health:
         name,
         host,
         answer.state,
-        [Ailment(printable(problem.cause), problem.fix) for problem in answer.problems()],
+        [Ailment(printable(without_passwords(problem.cause)), problem.fix) for problem in answer.problems()],
         platforms=answer.platforms,
         model=answer.model,
         generation=found["generation"]["number"],
@@ -275,6 +287,8 @@ def health_on(hosting: Hosting, with_files: list[str] | None = None) -> list[Hea
         ]
     found = [judged(name, host, answers.pop(name, None)) for name in hosting.contexts]
     for name, answer in answers.items():
+        if not re.fullmatch(NAME_PATTERN, name):  # it goes into a command that the operator may paste
+            continue
         lost = Ailment(
             "it is up without a stack file", f"put the file back, or run `hermes-stacks destroy {name}`"
         )

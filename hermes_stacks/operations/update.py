@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any
 
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts.generation import Generation, Prepared
+from hermes_stacks.hosts.generation import EARLIER_RELEASE, Generation, Prepared
 from hermes_stacks.hosts.home_files import HomeFiles
+from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import hermes, locks, running, trial
+from hermes_stacks.onhost import locks, running, trial
 from hermes_stacks.onhost.generations import IMAGE_ID
 from hermes_stacks.operations.contract import Contract
 from hermes_stacks.operations.first_copy import FirstCopy
@@ -133,7 +134,7 @@ class _Update:
         if not self.previous:  # release 0.1.0 kept no record
             with suppress(KeyError, ValueError):
                 command = json.loads(self.seen.files[f"{self.site.policy}/enter.json"]["text"])["hermes"]
-                old = self.site.call(hermes.locate, command, self.site.account)["version"]
+                old = located_hermes(self.site, command)["version"]
         new = self.plan.context.hermes.version
         return [] if old in ("", new) else [old, *([new] if self.wanted.again else [])]
 
@@ -231,7 +232,9 @@ class _Update:
             return StackError("\n".join(dict.fromkeys([str(failure), *obstacles, str(error), UNKNOWN])))
         # A host that fails one generation's proof may fail the other's too.
         again = None
-        if isinstance(failure, NotProven) and self.previous and now.stamp != "missing":
+        if self.previous and self.previous.is_earlier:  # today's checks would refuse it on any host
+            failure = StackError(f"{failure}\nThe generation before it is not proven: {EARLIER_RELEASE}.")
+        elif isinstance(failure, NotProven) and self.previous and now.stamp != "missing":
             with suppress(StackError):
                 plan = self.previous.plan.reached_as(self.plan)
                 again = self._report(self.previous.model_copy(update={"plan": plan}))

@@ -6,10 +6,12 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from hermes_stacks.backends import backend_named
 from hermes_stacks.backends.base import AgentFile, Context, Role, Sandbox
-from hermes_stacks.errors import StackError
+from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.onhost.machine import Obstacle
-from hermes_stacks.plan.planner import Plan
+from hermes_stacks.plan.account import target_roles
+from hermes_stacks.plan.planner import Plan, make_plan, problems
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree, without_none
 
@@ -71,18 +73,37 @@ class StoredPlan(BaseModel, frozen=True, defer_build=True):
         return Plan(context, **{name: getattr(self, name) for name in _PARTS})
 
     def reached_as(self, stated: Plan) -> Self:
-        """With the addresses of the stack file: a file on a host must not say where this machine connects."""
-        own, sandbox = self.plan().stack, self.sandbox
-        if (own.is_cloud or sandbox.target) and own.backend != stated.stack.backend:
+        """With the stack file's word on all that lies beyond the host: which machines and providers this one
+        connects to, the account and workspace on an SSH target, and the zip that is uploaded."""
+        own, ours, values = self.plan().stack, stated.stack, self.values
+        if (own.is_cloud or own.backend == "ssh") and own.backend != ours.backend:
             raise StackError(
                 f"That generation of {self.name} uses the {own.backend} backend, and the stack file no "
                 f"longer says how to reach it. Put `backend` back, or run `hermes-stacks up {self.name}`."
             )
-        reached = self.values
-        if own.host != stated.stack.host:
-            reached["host"] = stated.stack.host.model_dump(exclude_defaults=True)
-        if sandbox.target and stated.sandbox.target:
-            sandbox = replace(sandbox, target=replace(sandbox.target, host=stated.sandbox.target.host))
+        if own.host != ours.host:
+            values["host"] = ours.host.model_dump(exclude_defaults=True)
+        if own.copy_from and own.copy_from != ours.copy_from:
+            del values["copy_from"]
+        if own.backend == "ssh" and ours.ssh:
+            if not own.ssh or (own.ssh.target, own.ssh.user) != (ours.ssh.target, ours.ssh.user):
+                login = {"target": ours.ssh.target.model_dump(exclude_defaults=True), "user": ours.ssh.user}
+                values["ssh"] = without_none((values.get("ssh") or {}) | login)
+            if own.workspace != ours.workspace:
+                values["workspace"] = ours.workspace.model_dump(exclude_defaults=True)
+        reached = self.model_copy(update={"stack": json.dumps(values, sort_keys=True), "name": stated.name})
+        sandbox, far_roles = replace(self.sandbox, target=None), []
+        if own.backend == "ssh":
+            planned = backend_named("ssh").sandbox(context := reached.plan().context)
+            sandbox, far_roles = replace(sandbox, target=planned.target), target_roles(context, planned)
         if own.is_cloud:
-            sandbox = replace(sandbox, env=stated.sandbox.env)
-        return self.model_copy(update={"stack": json.dumps(reached, sort_keys=True), "sandbox": sandbox})
+            sandbox = replace(sandbox, env=stated.sandbox.env, credentials=stated.sandbox.credentials)
+        return reached.model_copy(update={"sandbox": sandbox, "target_roles": far_roles})
+
+    def planned_again(self, stated: Plan) -> Self:
+        """What today's code makes of the same values and facts. Raises InvalidStack if it refuses them."""
+        reached = self.reached_as(stated)
+        context = replace(reached.plan().context, project=stated.context.project)
+        if refused := problems(context):
+            raise InvalidStack(refused)
+        return self.of(make_plan(context), reached.values).reached_as(stated)

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from base64 import b64encode
 from collections.abc import Iterator
 from itertools import groupby
@@ -33,14 +32,18 @@ def _file(key: str, source: Path, place: str, *, is_text: bool = True) -> AgentF
     return AgentFile(key, place, b64encode(content).decode(), bool(status.st_mode & 0o100))
 
 
+def stays_behind(name: str) -> bool:
+    """Whether a skill is read without this file: dot files are an editor's or git's, or hold secrets."""
+    return name.startswith(".") or name == "__pycache__"
+
+
 def _skill(key: str, folder: Path) -> Iterator[AgentFile]:
-    """Dot files stay behind: they are an editor's or git's, or hold secrets."""
     if not (folder / "SKILL.md").is_file():
         raise Invalid(f"{folder} is not a folder with a SKILL.md", "give its path, relative to the project")
     name = Skill.of(_file(key, folder / "SKILL.md", "").text).name
     for above, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(each for each in folders if not re.match(r"\.|__pycache__$", each))
-        for path in (Path(above, each) for each in sorted(names) if not each.startswith(".")):
+        folders[:] = sorted(each for each in folders if not stays_behind(each))
+        for path in (Path(above, each) for each in sorted(names) if not stays_behind(each)):
             place = f"{SKILLS}/{name}/{path.relative_to(folder)}"
             if "${" in place or not place.isprintable():
                 raise Invalid(f"{path!r} has `${{` or an unprintable character in its name", "rename it")

@@ -14,6 +14,7 @@ from hermes_stacks.errors import InvalidStack, Problem
 from hermes_stacks.plan.planner import problems as plan_problems
 from hermes_stacks.project import agent_files
 from hermes_stacks.project.layers import Layer, merged, read_layers, with_files
+from hermes_stacks.project.source_links import link_problems
 from hermes_stacks.spec.layout import with_home
 from hermes_stacks.spec.text import overlap
 from hermes_stacks.spec.validation import validate
@@ -73,6 +74,8 @@ def context_of(
     if stack:
         context = Context(name, stack, digests or {}, str(root.resolve()))
         if digests is None:
+            if links := list(link_problems(stack, root)):  # nothing is read until these are gone
+                raise InvalidStack(problems + links)
             files, unusable = agent_files.read(stack.agent, root)
             context, problems = replace(context, files=files), problems + unusable
         broken = set(map(_section, problems))

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from hermes_stacks.errors import StackError
+from hermes_stacks.errors import StackError, without_passwords
 from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.results import CRASHED, Result, Status
 from hermes_stacks.proof.selection import CheckPlugin, check_of
@@ -25,7 +25,8 @@ def _verdict(error: BaseException | None) -> tuple[Status, str]:
     if isinstance(error, pytest.skip.Exception):
         return "not checked", str(error)
     ours = isinstance(error, StackError | pytest.fail.Exception)
-    return "failed", str(error) if ours else f"{CRASHED} {type(error).__name__}: {str(error)[:300]}"
+    said = without_passwords(str(error))
+    return "failed", said if ours else f"{CRASHED} {type(error).__name__}: {said[:300]}"
 
 
 class _Events:

@@ -1,6 +1,5 @@
 """What a proof is about: a generation, and the hosts that it stands on."""
 
-import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,11 +7,12 @@ from typing import Self
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, StackError
-from hermes_stacks.hosts.generation import Generation
+from hermes_stacks.hosts.generation import Generation, needs_an_update
 from hermes_stacks.hosts.home_files import HomeFiles
+from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, hermes
+from hermes_stacks.onhost import claims
 from hermes_stacks.onhost.generations import IMAGE_ID
 from hermes_stacks.plan.changes import stack_changes
 from hermes_stacks.plan.planner import Plan, make_plan, problems
@@ -54,7 +54,7 @@ class Subject:
         site, python = replace(site, view=request.view), facts["python"]
         if request.candidate:
             candidate = Generation.model_validate(request.candidate)
-            found = site.call(hermes.locate, candidate.plan.hermes_command, site.account)
+            found = located_hermes(site, candidate.plan.hermes_command)
             return cls(request, site, python, candidate.plan.plan(), candidate.prepared.image_id, found, [])
 
         if not (site.call(claims.record_of, site.policy, site.owner) or {}).get("active"):
@@ -62,17 +62,18 @@ class Subject:
             raise StackError(f"{name} is not up on {site.host}. Run `hermes-stacks up {name}`.")
         context = replace(context, login_home=facts["home"])
         seen = Observation.of(site, context.layout.home)
-        if current := seen.generation:
+        current = seen.generation
+        if current.is_earlier if current else seen.stamp != "missing":  # release 0.1.0 kept no record
+            raise needs_an_update(request.name)
+        if current:
             digests = request.digests or current.plan.digests
             facts_then = {
                 name: getattr(current.plan, name)
                 for name in ("pushed_image", "files", "picked_ports", "wall_obstacle")
             }
             context = replace(context, digests=digests, **facts_then)
-        elif pushed := seen.files.get(f"{site.policy}/image.json"):  # as release 0.1.0 kept it
-            context = replace(context, pushed_image=json.loads(pushed["text"])["reference"])
         command = (current.plan if current else make_plan(context)).hermes_command
-        found = site.call(hermes.locate, command, site.account)
+        found = located_hermes(site, command)
         context = replace(context, host_version=found.get("version"))
         if refused := problems(context):
             raise StackError(f"The host has Hermes {found.get('version')}.\n{InvalidStack(refused)}")

@@ -8,9 +8,11 @@ from typing import get_args
 
 from hermes_stacks.errors import StackError, printable
 from hermes_stacks.hosts import substrate
+from hermes_stacks.hosts.answers import answer_of
 from hermes_stacks.hosts.generation import Prepared
+from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, hermes, home, machine, seals
+from hermes_stacks.onhost import claims, home, machine, seals
 from hermes_stacks.resources.engine_link import show_progress, warn
 from hermes_stacks.resources.provider import Provider, drifted, site_of
 from hermes_stacks.spec.layout import with_home
@@ -20,7 +22,7 @@ from hermes_stacks.trees import Tree
 def _hermes_version(site: Site, state: Tree) -> str:
     """Of a Hermes that we did not install; empty if there is none."""
     command = state.get("hermes_command")
-    return site.call(hermes.locate, command, site.account).get("version", "") if command else ""
+    return located_hermes(site, command).get("version", "") if command else ""
 
 
 def _wall_obstacle(site: Site, state: Tree) -> str:
@@ -72,6 +74,8 @@ class ClaimProvider(Provider):
             inputs["own_folders"],
             bool(before or os.environ.get(substrate.ADOPT)),
         )
+        with answer_of(site.host):
+            ports = {name: int(ports[name]) for name in inputs.get("pick", [])}
         found = {
             "hermes_version": _hermes_version(site, inputs),
             "wall_obstacle": _wall_obstacle(site, inputs),
@@ -84,10 +88,7 @@ class ClaimProvider(Provider):
         if "home" in state["paths"]:
             needed.append(f"{state['paths']['home']}/{seals.HOME_MARKER}")
         drift = dict.fromkeys(site.call(claims.missing, site.policy, site.owner, needed), "is missing")
-        if (
-            site.policy.endswith(".target")
-            and site.call(machine.facts)["host_keys"] != state["machine"]["host_keys"]
-        ):
+        if site.policy.endswith(".target") and site.facts()["host_keys"] != state["machine"]["host_keys"]:
             drift["the target's host keys"] = "have changed"
         if (version := _hermes_version(site, state)) != state["hermes_version"]:
             drift["Hermes"] = f"was {state['hermes_version'] or 'absent'}, is {version or 'absent'}"

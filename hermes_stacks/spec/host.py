@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from hermes_stacks.spec.base import Section
+from hermes_stacks.spec.base import Invalid, Section
 from hermes_stacks.spec.text import Text, Word, matching
 from hermes_stacks.spec.units import Port
 
@@ -48,6 +48,10 @@ def _host_from_text(value: Any) -> Any:
         re.DOTALL,
     )
     assert match  # the last alternative takes anything, and Address judges it
+    if ":" in (match["user"] or ""):
+        raise Invalid(
+            "has a password, which hermes-stacks never uses", "write user@address, and log in by key"
+        )
     address = (match["address"] or match["bare"]).strip("[]")
     return {"address": address, "user": match["user"], "port": match["port"]}
 

@@ -4,7 +4,6 @@ config:
   hermes:schema: 2
   hermes:extends: [agency]
   hermes:host: gw1  # an ssh_config alias
-  hermes:workspace: /srv/clients/STACK
   hermes:env: {CLIENT: "STACK"}
   hermes:agent: {soul: agents/STACK/SOUL.md}
   # hermes:account: {egress: {allow: [example.com]}}

@@ -10,6 +10,7 @@ import pytest
 from hermes_stacks.cli import terminal, usage
 from hermes_stacks.cli.main import app
 from hermes_stacks.cli.times import moment_of
+from hermes_stacks.hosts.generation import FORMAT
 from hermes_stacks.operations.status import judged
 from hermes_stacks.trees import merge
 from tests.support.offline import secrets
@@ -20,7 +21,7 @@ WELL = {
     "stamp": "current",
     "is_changing": False,
     "stopped_itself": False,
-    "generation": {"format": 1, "number": 3, "proven_at": "2026-01-02T03:04:05+00:00"},
+    "generation": {"format": FORMAT, "number": 3, "proven_at": "2026-01-02T03:04:05+00:00"},
     "stack": {
         "backend": "docker",
         "host": "gw1",
@@ -61,7 +62,9 @@ STOPPED = {"gateway": {"the gateway": "is inactive"}, "unit": {"ActiveState": "i
         ({"stopped_itself": True}, "running", "hermes acme -- resume"),
         ({"jobs": [{"id": "x; rm", "name": "a\x1b", "error": "e"}]}, "running", r"'a\\x1b'.*cron run ID`"),
         ({"generation": None}, "unknown", "an earlier hermes-stacks"),
-        ({"generation": {"format": 2}}, "unknown", "a later hermes-stacks"),
+        ({"generation": {"format": 1}}, "running", "left Hermes itself unconfined.*up acme"),
+        ({"generation": {"format": FORMAT + 1}}, "unknown", "a later hermes-stacks"),
+        ({"disks": 1}, "unknown", "refused as a damaged record"),
         ({"error": "there was no answer"}, "unknown", "no answer"),
     ],
 )

@@ -122,7 +122,7 @@ def test_five_clients_break_in_five_ways(agency, clients, host, tmp_path):
     assert "RESULT" in Bot(host).ask("RUN true")
     host.run("echo other > /run/bot-token; sed -i /doras/d /run/model-key")
     host.run("kill -STOP $(systemctl show --value -p MainPID hermes-stacks-bravo)")
-    host.run("cat /dev/zero > /srv/clients/fritz/big", user=fritz.account, check=False)
+    host.run(f"cat /dev/zero > {fritz.workspace}/big", user=fritz.account, check=False)
     script = f"printf 'the ledger \\033[2Jis locked by {KEYS['MODEL_KEY']}' >&2; exit 3"
     host.run(
         f"mkdir -p {carol.home}/scripts; cat > {carol.home}/scripts/sync.sh", user=carol.account, stdin=script
@@ -145,7 +145,7 @@ def test_five_clients_break_in_five_ways(agency, clients, host, tmp_path):
     assert re.search(r"job 'sync' failed .*the ledger.*is locked by \[secret\]", problems(rows["carol"]))
     assert re.search(r"refuses the key .*secret set dora OPENROUTER_API_KEY", problems(rows["dora"]))
     assert re.search(r"telegram refuses .*secret set emil TELEGRAM_BOT_TOKEN", problems(rows["emil"]))
-    assert re.search(r"/srv/clients/fritz is \d+% full.*account.limits.disk", problems(rows["fritz"]))
+    assert re.search(rf"{fritz.workspace} is \d+% full.*account.limits.disk", problems(rows["fritz"]))
     table = bare.cli("status", "--all", expect=1).stdout
     assert re.findall(r"(?m)^\w+ +(ok|failed) ", table) == ["ok", *["failed"] * 5]
     assert table.count("fix: ") == 5
@@ -173,14 +173,16 @@ def test_a_key_that_is_accepted_may_still_fail_every_turn(agency, clients, host)
 
 def test_an_administrators_slips_are_no_all_clear(agency, clients, host):
     acme, jobs = clients.acme, f"{clients.acme.home}/cron/jobs.json"
-    host.run(f"chown root: /srv/clients/acme; echo '{{' | runuser -u hermes-acme tee {jobs}")
+    host.run(
+        f"chown root: /var/lib/hermes-stacks/acme/workspace; echo '{{' | runuser -u hermes-acme tee {jobs}"
+    )
     host.run("systemctl disable hermes-stacks-acme; systemctl stop hermes-stacks.proxy.hermes-acme")
     assert "RESULT" not in ask(host, acme, "RUN true")
     found = problems(acme.status(expect=1))
     for words in ("acme is closed to Hermes", "jobs.json is damaged", "after a reboot", "proxy is stopped"):
         assert words in found
 
-    host.run(f"rm {jobs}; chown hermes-acme: /srv/clients/acme; chmod 700 /usr/bin/bwrap")
+    host.run(f"rm {jobs}; chown hermes-acme: /var/lib/hermes-stacks/acme/workspace; chmod 700 /usr/bin/bwrap")
     found = problems(acme.status(expect=1))
     host.run("chmod 755 /usr/bin/bwrap")
     assert re.search("failed in the last turn.*Permission denied.*its sandbox runs no command", found)
@@ -336,5 +338,5 @@ def test_a_pause_outlasts_up_and_a_reboot(agency, clients, host):
 
 def test_moving_and_removing_a_client(agency, clients, host):
     guide(agency, "Moving and removing a client")
-    assert "carol" not in host.run("ls /srv/clients").stdout
+    assert "carol" not in host.run("ls /var/lib/hermes-stacks").stdout
     assert "SeCrEt" not in agency.transcript

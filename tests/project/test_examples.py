@@ -9,7 +9,9 @@ import yaml
 from hermes_stacks.assets import EXAMPLES, PRESETS
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.hermes.render import render_config, render_env
+from hermes_stacks.hosts.generation import Generation, Prepared
 from hermes_stacks.plan.planner import make_plan
+from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.project.scaffold import add_stack, init_project
 from hermes_stacks.spec.schema import stack_file_schema
 from tests.support.offline import secrets
@@ -27,6 +29,11 @@ def test_an_example_renders_once_it_has_the_secrets_that_it_names(tmp_path, exam
     SCHEMA.validate(document)
     path.write_text(yaml.safe_dump(document))
     plan = make_plan(project.load("acme").context)
+    stored = StoredPlan.of(plan, project.load("acme").values)
+    record = Generation(number=1, plan=stored, prepared=Prepared()).model_dump(mode="json")
+    assert Generation.read(record, "policy").plan == stored  # so each role declares what it is given
+    if plan.stack.dedicated:
+        assert plan.workspace.startswith("/var/lib/hermes-stacks/acme") or plan.stack.is_cloud
     assert yaml.safe_load(render_config("acme", plan.config))["terminal"]["backend"] == plan.stack.backend
     assert f'TERMINAL_ENV="{plan.stack.backend}"' in render_env("acme", plan.env)
 

@@ -1,7 +1,9 @@
 """What each release stored opens whole. Never edit a sample: add one, with tests/fixtures/record.py."""
 
+import json
 import shutil
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
@@ -27,11 +29,33 @@ def install_sample(sample, project, host):
     return stack
 
 
+def design_in_force(host, stack):
+    """All that says how Hermes is confined, which the samples' own settings do not change."""
+    record = json.loads(host.run(f"cat {stack.policy}/current/record.json").stdout)
+    return record["format"], record["plan"]["roles"], host.run(f"cat {stack.policy}/enter.json").stdout
+
+
+@contextmanager
+def a_role_named(host, stack, name):
+    path = f"{stack.policy}/current/record.json"
+    record = json.loads(sound := host.run(f"cat {path}").stdout)
+    record["prepared"]["applied"][0]["role"] = {"name": name}
+    host.run(f"cat > {path}", stdin=json.dumps(record))
+    yield
+    host.run(f"cat > {path}", stdin=sound)
+
+
 @pytest.mark.parametrize("sample", sorted(RELEASED.iterdir()), ids=lambda sample: sample.name)
 def test_a_released_stack_carries_on(project, sample):
     with the_same_machine() as host:
         stack = install_sample(sample, project, host)
         kept = GENERATIONS[sample.name]
+        for command in ("status kept", "verify kept", "chat kept -q hello", "run kept -- true"):
+            said = project.cli(*command.split(), expect=1).text
+            assert "an earlier hermes-stacks" in said
+            assert "hermes-stacks up kept" in said
+        if kept:
+            assert "an earlier hermes-stacks" in project.cli("drift", "kept", "--deep", expect=3).text
         stack.change(timeout="4m")
         result = stack.up()
         changes = {change["resource"]: change["operation"] for change in result["changes"]}
@@ -44,9 +68,17 @@ def test_a_released_stack_carries_on(project, sample):
         project.cli("restore", "kept", sample / "backup.tar")
         assert host.run(f"cat {files}").stdout == "kept\ntea\n"
 
+        todays = design_in_force(host, stack)
         for number in kept:
             project.cli("rollback", "kept", "--to", number, "--yes")
             assert host.run(f"readlink {stack.policy}/current").stdout.endswith(f"/{number}\n")
+            assert design_in_force(host, stack) == todays
+
+        if kept:
+            with a_role_named(host, stack, f"{{{{ lookup('pipe', 'touch {project.root}/ran') }}}}x"):
+                for command in ("drift kept --deep", "rollback kept --to 1 --yes"):
+                    assert "refused as a damaged record" in project.cli(*command.split(), expect=1).text
+            assert not (project.root / "ran").exists()
 
         stack.destroy()
         assert host.run(f"ls {stack.home}/.env", check=False).returncode

@@ -1,5 +1,6 @@
 """Two SSH stacks from one Hermes host to one target, which is behind a jump host. The tests run in order."""
 
+import json
 import os
 from pathlib import Path
 
@@ -167,6 +168,16 @@ def test_one_setting_replaces_the_key(stack, host, target):
     private = host.run(f"cat {stack.policy}/ssh-keys/id_ed25519").stdout.splitlines()[4]
     assert private.encode() not in stack.project.stored()
     assert "SeCrEt" not in stack.project.transcript
+
+
+def test_hermess_host_cannot_choose_a_command_on_the_target(stack, host, target):
+    path = f"{stack.policy}/current/record.json"
+    record = json.loads(sound := host.run(f"cat {path}").stdout)
+    record["target"]["applied"][0]["owned"].append({"name": "more", "argv": ["touch", "/run/chosen"]})
+    host.run(f"cat > {path}", stdin=json.dumps(record))
+    stack.drift()
+    host.run(f"cat > {path}", stdin=sound)
+    target.run("test ! -e /run/chosen")
 
 
 def test_destroy_removes_the_login(stack, host, target):

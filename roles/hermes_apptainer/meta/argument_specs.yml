@@ -28,6 +28,7 @@ argument_specs:
         default: ""
       hermes_apptainer_package_file:
         description: The same, on the controller.
+        type: path
         default: ""
       hermes_apptainer_package_sha256:
         description: The checksum of that package.

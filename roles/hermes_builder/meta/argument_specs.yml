@@ -18,6 +18,7 @@ argument_specs:
         default: false
       hermes_builder_upload:
         description: A file on the controller. The script finds it at C($WORK/upload).
+        type: path
         default: ""
       hermes_builder_folder:
         description: Where C($WORK) is made.

@@ -34,9 +34,11 @@ argument_specs:
         default: {}
       hermes_image_archive:
         description: A file from C(docker save), on the controller.
+        type: path
         default: ""
       hermes_image_build:
         description: A folder with a Dockerfile, on the controller.
+        type: path
         default: ""
       hermes_image_fetcher:
         description:

@@ -4,6 +4,7 @@ argument_specs:
     options:
       hermes_plugin_name:
         description: The plugin, and its folder in the repository.
+        choices: [bubblewrap, singularity]
         required: true
       hermes_plugin_home:
         description: HERMES_HOME.
@@ -16,6 +17,7 @@ argument_specs:
         default: ""
       hermes_plugin_archive:
         description: A git bundle on the controller, in place of the URL.
+        type: path
         default: ""
       hermes_plugin_protected:
         description: Whether the home is a dedicated account's, so that its plugins are root's.

@@ -26,9 +26,11 @@ argument_specs:
         default: ""
       hermes_sif_archive:
         description: A file from C(docker save), an OCI archive or a SIF, on the controller.
+        type: path
         default: ""
       hermes_sif_definition:
         description: A definition file, on the controller.
+        type: path
         default: ""
       hermes_sif_login_pipe:
         description: A named pipe on the host that holds a registry's login, as JSON with C(Username) and C(Secret).

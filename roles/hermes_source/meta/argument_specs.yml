@@ -13,6 +13,7 @@ argument_specs:
         required: true
       hermes_source_archive:
         description: A git bundle on the controller, in place of the URL.
+        type: path
         default: ""
       hermes_source_branch:
         description: Has no effect. The commit may be on any branch or tag.
