@@ -79,17 +79,16 @@ def rollback(
     earlier = chosen(standing, to)
     current = standing.generation
     assert current
-    theirs = secrets_of(standing, current)
-    differing = [name for name, value in secrets_of(standing, earlier).items() if theirs.get(name) != value]
-    lines = (
-        f"  {printable(line)}" for line in _consequences(current, planned_again(standing, earlier), differing)
-    )
+    theirs, secrets = secrets_of(standing, current), secrets_of(standing, earlier)
+    differing = [name for name, value in secrets.items() if theirs.get(name) != value]
+    earlier = planned_again(standing, earlier)
+    lines = (f"  {printable(line)}" for line in _consequences(current, earlier, differing))
     print(f"{stack}: from generation {current.number} to {earlier.number}", *lines, sep="\n", file=sys.stderr)
     if not yes:
         terminal.confirm("Go on?")
 
     def job(name: str, progress: Progress) -> Outcome:
-        report = roll_back(standing, earlier, progress)
+        report = roll_back(standing, earlier, secrets, progress)
         return Outcome(
             name, "ok", report.tally, details={"generation": earlier.number, "warnings": report.warnings}
         )

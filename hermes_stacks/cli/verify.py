@@ -16,7 +16,6 @@ from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.operations.overview import Overview, overview_of
 from hermes_stacks.operations.standing import Standing
-from hermes_stacks.plan.wall import require_wall
 from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.results import Report
 from hermes_stacks.proof.run import prove
@@ -101,7 +100,6 @@ def run(
     subject = Subject.of(Request.from_project(selection.project, stack, sources=False))
     if not subject.hermes:
         raise StackError(f"{subject.site.host} has no Hermes. Install it, or add `install` to the stack.")
-    require_wall(stack, subject.plan.policy_files)
     if subject.seen.stamp == "missing":
         print(f"The sandbox of {stack} is NOT proven, so this command may not be confined.", file=sys.stderr)
     with (CloudTools if subject.plan.stack.is_cloud else HermesTools)(subject) as tools:

@@ -4,18 +4,22 @@ import json
 from collections.abc import Callable
 from contextlib import chdir
 
+from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, StackError, UsageError
 from hermes_stacks.hermes.compare import parse_env
 from hermes_stacks.hosts.answers import answer_of
 from hermes_stacks.hosts.generation import FORMAT, Generation
+from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, generations
+from hermes_stacks.onhost import claims, generations, machine
 from hermes_stacks.operations.standing import Standing
 from hermes_stacks.operations.update import update
 from hermes_stacks.operations.wanted import Wanted
 from hermes_stacks.plan.planner import make_plan
+from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.project.source_links import link_problems
 from hermes_stacks.proof.results import Report
+from hermes_stacks.trees import Tree
 
 
 def generations_of(standing: Standing) -> list[Generation]:
@@ -50,10 +54,23 @@ def chosen(standing: Standing, number: int | None) -> Generation:
     return kept[number].model_copy(update={"plan": plan})
 
 
+def _facts_now(site: Site, context: Context) -> Tree:
+    """Those that `up` asks the host for, and that may have changed since a generation was made."""
+    facts: Tree = {}
+    if not context.stack.install:
+        facts["host_version"] = located_hermes(site, "hermes").get("version")
+    if context.may_lack_wall:
+        facts["wall_obstacle"] = site.call(machine.wall_obstacle, site.host.sudo)
+    return facts
+
+
 def planned_again(standing: Standing, generation: Generation) -> Generation:
     """With a plan by today's code. The stored one may be an earlier release's, and is the host's word."""
+    site, stored = standing.hermes.site, generation.plan
+    with answer_of(site.host):
+        stored = StoredPlan.model_validate(dict(stored) | _facts_now(site, stored.plan().context))
     try:
-        plan = generation.plan.planned_again(make_plan(standing.context))
+        plan = stored.planned_again(make_plan(standing.context))
     except InvalidStack as error:
         raise UsageError(
             f"Generation {generation.number} has settings that this hermes-stacks refuses. Change the stack "
@@ -78,9 +95,11 @@ def secrets_of(standing: Standing, generation: Generation) -> dict[str, str]:
     return {name: str(value) for name, value in found.items()}
 
 
-def roll_back(standing: Standing, generation: Generation, progress: Callable[[str], None]) -> Report:
-    site, machine = standing.hermes.site.resolved()
-    secrets, generation = secrets_of(standing, generation), planned_again(standing, generation)
+def roll_back(
+    standing: Standing, generation: Generation, secrets: dict[str, str], progress: Callable[[str], None]
+) -> Report:
+    """For a generation that was planned again."""
+    site, facts = standing.hermes.site.resolved()
     plan = generation.plan.plan()
     needed = {*plan.secret_env.values(), *(name for names in plan.secret_files.values() for name in names)}
     if lacking := sorted(needed - secrets.keys()):
@@ -93,5 +112,5 @@ def roll_back(standing: Standing, generation: Generation, progress: Callable[[st
     sources = list(standing.context.stack.local_sources.values())
     with chdir(standing.project.root):  # where the stack's paths begin
         return update(
-            site, Wanted(generation.plan, secrets, machine, target_machine, sources, generation), progress
+            site, Wanted(generation.plan, secrets, facts, target_machine, sources, generation), progress
         )[1]

@@ -12,7 +12,6 @@ from hermes_stacks.hosts.site import Site
 from hermes_stacks.hosts.substrate import Substrate
 from hermes_stacks.onhost import claims, generations, running
 from hermes_stacks.plan.planner import Plan, make_plan
-from hermes_stacks.plan.wall import require_wall
 from hermes_stacks.project.project import Project
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import Layout, with_home
@@ -125,7 +124,6 @@ class Standing:
             )
         if not self.generation or self.generation.is_earlier:
             raise needs_an_update(name)
-        require_wall(name, self.plan.policy_files)
         return site
 
     def _foothold(self, host: Host, layout: Layout) -> Foothold:

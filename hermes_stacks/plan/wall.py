@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.backends.bubblewrap import binds_of, bubblewrap_role, private_paths
-from hermes_stacks.errors import Problem, StackError
+from hermes_stacks.errors import Problem
 from hermes_stacks.plan.rules import why_not_shown
 from hermes_stacks.spec.proxy import command_variables, proxy_variables
 from hermes_stacks.spec.text import overlap
@@ -62,14 +62,6 @@ def launcher_policy(context: Context, sandbox: Sandbox) -> Tree:
         "binds": [[source, source, writable] for source, _, writable in binds_of(context) if nests],
         "workdir": sandbox.workdir if sandbox.plugin_is_ours else "",
     }
-
-
-def require_wall(name: str, files: dict[str, Tree]) -> None:
-    """Refuses to start Hermes with a launcher that knows nothing of a wall."""
-    if "wall" not in files["enter.json"]["data"]:
-        raise StackError(
-            f"Hermes would run unconfined in {name}, so nothing was started. Run `hermes-stacks up {name}`."
-        )
 
 
 def _command_lines(config: Tree) -> dict[str, list[list[str]]]:
