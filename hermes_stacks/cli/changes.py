@@ -112,5 +112,5 @@ def show_changes(outcome: Outcome, values: Tree, *, verbose: bool) -> None:
             "The host or Pulumi's state does not match the stack file yet. For details, pass --verbose."
         )
     lines += details["interruptions"] + (_resource_lines(details["changes"]) if verbose else [])
-    print(f"{outcome.stack}: {outcome.summary}", *(f"  {line}" for line in lines), sep="\n")
+    print(f"{outcome.stack}: {outcome.summary}", *(f"  {printable(line)}" for line in lines), sep="\n")
     show_notices(outcome)

@@ -1,6 +1,7 @@
 """What a host sends back chooses nothing on this machine, and what releases wrote there still opens."""
 
 import json
+import re
 import tarfile
 from copy import deepcopy
 from dataclasses import replace
@@ -121,15 +122,35 @@ def test_every_role_that_a_release_could_record_still_passes(version):
             assert f"{role}_{name}" in then, f"{version} never recorded {role}_{name}"
 
 
-def test_each_variable_that_names_a_local_file_is_declared_as_one():
-    """So a role that comes to upload or look up another is held to the stack file too."""
-    for tasks in [*ROLES.glob("*/tasks/*.yml"), *ROLES.glob("*/vars/*.yml")]:
-        role = tasks.parents[1].name
-        for line in tasks.read_text().splitlines():
-            if line.strip().startswith(("src:", "hermes_builder_upload:")) and role != "hermes_ssh_client":
-                for name, option in role_specs.declared(role).items():
-                    if f" {role}_{name} " in line:
-                        assert option.get("type") == "path" or option.get("choices"), (tasks, name)
+def tasks_in(value):
+    for task in value:
+        yield task
+        for part in ("block", "rescue", "always"):
+            yield from tasks_in(task.get(part, []))
+
+
+def test_no_role_takes_a_local_file_from_a_result_or_an_undeclared_variable():
+    """A loop's `item` is let through where the loop is written out, or is among the role's own constants."""
+    checked = set()
+    for file in ROLES.glob("*/tasks/*.yml"):
+        role = file.parents[1].name
+        allowed = {f"{role}_{name}" for name in role_specs.local_files(role)} | {"or"}
+        constants = role_constants(role)
+        for task in tasks_in(yaml.load(file.read_text(), yaml.BaseLoader)):
+            loop = task.get("loop", [])
+            is_fixed = isinstance(loop, list) or set(re.findall(r"\w+", loop)) <= constants
+            for module in ("copy", "template", "unarchive", "assemble"):
+                if (given := task.get(f"ansible.builtin.{module}", {})) and not given.get("remote_src"):
+                    expressions = " ".join(re.findall(r"{{(.*?)}}", given.get("src", "")))
+                    checked |= (names := set(re.findall(r"(?<![.\w'])[a-z_]\w*", expressions)))
+                    assert names <= allowed | ({"item"} if is_fixed else set()), (file, task["name"])
+    assert {"hermes_image_archive", "hermes_builder_upload"} <= checked
+
+
+def role_constants(role):
+    file = ROLES / role / "vars/main.yml"
+    found = yaml.load(file.read_text(), yaml.BaseLoader) if file.exists() else {}
+    return {name for name, value in found.items() if isinstance(value, list)}
 
 
 @pytest.mark.parametrize(
