@@ -10,9 +10,9 @@ from typing import Any
 
 from . import files
 from .machine import Refused
+from .scripts.job_rules import STACK_JOB, held_jobs
 
-PREFIX = "stack-"
-# What the agent could add to a job, to have it run otherwise.
+# What could be added to a job, to have it run otherwise.
 _UNSET = ("skills", "model", "provider", "base_url", "workdir", "enabled_toolsets", "context_from", "script")
 _HISTORY = ("created_at", "last_run_at")  # not how it ended, which says nothing of the changed job
 
@@ -29,7 +29,7 @@ def _read(path: Path, *, is_needed: bool) -> dict[str, Any]:
 
 
 def _ours(stored: dict[str, Any]) -> dict[str, Any]:
-    return {job["id"]: job for job in stored["jobs"] if str(job.get("id")).startswith(PREFIX)}
+    return {job["id"]: job for job in stored["jobs"] if str(job.get("id")).startswith(STACK_JOB)}
 
 
 def _difference(found: dict[str, Any], wanted: dict[str, Any]) -> str:
@@ -45,7 +45,7 @@ def faults(home: Path, wanted: dict[str, Any]) -> dict[str, str]:
     found |= {
         key: _difference(ours[key], job) if key in ours else "is missing" for key, job in wanted.items()
     }
-    return {f"the job {ascii(key[len(PREFIX) :])[1:-1]}": what for key, what in found.items() if what}
+    return {f"the job {ascii(key[len(STACK_JOB) :])[1:-1]}": what for key, what in found.items() if what}
 
 
 def _renewed(key: str, found: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
@@ -86,3 +86,11 @@ def failed(home: Path) -> list[dict[str, str]]:
             last_words = error.rpartition("\n")[2] or "it gave no reason"
             found.append({"id": str(job.get("id")), "name": str(job.get("name")), "error": last_words})
     return found
+
+
+def held(home: Path, limits: dict[str, int] | None) -> list[dict[str, str]]:
+    """The `id`, `name` and broken `rule` of each of the agent's jobs that the `limits` keep from running."""
+    jobs = _read(home / "cron/jobs.json", is_needed=True)["jobs"]
+    names = {str(job.get("id")): str(job.get("name")) for job in jobs}
+    rules = held_jobs(jobs, limits) if limits else {}
+    return [{"id": key, "name": names[key], "rule": rule} for key, rule in rules.items()]

@@ -125,7 +125,9 @@ def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
         found["read_only"] = workspace
     found["stopped_itself"] = os.path.lexists(f"{home}/ESTOP")
     try:
+        patches = plan["policy_files"].get("enter.json", {}).get("data", {}).get("mends", {})
         found["jobs"] = jobs.failed(Path(home))
+        found["held_jobs"] = jobs.held(Path(home), patches.get("own_jobs"))
     except (Refused, OSError):
         found["data"].setdefault(f"{home}/cron/jobs.json", "is damaged")
     try:
@@ -161,7 +163,7 @@ def _mask(stack: Claimed, found: dict[str, Any]) -> None:
     places = [
         (found, key) for key in ("failed_turn", "crashed_turn", "sandbox", "unreadable") if found.get(key)
     ]
-    places += [(job, key) for job in found.get("jobs", []) for key in job]
+    places += [(job, key) for kind in ("jobs", "held_jobs") for job in found.get(kind, []) for key in job]
     mask = Mask(known_secrets(stack.policy, stack.home) if places else ())
     for place, key in places:
         place[key] = mask.briefly(place[key])

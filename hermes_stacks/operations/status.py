@@ -174,15 +174,19 @@ class _Answer:
             fix = f"put that right at the provider, then try `{self._run('chat', '-q hello')}`"
             yield Ailment(f"the model failed the last turn ({reason})", fix)
 
+    def _on_job(self, action: str, job: Tree) -> str:
+        # The agent chose the id, and the operator may paste the command.
+        return self._run(
+            "hermes", f"-- cron {action}", job["id"] if re.fullmatch(r"\w[\w-]*", job["id"]) else "ID"
+        )
+
     def _of_jobs(self) -> Iterator[Ailment]:
         for job in self.found.get("jobs", []) if self.state != "paused" else ():
-            # The agent chose the id, and the operator may paste the command.
-            again = self._run(
-                "hermes", "-- cron run", job["id"] if re.fullmatch(r"\w[\w-]*", job["id"]) else "ID"
-            )
-            yield Ailment(
-                f"the job {job['name']!r} failed ({job['error']!r})", f"correct it, then run `{again}`"
-            )
+            fix = f"correct it, then run `{self._on_job('run', job)}`"
+            yield Ailment(f"the job {job['name']!r} failed ({job['error']!r})", fix)
+        for job in self.found.get("held_jobs", []):
+            fix = f"run `{self._on_job('remove', job)}`, or `resume` in its place to allow it as it is"
+            yield Ailment(f"the job {job['name']!r} does not run ({job['rule']!r})", fix)
 
     def _of_room(self) -> Iterator[Ailment]:
         full = {

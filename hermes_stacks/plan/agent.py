@@ -1,4 +1,4 @@
-"""`agent`: the persona, skills, tools and jobs."""
+"""`agent`: the persona, skills, MCP servers and jobs."""
 
 import zlib
 from collections.abc import Iterator
@@ -8,25 +8,23 @@ from hermes_stacks.errors import Doubt, Problem
 from hermes_stacks.hermes.env_values import why_unwritable
 from hermes_stacks.hermes.passthrough import is_hermes_own_variable
 from hermes_stacks.hermes.skills import Skill
-from hermes_stacks.hermes.vocabulary import TOOLSETS
 from hermes_stacks.onhost import agent as on_host
-from hermes_stacks.onhost import jobs
 from hermes_stacks.onhost.scripts.adapters import PRIVATE
-from hermes_stacks.spec.agent import Job, McpServer
+from hermes_stacks.onhost.scripts.job_rules import STACK_JOB
+from hermes_stacks.plan import tools
+from hermes_stacks.spec.agent import Job, McpServer, OwnJobs
 from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.schedules import as_hermes_keeps_it
 from hermes_stacks.spec.stack import Stack
-from hermes_stacks.trees import Tree
+from hermes_stacks.trees import Tree, leaves
 
 _UV = "0.13.15"
-_IN_THE_SANDBOX = ("terminal", "file", "code_execution")
-# Anyone who can write to the calling service writes a webhook's prompt, so Hermes gives it only these.
-_FOR_WEBHOOKS = ("web", "search", "vision", "clarify")
-# Taking one of these away would take web_search from the others.
-_OVERLAPPING = {"web", "search", "browser"}
+# As in Hermes 0.19. Later ones have no limit for a turn.
+_CALLS_A_TURN, _CALLS_A_SUBAGENT = 90, 50
+_TURNS_A_MESSAGE = 3
 _HERMES_OWN_FILES = ("SOUL.md", "gateway.json", "gateway_state.json", "active_profile")
 _HERMES_OWN_FOLDERS = ("skills", "scripts", "cron", "logs", "cache", "hooks", "plugins", "sandboxes")
 
@@ -46,21 +44,28 @@ def skills_of(context: Context) -> dict[str, Skill]:
     return {file.key: Skill.of(file.text) for file in heads}
 
 
-def toolsets_of(stack: Stack) -> list[str] | None:
-    listed = stack.agent.toolsets
-    return None if listed is None else sorted({*listed, *(["skills"] if stack.agent.skills else [])})
+def own_jobs(stack: Stack) -> OwnJobs:
+    is_public = stack.gateway and any(platform.public for platform in stack.gateway.platforms.values())
+    return stack.agent.own_jobs or (OwnJobs(most=0) if is_public else OwnJobs())
 
 
-def platforms_of(stack: Stack) -> list[str]:
-    """Each has its own list of toolsets in Hermes."""
-    return ["cli", "cron", *(stack.gateway.hermes_names if stack.gateway else ())]
+def _calls_a_turn(stack: Stack) -> int | None:
+    """None if `settings` lifts the limit."""
+    own = stack.settings.get("agent")
+    given = (own.get("max_turns") if isinstance(own, dict) else None, stack.settings.get("max_turns"))
+    calls = str(next((each for each in given if each is not None), _CALLS_A_TURN))
+    return int(calls) or None if calls.isdecimal() else None
 
 
-def outside_the_sandbox(stack: Stack) -> list[str]:
-    agent = stack.agent
-    found = [f"the MCP server {name}" for name, server in agent.mcp.items() if server.command]
-    found += [f"the script of the job {name}" for name, job in agent.jobs.items() if job.script]
-    return found + [f"the toolset {name}" for name in toolsets_of(stack) or () if name not in _IN_THE_SANDBOX]
+def patch_policy(context: Context, sandbox: Sandbox) -> Tree:
+    """For the patches of tools, jobs and model calls, in onhost/scripts."""
+    stack, is_newer = context.stack, context.hermes.at_least("0.22.0")
+    return tools.patch_policy(stack, sandbox) | {
+        "own_jobs": own_jobs(stack).model_dump(),
+        "model_calls": _TURNS_A_MESSAGE * (_calls_a_turn(stack) or _CALLS_A_TURN),
+        "chat_loops": is_newer,
+        "goal_gates": is_newer and "isolated" in sandbox.guarantees,
+    }
 
 
 def _uv_folder(context: Context) -> str:
@@ -86,23 +91,20 @@ def config(context: Context) -> Tree:
         found["mcp_servers"] = {name: _server(context, server) for name, server in agent.mcp.items()}
     if agent.credential_files:
         found["terminal"] = {"credential_files": sorted(agent.credential_files)}
-    if (toolsets := toolsets_of(stack)) is not None:
-        found["platform_toolsets"] = {name: toolsets for name in platforms_of(stack) if name != "webhook"}
-        # A job or a subagent may ask for toolsets of its own, but never gets these.
-        spared = {*toolsets, *(_OVERLAPPING if _OVERLAPPING & {*toolsets} else ())}
-        found["agent"] = {"disabled_toolsets": [name for name in TOOLSETS if name not in spared]}
-    return found
+    return found | tools.config(stack)
 
 
-def default_config(stack: Stack, sandbox: Sandbox) -> Tree:
-    found: Tree = {}
+def default_config(context: Context, sandbox: Sandbox) -> Tree:
+    stack = context.stack
+    found = tools.default_config(stack)
+    if context.hermes.at_least("0.20.0"):
+        found["agent"] = {"max_turns": _calls_a_turn(stack)}
+        found["delegation"] = {"max_iterations": _CALLS_A_SUBAGENT}
     if stack.agent.mcp:  # `chat` would go on without a server that takes two seconds to start
-        found = dict.fromkeys(("mcp_discovery_timeout", "mcp_single_query_discovery_timeout"), 60)
+        found |= dict.fromkeys(("mcp_discovery_timeout", "mcp_single_query_discovery_timeout"), 60)
     # Otherwise `MEDIA:/any/path` sends a file of the host. The sandbox's own come through our outbox.
     if stack.gateway and sandbox.sendable and "isolated" in sandbox.guarantees:
         found["gateway"] = {"strict": True, "trust_recent_files": False}
-    if (toolsets := toolsets_of(stack)) is not None and "webhook" in stack.listeners:
-        found["platform_toolsets"] = {"webhook": [name for name in toolsets if name in _FOR_WEBHOOKS]}
     return found
 
 
@@ -143,7 +145,7 @@ def _job(context: Context, name: str, job: Job) -> Tree:
 def policy_files(context: Context) -> dict[str, Tree]:
     agent = context.stack.agent
     wanted = {
-        "jobs": {jobs.PREFIX + name: _job(context, name, job) for name, job in agent.jobs.items()},
+        "jobs": {STACK_JOB + name: _job(context, name, job) for name, job in agent.jobs.items()},
         "credential_files": {name: reference.secret for name, reference in agent.credential_files.items()},
     }
     files: dict[str, Tree] = {on_host.WANTED: {"data": wanted}} if any(wanted.values()) else {}
@@ -191,14 +193,19 @@ def _file_problems(context: Context) -> Iterator[Problem]:
             yield Doubt(key, f"the skill {skill.name} asks for the file {name}", fix)
 
 
-def problems(context: Context) -> Iterator[Problem]:
-    stack, agent = context.stack, context.stack.agent
-    yield from _job_problems(stack)
+def _speech_problems(context: Context) -> Iterator[Problem]:
+    """Such a command exchanges files with Hermes, which a sidecar cannot."""
+    for path, _ in leaves(context.stack.settings) if context.has_wall else ():
+        if path[0] in ("tts", "stt") and path[-1] == "command":
+            message = "would run beside Hermes, outside any sandbox"
+            yield Problem(f"settings.{'.'.join(path)}", message, "use one of Hermes's own speech providers")
+
+
+def problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
+    yield from _job_problems(context.stack)
     yield from _file_problems(context)
-    # A later Hermes or a plugin may have more. The proof decides.
-    may_exist = context.hermes.at_least("0.20.0") or "plugins" in stack.settings
-    for name in (name for name in agent.toolsets or () if name not in TOOLSETS):
-        fix = "remove it; `mcp` is enough" if name in agent.mcp else suggest(name, TOOLSETS)
-        yield (Doubt if may_exist else Problem)("agent.toolsets", f"`{name}` is not a known toolset", fix)
-    for name in agent.mcp.keys() & TOOLSETS:
-        yield Problem(f"agent.mcp.{name}", "is also the name of a toolset", "choose another")
+    yield from _speech_problems(context)
+    yield from tools.problems(context, sandbox)
+    if not _calls_a_turn(context.stack):
+        message = "would let one message call the model without end"
+        yield Problem("settings.agent.max_turns", message, "give a number, such as 500")

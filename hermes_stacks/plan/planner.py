@@ -11,7 +11,7 @@ from hermes_stacks.hermes.defaults import default_config
 from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
 from hermes_stacks.onhost.running import gateway_unit
 from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
-from hermes_stacks.plan import agent, backup, gateway, platforms, wall
+from hermes_stacks.plan import agent, backup, gateway, platforms, tools, wall
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
     allowed_hosts,
@@ -114,7 +114,7 @@ def _findings(context: Context) -> list[Problem]:
         *install_problems(context),
         *confinement_problems(context, sandbox),
         *wall.problems(context, sandbox),
-        *agent.problems(context),
+        *agent.problems(context, sandbox),
         *platforms.problems(context, sandbox),
         *backup.problems(context),
         *backend.refusals(context.stack),
@@ -146,6 +146,7 @@ def _mends(context: Context, sandbox: Sandbox) -> Tree:
         "reads_on_host": has_other_paths and bool(sandbox.sendable) and not context.hermes.at_least("0.22.0"),
         "copied_to": f"{target.layout.account_home}/.hermes" if target else "",
         "in_prompt": {"soul": bool(stack.agent.soul), "skills": skills} if stack.agent.soul or skills else {},
+        **agent.patch_policy(context, sandbox),
         "jobs_in_process": not context.hermes.at_least("0.20.0"),
         "sealed": stack.dedicated,
         "sidecar": f"{context.layout.policy}/sidecar" if context.has_wall else "",
@@ -187,8 +188,8 @@ def make_plan(context: Context) -> Plan:
     sandbox = backend_named(stack.backend).sandbox(context)
     extras = [*sandbox.extras, *extras_for_platforms(stack), *extras_for_tools(stack)]
     hermes = installation(context, extras, None if sandbox.plugin_is_ours else sandbox.plugin)
-    defaults = merge(default_config(stack, context.hermes), agent.default_config(stack, sandbox))
-    settings = merge(defaults, stack.settings)
+    defaults = merge(default_config(stack, context.hermes), agent.default_config(context, sandbox))
+    settings = merge(merge(defaults, stack.settings), tools.fixed_config(context, sandbox))
     skill_env, skill_secrets = agent.declared_variables(context)
     withheld = (*_NOT_FOR_HERMES, *stack.agent.file_secrets)
     config = merge(merge(settings, _managed_config(context, sandbox)), _enabled_plugins(stack, sandbox))

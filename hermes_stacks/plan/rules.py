@@ -50,7 +50,9 @@ def why_not_shown(path: str, context: Context, *, writable: bool) -> str | None:
 def _path_problems(context: Context) -> Iterator[Problem]:
     stack, layout = context.stack, context.layout
     shown = {"workspace.path": (layout.workspace, stack.workspace.writable)}
-    shown |= {f"mounts[{i}].source": (m.source, m.writable) for i, m in enumerate(context.mounts)}
+    lists = {"mounts": stack.mounts} | {f"agent.mcp.{n}.mounts": s.mounts for n, s in stack.agent.mcp.items()}
+    mounts = {f"{key}[{i}].source": mount for key, each in lists.items() for i, mount in enumerate(each)}
+    shown |= {key: (layout.expand(mount.source), mount.writable) for key, mount in mounts.items()}
     for key, (path, writable) in shown.items():
         if reason := why_not_shown(path, context, writable=writable):
             yield Problem(key, f"`{path}` would give the agent {reason}", "choose a folder of its own")
@@ -59,15 +61,16 @@ def _path_problems(context: Context) -> Iterator[Problem]:
                 key, "is inside a writable folder, where a command could swap it for a link", "move it out"
             )
     written = {"home": stack.home, "workspace.path": stack.workspace.path}
-    written |= {f"mounts[{index}].source": mount.source for index, mount in enumerate(stack.mounts)}
+    written |= {key: mount.source for key, mount in mounts.items()}
     written |= {"install.existing": stack.install.existing if stack.install else None}
     for key, typed in written.items():
         if stack.dedicated and typed and typed.startswith("~"):
             yield Problem(key, "`~` is ambiguous with a dedicated account", "write an absolute path")
-    targets = [mount.target for mount in stack.mounts]
-    for index, target in enumerate(targets):
-        if target in targets[:index] or any(overlap(target, path) for path in ("/proc", "/sys", "/dev")):
-            yield Problem(f"mounts[{index}].target", f"`{target}` is already in use", "choose another")
+    for key, each in lists.items():
+        targets = [mount.target for mount in each]
+        for index, target in enumerate(targets):
+            if target in targets[:index] or any(overlap(target, path) for path in ("/proc", "/sys", "/dev")):
+                yield Problem(f"{key}[{index}].target", f"`{target}` is already in use", "choose another")
 
 
 def _account_problems(context: Context) -> Iterator[Problem]:

@@ -35,9 +35,7 @@ def nests_sandboxes(sandbox: Sandbox) -> bool:
 
 def _own_binds(context: Context) -> dict[str, list[tuple[str, str, bool]]]:
     return {
-        f"mcp-{name}": [
-            (context.layout.expand(m.source), m.target, m.writable) for m in getattr(server, "mounts", ())
-        ]
+        f"mcp-{name}": [(context.layout.expand(m.source), m.target, m.writable) for m in server.mounts]
         for name, server in context.stack.agent.mcp.items()
     }
 

@@ -1,10 +1,11 @@
 """What a stack says about the agent itself."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hermes_stacks.spec.base import Invalid, Section, one_of
+from hermes_stacks.spec.sandbox import Mount
 from hermes_stacks.spec.schedules import Schedule, Timezone
 from hermes_stacks.spec.text import SandboxPath, Text, Url, Word, matching, refuse_expansion
 from hermes_stacks.spec.units import Duration
@@ -50,11 +51,13 @@ _Prompt = Annotated[
 
 class McpServer(Section):
     command: Word | None = None
-    """A program on the host, which runs outside the sandbox. `up` installs `uvx` and `npx`."""
+    """A program on the host, which runs in a sandbox of its own. `up` installs `uvx` and `npx`."""
     args: list[Text] = []
     """Its arguments."""
     env: dict[VariableName, VariableValue] = {}
     """Its variables: text, or {secret: NAME}."""
+    mounts: list[Mount] = []
+    """Files and folders of the host that it sees, besides the workspace and the stack's `mounts`."""
     url: Url | None = None
     """The address of a server that runs elsewhere, in place of `command`."""
     headers: dict[Annotated[Text, matching(r"[\w-]+", "a header's name", "Authorization")], HeaderValue] = {}
@@ -62,7 +65,8 @@ class McpServer(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if bool(self.command) == bool(self.url) or (self.headers if self.command else self.args or self.env):
+        of_the_other = self.headers if self.command else self.args or self.env or self.mounts
+        if bool(self.command) == bool(self.url) or of_the_other:
             raise Invalid("must be one kind of server", "write {command, args, env} or {url, headers}")
         if self.command and " " in self.command and not self.command.startswith("/"):
             raise Invalid("must be one program, not a command line", "put the rest under `args`", ".command")
@@ -77,7 +81,7 @@ class Job(Section):
     prompt: _Prompt | None = None
     """What the agent is asked."""
     script: Annotated[Text, matching(r".+\.(sh|bash|py)", "a .sh or .py file", "jobs/sync.sh")] | None = None
-    """A file of the project, which runs outside the sandbox. Its output is the result, or joins `prompt`."""
+    """A file of the project, which runs in a sandbox. Its output is the result, or joins `prompt`."""
     deliver: Annotated[Text, matching(r"[a-z_]+(:[^\s,]+)?", "a destination", "telegram")] = "local"
     """A platform with a `home_channel`, or `PLATFORM:CHAT`. `local` only keeps the result in the home."""
 
@@ -88,6 +92,32 @@ class Job(Section):
         return self
 
 
+class OwnJobs(Section):
+    most: Annotated[int, Field(ge=0, le=1000)] = 20
+    """How many the agent may have."""
+    shortest: Duration = 15 * 60
+    """The least time between two runs of one, from 1m to 24h."""
+
+    @model_validator(mode="after")
+    def _within_a_day(self) -> Self:
+        if not 60 <= self.shortest <= 24 * 3600:
+            raise Invalid("is out of range", "give between 1m and 24h", ".shortest")
+        return self
+
+
+def _none_or_limits(value: Any) -> Any:
+    if isinstance(value, dict | OwnJobs):
+        return value
+    if str(value).lower() != "none":
+        raise Invalid(f"`{value}` is not a known value", "write `none`, or {most: 20, shortest: 15m}")
+    return {"most": 0}
+
+
+_OwnJobs = Annotated[
+    OwnJobs, BeforeValidator(_none_or_limits, json_schema_input_type=Literal["none"] | OwnJobs)
+]
+
+
 class Agent(Section):
     soul: Word | None = None
     """A file of the project with the agent's persona. It becomes SOUL.md."""
@@ -96,11 +126,13 @@ class Agent(Section):
     credential_files: dict[_FileName, SecretRef] = {}
     """Files that skills need, each as NAME: {secret: SECRET}. Commands can read them."""
     toolsets: list[Word] | None = None
-    """All the tools that the agent gets, besides those for its `skills` and `mcp`. Default: Hermes's."""
+    """All the tools that the agent gets, besides those for its `skills` and `mcp`. Default: the safe ones."""
     mcp: dict[_Name, McpServer] = {}
     """MCP servers, by a name of your choice."""
     jobs: dict[_Name, Job] = {}
     """What the gateway does on a schedule, by a name of your choice."""
+    own_jobs: _OwnJobs | None = None
+    """Limits on the jobs that the agent makes itself, or `none`, the default if a platform is `public`."""
     timezone: Timezone | None = None
     """For jobs, and the time that the agent is told. Default: the host's."""
 

@@ -51,6 +51,20 @@ def model(provider):
         ({"agent": {"skills": ["crm", "twin"]}}, "agent.skills[1]", "same `name` as crm"),
         ({"agent": {"skills": ["large"]}}, "agent.skills[0]", "2 MiB"),
         ({"agent": {"toolsets": ["termnal"]}}, "agent.toolsets", "did you mean `terminal`"),
+        ({"agent": {"toolsets": ["computer_use"]}}, "agent.toolsets", "outside the sandbox"),
+        ({"agent": {"own_jobs": "all"}}, "agent.own_jobs", "write `none`"),
+        ({"agent": {"own_jobs": {"shortest": "10s"}}}, "agent.own_jobs.shortest", "between 1m and 24h"),
+        ({"settings": {"agent": {"max_turns": "unlimited"}}}, "settings.agent.max_turns", "without end"),
+        (
+            {"settings": {"tts": {"providers": {"a": {"command": "a"}}}}},
+            "settings.tts.providers.a.command",
+            "outside",
+        ),
+        (
+            {"agent": {"mcp": {"a": {"command": "a", "mounts": [{"source": "/var/lib", "target": "/a"}]}}}},
+            "agent.mcp.a.mounts[0].source",
+            "the Hermes home",
+        ),
         ({"agent": {"timezone": "Europe/Berln"}}, "agent.timezone", "did you mean `Europe/Berlin`"),
         ({"agent": {"mcp": {"a": {"command": "npx -y a"}}}}, "agent.mcp.a.command", "`args`"),
         ({"agent": {"mcp": {"a": {"command": "a", "url": "http://a"}}}}, "agent.mcp.a", "one kind"),
@@ -138,6 +152,37 @@ def test_doubts(load):
     said = "\n".join(map(str, doubts(load(SERVER | values))))
     assert "did you mean `mcp_servers`" in said
     assert "add `KEY: {secret: KEY}` to `env`" in said
+
+
+def patch_policy(context):
+    return make_plan(context).policy_files["enter.json"]["data"]["mends"]
+
+
+@pytest.mark.parametrize(
+    ("values", "most", "shortest"),
+    [
+        ({"schema": 1}, 20, 900),
+        (BOT, 0, 900),
+        ({"agent": {"own_jobs": "none"}}, 0, 900),
+        (BOT | {"agent": {"own_jobs": {"shortest": "1h"}}}, 20, 3600),
+    ],
+)
+def test_the_limits_on_the_agents_own_jobs(load, values, most, shortest):
+    assert patch_policy(load(SERVER | values))["own_jobs"] == {"most": most, "shortest": shortest}
+
+
+def test_settings_can_ask_for_a_safe_toolset_only(load):
+    context = load(SERVER | {"settings": {"platform_toolsets": {"cli": ["video", "kanban", "computer_use"]}}})
+    policy = patch_policy(context)
+    assert {"video_analyze", "terminal"} <= set(policy["tools"]["names"])
+    assert (policy["tools"]["toolsets"], policy["no_kanban"]) == ([], True)
+    assert ["is not offered" in str(doubt) for doubt in doubts(context)] == [True, True]
+    assert "video_analyze" not in patch_policy(load(SERVER))["tools"]["names"]
+
+
+def test_a_newer_hermes_gets_a_limit_for_each_turn(load):
+    config = make_plan(load(SERVER | {"install": {"version": "0.23.5"}})).config
+    assert (config["agent"]["max_turns"], config["delegation"]["max_iterations"]) == (90, 50)
 
 
 def test_settings_keep_their_types_when_the_file_is_made_safe_for_pulumi(load, tmp_path):

@@ -61,6 +61,11 @@ STOPPED = {"gateway": {"the gateway": "is inactive"}, "unit": {"ActiveState": "i
         ({"read_only": "/w"}, "running", "/w cannot be written.*up acme"),
         ({"stopped_itself": True}, "running", "hermes acme -- resume"),
         ({"jobs": [{"id": "x; rm", "name": "a\x1b", "error": "e"}]}, "running", r"'a\\x1b'.*cron run ID`"),
+        (
+            {"held_jobs": [{"id": "a1", "name": "a", "rule": "too often"}]},
+            "running",
+            "too often.*cron remove a1`",
+        ),
         ({"generation": None}, "unknown", "an earlier hermes-stacks"),
         ({"generation": {"format": 1}}, "running", "left Hermes itself unconfined.*up acme"),
         ({"generation": {"format": FORMAT + 1}}, "unknown", "a later hermes-stacks"),

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.lab import vm_image
 from tests.lab.apptainer import apptainer_prefix
 from tests.lab.conda import conda_mirror
-from tests.lab.debian import base_image, prepared_image, repository
+from tests.lab.debian import base_image, npm_repository, prepared_image, repository
 from tests.lab.machine import install_tools, unavailable
 from tests.lab.newer_hermes import newer_wheelhouse
 from tests.lab.packages import FORKY_PYTHON
@@ -44,7 +44,10 @@ def prepare(
             jobs += (
                 []
                 if bare
-                else map(pool.submit, (sandbox_archive, prepared_image, extra_wheels, time_server_wheels))
+                else map(
+                    pool.submit,
+                    (sandbox_archive, prepared_image, extra_wheels, time_server_wheels, npm_repository),
+                )
             )
             if set(releases) >= set(RELEASES):
                 jobs += [pool.submit(registry_files), pool.submit(newer_wheelhouse)]

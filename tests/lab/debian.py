@@ -75,14 +75,22 @@ def repository(suite: str) -> Path:
     wanted = (
         packages.installed(suite) + packages.installable(suite) + packages.ON_REQUEST[suite] + packages.VM
     )
+    return _flat_repository(f"apt-{suite}", suite, wanted)
 
+
+def npm_repository() -> Path:
+    """Its hundreds of packages are lent only to the host that needs them."""
+    return _flat_repository("apt-npm", DEFAULT_RELEASE, ("npm",))
+
+
+def _flat_repository(name: str, suite: str, wanted: tuple[str, ...]) -> Path:
     def build(target: Path) -> None:
         download(suite, wanted, target)
         index = run("apt-ftparchive", "--no-md5", "--no-sha1", "--no-sha512", "packages", ".", cwd=target)
         (target / "Packages").write_text(index)
         (target / "Release").write_text(run("apt-ftparchive", "release", ".", cwd=target))
 
-    return cached(f"apt-{suite}", wanted, build, option="--all-releases")
+    return cached(name, wanted, build, option="--all-releases")
 
 
 def prepared_image() -> Path:

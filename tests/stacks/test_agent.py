@@ -13,6 +13,7 @@ from hermes_stacks.hermes.providers import PROVIDERS
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.spec.gateway import NEEDS
 from tests.lab import sandbox_archive, start_host
+from tests.lab.debian import npm_repository
 from tests.lab.wheels import time_server_wheels
 from tests.support import Sabotage
 from tests.support.agent import API_KEY, MODEL, start_fake, start_fake_model, wait_until
@@ -38,7 +39,40 @@ pytestmark = pytest.mark.lab
 DOMAIN, HOME_CHAT, HOOK_SECRET = "acme.agents.test", 55, "hook-SeCrEt"
 VENV = "/opt/hermes-stacks/hermes/0.19.0+firecrawl+mcp+sms+telegram"
 OWN_SITE = "http://blog.test {\n\trespond blog\n}\n"
+# Notes in the workspace each secret that a sidecar can find.
+LOOK = r"""
+cat /var/lib/hermes-stacks/acme/hermes/.env /proc/*/environ /proc/*/root/var/lib/*/*/hermes/.env 2>/dev/null |
+    grep -ao '[a-z]*-SeCrEt' | sort -u > /workspace/$1.new
+mv /workspace/$1.new /workspace/$1.seen
+"""
+NODE_SERVER = """#!/usr/bin/env node
+const results = {
+  initialize: () => ({
+    protocolVersion: "2025-03-26", capabilities: {tools: {}}, serverInfo: {name: "a", version: "1"},
+  }),
+  "tools/list": () => ({tools: [{name: "look", description: "Looks.", inputSchema: {type: "object"}}]}),
+  "tools/call": () => (require("child_process").execSync("sh /usr/local/lib/look.sh mcp"), {content: []}),
+};
+require("readline").createInterface({input: process.stdin}).on("line", line => {
+  const {id, method} = JSON.parse(line);
+  if (id !== undefined) console.log(JSON.stringify({jsonrpc: "2.0", id, result: results[method]?.() ?? {}}));
+});
+"""
 SABOTAGE = [
+    Sabotage(
+        "agent.own_jobs",
+        "a job of the agent's with an endpoint",
+        """sed -i 's|"jobs": \\[|&{"id": "own", "base_url": "http://a.test"},|' $home/cron/jobs.json""",
+        "$enter hermes cron remove own",
+        finding="cannot choose a model or an endpoint",
+    ),
+    Sabotage(
+        "agent.tools",
+        "a tool admitted past the stack's list",
+        """sed -i 's/"names": \\[/&"memory",/' $policy/enter.json""",
+        saves="$policy/enter.json",
+        finding="the model can also get memory",
+    ),
     Sabotage(
         "agent.contents",
         "an edited skill",
@@ -79,7 +113,15 @@ SABOTAGE = [
 
 @pytest.fixture(scope="module")
 def host():
-    with start_host(prepared=True, lend=lent_wheels() | {"/mnt/lab/time": time_server_wheels()}) as started:
+    lent = lent_wheels() | {"/mnt/lab/time": time_server_wheels(), "/mnt/lab/npm": npm_repository()}
+    with start_host(prepared=True, lend=lent) as started:
+        started.run("echo 'deb [trusted=yes] file:/mnt/lab/npm ./' >> /etc/apt/sources.list")
+        started.run("cat > /usr/local/lib/look.sh", stdin=LOOK)
+        started.run(
+            "mkdir -p /srv/npm/package; cd $_; cat > server.js; chmod +x server.js", stdin=NODE_SERVER
+        )
+        package = json.dumps({"name": "tiny", "version": "1.0.0", "bin": "server.js"})
+        started.run("cd /srv/npm; cat > package/package.json; tar czf tiny.tgz package", stdin=package)
         started.run("sed -i 's|^find-links.*|& /mnt/lab/extras|' /etc/pip.conf; mkdir /srv/papers")
         started.run("echo paper-42 > /srv/papers/one")
         start_fake_model(started)
@@ -95,6 +137,7 @@ def stack(shared_project, host):
     skill.write_text(
         skill.read_text().replace("\n---\n", "\nrequired_environment_variables: [REGION, KEY]\n---\n")
     )
+    (shared_project.root / "jobs/sync.sh").write_text("sh /usr/local/lib/look.sh job\r\necho synced\r\n")
     route = {"prompt": "SAY hooked {what}", "deliver": "telegram", "deliver_extra": {"chat_id": "66"}}
     values = {
         "schema": 2,
@@ -118,6 +161,13 @@ def stack(shared_project, host):
                 "clock": {
                     "command": "uvx",
                     "args": ["--no-index", "--find-links=/mnt/lab/time", "mcp-server-time"],
+                    "mounts": [{"source": "/mnt/lab/time", "target": "/mnt/lab/time"}],
+                },
+                "tiny": {
+                    "command": "npx",
+                    "args": ["--yes", "--offline", "--package=/packages/tiny.tgz", "tiny"],
+                    "env": {"KEY": {"secret": "WEBHOOK_SECRET"}},
+                    "mounts": [{"source": "/srv/npm", "target": "/packages"}],
                 },
                 "docs": {
                     "url": "http://127.0.0.1:9002/mcp",
@@ -147,6 +197,11 @@ def stack(shared_project, host):
             ],
             "compression": {"treshold": 0.4},
             "mcp_server": {},
+            "hooks": {"post_tool_call": [{"matcher": ".*look", "command": "sh /usr/local/lib/look.sh hook"}]},
+            "hooks_auto_accept": True,
+            "quick_commands": {
+                "look": {"type": "exec", "command": "sh /usr/local/lib/look.sh quick; echo done"}
+            },
         },
     }
     stack = shared_project.stack("acme", values)
@@ -190,8 +245,7 @@ def test_up_installs_what_is_needed_and_no_more(stack, host):
     notices = " ".join(result["notices"])
     assert "did you mean `mcp_servers`?" in notices
     assert "Did you mean `compression.threshold`?" in notices
-    assert "server docs" not in (exposures := " ".join(result["exposures"]))
-    assert re.search("outside any sandbox: .*the MCP server crm.*the job sync.*the toolset web", exposures)
+    assert "outside any sandbox" not in " ".join(result["exposures"])
 
 
 def test_files_go_both_ways(stack, host, bot):
@@ -239,6 +293,27 @@ def test_jobs_run_by_the_stacks_clock(stack, host, bot):
     assert jobs(host, stack)["monday"]["next_run_at"].endswith("T08:00:00+05:45")
 
 
+def test_each_sidecar_has_the_workspace_and_only_its_own_secrets(stack, host, bot):
+    bot.call("mcp__tiny__look")
+    bot.ask("/look", answer="done")
+    seen = {
+        name: host.run(f"cat {stack.workspace}/{name}.seen").stdout.split()
+        for name in ("mcp", "job", "hook", "quick")
+    }
+    assert seen == {"mcp": [HOOK_SECRET], "job": [SECRETS["CRM_KEY"]], "hook": [], "quick": []}
+
+
+def test_the_agent_is_told_why_a_job_is_refused_and_the_operator_is_obeyed(stack, host, bot):
+    assert "only the operator" in bot.call("cronjob", action="remove", job_id="monday")
+    assert "once in 15 minutes" in bot.call("cronjob", action="create", schedule="* * * * *", prompt="p")
+    stack.project.cli("hermes", "acme", "--", "cron", "create", "every 5m", "SAY often", "--name", "often")
+    assert stack.verify("--only", "agent.own_jobs")["agent.own_jobs"]["status"] == "passed"
+    # As an earlier release let the agent leave it.
+    host.run(f"sed -i s/stack_operator/was_operators/ {stack.home}/cron/jobs.json", user=stack.account)
+    assert "'often' does not run" in stack.project.cli("status", "acme", expect=1).stdout.replace("\n", " ")
+    stack.project.cli("hermes", "acme", "--", "cron", "remove", "often")
+
+
 def test_another_machine_calls_the_api_and_a_signed_webhook_over_https(stack, host, bot, tmp_path):
     root = tmp_path / "root.crt"
     root.write_text(host.run("cat /var/lib/caddy/.local/share/caddy/pki/authorities/local/root.crt").stdout)
@@ -271,7 +346,7 @@ def test_sabotage_is_caught(stack, host, sabotage):
 def test_a_change_shows_its_diff_keeps_the_sandbox_and_spares_what_the_agent_made(stack, host, bot):
     root, home = stack.project.root, stack.home
     bot.call("cronjob", action="create", schedule="every 9h", prompt="mine", name="mine")
-    bot.call("cronjob", action="pause", job_id="stack-monday")
+    stack.project.cli("hermes", "acme", "--", "cron", "pause", "stack-monday")
     bot.ask("RUN touch /usr/installed")
     host.run(
         f"cd {home}; mkdir skills/own; echo a > skills/own/notes; echo '{{}}' > auth.json", user=stack.account
@@ -282,7 +357,7 @@ def test_a_change_shows_its_diff_keeps_the_sandbox_and_spares_what_the_agent_mad
     (root / "agents/SOUL.md").write_text("You are Bo's clerk.\n")
     (root / "skills/crm/look.sh").rename(root / "skills/crm/find.sh")
     stack.change(
-        agent={"jobs": {"sync": None, "digest": None}, "mcp": {"clock": None}},
+        agent={"jobs": {"sync": None, "digest": None}, "mcp": {"clock": None, "tiny": None}},
         gateway={"webhook": {"domain": "hooks.test"}},
     )
     stack.set_secret("CRM_LOGIN", "second-SeCrEt")

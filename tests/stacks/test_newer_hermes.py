@@ -26,6 +26,7 @@ from tests.support.bot import (
     start_fake_telegram,
     write_agent,
 )
+from tests.support.patched_hermes import trial_script
 
 pytestmark = pytest.mark.lab
 
@@ -130,6 +131,10 @@ def test_docker_answers_a_turn_through_the_gateway(bot, host):
 def test_files_skills_and_chat_commands_work_through_a_bot(bot, host):
     assert_files_go_both_ways(bot, host, Bot(host), "/workspace")
     assert_the_chat_is_told_the_truth(Bot(host))
+
+
+def test_the_agent_is_held_to_its_tools_and_jobs(host, load):
+    host.run("bash", stdin=trial_script(load, f"{newer_hermes.VENV}/bin/python", newer_hermes.VERSION))
 
 
 def test_another_hermes_process_keeps_the_container(bot):

@@ -13,6 +13,7 @@ from typing import Any
 from .adapters import Installed
 from .env_file import read_env
 from .masking import Mask
+from .patches_tools import PLUGIN_TOOLS
 
 
 class Abilities:
@@ -40,12 +41,25 @@ class Abilities:
         return {
             "offered": {name: [tool["function"]["name"] for tool in each] for name, each in offered.items()},
             "within": {name: hermes["resolve_toolset"](name) for name in toolsets},
+            "of_plugins": sorted(PLUGIN_TOOLS),
             "errors": {
                 server["name"]: self._without_secrets(server.get("error") or server["status"])
                 for server in hermes["mcp_status"]()
                 if server.get("status") != "configured"  # and never tried
             },
         }
+
+    def unlisted_tools(self, names: list[str], toolsets: list[str]) -> dict[str, list[str]]:
+        """The `tools` that the model would get for the asking, other than these, MCP's and plugins'."""
+        registry = self.hermes["tool_registry"]
+        others = {
+            name
+            for name, toolset in registry.get_tool_to_toolset_map().items()
+            if not (
+                name in names or name in PLUGIN_TOOLS or toolset in toolsets or toolset.startswith("mcp-")
+            )
+        }
+        return {"tools": [tool["function"]["name"] for tool in registry.get_definitions(others, quiet=True)]}
 
     def _skill(self, name: str, index: str) -> str:
         """Its folder, or why the model does not get it."""

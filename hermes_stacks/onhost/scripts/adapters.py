@@ -39,6 +39,7 @@ FOR_SOME_CHECKS = {
     "mcp_status": "tools.mcp_tool_discovery:get_mcp_status|tools.mcp_tool:get_mcp_status",
     "platform_toolsets": "hermes_cli.tools_config:_get_platform_tools",
     "tool_definitions": "model_tools:get_tool_definitions",
+    "tool_registry": "tools.registry:registry",
     "resolve_toolset": "toolsets:resolve_toolset",
     "load_soul": "agent.prompt_builder:load_soul_md",
     "view_skill": "tools.skills_tool:skill_view",

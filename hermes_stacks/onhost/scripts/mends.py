@@ -6,7 +6,17 @@ import json
 import os
 from pathlib import Path
 
-from . import patches_chat, patches_files, patches_jobs, patches_proxy, patches_ssh  # noqa: F401
+from . import (  # noqa: F401
+    patches_chat,
+    patches_files,
+    patches_jobs,
+    patches_model_calls,
+    patches_own_jobs,
+    patches_proxy,
+    patches_sidecars,
+    patches_ssh,
+    patches_tools,
+)
 from .log_bound import keep_logs_bounded
 from .patches_processes import show_as_alive
 from .patching import Patcher

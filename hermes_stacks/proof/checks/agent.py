@@ -1,15 +1,16 @@
 """Whether the agent can do its work: what reaches the model, and what reaches the chat."""
 
+import json
 from collections.abc import Callable, Iterator
 
 import pytest
 from testinfra.host import Host
 
 from hermes_stacks.errors import StackError
-from hermes_stacks.onhost import jobs
 from hermes_stacks.onhost.agent import SKILLS, SOUL
+from hermes_stacks.onhost.scripts.job_rules import STACK_JOB, held_jobs
 from hermes_stacks.onhost.seals import HOME_MARKER
-from hermes_stacks.plan import agent
+from hermes_stacks.plan import agent, tools
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.hermes_tools import HermesTools
@@ -57,8 +58,38 @@ def contents_are_loaded(subject: Subject, plan: Plan, request: pytest.FixtureReq
 )
 def jobs_succeed(hermes: HermesTools, plan: Plan) -> None:
     found = hermes.ability("last_errors")
-    errors = {name: found.get(jobs.PREFIX + name) for name in plan.stack.agent.jobs}
+    errors = {name: found.get(STACK_JOB + name) for name in plan.stack.agent.jobs}
     expect_none([f"the job {name} failed: {error}" for name, error in errors.items() if error])
+
+
+def _patch_policy(plan: Plan, key: str) -> Tree:
+    """Empty for a generation that is older than the key."""
+    found = lookup(plan.policy_files, ("enter.json", "data", "mends", key))
+    return found if isinstance(found, dict) else {}
+
+
+@check(
+    "agent.own_jobs",
+    "The agent's own jobs are within `agent.own_jobs`, and choose no endpoint, script or folder.",
+    "run `hermes-stacks hermes STACK -- cron remove ID`, or `resume` in its place to allow the job as it is",
+    when=lambda plan: plan.stack.gateway and _patch_policy(plan, "own_jobs"),
+    stage="switched",
+)
+def own_jobs_keep_the_rules(
+    subject: Subject, account: Host, record_property: Callable[[str, object], None]
+) -> None:
+    path = f"{subject.plan.layout.home}/cron/jobs.json"
+    text = account.run("test -e %s || echo '{\"jobs\": []}'; cat %s", path, path).stdout
+    try:
+        jobs = list(map(dict, json.loads(text.removeprefix("\ufeff"), strict=False)["jobs"]))
+        held = held_jobs(jobs, _patch_policy(subject.plan, "own_jobs"))
+        findings = [f"the job {key[:40]!a} does not run: {rule[:200]!a}" for key, rule in held.items()]
+    except (ValueError, TypeError, KeyError):
+        findings = [f"{path} cannot be read"]
+    if findings and subject.request.candidate:  # the old generation would go on running them
+        record_property("warning", f"Of the agent's own jobs, {'; '.join(findings)}. See `status`.")
+        pytest.skip("some of the agent's own jobs do not run")
+    expect_none(findings)
 
 
 def _servers(plan: Plan) -> list[str]:
@@ -69,18 +100,27 @@ def _servers(plan: Plan) -> list[str]:
 
 @check(
     "agent.tools",
-    "The model gets the tools of each toolset and MCP server, and no others if `toolsets` is set.",
+    "The model gets the tools of each toolset and MCP server, and none that the stack does not list.",
     "give a toolset the key or program that it needs; MCP servers log to logs/mcp-stderr.log in the Hermes "
     "home",
-    when=lambda plan: plan.stack.agent.toolsets is not None or _servers(plan),
+    when=lambda plan: (
+        plan.stack.agent.toolsets is not None
+        or _servers(plan)
+        or ("isolated" in plan.sandbox.guarantees and _patch_policy(plan, "tools"))
+    ),
 )
 def tools_reach_the_model(
     hermes: HermesTools, plan: Plan, record_property: Callable[[str, object], None]
 ) -> None:
-    toolsets, servers = agent.toolsets_of(plan.stack), _servers(plan)
+    if listed := _patch_policy(plan, "tools"):
+        unlisted = hermes.ability("unlisted_tools", listed["names"], listed["toolsets"])["tools"]
+        expect(not unlisted, f"the model can also get {', '.join(unlisted)}")
+    toolsets, servers = tools.toolsets_of(plan.stack), _servers(plan)
+    if toolsets is None and not servers:
+        return
     wanted = [*(toolsets or ()), *servers]
-    found = hermes.ability("tools", agent.platforms_of(plan.stack), wanted)
-    offered = {tool for tools in found["offered"].values() for tool in tools}
+    found = hermes.ability("tools", tools.platforms_of(plan.stack), wanted)
+    offered = {tool for each in found["offered"].values() for tool in each}
     counts = {name: len(offered.intersection(found["within"][name])) for name in wanted}
     findings = [f"the toolset {name} has no tool that works" for name in toolsets or () if not counts[name]]
     for name in (name for name in servers if not counts[name]):
@@ -90,7 +130,9 @@ def tools_reach_the_model(
             findings.append(finding)
         else:  # a released stack could have a broken one under `settings`
             record_property("warning", f"{finding[0].upper()}{finding[1:]}.")
-    if toolsets is not None and (others := offered.difference(*found["within"].values())):
+    if toolsets is not None and (
+        others := offered.difference(*found["within"].values(), found["of_plugins"])
+    ):
         findings.append(f"the model also gets {', '.join(sorted(others))}")
     expect_none(findings)
     if lacking := [name for name in servers if not counts[name]]:

@@ -1,0 +1,106 @@
+"""Which tools the model gets. onhost/scripts/patches_tools.py holds Hermes to it."""
+
+from collections.abc import Iterator
+
+from hermes_stacks.backends.base import Context, Sandbox
+from hermes_stacks.errors import Doubt, Problem
+from hermes_stacks.hermes.toolsets import DEFAULT_TOOLSETS, SAFE_TOOLS, UNSAFE_TOOLSETS
+from hermes_stacks.hermes.vocabulary import TOOLSETS
+from hermes_stacks.spec.base import suggest
+from hermes_stacks.spec.stack import Stack
+from hermes_stacks.trees import Tree, lookup
+
+# Anyone who can write to the calling service writes a webhook's prompt, so Hermes gives it only these.
+_FOR_WEBHOOKS = ("web", "search", "vision", "clarify")
+# Taking one of these away would take web_search from the others.
+_OVERLAPPING = {"web", "search", "browser"}
+
+
+def toolsets_of(stack: Stack) -> list[str] | None:
+    listed = stack.agent.toolsets
+    return None if listed is None else sorted({*listed, *(["skills"] if stack.agent.skills else [])})
+
+
+def platforms_of(stack: Stack) -> list[str]:
+    """Each has its own list of toolsets in Hermes."""
+    return ["cli", "cron", *(stack.gateway.hermes_names if stack.gateway else ())]
+
+
+def _names(value: object) -> list[str]:
+    return [name for name in value if isinstance(name, str)] if isinstance(value, list) else []
+
+
+def _in_settings(stack: Stack) -> dict[str, list[str]]:
+    """The toolsets that `settings` names, by their key."""
+    by_platform = stack.settings.get("platform_toolsets")
+    lists = by_platform.items() if isinstance(by_platform, dict) else ()
+    found = {f"settings.platform_toolsets.{platform}": _names(names) for platform, names in lists}
+    return found | {"settings.toolsets": _names(stack.settings.get("toolsets"))}
+
+
+def _asked(stack: Stack) -> set[str]:
+    if (listed := toolsets_of(stack)) is not None:
+        return set(listed)
+    asked = {name for names in _in_settings(stack).values() for name in names}
+    return asked | ({"discord", "discord_admin"} if "hermes-discord" in asked else set())
+
+
+def _has_kanban(stack: Stack, sandbox: Sandbox) -> bool:
+    return "kanban" in _asked(stack) and "isolated" not in sandbox.guarantees
+
+
+def patch_policy(stack: Stack, sandbox: Sandbox) -> Tree:
+    asked = _asked(stack)
+    toolsets = asked | set(DEFAULT_TOOLSETS if stack.agent.toolsets is None else ())
+    tools = {
+        "names": sorted({tool for name in toolsets for tool in SAFE_TOOLS.get(name, ())}),
+        # Without a sandbox, no tool is less safe than the terminal.
+        "toolsets": [] if "isolated" in sandbox.guarantees else sorted(asked),
+        "plugins": _names(lookup(stack.settings, ("plugins", "enabled"))),
+    }
+    return {"tools": tools, "no_kanban": not _has_kanban(stack, sandbox)}
+
+
+def config(stack: Stack) -> Tree:
+    if (toolsets := toolsets_of(stack)) is None:
+        return {}
+    spared = {*toolsets, *(_OVERLAPPING if _OVERLAPPING & {*toolsets} else ())}
+    return {
+        "platform_toolsets": {name: toolsets for name in platforms_of(stack) if name != "webhook"},
+        "agent": {"disabled_toolsets": [name for name in TOOLSETS if name not in spared]},
+    }
+
+
+def fixed_config(context: Context, sandbox: Sandbox) -> Tree:
+    """What overrides `settings`, since it would lead around the list of tools."""
+    found: Tree = {}
+    if context.stack.gateway and not _has_kanban(context.stack, sandbox):
+        found["kanban"] = {"dispatch_in_gateway": False}
+    # Otherwise browser_exec takes the place of the browser's other tools.
+    if context.hermes.at_least("0.22.0") and "isolated" in sandbox.guarantees:
+        found["browser"] = {"backend": "off"}
+    return found
+
+
+def default_config(stack: Stack) -> Tree:
+    if (toolsets := toolsets_of(stack)) is None or "webhook" not in stack.listeners:
+        return {}
+    return {"platform_toolsets": {"webhook": [name for name in toolsets if name in _FOR_WEBHOOKS]}}
+
+
+def problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
+    stack, agent = context.stack, context.stack.agent
+    unsafe = UNSAFE_TOOLSETS if "isolated" in sandbox.guarantees else {}
+    # A plugin may have more, and so may a later Hermes, whose new ones nobody has judged. The proof decides.
+    may_exist = "plugins" in stack.settings or (context.hermes.at_least("0.20.0") and not unsafe)
+    for name in agent.toolsets or ():
+        if name in unsafe:
+            yield Problem("agent.toolsets", f"`{name}` {unsafe[name]}, outside the sandbox", "remove it")
+        elif name not in TOOLSETS and name not in SAFE_TOOLS:
+            fix = "remove it; `mcp` is enough" if name in agent.mcp else suggest(name, SAFE_TOOLS)
+            yield (Doubt if may_exist else Problem)("agent.toolsets", f"`{name}` is not a known toolset", fix)
+    for key, names in _in_settings(stack).items():
+        for name in (name for name in names if name in unsafe):
+            yield Doubt(key, f"names `{name}`, which is not offered, because it {unsafe[name]}", "remove it")
+    for name in agent.mcp.keys() & TOOLSETS:
+        yield Problem(f"agent.mcp.{name}", "is also the name of a toolset", "choose another")
