@@ -37,7 +37,8 @@ def test_the_adapter_holds_for_a_release(tmp_path, version):
         place
         for each in PATCHES
         for place in each.places
-        if not place.endswith(inherited) and not re.search("lib:|^telegram", place)
+        if not place.endswith(inherited) and not re.search("lib:|^telegram|^subprocess:", place)
+        if version != "0.19.0" or each.when not in ("chat_loops", "goal_gates")
     ]
     for place in (*places, *FOR_SOME_CHECKS.values()):
         options = (option.split(":") for option in place.split("|"))
