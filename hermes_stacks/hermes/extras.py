@@ -26,7 +26,7 @@ _BY_SECRET = {
 
 # Our own: Hermes's nearest extra, and the packages that do for Hermes 0.19.0 from PyPI. Its own extras
 # bring other platforms' libraries too, lack some, or have packages that would have to be built.
-_NARROWER = {
+NARROWER = {
     "telegram": ("messaging", "python-telegram-bot[webhooks]==22.6"),
     "discord": ("messaging", "discord.py[voice]==2.7.1 brotlicffi==1.2.0.1 aiohttp==3.14.1"),
     "matrix-chat": (
@@ -40,9 +40,9 @@ _NARROWER = {
 
 def extras_and_packages(extras: set[str], *, is_newest_on_pypi: bool) -> tuple[list[str], list[str]]:
     if not is_newest_on_pypi:
-        return sorted({_NARROWER.get(extra, [extra])[0] for extra in extras}), []
-    packages = {package for extra in extras & _NARROWER.keys() for package in _NARROWER[extra][1].split()}
-    return sorted(extras - _NARROWER.keys()), sorted(packages)
+        return sorted({NARROWER.get(extra, [extra])[0] for extra in extras}), []
+    packages = {package for extra in extras & NARROWER.keys() for package in NARROWER[extra][1].split()}
+    return sorted(extras - NARROWER.keys()), sorted(packages)
 
 
 def _providers(stack: Stack) -> list[object]:

@@ -13,6 +13,7 @@ RELEASES = {
     "0.23.5": "a428f5344f777ccafe389c79d5b09384abef1437",
 }
 NEWEST = list(RELEASES)[-1]
+UV_VERSION = "0.13.15"  # for MCP servers that `uvx` starts
 
 REPOSITORY = "https://github.com/NousResearch/hermes-agent.git"
 PLUGIN_REPOSITORY = "https://github.com/NousResearch/hermes-official-plugins.git"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.errors import Doubt, Problem
 from hermes_stacks.hermes.env_values import why_unwritable
+from hermes_stacks.hermes.locks import uv_name
 from hermes_stacks.hermes.passthrough import is_hermes_own_variable
 from hermes_stacks.hermes.skills import Skill
 from hermes_stacks.onhost import agent as on_host
@@ -21,7 +22,6 @@ from hermes_stacks.spec.schedules import as_hermes_keeps_it
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree, leaves
 
-_UV = "0.13.15"
 # As in Hermes 0.19. Later ones have no limit for a turn.
 _CALLS_A_TURN, _CALLS_A_SUBAGENT = 90, 50
 _TURNS_A_MESSAGE = 3
@@ -69,7 +69,7 @@ def patch_policy(context: Context, sandbox: Sandbox) -> Tree:
 
 
 def _uv_folder(context: Context) -> str:
-    return f"{context.layout.software}/uv/{_UV}"
+    return f"{context.layout.software}/uv/{uv_name()}"
 
 
 def _server(context: Context, server: McpServer) -> Tree:
@@ -119,7 +119,7 @@ def declared_variables(context: Context) -> tuple[dict[str, str], dict[str, str]
 
 def roles(context: Context) -> list[Role]:
     commands = {server.command for server in context.stack.agent.mcp.values()}
-    variables: Tree = {"uv": {"version": _UV, "prefix": _uv_folder(context)}} if "uvx" in commands else {}
+    variables: Tree = {"uv": {"prefix": _uv_folder(context)}} if "uvx" in commands else {}
     variables |= {"npx": True} if "npx" in commands else {}
     tests = {"uv": "python3 -c 'import ensurepip'", "npx": "command -v npx"}
     has_all = " && ".join(tests[name] for name in variables)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from hermes_stacks.backends.base import Context, Role
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.extras import extras_and_packages
+from hermes_stacks.hermes.locks import WITHOUT_WHEELS, release_name
 from hermes_stacks.hermes.versions import (
     NEWEST,
     NEWEST_ON_PYPI,
@@ -53,9 +54,10 @@ def _hermes(context: Context, install: Install, wanted: set[str]) -> Installatio
     commit = install.commit or RELEASES.get(install.version or "")
     is_newest_on_pypi = not commit and install.release == NEWEST_ON_PYPI
     extras, packages = extras_and_packages(wanted, is_newest_on_pypi=is_newest_on_pypi)
-    name = "+".join([commit or install.release, *(sorted(wanted) if packages else extras)])
+    release = commit or release_name(install.release)
+    name = "+".join([release, *(sorted(wanted) if packages else extras)])
     if len(name) > 200:  # near the longest name of a folder
-        name = f"{commit or install.release}+{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+        name = f"{release}+{hashlib.sha256(name.encode()).hexdigest()[:16]}"
     prefix = f"{layout.software}/hermes/{name}"
     variables: Tree = {"extras": extras, "prefix": prefix, "shared": bool(layout.account)}
     if commit:
@@ -88,11 +90,21 @@ def _source_problems(install: Install) -> Iterator[Problem]:
             yield Problem(
                 "install.extras", f"Hermes {version} has no `{extra}`", suggest(extra, EXTRAS_OF_19)
             )
+        elif extra in WITHOUT_WHEELS:
+            yield Problem(
+                "install.extras", f"`{extra}` has a package that would have to be built", "remove it"
+            )
     if install.pypi and not is_on_pypi:
         fix = (
             f'write {{version: "{version}"}}' if version in RELEASES else "install a later one by its commit"
         )
         yield Problem("install.pypi", f"PyPI ends at {NEWEST_ON_PYPI}", fix)
+    elif install.pypi and version != NEWEST_ON_PYPI:
+        yield Problem(
+            "install.pypi",
+            f"hermes-stacks has no hashes for the packages of Hermes {version}",
+            f'write {{pypi: "{NEWEST_ON_PYPI}"}}, or install it yourself and name it as `existing`',
+        )
     elif is_on_pypi and (install.commit or install.url or install.archive):
         yield Problem(
             f"install.{'commit' if install.commit else 'url' if install.url else 'archive'}",
@@ -100,7 +112,7 @@ def _source_problems(install: Install) -> Iterator[Problem]:
             f'write {{pypi: "{NEWEST_ON_PYPI}"}}, or pin a later version',
         )
     elif not (install.pypi or install.commit or install.existing or version in RELEASES):
-        own = f'write {{pypi: "{version}"}}' if is_on_pypi else f"add the full hash of v{version} as `commit`"
+        own = "name your own as `existing`" if is_on_pypi else f"add the full hash of v{version} as `commit`"
         yield Problem(
             "install.version",
             f"hermes-stacks does not know where to get Hermes {version}",

@@ -44,6 +44,8 @@ def roles_of(backend="bubblewrap", **values):
         ("install.archive", COMMIT | {"archive": "missing.bundle"}),
         ("install.plugin.archive", COMMIT | {"plugin": {"archive": "missing.bundle"}}),
         ("install.pypi", {"pypi": "0.23.2"}),
+        ("install.pypi", {"pypi": "0.18.0", "untested": True}),
+        ("install.extras", {"pypi": "0.19.0", "extras": ["dingtalk"]}),
         ("install", {}),
         ("install", {"untested": True, "url": MIRROR}),
         ("install.version", {"version": "0.23.3"}),

@@ -69,7 +69,7 @@ VM = ("kmod", "udev")
 # In the hosts' wheelhouse. The gateway's API server needs aiohttp; this is the pin in Hermes's extras.
 HERMES = ("hermes-agent==0.19.0", "aiohttp==3.14.1")
 HERMES_VENV = "/usr/local/lib/lab-hermes"  # in /usr, which hosts share without copying it
-WHEELS = (*HERMES, "py-rattler==0.25.0", "pip", "setuptools", "wheel")
+WHEELS = ("pip", "setuptools", "wheel")  # beside what is locked
 
 # In the sandbox image, on top of Debian's essential packages (bash, coreutils and so on).
 SANDBOX = ("procps", "python3")

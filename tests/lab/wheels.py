@@ -1,12 +1,15 @@
 """The hosts' offline source of Python packages."""
 
 import importlib.util
+import json
 import platform
+import runpy
 import sys
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from hermes_stacks.hermes.locks import HERMES_LOCK, UV_LOCK
 from tests.lab import packages
 from tests.lab.cache import cached
 from tests.lab.shell import run
@@ -36,17 +39,30 @@ def download_wheels(name: str, *wanted: str, python: str = packages.PYTHON) -> P
     return cached(name, options, build)
 
 
+def locked(*wanted: str) -> list[str]:
+    """The pins that the role installs on a lab host, for Hermes with these requirements."""
+    requirements = runpy.run_path(str(HERMES_LOCK.with_name("requirements.py")))["requirements"]
+    target = f"linux-{platform.machine()}-{packages.PYTHON}"
+    lines = requirements(json.loads(HERMES_LOCK.read_text()), [packages.HERMES[0], *wanted], target)
+    return [line.split()[0] for line in lines]
+
+
+def pin_in(lock: Path) -> str:
+    return lock.read_text().splitlines()[1].split()[0]
+
+
 def wheelhouse() -> Path:
     """Hermes and its dependencies, for every host: none needs a glibc newer than bullseye's 2.31."""
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(31, 16, -1))]
-    return download_wheels(
-        "wheels", *(f"--platform={tag}_{platform.machine()}" for tag in tags), *packages.WHEELS
-    )
+    platforms = [f"--platform={tag}_{platform.machine()}" for tag in tags]
+    pins = [*locked(*packages.HERMES), pin_in(HERMES_LOCK.with_name("installer.txt"))]
+    return download_wheels("wheels", *platforms, "--no-deps", *pins, *packages.WHEELS)
 
 
 def extra_wheels() -> Path:
-    """For a bot with MCP servers and a web search, as Hermes 0.19.0 pins them."""
-    return download_wheels("extras", "hermes-agent[mcp,firecrawl]==0.19.0", TELEGRAM, "uv==0.13.15")
+    """For a bot with MCP servers and a web search, as they are locked."""
+    pins = locked("hermes-agent[mcp]==0.19.0", "hermes-agent[firecrawl]==0.19.0", TELEGRAM)
+    return download_wheels("extras", "--no-deps", *pins, pin_in(UV_LOCK))
 
 
 def time_server_wheels() -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from hermes_stacks.hermes import vocabulary
+from hermes_stacks.hermes.locks import release_name
 from hermes_stacks.hermes.providers import PROVIDERS
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.spec.gateway import NEEDS
@@ -37,7 +38,7 @@ from tests.support.offline import secrets
 pytestmark = pytest.mark.lab
 
 DOMAIN, HOME_CHAT, HOOK_SECRET = "acme.agents.test", 55, "hook-SeCrEt"
-VENV = "/opt/hermes-stacks/hermes/0.19.0+firecrawl+mcp+sms+telegram"
+VENV = f"/opt/hermes-stacks/hermes/{release_name('0.19.0')}+firecrawl+mcp+sms+telegram"
 OWN_SITE = "http://blog.test {\n\trespond blog\n}\n"
 # Notes in the workspace each secret that a sidecar can find.
 LOOK = r"""

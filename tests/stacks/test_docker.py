@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from hermes_stacks.hermes.locks import release_name
 from tests.lab import sandbox_archive, start_host
 from tests.support import Sabotage
 from tests.support.agent import agent_runs
@@ -13,7 +14,7 @@ from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.lab
 
-VENV = "/opt/hermes-stacks/hermes/0.19.0"
+VENV = f"/opt/hermes-stacks/hermes/{release_name('0.19.0')}"
 GIVEN, WITHHELD = 'given p #q x"y a\\b $5 SeCrEt1', "withheld-SeCrEt2"
 ODD_TEXT = "{{ 7*7 }} $(id) `id` 100% 'é' \"q\""
 MOUNT = "/srv/{{ 7*7 }} é 'models' %h"

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from hermes_stacks.hermes.locks import release_name
 from tests.lab import start_host, start_vm
 from tests.lab.registry import start_registry
 from tests.support.agent import MODEL, QUIET, start_fake_model
@@ -23,7 +24,7 @@ TRAITS = {
     | {"python3 --version": "3.14", "sudo --version": "sudo-rs", "ls --version": "uutils"},
     "old": {"python3 --version": "3.9", "dockerd --version": "20.10"},
 }
-HERMES = "/opt/hermes-stacks/hermes/0.19.0"
+HERMES = f"/opt/hermes-stacks/hermes/{release_name('0.19.0')}"
 
 
 @pytest.fixture(scope="module")

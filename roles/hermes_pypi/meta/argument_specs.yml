@@ -1,6 +1,6 @@
 argument_specs:
   main:
-    short_description: One release of Hermes from PyPI, in a virtual environment that stacks share
+    short_description: One release of Hermes from PyPI, locked with hashes, in a virtual environment that stacks share
     options:
       hermes_pypi_version:
         description: The release.
@@ -14,7 +14,7 @@ argument_specs:
         elements: str
         default: []
       hermes_pypi_packages:
-        description: More requirements for pip.
+        description: More requirements, of those that the lock has.
         type: list
         elements: str
         default: []

@@ -1,3 +1,8 @@
+- name: Refuse a release that has no lock
+  ansible.builtin.fail:
+    msg: Only Hermes {{ __hermes_pypi_locked }} can be installed from PyPI, since no other has a lock.
+  when: hermes_pypi_version != __hermes_pypi_locked
+
 - name: Provide Python
   ansible.builtin.include_role:
     name: hermes_packages
@@ -28,9 +33,12 @@
     cmd: |
       set -e
       umask 022
-      {{ __hermes_pypi_python | quote }} -m venv {{ __hermes_pypi_place | quote }} >&2
-      {{ (__hermes_pypi_place ~ '/bin/python') | quote }} {{ __hermes_pypi_pip }} \
-        {{ ([__hermes_pypi_requirement] + hermes_pypi_packages) | map('quote') | join(' ') }}
+      place={{ __hermes_pypi_place | quote }}
+      {{ __hermes_pypi_python | quote }} -m venv "$place" >&2 </dev/null
+      "$place/bin/python" -I -c {{ lookup('ansible.builtin.file', 'requirements.py') | quote }} \
+        {{ __hermes_pypi_requirements | map('quote') | join(' ') }} > "$place/requirements.txt"
+      "$place/bin/python" {{ __hermes_pypi_pip }} --requirement "$place/requirements.txt"
+    stdin: "{{ lookup('ansible.builtin.file', 'lock-' ~ __hermes_pypi_locked ~ '.json') }}"
   changed_when: true
 
 - name: Mark the installation as whole

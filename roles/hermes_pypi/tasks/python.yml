@@ -7,7 +7,8 @@
       installer={{ (__hermes_pypi_place ~ '/.installer') | quote }}
       trap 'rm -rf "$installer"' EXIT
       {{ __hermes_pypi_pythons.stdout_lines[0].split(' ', 1)[1] | quote }} -m venv "$installer" >&2
-      "$installer/bin/python" {{ __hermes_pypi_pip }} {{ __hermes_pypi_installer }} </dev/null
+      printf '%s\n' {{ lookup('ansible.builtin.file', 'installer.txt') | quote }} > "$installer/requirements.txt"
+      "$installer/bin/python" {{ __hermes_pypi_pip }} --requirement "$installer/requirements.txt" </dev/null
       "$installer/bin/python" -I -c {{ lookup('ansible.builtin.file', 'install_python.py') | quote }} "$python"
       chmod -R go=rX "$python"
     stdin: "{{ lookup('ansible.builtin.file', 'python-pins.txt') }}"

@@ -16,9 +16,8 @@ __hermes_pypi_suitable: "{{ __hermes_pypi_pythons.stdout_lines | select('match',
 __hermes_pypi_place: "{{ hermes_contents_state.place }}"
 __hermes_pypi_own_python: "{{ __hermes_pypi_place }}/.python"
 __hermes_pypi_python: "{{ (__hermes_pypi_suitable + [__hermes_pypi_own_python ~ '/bin/python3.13']) | first }}"
-# The last release that runs on Python 3.9.
-__hermes_pypi_installer: py-rattler==0.25.0
-__hermes_pypi_pip: "-m pip install --quiet --no-cache-dir --disable-pip-version-check --only-binary=:all:"
+__hermes_pypi_locked: 0.19.0
+__hermes_pypi_pip: "-m pip install --quiet --no-cache-dir --disable-pip-version-check --only-binary=:all: --require-hashes --no-deps"
 # By the version that its Python has now, which an upgrade of the system changes.
 __hermes_pypi_installed:
   - sh
@@ -28,4 +27,7 @@ __hermes_pypi_installed:
     cd "$0"/lib/python"$("$0"/bin/python -ISc 'import sys; print("%d.%d" % sys.version_info[:2])')"/site-packages &&
     ls -d hermes_agent-*
   - "{{ hermes_pypi_prefix }}"
-__hermes_pypi_requirement: "hermes-agent[{{ hermes_pypi_extras | join(',') }}]=={{ hermes_pypi_version }}"
+# As the lock names them.
+__hermes_pypi_requirements: >-
+  {{ ['hermes-agent==' ~ __hermes_pypi_locked] + hermes_pypi_packages
+     + hermes_pypi_extras | map('regex_replace', '^(.+)$', 'hermes-agent[\1]==' ~ __hermes_pypi_locked) }}

@@ -3,7 +3,7 @@ argument_specs:
     short_description: The programs through which MCP servers are usually started
     options:
       hermes_runners_uv:
-        description: The C(version) of uv, and the C(prefix) for it, which stays on removal. Empty for none.
+        description: The C(prefix) for the uv of C(files/uv.txt), which stays on removal. Empty for none.
         type: dict
         default: {}
       hermes_runners_npx:

@@ -14,9 +14,10 @@
         cmd: |
           set -e
           umask 022
-          python3 -I -m venv {{ hermes_runners_uv.prefix | quote }} >&2
+          python3 -I -m venv {{ hermes_runners_uv.prefix | quote }} >&2 </dev/null
           {{ (hermes_runners_uv.prefix ~ '/bin/pip') | quote }} install --quiet --no-cache-dir --disable-pip-version-check \
-            --force-reinstall --only-binary=:all: {{ ('uv==' ~ hermes_runners_uv.version) | quote }}
+            --force-reinstall --only-binary=:all: --require-hashes --no-deps --requirement /dev/stdin
+        stdin: "{{ lookup('ansible.builtin.file', 'uv.txt') }}"
         creates: "{{ hermes_runners_uv.prefix }}/bin/uvx"
 
     - name: Note uvx
