@@ -150,7 +150,8 @@ def test_no_role_takes_a_local_file_from_a_result_or_an_undeclared_variable():
 def role_constants(role):
     file = ROLES / role / "vars/main.yml"
     found = yaml.load(file.read_text(), yaml.BaseLoader) if file.exists() else {}
-    return {name for name, value in found.items() if isinstance(value, list)}
+    lists = {name for name, value in found.items() if isinstance(value, list)}
+    return lists | {name for name, value in found.items() if set(re.findall(r"\w+", str(value))) <= lists}
 
 
 @pytest.mark.parametrize(
