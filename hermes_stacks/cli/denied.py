@@ -1,4 +1,4 @@
-"""What a client's egress allowlist turned away."""
+"""What a stack's firewall and proxy turned away."""
 
 import json
 from datetime import UTC, datetime
@@ -13,15 +13,13 @@ from hermes_stacks.onhost import denials
 def denied(stack: StackName, as_json: Json = False) -> None:
     """Show what the stack's account tried to reach and was denied."""
     standing = standing_of(stack)
-    account, rows = standing.context.stack.account, []
-    if not (account.egress or account.isolated):
-        raise UsageError(
-            f"{stack} has neither `account.egress` nor `account.isolated`, so nothing is denied."
-        )
-    for foothold in standing.footholds:
+    has_proxy, rows = bool(standing.context.stack.account.egress), []
+    if not (standing.context.stack.dedicated or standing.plan.sandbox.target):
+        raise UsageError(f"{stack} runs in your own account, where refused connections are not recorded.")
+    for foothold in (each for each in standing.footholds if each.site.account):
         if not foothold.is_up:
             raise standing.not_up(foothold)
-        for row in foothold.site.call(denials.denials, foothold.claim["account"]):
+        for row in foothold.site.call(denials.denials, foothold.claim["account"], has_proxy):
             last = datetime.fromtimestamp(row["last"], UTC).isoformat()
             rows.append(row | {"last": last, "account": foothold.claim["account"]})
     if as_json:

@@ -93,6 +93,8 @@ class Substrate:
         """With no roles, this is the removal. What they held in `like`, such as an image's id, is kept."""
         on_host = self.on_host()
         dropped, stale = to_remove(on_host, roles), outdated(roles, on_host, before)
+        if any(role.name == "hermes_firewall" for role in dropped):  # which ends all that the account runs
+            stale = roles
         steps = [self._step(role, Prepared(), "remove") for role in reversed(dropped)]
         steps += [self._step(role, like) for role in stale]
         done, shared = {identity(each.role): each for each in before.applied}, before.shared

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ipaddress
 import json
 import re
+import socket
 import subprocess
 import time
 from collections.abc import Iterator
@@ -12,7 +14,7 @@ from typing import Any
 from . import probes
 from .machine import Refused
 
-_REASONS = {"name": "not on the allowlist", "address": "leads to a loopback or link-local address"}
+_REASONS = {"name": "not on the allowlist", "address": "leads to a private or local address"}
 _NEWEST_LINES = 20000
 _PROBED = (probes.LOOPBACK, probes.ELSEWHERE)
 
@@ -41,7 +43,22 @@ def _by_proxy(account: str) -> Iterator[dict[str, Any]]:
     return (row for row in rows.values() if (row["host"], row["port"]) != ("localhost", 9))
 
 
-def _by_firewall(account: str) -> Iterator[dict[str, Any]]:
+def _is_own(address: str) -> bool:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as trial:
+            trial.bind((address, 0))
+    except OSError:
+        return False
+    return not ipaddress.ip_address(address).is_multicast
+
+
+def _reason(host: str, protocol: object, port: int, has_proxy: bool) -> str:
+    if has_proxy:
+        return "direct DNS" if port == 53 else f"direct {str(protocol).upper()}"
+    return "a port of the host" if _is_own(host) else "a private network"
+
+
+def _by_firewall(account: str, has_proxy: bool) -> Iterator[dict[str, Any]]:
     listing = json.loads(_output("nft", "--json", "list", "table", "inet", f"hermes-stacks.{account}"))
     for denied in (each["set"] for each in listing.get("nftables", []) if "set" in each):
         for element in (each["elem"] for each in denied.get("elem", [])):
@@ -49,13 +66,14 @@ def _by_firewall(account: str) -> Iterator[dict[str, Any]]:
             yield {
                 "host": host,
                 "port": port,
-                "reason": "direct DNS" if port == 53 else f"direct {str(protocol).upper()}",
+                "reason": _reason(host, protocol, port, has_proxy),
                 "count": element["counter"]["packets"],
                 "last": int(time.time()) - denied["timeout"] + element.get("expires", 0),
             }
 
 
-def denials(account: str) -> list[dict[str, Any]]:
+def denials(account: str, has_proxy: bool) -> list[dict[str, Any]]:
     """The newest first, and without what the checks tried."""
-    rows = [row for row in (*_by_proxy(account), *_by_firewall(account)) if row["host"] not in _PROBED]
+    found = (*(_by_proxy(account) if has_proxy else ()), *_by_firewall(account, has_proxy))
+    rows = [row for row in found if row["host"] not in _PROBED]
     return sorted(rows, key=lambda row: -row["last"])

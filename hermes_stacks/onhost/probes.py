@@ -22,6 +22,7 @@ ELSEWHERE = "239.255.63.1"
 _RESOLVER_SOCKETS = r"(/var)?/run/(systemd/resolve|nscd)/"
 _RESOLVED = "org.freedesktop.resolve1"
 _STUBS = ("127.0.0.53", "127.0.0.54")  # systemd-resolved's
+_IP_UNICAST_IF = 50
 _WORDS = {errno.ECONNREFUSED: "refused", errno.EHOSTUNREACH: "prohibited", errno.EPERM: "prohibited"}
 
 
@@ -74,6 +75,20 @@ def ways_out(account: str) -> dict[str, dict[str, str]]:
         "a DNS server": _each(account, _send, 53),
         "the host's own DNS server": _each(account, _send_to_local_resolver),
     }
+
+
+def _send_over_loopback(address: str) -> str:
+    """The firewall judges it by its address, yet it goes to this host's loopback device."""
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        sender.setsockopt(socket.IPPROTO_IP, _IP_UNICAST_IF, socket.if_nametoindex("lo").to_bytes(4, "big"))
+        sender.bind((LOOPBACK, 0))  # by which the firewall leaves it out of the denials
+        sender.sendto(b"", (address, 9))
+    return "reached"
+
+
+def addresses(account: str, samples: list[str]) -> dict[str, dict[str, str]]:
+    """For each IPv4 address, what became of each identity's packet to it."""
+    return {address: _each(account, _send_over_loopback, address) for address in samples}
 
 
 def _open_socket(path: str) -> str:
@@ -159,6 +174,9 @@ def proxy(account: str, policy: str, address: str, number: int) -> dict[str, Any
     )
     return {
         "hosts": [pattern.replace("[a-z0-9_.-]+", "*").replace("\\", "") for pattern in patterns],
+        "refused": re.findall(r"^acl private dst (.*)$", config, re.MULTILINE)
+        if "\nhttp_access deny private " in config
+        else [],
         "unlisted": _as(uid, _ask_proxy, (address, number), f"{LOOPBACK}:9"),
         "loopback": _as(uid, _ask_proxy, (address, number), "localhost:9"),
         "borrowed": _as(STRANGER, _connect, (listens[1], number)),

@@ -2,6 +2,7 @@
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.plan.confinement import Confined, allowed_hosts, confinement_roles, needs_session
+from hermes_stacks.plan.endpoints import loopback_ports, named_endpoints
 from hermes_stacks.trees import Tree
 
 
@@ -25,6 +26,8 @@ def account_roles(context: Context, sandbox: Sandbox) -> list[Role]:
         allowed_hosts=allowed_hosts(context, sandbox),
         connects_to=sandbox.connects_to,
         own_ports=tuple(context.ports.values()),
+        named=tuple(named_endpoints(context)),
+        loopback_ports=tuple(loopback_ports(context)),
     )
     more = {"groups": list(sandbox.account_groups), "owns_hermes_home": True}
     return _roles(context, confined, more, session=sandbox.session or bool(context.stack.gateway))

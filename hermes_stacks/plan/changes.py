@@ -114,12 +114,10 @@ def with_both_allowlists(applied: list[Role], wanted: list[Role]) -> list[Role]:
 
     def widened(role: Role) -> Role:
         variables = role.variables
-        for path in (("direct",), ("own_ports",), ("proxy", "hosts")):
-            if isinstance(theirs := lookup(old, path), list):
-                both: Any = [
-                    *(ours := lookup(variables, path)),
-                    *(each for each in theirs if each not in ours),
-                ]
+        for path in (("direct",), ("named",), ("own_ports",), ("loopback_ports",), ("proxy", "hosts")):
+            ours, theirs = lookup(variables, path), lookup(old, path)
+            if isinstance(ours, list) and isinstance(theirs, list):
+                both: Any = [*ours, *(each for each in theirs if each not in ours)]
                 for key in reversed(path):
                     both = {key: both}
                 variables = merge(variables, both)

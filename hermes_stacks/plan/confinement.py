@@ -1,4 +1,4 @@
-"""`account.limits`, `account.egress` and `account.isolated`: what holds for all that an account runs."""
+"""What holds for all that a dedicated account runs: its firewall, its limits and its isolation."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.errors import Problem
 from hermes_stacks.plan import egress
 from hermes_stacks.spec.layout import Layout
-from hermes_stacks.spec.proxy import PROXY_ADDRESS, PROXY_PORT, proxy_variables
+from hermes_stacks.spec.network import UNFILTERED, refused_networks
+from hermes_stacks.spec.proxy import PROXY_ADDRESS, PROXY_PORT, is_address, proxy_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree
 
@@ -26,6 +27,10 @@ class Confined:
     connects_to: tuple[tuple[str, int], ...] = ()
     own_ports: tuple[int, ...] = ()
     """On loopback."""
+    named: tuple[tuple[str, int], ...] = ()
+    """The hosts and ports that the stack itself names for this account."""
+    loopback_ports: tuple[int, ...] = ()
+    """Of programs that may listen on every address, and should not."""
 
 
 def allowed_hosts(context: Context, sandbox: Sandbox) -> list[str] | None:
@@ -52,16 +57,36 @@ def capped_folders(layout: Layout, *, has_workspace: bool, has_engine: bool) -> 
     return folders | ({"sandboxes": f"{layout.home}/sandboxes"} if layout.home else {})
 
 
-def _firewall(stack: Stack, confined: Confined) -> Tree:
-    direct = egress.direct_endpoints(stack, confined.connects_to) if confined.layout.home else []
+def _firewall(stack: Stack, confined: Confined) -> Role:
+    account, layout, on_host = (
+        stack.account,
+        confined.layout,
+        [("", port) for port in stack.account.host_ports],
+    )
+    named = [(host, port) for host, port in confined.named if host and not is_address(host)]
+    if account.egress:
+        direct = egress.direct_endpoints(stack, confined.connects_to) if layout.home else on_host
+    else:
+        direct = sorted({*on_host, *confined.named} - {*named})
     variables: Tree = {
+        "account": layout.account,
+        "policy": layout.policy,
+        "refused": refused_networks([each for each in stack.private_networks if each != UNFILTERED]),
         "direct": [{"address": address, "port": port} for address, port in direct],
-        "own_ports": list(confined.own_ports) if stack.account.isolated else [],
+        "named": [{"host": host, "port": port} for host, port in named],
+        "own_ports": list(confined.own_ports) if account.isolated else [],
+        "loopback_ports": list(confined.loopback_ports),
     }
-    if stack.account.egress:
+    if account.egress:
         hosts = [host for host in confined.allowed_hosts or () if " port " not in host]
         variables["proxy"] = {"address": PROXY_ADDRESS, "port": PROXY_PORT, "hosts": hosts}
-    return variables
+        return Role("hermes_firewall", variables)
+    from_peer = []
+    for host, port in confined.connects_to:  # what the stack leaves open, ssh_config decides
+        target = {"hostname": host, "port": port}
+        variables |= {key: value for key, value in target.items() if value}
+        from_peer += [key for key, value in target.items() if not value]
+    return Role("hermes_firewall", variables, from_peer=tuple(from_peer))
 
 
 def confinement_roles(stack: Stack, confined: Confined) -> list[Role]:
@@ -77,8 +102,7 @@ def confinement_roles(stack: Stack, confined: Confined) -> list[Role]:
         roles.append(Role("hermes_limits", {"account": layout.account, **amounts}))
     if account.isolated:
         roles.append(Role("hermes_hidepid"))
-    if account.isolated or account.egress:
-        roles.append(Role("hermes_firewall", own | _firewall(stack, confined)))
+    roles.append(_firewall(stack, confined))
     folders = capped_folders(layout, has_workspace=confined.has_workspace, has_engine=confined.has_engine)
     if limits.disk and folders:
         roles.append(
@@ -96,8 +120,6 @@ def confinement_problems(context: Context, sandbox: Sandbox) -> Iterator[Problem
     }
     for key in (key for key, value in asked.items() if value and not stack.dedicated):
         yield Problem(f"account.{key}", "would confine your own account", "add `account: {mode: dedicated}`")
-    if account.host_ports and not (account.isolated or account.egress):
-        yield Problem("account.host_ports", "has no effect without `isolated` or `egress`", "remove it")
     for key, (smallest, text) in _SMALLEST.items():
         if 0 < (getattr(account.limits, key) or 0) < smallest:
             yield Problem(f"account.limits.{key}", "is too little to start with", f"give at least {text}")

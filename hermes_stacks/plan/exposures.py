@@ -41,8 +41,6 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
     for name, listener in stack.listeners.items():
         if listener.domain:
             yield f"Anyone can call gateway.{name} at https://{listener.domain}. Only its secret guards it."
-    if "teams" in stack.listeners and not context.hermes.at_least("0.22.0"):
-        yield f"Hermes {context.hermes.version} listens for Teams on every address of the host."
     if stack.approvals.cron == "approve":
         yield "Scheduled jobs run dangerous commands without asking."
     if stack.dedicated and stack.workspace.path:

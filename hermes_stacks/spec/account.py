@@ -36,4 +36,4 @@ class Account(Section):
     isolated: bool = False
     """For a host that clients share: the account sees no other account's processes or loopback ports."""
     host_ports: list[Port] = []
-    """With `isolated` or `egress`: TCP ports of other services on Hermes's host that it may still reach."""
+    """TCP ports of the host's own services that the agent may reach. They apply on an SSH target too."""

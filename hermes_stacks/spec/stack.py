@@ -17,6 +17,7 @@ from hermes_stacks.spec.copy_from import CopyFrom
 from hermes_stacks.spec.gateway import Gateway, Listener
 from hermes_stacks.spec.host import Host, HostField
 from hermes_stacks.spec.install import Install
+from hermes_stacks.spec.network import PrivateNetworks
 from hermes_stacks.spec.sandbox import ImageField, Limits, LimitsField, Mount, Workspace, WorkspaceField
 from hermes_stacks.spec.settings import Settings
 from hermes_stacks.spec.text import HostPath
@@ -64,7 +65,10 @@ class Stack(Section):
     limits: LimitsField = Field(default_factory=Limits)
     """One sandbox's totals, or `unlimited`. Each backend has its defaults."""
     network: Annotated[Literal["open", "none"], one_of("open", "none")] = "open"
-    """The network of sandboxed commands. `open` is whatever the account may reach."""
+    """The network of sandboxed commands. `open` is the internet, without the host and private networks."""
+    private_networks: PrivateNetworks = []
+    """Private networks or addresses that the agent may reach too, such as 192.168.1.0/24. `unfiltered` is
+    for a host that cannot filter a sandbox's network: commands then reach all that the host does."""
     mounts: list[Mount] = []
     """More of the host's files to show to commands."""
     env: dict[VariableName, VariableValue] = {}

@@ -1,5 +1,7 @@
 """What `account.limits`, `account.egress` and `account.isolated` ask of a host, and what is refused."""
 
+from ipaddress import ip_address, ip_network
+
 import pytest
 
 from hermes_stacks.errors import InvalidStack
@@ -37,7 +39,20 @@ def plan(load):
         ({"host": "local", "account": {"limits": {"disk": "1GiB"}}}, "account.limits"),
         ({"account": {"limits": {"disk": "8MiB"}}}, "account.limits.disk"),
         ({"account": {"limits": {"processes": 2}}}, "account.limits.processes"),
-        ({"account": {"host_ports": [5432]}}, "account.host_ports"),
+        *(
+            ({"private_networks": [each]}, "private_networks[0]")
+            for each in (
+                "lan",
+                "0.0.0.0/0",
+                "8.8.8.8",
+                "127.0.0.1",
+                "::1",
+                "10.0.0.0/7",
+                "fe80::1%x",
+                10,
+                None,
+            )
+        ),
         *(
             ({"account": {"egress": {"allow": [name]}}}, "account.egress.allow[0]")
             for name in ("*", "10.0.0.1", "https://a.com", "a.com b.com", "a.*.com", "a.com|.*")
@@ -93,7 +108,8 @@ def test_a_target_gets_the_list_and_the_disk_but_not_the_ways_to_the_model(plan)
     made = plan(SSH | custom("https://llm.example.com/v1") | {"account": account})
     near, far = by_name(made.roles), by_name(made.target_roles)
     assert near["hermes_firewall"]["proxy"]["hosts"] == ["a.com", "llm.example.com"]
-    assert (far["hermes_firewall"]["proxy"]["hosts"], far["hermes_firewall"]["direct"]) == (["a.com"], [])
+    assert (far["hermes_firewall"]["proxy"]["hosts"], far["hermes_firewall"]["named"]) == (["a.com"], [])
+    assert far["hermes_firewall"]["direct"] == [{"address": "", "port": 5432}]
     assert "hermes_disk" not in near
     assert far["hermes_disk"]["folders"] == {"workspace": made.workspace}
 
@@ -110,6 +126,52 @@ def test_isolation_alone_needs_no_proxy(plan):
     assert firewall["direct"] == [{"address": "", "port": 5432}]
     assert made.allowed_hosts is None
     assert "HTTPS_PROXY" not in made.env
+
+
+@pytest.mark.parametrize(
+    ("listed", "opened"),
+    [
+        ([], ""),
+        (["192.168.1.9/24", "192.168.1.0/25"], "192.168.1.1"),
+        (["100.64.0.0/10", "169.254.0.0/16", "fc00::/7"], "100.64.0.1 169.254.7.7 fd77::1"),
+        ("169.254.169.254", "169.254.169.254"),
+    ],
+)
+def test_only_listed_networks_are_open_and_metadata_only_by_its_own_address(plan, listed, opened):
+    private = """10.0.0.1 172.16.0.1 192.168.1.1 192.168.2.1 100.64.0.1 169.254.7.7 127.0.0.1 224.0.0.251
+        fd77::1 fe80::1 ::1 169.254.169.254 100.100.100.200 168.63.129.16 fd00:ec2::254"""
+    refused = by_name(plan({"private_networks": listed}).roles)["hermes_firewall"]["refused"]
+    public = ["203.0.113.7", "2001:db8::7"]
+    assert {
+        each
+        for each in (*private.split(), *public)
+        if not any(ip_address(each) in ip_network(network) for network in refused)
+    } == {*opened.split(), *public}
+
+
+@pytest.mark.parametrize(
+    ("values", "endpoints"),
+    [
+        (custom("http://localhost:11434/v1"), {("", 11434)}),
+        (custom("http://[fd77::1]/v1"), {("fd77::1", 80)}),
+        ({"model": {"provider": "lmstudio", "name": "m"}}, {("127.0.0.1", 1234)}),
+        ({"agent": {"mcp": {"a": {"url": "https://Tools.lan/mcp"}}}}, {("tools.lan", 443)}),
+        ({"settings": {"custom_providers": [{"base_url": "http://10.0.0.9:81"}]}}, {("10.0.0.9", 81)}),
+        ({"settings": {"browser": {"cdp_url": "http://a;b/"}, "security": {"x": "http://10.0.0.9"}}}, set()),
+        ({"backend": "docker", "image": "images.lan:5000/box"}, {("images.lan", 5000)}),
+    ],
+)
+def test_what_the_stack_names_stays_reachable(plan, values, endpoints):
+    firewall = by_name(plan(values).roles)["hermes_firewall"]
+    assert {tuple(each.values()) for each in firewall["direct"] + firewall["named"]} == endpoints
+
+
+@pytest.mark.parametrize(("version", "ports"), [("0.19.0", [2019, 3978]), ("0.22.2", [2019])])
+def test_teams_and_caddys_admin_port_are_kept_on_loopback(plan, version, ports):
+    values = platform("teams", "TEAMS_CLIENT_ID", "TEAMS_CLIENT_SECRET", "TEAMS_TENANT_ID")
+    values["gateway"]["teams"] |= {"port": 3978, "domain": "a.example.com"}
+    made = plan(values | {"install": {"existing": "/opt/h/hermes", "version": version}})
+    assert by_name(made.roles)["hermes_firewall"]["loopback_ports"] == ports
 
 
 LOGIN = {"secrets": secrets("REGISTRY_USERNAME", "REGISTRY_PASSWORD")}

@@ -13,6 +13,7 @@ import pytest
 
 from hermes_stacks.spec.proxy import PROXY_ADDRESS
 from tests.lab import CONTROLLER_ADDRESS, sandbox_archive, start_host
+from tests.lab.network import SUBNET
 from tests.support import Sabotage, lab_values
 from tests.support.agent import API_KEY, MODEL, QUIET, chat, start_fake_model
 
@@ -48,7 +49,8 @@ SABOTAGE = [
         "account.egress", "subordinate ids left out", r"s/, [0-9]*-[0-9]* }/ }/", "a container's user"
     ),
     with_rules("account.ports", "every answer accepted", "s/ct mark set .* drop/accept/", "a foreign port"),
-    with_proxy("loopback allowed", "/deny nearby/d", "leads to loopback"),
+    with_proxy("loopback allowed", r"/deny \(nearby\|private\)/d", "leads to loopback"),
+    with_proxy("private networks allowed", "/deny private/d", "leads to private networks"),
     Sabotage(
         "account.sandbox_proxy",
         "a stopped proxy",
@@ -97,6 +99,7 @@ def host():
     with start_host(prepared=True) as started:
         started.run(f"echo '{NAMES}\n127.0.0.1 in.bolt.test\n{started.address} me.bolt.test' >> /etc/hosts")
         started.run(f"echo '{PROXY_ADDRESS} link.bolt.test' >> /etc/hosts")  # link-local, and this host's
+        started.run("ip address add 192.168.77.7 dev lo; echo 192.168.77.7 lan.bolt.test >> /etc/hosts")
         started.run(
             f"echo 'flush ruleset\n{ADMINS_RULES}' > /etc/nftables.conf; systemctl enable --now nftables"
         )
@@ -120,6 +123,7 @@ def clients(shared_project, host):
         | {"docker": {"runtime": "podman"}, "account": account("*.bolt.test", disk="768MiB")},
         "cork": {"host": host.name, "backend": "bubblewrap", "account": account("cork.test", disk="64MiB")},
     }
+    values = {name: each | {"private_networks": [str(SUBNET)]} for name, each in values.items()}
     values["cork"]["workspace"] = "/srv/clients/cork é %h"
     stacks = {name: shared_project.stack(name, each) for name, each in values.items()}
     stacks["acme"].set_secret("API_SERVER_KEY", API_KEY)
@@ -208,8 +212,9 @@ def test_each_reaches_its_own_list_alone(clients, host, web):
 def test_an_allowed_name_never_leads_into_the_host(clients, host):
     host.run("systemd-run --unit=inside python3 -m http.server 8099 --directory /usr/share/doc")
     host.run("curl -sf --retry 9 --retry-connrefused --retry-delay 1 me.bolt.test:8099")
-    answers = [fetch(host, clients.bolt, f"http://{name}.bolt.test:8099/") for name in ("in", "link", "me")]
-    assert answers == ["403", "403", "503"]
+    names = ("in", "link", "lan", "me")  # only the last is in a listed network
+    answers = [fetch(host, clients.bolt, f"http://{name}.bolt.test:8099/") for name in names]
+    assert answers == ["403", "403", "403", "503"]
 
 
 def test_nor_does_it_lead_to_a_port_that_the_host_publishes(clients, host, web):

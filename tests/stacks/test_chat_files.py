@@ -130,7 +130,9 @@ def test_ssh(bot_on, host, far, bot):
 
 def test_bubblewrap_with_git_and_mail_under_egress(bot_on, host, far, bot):
     mail = {"email": {"allowed_users": ["ada@example.test"]}}
-    stack = bot_on("wrap", MAIL, backend="bubblewrap", gateway=mail, account=EGRESS)
+    stack = bot_on(
+        "wrap", MAIL, backend="bubblewrap", gateway=mail, account=EGRESS, private_networks=[far.address]
+    )
     assert_files_go_both_ways(stack, host, bot, stack.workspace)
     far.run("cat > /run/inbox.eml", stdin=LETTER)
     assert "account.egress answered 403" in clone(bot, OTHER)

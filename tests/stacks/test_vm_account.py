@@ -64,6 +64,7 @@ def dock(shared_project, host):
     values = lab_values(host, backend="docker", image={"archive": str(sandbox_archive())}, model=MODEL)
     values["account"] = {"isolated": True, "egress": {"allow": ["allowed.test"]}}
     values["account"]["limits"] = {"memory": "2GiB", "disk": "1GiB"}
+    values["private_networks"] = [CONTROLLER_ADDRESS]
     values["gateway"] = {"api": {"port": API_PORT}}
     values["settings"] = QUIET
     return shared_project.stack("dock", values, {"API_SERVER_KEY": API_KEY})

@@ -15,6 +15,7 @@ from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof import shells
 from hermes_stacks.proof.catalogue import check, control, expect, expect_none
 from hermes_stacks.proof.subject import Subject
+from hermes_stacks.spec.network import PUBLIC_SAMPLE, samples_of
 from hermes_stacks.spec.proxy import PROXY_ADDRESS, PROXY_PORT
 from hermes_stacks.trees import Tree
 
@@ -104,6 +105,27 @@ def _has_egress(plan: Plan) -> bool:
     return bool(plan.stack.account.egress)
 
 
+def _has_firewall(plan: Plan) -> bool:
+    return any(role.name == "hermes_firewall" for role in (*plan.roles, *plan.target_roles))
+
+
+@check(
+    "account.networks",
+    "The account reaches the internet, and no private or link-local network that the stack does not list.",
+    when=lambda plan: _has_firewall(plan) and not _has_egress(plan),
+)
+def private_networks_are_closed(subject: Subject) -> None:
+    for place in _places(subject, "hermes_firewall"):
+        closed = samples_of(place.variables.get("refused", []))
+        found = place.site.call(probes.addresses, place.account, [PUBLIC_SAMPLE, *closed])
+        for address, outcomes in found.items():
+            control(outcomes["root"] == "reached", f"root could not send to {address}: {outcomes['root']}")
+        expect(found.pop(PUBLIC_SAMPLE)["account"] == "reached", f"{place} cannot send to the internet")
+        expect_none(
+            [f"{who} ({place}) can send to {to}" for to, each in found.items() for who in _got_through(each)]
+        )
+
+
 @check(
     "account.egress",
     "Neither the account nor its containers can bypass the proxy, not even for DNS.",
@@ -126,7 +148,7 @@ def no_way_past_the_proxy(subject: Subject, record_property: Callable[[str, obje
 
 @check(
     "account.proxy",
-    "The proxy allows only the stack's allowlist, never the host itself, and serves no other account.",
+    "The proxy allows only the allowlist, never the host or an unlisted network, and serves no other account.",
     "run `up`; for the proxy's log, run `journalctl -u hermes-stacks.proxy.ACCOUNT`",
     when=_has_egress,
 )
@@ -138,6 +160,8 @@ def proxy_keeps_to_the_list(subject: Subject) -> None:
         # The two reasons are each other's control: the second request did get past the list.
         expect(found["unlisted"] == "denied for its name", f"the proxy of {place} accepts an unlisted host")
         expect(found["loopback"] == "denied for its address", f"the proxy of {place} leads to loopback")
+        opened = set(samples_of(place.variables.get("refused", []))) - set(samples_of(found["refused"]))
+        expect(not opened, f"the proxy of {place} leads to private networks that the stack does not list")
         expect(found["borrowed"] != "reached", f"another account can use the proxy of {place}")
         differences = set(found["hosts"]) ^ {"localhost", *place.variables["proxy"]["hosts"]}
         expect(not differences, f"the allowlist of {place} differs in {', '.join(sorted(differences))}")
@@ -165,7 +189,7 @@ def commands_reach_the_proxy(subject: Subject, sandbox: Host) -> None:
 @check(
     "account.ports",
     "On its host, the account reaches its own ports and not those of others.",
-    when=lambda plan: plan.stack.account.isolated or _has_egress(plan),
+    when=_has_firewall,
 )
 def foreign_ports_are_closed(subject: Subject) -> None:
     for place in _places(subject, "hermes_firewall"):

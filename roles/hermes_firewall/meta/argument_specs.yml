@@ -13,7 +13,7 @@ argument_specs:
       hermes_firewall_proxy:
         description:
           - With C(address), C(port) and C(hosts), the account has no way out but a proxy there, for these hosts.
-          - Empty, it reaches other machines freely.
+          - Empty, it reaches every other machine that is not in a refused network.
         type: dict
         default: {}
       hermes_firewall_direct:
@@ -23,6 +23,28 @@ argument_specs:
         default: []
       hermes_firewall_own_ports:
         description: Its ports on 127.0.0.1, which only it, system accounts and administrators may reach.
+        type: list
+        elements: int
+        default: []
+      hermes_firewall_refused:
+        description: Networks that it may not reach, directly or through its proxy. No two may overlap.
+        type: list
+        elements: str
+        default: []
+      hermes_firewall_named:
+        description: Each has a C(host) name and a TCP C(port), which it may reach even at a refused address.
+        type: list
+        elements: dict
+        default: []
+      hermes_firewall_hostname:
+        description: The name or address of an SSH target, which it may reach too.
+        default: ""
+      hermes_firewall_port:
+        description: That target's port.
+        type: int
+        default: 22
+      hermes_firewall_loopback_ports:
+        description: TCP ports that answer only on 127.0.0.1 and ::1, wherever their programs listen.
         type: list
         elements: int
         default: []

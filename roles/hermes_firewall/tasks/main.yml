@@ -16,10 +16,25 @@
     database: passwd
     key: "{{ hermes_firewall_account }}"
 
+- name: Read what the rules depend on
+  ansible.builtin.command:
+    argv:
+      - "{{ __hermes_firewall_python }}"
+      - -I
+      - "-"
+      - "{{ hermes_firewall_account }}"
+      - "{{ __hermes_firewall_proxy_user }}"
+      - "{{ __hermes_firewall_proxy_config }}"
+      - /usr/local/libexec/hermes-stacks-resolvers.py
+    stdin: "{{ lookup('ansible.builtin.file', 'survey.py') }}"
+  register: __hermes_firewall_numbers
+  changed_when: false
+  check_mode: false
+
 # First, since the new rules would not keep others from it.
 - name: Remove a proxy that is no longer wanted
   ansible.builtin.include_tasks: remove_proxy.yml
-  when: hermes_firewall_proxy | length == 0
+  when: hermes_firewall_proxy | length == 0 and __hermes_firewall_ids.had_proxy
 
 - name: Load the rules
   ansible.builtin.import_tasks: rules.yml
@@ -34,3 +49,4 @@
     tasks_from: "{{ 'main' if hermes_firewall_proxy else 'remove' }}"
   vars:
     hermes_resolvers_account: "{{ hermes_firewall_account }}"
+  when: hermes_firewall_proxy | length > 0 or __hermes_firewall_ids.had_proxy

@@ -18,6 +18,7 @@
           systemctl stop user-{{ __hermes_firewall_uid }}.slice
           setsid -w runuser -u {{ hermes_firewall_account | quote }} -- sh -c 'kill -KILL -1' || true
           systemctl disable --now {{ __hermes_firewall_unit | quote }}
+          nft delete table inet {{ __hermes_firewall_table | quote }} 2>/dev/null || true
           nft delete table inet {{ (__hermes_firewall_table ~ '.spare') | quote }} || true
         removes: "/etc/systemd/system/{{ __hermes_firewall_unit }}"
 

@@ -1,10 +1,11 @@
-- name: Read the numbers that the rules speak of
+- name: Look up the hosts that the stack names
   ansible.builtin.command:
-    argv: ["{{ ansible_python_interpreter | default('python3') }}", -I, "-", "{{ hermes_firewall_account }}", "{{ __hermes_firewall_proxy_user }}"]
-    stdin: "{{ lookup('ansible.builtin.file', 'user_ids.py') }}"
-  register: __hermes_firewall_numbers
+    argv: "{{ __hermes_firewall_lookup }}"
+    expand_argument_vars: false
+  register: __hermes_firewall_addresses
   changed_when: false
   check_mode: false
+  when: __hermes_firewall_names | length > 0
 
 - name: Create the session's drop-in folder
   ansible.builtin.file:
@@ -34,11 +35,14 @@
 - name: Note the firewall
   ansible.builtin.set_stats:
     data:
-      hermes_owned:
-        - {path: "{{ __hermes_firewall_files[0].dest }}", reload: "{{ __hermes_firewall_reload }}"}
-        - {path: "{{ __hermes_firewall_files[1].dest }}", reload: "{{ __hermes_firewall_reload }}"}
-        - {path: "{{ __hermes_firewall_files[2].dest }}", reload: "{{ __hermes_firewall_reload }}"}
-        - {path: "{{ __hermes_firewall_files[3].dest }}", reload: []}
-        - name: "nftables table {{ __hermes_firewall_table }}"
-          argv: [sh, -c, 'nft --terse list table inet "$0" >/dev/null', "{{ __hermes_firewall_table }}"]
-        - {name: "unit {{ __hermes_firewall_unit }}", argv: "{{ __hermes_firewall_unit_state + [__hermes_firewall_unit] }}"}
+      hermes_owned: "{{ __hermes_firewall_owned + ([__hermes_firewall_lookup_item] if __hermes_firewall_names else []) }}"
+  vars:
+    __hermes_firewall_lookup_item: {name: the private addresses of the stack's hosts, argv: "{{ __hermes_firewall_lookup }}"}
+    __hermes_firewall_owned:
+      - {path: "{{ __hermes_firewall_files[0].dest }}", reload: "{{ __hermes_firewall_reload }}"}
+      - {path: "{{ __hermes_firewall_files[1].dest }}", reload: "{{ __hermes_firewall_reload }}"}
+      - {path: "{{ __hermes_firewall_files[2].dest }}", reload: "{{ __hermes_firewall_reload }}"}
+      - {path: "{{ __hermes_firewall_files[3].dest }}", reload: []}
+      - name: "nftables table {{ __hermes_firewall_table }}"
+        argv: [sh, -c, 'nft --terse list table inet "$0" >/dev/null', "{{ __hermes_firewall_table }}"]
+      - {name: "unit {{ __hermes_firewall_unit }}", argv: "{{ __hermes_firewall_unit_state + [__hermes_firewall_unit] }}"}

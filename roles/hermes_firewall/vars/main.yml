@@ -29,3 +29,15 @@ __hermes_firewall_reload:
 __hermes_firewall_proxy_reload:
   - [systemctl, enable, "{{ __hermes_firewall_proxy_unit }}"]
   - [systemctl, restart, "{{ __hermes_firewall_proxy_unit }}"]
+__hermes_firewall_python: "{{ ansible_python_interpreter | default('python3') }}"
+# A proxy looks its names up itself.
+__hermes_firewall_names: >-
+  {{ [] if hermes_firewall_proxy else hermes_firewall_named
+     + ([{'host': hermes_firewall_hostname, 'port': hermes_firewall_port}] if hermes_firewall_hostname else []) }}
+__hermes_firewall_lookup:
+  - "{{ __hermes_firewall_python }}"
+  - -IS
+  - -c
+  - "{{ lookup('ansible.builtin.file', 'addresses.py') }}"
+  - "{{ __hermes_firewall_names | map(attribute='host') | zip(__hermes_firewall_names | map(attribute='port')) | map('join', ':') | join(' ') }}"
+__hermes_firewall_resolved: "{{ __hermes_firewall_addresses.stdout | default('[]') | from_json }}"

@@ -1,9 +1,10 @@
-"""Prints the user ids that an account's rules speak of. Arguments: the account, and the proxy's."""
+"""Prints what an account's rules depend on. Arguments: the account, the proxy's, and a proxy's files."""
 
 import grp
 import json
 import os
 import pwd
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +36,14 @@ def administrators() -> list[int]:
     return sorted(found)
 
 
-print(
-    json.dumps({"own": ranges(sys.argv[1]), "proxy": uids(sys.argv[2]), "administrators": administrators()})
-)
+def can_own_tables() -> bool:
+    """That takes nft 0.9.9 and Linux 5.13. This table goes with the nft that makes it."""
+    trial = ["nft", f"add table inet hermes-stacks-trial{os.getpid()} {{ flags owner; }}"]
+    with suppress(FileNotFoundError):  # in check mode
+        return subprocess.run(trial, capture_output=True).returncode == 0
+    return False
+
+
+account, proxy, *proxy_traces = sys.argv[1:]
+ids = {"own": ranges(account), "proxy": uids(proxy), "administrators": administrators()}
+print(json.dumps(ids | {"can_own": can_own_tables(), "had_proxy": any(map(os.path.exists, proxy_traces))}))
