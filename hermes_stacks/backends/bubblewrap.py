@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Backend, Context, Guarantee, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, MOUNTS, keys
+from hermes_stacks.backends.network import filter_for_commands
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.passthrough import passthrough_problems, unlisted_secrets_exposure
 from hermes_stacks.hermes.versions import SINCE
@@ -77,6 +78,7 @@ def _guard_policy(context: Context) -> Tree:
         "binds": [list(bind) for bind in binds_of(context)],
         "workdir": layout.workspace,
         "network": stack.network == "open",
+        **filter_for_commands(context),
         "limits": {name: amount for name, amount in limits.items() if amount},
         "variables": command_variables(stack) | stack.plain_variables,
         "secret_variables": stack.secret_variables,

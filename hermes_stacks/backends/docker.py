@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import CONTAINER_GUARANTEES, Backend, Context, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
+from hermes_stacks.backends.network import filter_for_commands
 from hermes_stacks.errors import Problem
 from hermes_stacks.onhost.scripts.shell import SHELL
 from hermes_stacks.spec.blocks.docker import CAPABILITIES
@@ -110,6 +111,11 @@ def _guard_policy(context: Context) -> Tree:
         "variables": command_variables(stack) | context.stack.plain_variables,
         "secret_variables": context.stack.secret_variables,
         "image": image_of(context),
+        **(
+            {**found, "state": f"{context.layout.tmp}/network"}
+            if (found := filter_for_commands(context))
+            else {}
+        ),
     }
 
 

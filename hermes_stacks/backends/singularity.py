@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from hermes_stacks.backends.base import CONTAINER_GUARANTEES, Backend, Context, Role, Sandbox, because
 from hermes_stacks.backends.keys import EGRESS, IMAGE, MOUNTS, keys
+from hermes_stacks.backends.network import filter_for_commands
 from hermes_stacks.errors import Problem
 from hermes_stacks.onhost.scripts.shell import SHELL
 from hermes_stacks.spec.images import DEFAULT_IMAGE
@@ -77,8 +78,9 @@ def _mode(stack: Stack) -> list[str]:
 
 def _guard_policy(context: Context) -> Tree:
     stack, places, limits = context.stack, places_of(context), limits_of(context.stack)
+    network_filter = filter_for_commands(context)
     flags = [*_mode(stack), "--containall", "--no-privs", "--writable-tmpfs", "--no-mount=hostfs,cwd"]
-    flags += ["--net", "--network=none"] if stack.network == "none" else []
+    flags += ["--net", "--network=none"] if stack.network == "none" or network_filter else []
     flags += [f"--cpus={limits['cpus']}"] if "cpus" in limits else []
     flags += [f"--{kind}={limits['memory']}M" for kind in ("memory", "memory-swap") if "memory" in limits]
     flags += [f"--pids-limit={limits['processes']}"] if "processes" in limits else []
@@ -92,6 +94,7 @@ def _guard_policy(context: Context) -> Tree:
         "shared": context.shared_with_commands,
         "workdir": WORKDIR,
         "flags": flags,
+        **network_filter,
         "variables": command_variables(stack) | context.stack.plain_variables,
         "secret_variables": context.stack.secret_variables,
     }

@@ -55,7 +55,10 @@ def workspace_warnings(workspace: str, is_rootless: bool) -> list[str]:
     return [f"{workspace} has {what}: {_listed(sorted(names))}." for what, names in found.items() if names]
 
 
-def warnings(policy: str, home: str, account: str | None, own_plugin: str | None) -> list[str]:
+def warnings(
+    policy: str, home: str, account: str | None, own_plugin: str | None, closed: list[int]
+) -> list[str]:
+    """`closed` has the ports that the firewall keeps on loopback."""
     found = []
     for folder, what in _CODE.items():
         ours = own_plugin if folder == "plugins" else None
@@ -75,7 +78,7 @@ def warnings(policy: str, home: str, account: str | None, own_plugin: str | None
             found.append(
                 f"{account} has an expiry date. After that date, the agent will not start after a reboot."
             )
-        if ports := live.open_ports(account):
+        if ports := [each for each in live.open_ports(account) if int(each.rpartition(":")[2]) not in closed]:
             found.append(f"The account listens on {', '.join(ports)}, which other machines may reach.")
         if not seals.is_supported(policy):
             found.append(

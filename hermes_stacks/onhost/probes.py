@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .machine import Refused
+from .scripts.network_rules import host_addresses
 from .users import STRANGER, as_user
 
 LOOPBACK = "127.63.0.1"
@@ -89,6 +90,10 @@ def _send_over_loopback(address: str) -> str:
 def addresses(account: str, samples: list[str]) -> dict[str, dict[str, str]]:
     """For each IPv4 address, what became of each identity's packet to it."""
     return {address: _each(account, _send_over_loopback, address) for address in samples}
+
+
+def own_addresses() -> list[str]:
+    return [address for address in host_addresses() if ":" not in address]
 
 
 def _open_socket(path: str) -> str:

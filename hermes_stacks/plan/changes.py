@@ -14,7 +14,8 @@ from hermes_stacks.trees import Tree, leaves, lookup, merge
 
 # These add something beside what runs.
 DOWNLOADS = {
-    f"hermes_{name}" for name in ("pypi", "source", "apptainer", "bubblewrap", "sif", "image", "runners")
+    f"hermes_{name}"
+    for name in ("pypi", "source", "apptainer", "bubblewrap", "sif", "image", "runners", "sandbox_network")
 }
 # These restart something that a running turn may be using.
 RESTARTING = {f"hermes_{name}" for name in ("firewall", "docker_rootless")}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Sandbox
-from hermes_stacks.plan import wall
+from hermes_stacks.plan import network, wall
 from hermes_stacks.trees import lookup
 
 
@@ -15,10 +15,7 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
             f"hermes-stacks has not been tested with Hermes {context.hermes.series}. "
             "The checks say nothing of what is new in it."
         )
-    if stack.network == "open" and stack.account.egress:
-        yield "Commands can send what they read to every host on the allowlist."
-    elif stack.network == "open":
-        yield "The network is open: commands can send what they read to whatever they can reach."
+    yield from network.exposures(context, sandbox)
     if secrets := sorted(context.stack.secret_variables):
         yield f"Commands are given these secrets: {', '.join(secrets)}."
     if files := sorted(stack.agent.credential_files):

@@ -11,7 +11,7 @@ from hermes_stacks.hermes.defaults import default_config
 from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
 from hermes_stacks.onhost.running import gateway_unit
 from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
-from hermes_stacks.plan import agent, backup, gateway, platforms, tools, wall
+from hermes_stacks.plan import agent, backup, gateway, network, platforms, tools, wall
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
     allowed_hosts,
@@ -114,6 +114,7 @@ def _findings(context: Context) -> list[Problem]:
         *install_problems(context),
         *confinement_problems(context, sandbox),
         *wall.problems(context, sandbox),
+        *network.problems(context),
         *agent.problems(context, sandbox),
         *platforms.problems(context, sandbox),
         *backup.problems(context),
@@ -201,6 +202,7 @@ def make_plan(context: Context) -> Plan:
         roles=[
             *account_roles(context, sandbox),
             *wall.roles(context),
+            *network.roles(context, sandbox, has_sidecars=wall.has_sidecars(context, config)),
             *sandbox.roles,
             *hermes.roles,
             *agent.roles(context),

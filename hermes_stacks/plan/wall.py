@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.backends.bubblewrap import binds_of, bubblewrap_role, private_paths
+from hermes_stacks.backends.network import network_filter
 from hermes_stacks.errors import Problem
 from hermes_stacks.plan.rules import why_not_shown
 from hermes_stacks.spec.proxy import command_variables, proxy_variables
@@ -77,6 +78,10 @@ def _command_lines(config: Tree) -> dict[str, list[list[str]]]:
     return found
 
 
+def has_sidecars(context: Context, config: Tree) -> bool:
+    return bool(_command_lines(config)) or any(job.script for job in context.stack.agent.jobs.values())
+
+
 def policy_files(context: Context, sandbox: Sandbox, hermes_command: str, config: Tree) -> dict[str, Tree]:
     if not context.has_wall:
         return {}
@@ -96,6 +101,7 @@ def policy_files(context: Context, sandbox: Sandbox, hermes_command: str, config
         "binds": list(binds.values()),
         "own_binds": {name: list(map(list, own)) for name, own in _own_binds(context).items() if own},
         "network": True,
+        **({} if stack.dedicated else network_filter(context)),
         "limits": {},
         "proxy_variables": proxy_variables(stack),
         "variables": command_variables(stack) | stack.plain_variables,

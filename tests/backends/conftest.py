@@ -71,6 +71,7 @@ class Guarded:
 def guarded(load, tmp_path):
     def guarded(name, program=None, **values):
         values |= {"env": {"REGION": "north", "TOKEN": {"secret": "CLIENT"}}, "secrets": secrets("CLIENT")}
+        values["private_networks"] = "unfiltered"  # a stub has no namespace; see tests/stacks/test_network.py
         return Guarded(make_plan(load(values)), tmp_path, name, program or name)
 
     return guarded

@@ -1,14 +1,18 @@
 """`network: open` means the internet, on each way of filtering. The tests run in order."""
 
+import shlex
 from pathlib import Path
 
 import pytest
 
 from hermes_stacks.hosts.playbook import Step, run_steps
 from hermes_stacks.hosts.site import Site
+from hermes_stacks.onhost.scripts.shell import SHELL
 from hermes_stacks.spec.host import Host
-from tests.lab import start_host
+from tests.lab import sandbox_archive, start_host
+from tests.lab.apptainer import PREFIX
 from tests.support import Sabotage, lab_values
+from tests.support.agent import agent_runs, wait_until
 
 pytestmark = pytest.mark.lab
 
@@ -32,6 +36,13 @@ SABOTAGE = [
         f"sed -i.old 's| 169.254.0.0/16,||' {RULES}; systemctl restart {FIREWALL}",
         f"for f in {RULES}; do mv $f.old $f; done; systemctl restart {FIREWALL}",
         finding="can send to 169.254.63.63",
+    ),
+    Sabotage(
+        "sandbox.networks",
+        "the filter taken out of the policy",
+        """sed -i 's/"filter"/"unused"/' $policy/bubblewrap.json""",
+        saves="$policy/bubblewrap.json",
+        finding="commands reach the host at 127.0.0.1",
     ),
 ]
 
@@ -132,3 +143,68 @@ def test_a_port_that_is_kept_on_loopback_answers_nowhere_else(dedicated, host, n
     outside = reached(lambda script: neighbour.run(script).stdout, ports)
     assert outside == {(host.address, OPEN_PORT), ("fd77::8", OPEN_PORT)}
     assert reached(lambda script: host.run(script).stdout, [("127.0.0.1", NAMED_PORT)])
+
+
+def own_stack(project, host, name, **values):
+    """In the login's own account, which needs no root here."""
+    values = lab_values(host, **LISTS, **values) | {"host": {"address": host.name, "sudo": False}}
+    stack = project.stack(name, values)
+    stack.account, stack.policy = "admin", f"/home/admin/.config/hermes-stacks/{name}"
+    statuses = {check["id"]: check["status"] for check in stack.up()["checks"]}
+    assert statuses["sandbox.networks"] == "passed"
+    return stack
+
+
+def on_host(host, *command):
+    return lambda script: host.run(shlex.join([*command, "bash", "-c", script]), user="admin").stdout
+
+
+def test_bubblewrap_and_sidecars_in_your_own_account(shared_project, host, neighbour):
+    stack = own_stack(shared_project, host, "wrap", backend="bubblewrap")
+    enter, more = (
+        [f"{stack.policy}/enter", "--outside"],
+        [("127.0.0.1", OPEN_PORT), ("public.test", CLOSED_PORT)],
+    )
+    sidecar = on_host(host, *enter, f"{stack.policy}/sidecar", "job")
+    for run in (lambda script: agent_runs(host, stack, script), sidecar):
+        assert_only_the_internet_and_the_lists(run, host, neighbour, *more)
+    assert "not permitted" in agent_runs(host, stack, "/usr/sbin/nft flush ruleset")
+    wait_until(host, "! pgrep -u admin slirp4netns", 20)
+    SABOTAGE[1].assert_caught(stack, host)
+
+    host.run("mv /usr/bin/slirp4netns /srv")
+    try:
+        done = host.run(
+            shlex.join([*enter, f"{stack.policy}/bubblewrap", "echo", "ran"]), user="admin", check=False
+        )
+        error = stack.up(expect=1)["error"]
+    finally:
+        host.run("mv /srv/slirp4netns /usr/bin")
+    assert (done.stdout, "slirp4netns is missing" in done.stderr) == ("", True)
+    assert "private_networks: unfiltered" in error
+
+
+def test_apptainer_in_your_own_account(shared_project, host, neighbour):
+    values = {
+        "image": {"archive": str(sandbox_archive())},
+        "singularity": {"path": f"{PREFIX}/bin/apptainer"},
+    }
+    stack = own_stack(shared_project, host, "sif", backend="apptainer", **values)
+    once = on_host(host, f"{stack.policy}/enter", "--outside", f"{stack.policy}/apptainer", "run-once")
+    assert_only_the_internet_and_the_lists(
+        once, host, neighbour, ("127.0.0.1", OPEN_PORT), ("public.test", CLOSED_PORT)
+    )
+
+
+@pytest.mark.parametrize("runtime", ["podman", "docker"])
+def test_containers_on_an_engine_that_was_there(shared_project, host, neighbour, runtime):
+    if runtime == "docker":
+        host.run("systemctl start docker; chgrp admin /run/docker.sock")
+    values = {"image": {"archive": str(sandbox_archive())}, "docker": {"runtime": runtime}}
+    stack = own_stack(shared_project, host, runtime, backend="docker", limits="unlimited", **values)
+    shell = on_host(host, f"{stack.policy}/enter", "--outside", f"{stack.policy}/docker", SHELL)
+    assert_only_the_internet_and_the_lists(shell, host, neighbour)  # in a container of its own
+    agent_runs(host, stack, "true")
+    for behind_our_back in ("stop", "restart"):
+        host.run(f"{runtime} {behind_our_back} -t 0 $({runtime} ps -q)", user="admin")
+        assert_only_the_internet_and_the_lists(shell, host, neighbour)

@@ -22,6 +22,7 @@ from .env_file import stack_variables
 from .guard_log import Refused
 from .hermes_mounts import further_mounts, shared_source
 from .liveness import lasting_faults, sandbox_fault
+from .private_network import connect_process
 from .shell import SHELL, say_it_is_new, terminal_kind
 
 _SWITCHES = {"--containall", "--no-home", "--writable-tmpfs"}
@@ -133,10 +134,18 @@ class Guard:
             if not Path("/proc", owner).exists():
                 self.stop(abandoned)
         folder = self.folders / f"{os.getppid()}.{name}"
+        if not (status := self._start_instance(folder, binds, name)):
+            (folder / "started").touch()
+        return status
+
+    def _start_instance(self, folder: Path, binds: list[tuple[Path, str]], name: str) -> int:
         if status := self.call("instance", "start", *self._container(folder, binds), name):
             _delete(folder)
-        else:
-            (folder / "started").touch()
+        elif "filter" in self.policy:
+            (process,) = (each["pid"] for each in self.instances() if each["instance"] == name)
+            if not connect_process(process, self.policy["filter"]):
+                self.stop(name)
+                return 125
         return status
 
     def enter(self, name: str, command: list[str]) -> NoReturn:
@@ -144,7 +153,14 @@ class Guard:
         os.execve(line[0], line, self.environment | self.variables())
 
     def run_once(self, command: list[str]) -> int:
-        folder = self.folders / f"{os.getpid()}.once-{os.getpid()}"
+        name = f"once-{os.getpid()}"
+        folder = self.folders / f"{os.getpid()}.{name}"
+        if "filter" in self.policy:  # only an instance can be connected before its command runs
+            try:
+                status = self._start_instance(folder, [], name)
+                return status or self.call(*self._exec(f"instance://{name}", *command), **self.variables())
+            finally:
+                self.stop(name)
         try:
             return self.call(*self._exec(*self._container(folder, []), *command), **self.variables())
         finally:

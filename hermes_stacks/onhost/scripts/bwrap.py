@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .file_view import FileView
+from .private_network import connecting_options
 
 INIT = "/run/hermes-stacks/init"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -36,7 +37,11 @@ def start(
     script: Path, policy: dict[str, Any], view: FileView, variables: dict[str, str], command: list[str]
 ) -> NoReturn:
     """Becomes the sandbox. Without a command, its first process serves Hermes's plugin."""
-    options = ["--unshare-all", *(["--share-net"] if policy["network"] else [])]
+    options = ["--unshare-all"]
+    if "filter" in policy:
+        options += connecting_options(policy["filter"])
+    elif policy["network"]:
+        options += ["--share-net"]
     options += ["--new-session", "--cap-drop", "ALL", "--chdir", policy["workdir"]]
     # A server ends when Hermes's socket closes. --die-with-parent would tie it to one of Hermes's threads.
     options += ["--die-with-parent"] if command else ["--as-pid-1"]

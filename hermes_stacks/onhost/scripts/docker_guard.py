@@ -15,8 +15,9 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from .container_network import FilteredContainers
 from .deletion import refuse_mounts
 from .docker_calls import Call, read_call
 from .env_file import stack_variables
@@ -50,6 +51,11 @@ class Guard:
         self.volumes = [volume.split(":") for volume in policy["volumes"]]
         self.stack_label = "hermes-stacks.home=" + _digest(policy["home"])
         self.policy_label = "hermes-stacks.policy=" + _digest(json.dumps(policy, sort_keys=True))
+        self.filtered = (
+            FilteredContainers(self.engine, self.image, policy["filter"], Path(policy["state"]))
+            if "filter" in policy
+            else None
+        )
 
     def _ask(self, *arguments: str) -> str:
         return subprocess.check_output([*self.engine, *arguments], text=True, stdin=subprocess.DEVNULL)
@@ -165,6 +171,8 @@ class Guard:
             further = further_mounts(Path(self.policy["home"]), {each[1]: Path(each[0]) for each in given})
             ours += [f"--volume={source}:{target}:ro" for target, source in further.items()]
             ours += self._sandbox_flags()
+            if self.filtered and not {("-d",), ("-i",)} & set(options):  # Hermes's trial of the limits
+                ours = [*(flag for flag in ours if not flag.startswith(_NETWORK_FLAGS)), "--network=none"]
         return Call("run", [*options, tuple(ours)], [image, *call.operands[1:]])
 
     def _exec(self, call: Call) -> Call:
@@ -189,6 +197,19 @@ class Guard:
         if call.command == "inspect" and not call.options:
             return call._replace(operands=self._own_containers(call.operands, otherwise="[]\n"))
         return call._replace(operands=self._own_containers(call.operands))
+
+    def pass_on(self, call: Call) -> NoReturn:
+        """Hands a rebuilt call to the engine. No container gets a network before it has the stack's filter."""
+        if self.filtered and call.command == "run" and "--network=none" not in call.options[-1]:
+            sys.exit(self.filtered.run(call))
+        if self.filtered and call.command == "start":
+            for container in call.operands:
+                self.filtered.start(container)
+                print(container)
+            sys.exit(0)
+        if self.filtered and call.command == "exec":
+            self.filtered.ensure(call.operands[0])
+        os.execvp(self.engine[0], [*self.engine, *call.words()])
 
     def image_names(self, containers: list[str]) -> list[str]:
         """Hermes replaces a container whose image is not spelled as in its settings, and we run by id."""
@@ -221,7 +242,7 @@ class Guard:
         found = self.containers(self.policy_label, "hermes-agent=1")
         return self._described("inspect", *found) if found else []
 
-    def shell(self, command: list[str]) -> list[str]:
+    def shell(self, command: list[str]) -> Call:
         """In the container that the agent's chats share, or else in the newest of its others."""
         tasks = {each["Config"]["Labels"].get("hermes-task-id", ""): each["Id"] for each in self._sandboxes()}
         own = [task for task in tasks if not task.startswith("verify-") and "backend-probe" not in task]
@@ -232,10 +253,11 @@ class Guard:
         ]
         if not own:
             say_it_is_new()
-            new = self._run(Call("run", [("--rm",)], [self.image, *command])).words()
-            return [new[0], *how, *new[1:]]
-        self._ask("start", container := tasks.get("default") or tasks[own[0]])
-        return ["exec", *how, container, *command]
+            new = self._run(Call("run", [("--rm",), ("-i",)], [self.image, *command]))
+            return new._replace(options=[tuple(how), *new.options])
+        container = tasks.get("default") or tasks[own[0]]
+        self.filtered.start(container) if self.filtered else self._ask("start", container)
+        return Call("exec", [tuple(how)], [container, *command])
 
     def stop(self) -> None:
         if found := self.containers(every=self.policy["rootless"]):
@@ -294,13 +316,13 @@ def serve(guard: Guard, arguments: list[str]) -> None:
     elif arguments[:1] == ["remove-images"] and FOR_HERMES not in os.environ:
         lines = [image for image in arguments[1:] if image != guard.image and guard.remove_image(image)]
     elif arguments[:1] == [SHELL]:
-        os.execvp(guard.engine[0], [*guard.engine, *guard.shell(arguments[1:])])
+        guard.pass_on(guard.shell(arguments[1:]))
     elif len(arguments) == 2 and arguments[0] == "discard-task":
         guard.discard(arguments[1])
     else:
         call = guard.rebuilt(read_call(arguments))
         if call.command != "inspect" or call.options != [("--format", "{{.Config.Image}}")]:
-            os.execvp(guard.engine[0], [*guard.engine, *call.words()])
+            guard.pass_on(call)
         lines = guard.image_names(call.operands)
     sys.stdout.writelines(f"{line}\n" for line in lines)
 

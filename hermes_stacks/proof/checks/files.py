@@ -22,7 +22,10 @@ def files_match_the_stack(subject: Subject, record_property: Callable[[str, obje
             f"Not compared with the host, since their files are not on this machine: {', '.join(sources)}.",
         )
     site, plan = subject.site, subject.plan
-    warnings = site.call(additions.warnings, site.policy, plan.layout.home, site.account, plan.sandbox.plugin)
+    closed = [port for role in plan.roles for port in role.variables.get("loopback_ports", ())]
+    warnings = site.call(
+        additions.warnings, site.policy, plan.layout.home, site.account, plan.sandbox.plugin, closed
+    )
     if "host-workspace" in plan.sandbox.guarantees:
         is_rootless = bool(site.account) and not plan.sandbox.account_groups
         warnings += site.call(additions.workspace_warnings, plan.workspace, is_rootless)

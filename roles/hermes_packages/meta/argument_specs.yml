@@ -18,3 +18,6 @@ argument_specs:
         description: How long to wait for another program that is using apt.
         type: int
         default: 1800
+      hermes_packages_otherwise:
+        description: What a user can do who cannot get them.
+        default: ""

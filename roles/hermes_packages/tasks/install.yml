@@ -4,7 +4,7 @@
       these are missing and cannot be installed from here. Ask the administrator for them, then run `up` again:
       {% for need in __hermes_packages_choices %}
         - {{ need.name }}: {{ need.packages | join(' ') or need.hint | default('no package is known for this system') }}
-      {% endfor %}
+      {% endfor %}{{ hermes_packages_otherwise }}
   when: >-
     not hermes_stacks_root | default(true) or __hermes_packages_choices | rejectattr('packages') | length > 0
 

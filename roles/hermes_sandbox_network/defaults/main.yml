@@ -1,0 +1,1 @@
+hermes_sandbox_network_slirp: true
