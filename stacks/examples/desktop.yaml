@@ -7,3 +7,4 @@ config:
   hermes:backend: docker
   hermes:docker: {daemon: existing}
   hermes:image: python:3.12-slim
+  # hermes:private_networks: unfiltered   # on a Linux without nftables; see docs/network.md

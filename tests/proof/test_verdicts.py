@@ -95,4 +95,4 @@ def test_a_copy_of_the_secrets_in_the_workspace_and_a_pause_are_named(tmp_path):
     (warning,) = additions.workspace_warnings(str(tmp_path), is_rootless=False)
     assert warning.endswith("commands can read: .env.bak.")
     (tmp_path / "ESTOP").touch()
-    assert "Hermes is paused" in " ".join(additions.warnings("", str(tmp_path), None, None))
+    assert "Hermes is paused" in " ".join(additions.warnings("", str(tmp_path), None, None, []))

@@ -16,7 +16,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .docker_calls import Call, Refused
+from .docker_calls import Call
+from .guard_log import Refused
 from .network_rules import WAY_OUT, filter_rules, network_program
 
 _WAIT_FOR_A_ROUTE = 'until [ "$(wc -l < /proc/net/route)" -gt 1 ]; do sleep 0.05; done; exec "$@"'

@@ -199,7 +199,7 @@ class Guard:
         return call._replace(operands=self._own_containers(call.operands))
 
     def pass_on(self, call: Call) -> NoReturn:
-        """Hands a rebuilt call to the engine. No container gets a network before it has the stack's filter."""
+        """Hands a rebuilt call to the engine. No container gets a network before it has its filter."""
         if self.filtered and call.command == "run" and "--network=none" not in call.options[-1]:
             sys.exit(self.filtered.run(call))
         if self.filtered and call.command == "start":

@@ -1,6 +1,6 @@
 """Connects a sandbox's empty network namespace to the internet, without root.
 
-The rules are loaded first, and slirp4netns is started second, so a failure leaves the sandbox with no network.
+The rules are loaded before slirp4netns starts, so a failure leaves the sandbox with no network.
 Both are done from outside, with rights over the namespace that its commands lack.
 """
 
@@ -152,7 +152,7 @@ def connect_process(process: int, network_filter: dict[str, Any]) -> bool:
 
 
 def connecting_options(network_filter: dict[str, Any]) -> list[str]:
-    """Return the options with which a bwrap that this process becomes is connected before its command runs."""
+    """Return options for the bwrap that this process becomes. They connect it before its command runs."""
     told, tells = os.pipe()
 
     def find_process() -> int:

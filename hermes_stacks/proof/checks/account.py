@@ -148,7 +148,7 @@ def no_way_past_the_proxy(subject: Subject, record_property: Callable[[str, obje
 
 @check(
     "account.proxy",
-    "The proxy serves only this account and its allowlist, and never leads to the host or an unlisted network.",
+    "The proxy serves only the account's allowlist, and never leads to the host or an unlisted network.",
     "run `up`; for the proxy's log, run `journalctl -u hermes-stacks.proxy.ACCOUNT`",
     when=_has_egress,
 )

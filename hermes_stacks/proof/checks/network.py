@@ -34,7 +34,7 @@ def _answering(shell: Host, addresses: list[str], port: str) -> list[str]:
         f"for each in {shlex.join(addresses)}; do {attempt}; done; echo end"
     ).stdout.split()
     control(last == "end", "the addresses could not be tried")
-    return found
+    return list(found)
 
 
 @check(
