@@ -202,8 +202,8 @@ def make_plan(context: Context) -> Plan:
         roles=[
             *account_roles(context, sandbox),
             *wall.roles(context),
-            *network.roles(context, sandbox, has_sidecars=wall.has_sidecars(context, config)),
             *sandbox.roles,
+            *network.roles(context, sandbox, has_sidecars=wall.has_sidecars(context, config)),
             *hermes.roles,
             *agent.roles(context),
             *gateway.roles(context, sandbox, config),

@@ -66,7 +66,7 @@ def test_without_user_namespaces_the_advised_command_works(admin):
 
 def test_with_a_docker_at_hand_the_advised_command_uses_it(admin):
     admin.host.run(
-        "apt-get -qq install --no-install-recommends docker.io docker-cli; gpasswd -a admin docker;"
+        "apt-get -qq install --no-install-recommends docker.io docker-cli nftables; gpasswd -a admin docker;"
         "docker load -qi /mnt/sandbox.tar; docker tag hermes-lab/sandbox:1 python:3.12-slim"
     )
     error = without_user_namespaces(admin, "./hermes-stacks up dev --yes", expect=1).text
