@@ -86,8 +86,7 @@ class CloudBackend(Backend):
             guarantees=frozenset({"isolated"}),
             exposures=[
                 f"Commands and their files are at {self.provider}, out of reach of `backup`.",
-                "Hermes copies skills, their credential files and its caches to the sandbox, "
-                "and copies changed skills back to the host.",
+                "Hermes copies skills, their credential files and its caches to the sandbox.",
                 *self.exposures(context),
             ],
             config={"terminal": terminal | self.terminal(context)},

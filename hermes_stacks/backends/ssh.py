@@ -98,7 +98,7 @@ class SshBackend(Backend):
             guarantees=frozenset({"isolated", "isolated-tools", "only-listed-variables"}),
             exposures=[
                 "Commands can read what any account on the target can, and share its /tmp.",
-                "Hermes copies skills to the target, and copies back the changes that commands make to them.",
+                "Hermes copies skills, their credential files and its caches to the target.",
             ],
             roles=[_client_role(context, block, user)],
             target=target,

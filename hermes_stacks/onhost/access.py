@@ -21,7 +21,16 @@ from .users import STRANGER, as_user
 
 _ACLS = ("system.posix_acl_access", "system.posix_acl_default")
 _DATA_FOLDERS = ("sessions", "memories", "cron", "logs")
-_DATA_FILES = (".db", ".db-wal", ".db-shm", ".lock", ".pid", "gateway_state.json", "auth.json")
+_DATA_FILES = (
+    ".db",
+    ".db-wal",
+    ".db-shm",
+    ".lock",
+    ".pid",
+    "gateway_state.json",
+    "gateway_patches.json",
+    "auth.json",
+)
 
 
 def _secret_files(policy: str, home: str) -> list[str]:

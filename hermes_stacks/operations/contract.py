@@ -1,6 +1,7 @@
 """Holds a host's Hermes to the names that its adapter uses, before an update comes to depend on them."""
 
 import json
+import re
 from dataclasses import dataclass
 
 from hermes_stacks import assets
@@ -9,7 +10,10 @@ from hermes_stacks.hermes.versions import NEWEST
 from hermes_stacks.hosts.installation import installing_role, what_changed
 from hermes_stacks.hosts.site import Site
 from hermes_stacks.onhost import hermes
+from hermes_stacks.onhost.scripts.mends import required_patches
 from hermes_stacks.plan.planner import Plan
+
+_OF_HERMES = re.compile(r"(agent|tools|gateway|cron|hermes_cli)\.")
 
 
 @dataclass
@@ -25,7 +29,10 @@ class Contract:
         if self.is_settled:
             return
         with_plugin = self.plan.sandbox.plugin_is_ours
-        ending = f"import json\nprint(json.dumps(missing(*sys.argv[1:], {with_plugin})))"
+        # Of a method, only its class can be told without running Hermes. The proof sees to the rest.
+        places = (place for each in required_patches(self.plan.patch_policy) for place in each.places)
+        patched = tuple(re.sub(r"(:\w+)\.\w+", r"\1", place) for place in places if _OF_HERMES.match(place))
+        ending = f"import json\nprint(json.dumps(missing(*sys.argv[1:], {with_plugin}, {patched})))"
         program = f"{assets.script('adapters')}\n{ending}"
         found = self.site.call(hermes.answer_to, program, self.plan.hermes_command, self.site.account)
         answer = found.get("answer", "").strip().rpartition("\n")[2]

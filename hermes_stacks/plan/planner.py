@@ -83,6 +83,10 @@ class Plan:
         return list(self.context.ports.values())
 
     @property
+    def patch_policy(self) -> Tree:
+        return dict(self.policy_files["enter.json"]["data"].get("mends", {}))
+
+    @property
     def write_roots(self) -> list[str]:
         return self.env["HERMES_WRITE_SAFE_ROOT"].split(":")
 
@@ -136,15 +140,19 @@ def _mends(context: Context, sandbox: Sandbox) -> Tree:
     """The policy of onhost/scripts/mends.py."""
     stack, target = context.stack, sandbox.target
     skills = [skill.name for skill in agent.skills_of(context).values()]
-    has_other_paths = "isolated-tools" in sandbox.guarantees and stack.backend != "bubblewrap"
+    isolated = "isolated" in sandbox.guarantees
+    writable = [source for source, name in sandbox.host_names if name in sandbox.write_roots]
     return {
         "version": context.hermes.version,
         "home": context.layout.home,
         "workdir": sandbox.workdir,
         "sendable": list(sandbox.sendable),
         "host_names": sandbox.host_names,
-        "isolated": "isolated" in sandbox.guarantees,
-        "reads_on_host": has_other_paths and bool(sandbox.sendable) and not context.hermes.at_least("0.22.0"),
+        "isolated": isolated,
+        "agent_writes": [*writable, *([sandbox.workdir] if target else [])] if isolated else [],
+        "billed": bool(sandbox.credentials),
+        "has_unit": bool(stack.gateway),
+        "reads_on_host": isolated and not context.hermes.at_least("0.22.0"),
         "copied_to": f"{target.layout.account_home}/.hermes" if target else "",
         "in_prompt": {"soul": bool(stack.agent.soul), "skills": skills} if stack.agent.soul or skills else {},
         **agent.patch_policy(context, sandbox),

@@ -44,6 +44,8 @@ _INSTEAD = {
     "platforms.": "gateway",
     "gateway.": "gateway",
 }
+# Hermes does these on its own host, whatever the backend. Patches turn them off.
+_ON_THE_HOST = (("checkpoints", "enabled"), ("skills", "inline_shell"), ("worktree",))
 
 
 def _is_managed(path: KeyPath, managed: Tree) -> bool:
@@ -64,6 +66,10 @@ def settings_problems(context: Context, managed: Tree) -> Iterator[Problem]:
             instead = next((own for start, own in _INSTEAD.items() if key.startswith(start)), None)
             fix = f"remove it, and use `{instead}`" if instead else "remove it"
             yield Problem(f"settings.{key}", "is managed by hermes-stacks", fix)
+    for path in _ON_THE_HOST if context.stack.backend != "local" else ():
+        if lookup(settings, path) is True:
+            reason = "would run programs outside the sandbox, so it has no effect"
+            yield context.newly_refused(f"settings.{'.'.join(path)}", reason, "remove it")
     for key in (key for key in settings if key not in known and not key.isupper() and key[:1] != "_"):
         message = f"is not known as a setting of Hermes {context.hermes.series}, and may have no effect"
         yield Doubt(f"settings.{key}", message, suggest(key, known, "check it against Hermes's manual"))

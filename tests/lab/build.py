@@ -16,6 +16,7 @@ from tests.lab.registry import registry_files
 from tests.lab.releases import DEFAULT_RELEASE, RELEASES, release_named
 from tests.lab.sandbox import sandbox_archive
 from tests.lab.shell import LabError
+from tests.lab.strace import lent_strace
 from tests.lab.wheels import extra_wheels, own_wheelhouse, time_server_wheels, wheelhouse
 
 
@@ -46,7 +47,7 @@ def prepare(
                 if bare
                 else map(
                     pool.submit,
-                    (sandbox_archive, prepared_image, extra_wheels, time_server_wheels, npm_repository),
+                    (sandbox_archive, prepared_image, extra_wheels, time_server_wheels, npm_repository, lent_strace),
                 )
             )
             if set(releases) >= set(RELEASES):

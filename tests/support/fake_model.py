@@ -3,7 +3,8 @@
 Told `RUN x`, it calls the terminal tool and repeats what came back, and `CALL tool {...}` does so with any
 tool. UPLOAD in either stands for the path of the file that came with the message. Told `SAY x`, it says just
 that, and told `FAIL`, it refuses the request. If there is a file /run/model-key, it demands a key from it.
-The last request that offered tools is in /run/model-request.
+The last request that offered tools is in /run/model-request. Told `PLAY x`, it makes all those calls in
+/run/play.json whose tool is offered, and then writes the request that has their results to /run/played-x.
 """
 
 import json
@@ -17,9 +18,30 @@ ORDER = r"(?ms)^(RUN|CALL|SAY) (.*?)(?=\n\n\[|\Z)"
 KEY = Path("/run/model-key")
 
 
+def calling(calls):
+    made = [
+        {"index": index, "id": f"call_{uuid.uuid4().hex}", "type": "function"}
+        | {"function": {"name": name, "arguments": arguments}}
+        for index, (name, arguments) in enumerate(calls)
+    ]
+    return {"tool_calls": made}, "tool_calls"
+
+
+def play(request, name):
+    if request["messages"][-1]["role"] != "user":
+        Path(f"/run/played-{name}").write_text(json.dumps(request))
+        return {"content": f"RESULT played {name}"}, "stop"
+    offered = {tool["function"]["name"] for tool in request["tools"]}
+    calls = json.loads(Path("/run/play.json").read_text())
+    return calling([(tool, json.dumps(arguments)) for tool, arguments in calls if tool in offered])
+
+
 def reply_to(request):
     last = request["messages"][-1]
     text = str(last["content"])
+    asked = next((str(each["content"]) for each in request["messages"][::-1] if each["role"] == "user"), "")
+    if request.get("tools") and (name := re.search(r"(?m)^PLAY (\w+)", asked)):
+        return play(request, name[1])
     order = last["role"] == "user" and request.get("tools") and re.search(ORDER, text)
     if order and order[1] == "SAY":
         return {"content": order[2]}, "stop"
@@ -29,13 +51,7 @@ def reply_to(request):
         name, arguments = (
             ("terminal", json.dumps({"command": words})) if order[1] == "RUN" else words.split(" ", 1)
         )
-        call = {
-            "index": 0,
-            "id": f"call_{uuid.uuid4().hex}",
-            "type": "function",
-            "function": {"name": name, "arguments": arguments},
-        }
-        return {"tool_calls": [call]}, "tool_calls"
+        return calling([(name, arguments)])
     return {"content": f"RESULT {text}"}, "stop"
 
 

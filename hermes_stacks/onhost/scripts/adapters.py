@@ -67,8 +67,6 @@ _BY_HAND = (
     "tools.terminal_tool:_create_environment",
     "tools.terminal_tool:check_terminal_requirements",
     "tools.terminal_tool:registry",
-    "tools.read_extract:extract_document_text",
-    "tools.read_extract:ExtractionError",
 )
 PLUGIN_NEEDS = (_BASE, *(f"{_PROVIDER}|{place}" for place in _BY_HAND))
 
@@ -128,10 +126,10 @@ def _defines(place: str) -> bool:
         return False
 
 
-def missing(version: str, source: str, with_plugin: bool) -> list[str]:
+def missing(version: str, source: str, with_plugin: bool, patched: tuple[str, ...] = ()) -> list[str]:
     """The names that the Hermes of this Python lacks. None of its code runs, not even its bootstrap."""
     sys.path[:0] = [source] if source else []
-    needs = [*adapter_for(version).values(), *(PLUGIN_NEEDS if with_plugin else ())]
+    needs = [*adapter_for(version).values(), *(PLUGIN_NEEDS if with_plugin else ()), *patched]
     return [need.replace("|", " or ") for need in needs if not any(map(_defines, need.split("|")))]
 
 

@@ -32,7 +32,7 @@ class Session:
         # Hermes closes the SSH connection that it finds, so the ssh guard keeps ours apart from the client's.
         self.scratch = os.environ["HERMES_STACKS_SCRATCH"] = tempfile.mkdtemp(prefix="v")
         os.environ["TIRITH_ENABLED"] = "false"  # it would download a scanner
-        patch_hermes(self.task)
+        patch_hermes(start["source"], self.task)
         self.hermes = hermes = Installed(start["version"], start["source"])
         # In the gateway's order: importing the agent loads .env again, over config.yaml.
         for part in ("gateway", "agent"):

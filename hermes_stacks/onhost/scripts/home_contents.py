@@ -31,7 +31,14 @@ _LEFT_OUT = {
         *("cache/*", ".cache", "*_cache.json", "*_cache.yaml", "tmp", "lazy-packages", "lsp", "models"),
         *("node", "node_modules", "runtimes", "hermes-agent", "installs", "tools"),
     ),
-    "of a running process": ("*.lock", "*.pid", "*.sock", "gateway_state.json", "processes.json"),
+    "of a running process": (
+        "*.lock",
+        "*.pid",
+        "*.sock",
+        "gateway_state.json",
+        "gateway_patches.json",
+        "processes.json",
+    ),
 }
 _PATTERNS = [
     ((home + pattern).split("/"), reason)

@@ -1,17 +1,38 @@
-"""Hermes's command line with our patches. `enter` runs it under Hermes's own Python.
+"""Hermes's command line with our patches, under Hermes's own Python.
 
-Its arguments are the version, the checkout, and then the `hermes` command with its own.
+`enter` gives it the version, the checkout, and then the `hermes` command with its own arguments. A patched
+Hermes gives it CHILD or SUCCESSOR, the folder of Hermes's code, and the arguments that were meant for Python.
 """
 
+import os
 import runpy
 import sys
+from pathlib import Path
 
 from .adapters import Installed
-from .mends import patch_hermes
+from .mends import patch_hermes_or_exit
+from .patches_children import CHILD, SUCCESSOR, run_as_python, starts_a_gateway
+
+
+def main(script: str, version_or_role: str, source: str, *arguments: str) -> None:
+    # Hermes gives some of its children an environment of their own.
+    os.environ.setdefault("HERMES_STACKS_MENDS", str(Path(script).absolute().with_name("enter.json")))
+    if version_or_role == CHILD:
+        os.environ.pop("HERMES_STACKS_PROVEN", None)
+    sys.argv = list(arguments)
+    is_gateway, by_hermes = "HERMES_STACKS_PROVEN" in os.environ, version_or_role in (CHILD, SUCCESSOR)
+    policy = patch_hermes_or_exit(source, is_gateway)
+    if by_hermes and policy.get("has_unit") and not is_gateway and starts_a_gateway(sys.argv):
+        sys.exit(
+            "hermes-stacks: this gateway is a service. Use `hermes-stacks restart`, `pause` or `resume`."
+        )
+    if by_hermes:
+        run_as_python(sys.argv)
+    elif source:  # whose entry script is for a shell
+        sys.exit(Installed(version_or_role, source)["command_line"]())
+    else:
+        runpy.run_path(sys.argv[0], run_name="__main__")
+
 
 if __name__ == "__main__":
-    _, version, source, *sys.argv = sys.argv
-    patch_hermes()
-    if source:  # whose entry script is for a shell
-        sys.exit(Installed(version, source)["command_line"]())
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    main(*sys.argv)

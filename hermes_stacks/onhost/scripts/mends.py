@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from pathlib import Path
 
 from . import (  # noqa: F401
@@ -16,18 +17,55 @@ from . import (  # noqa: F401
     patches_sidecars,
     patches_ssh,
     patches_tools,
+    patches_workspace,
 )
+from .hiding import HiddenFolders
 from .log_bound import keep_logs_bounded
+from .patch_record import record_patches
+from .patches_children import put_hermes_on_path
 from .patches_processes import show_as_alive
-from .patching import Patcher
+from .patching import Patch, Patcher, PatchError, Policy, patches_for
+
+_NEWER_KEYS: Policy = {"agent_writes": [], "billed": False}  # than a generation of 0.2.0
 
 
-def patch_hermes(task: str = "default") -> None:
-    """Call it before any of Hermes is imported. `enter` says where the policy is."""
-    if path := os.environ.get("HERMES_STACKS_MENDS"):
-        policy = json.loads(Path(path).read_bytes())["mends"] | {"task": task}
-        Patcher(policy).install()
-        if policy.get("alive"):
-            show_as_alive(policy)
-        if task == "default":  # a proof changes nothing
-            keep_logs_bounded(policy["home"])
+def required_patches(policy: Policy) -> list[Patch]:
+    return [each for each in patches_for(policy | {"script": True}) if each.required]
+
+
+def patch_hermes(source: str, task: str = "default", is_gateway: bool = False) -> Policy:
+    """Call it before any of Hermes is imported. `source` is its checkout, if it is not among the packages.
+
+    `enter` says where the policy is. A Hermes that is audited has none.
+    """
+    if not (path := os.environ.get("HERMES_STACKS_MENDS")):
+        return {}
+    script = str(Path(path).with_name("mended-hermes"))
+    policy: Policy = (
+        _NEWER_KEYS | json.loads(Path(path).read_bytes())["mends"] | {"task": task, "script": script}
+    )
+    sys.path[:0] = [source] if source and source not in sys.path else []
+    if policy.get("isolated"):
+        HiddenFolders(policy).hide()
+
+    def record(patcher: Patcher) -> None:
+        if is_gateway:
+            record_patches(policy["home"], patcher.states())
+
+    Patcher(policy, record).install()
+    if policy.get("alive"):
+        show_as_alive(policy)
+    return policy
+
+
+def patch_hermes_or_exit(source: str, is_gateway: bool = False) -> Policy:
+    """For an agent at work, as opposed to a proof, which changes nothing."""
+    try:
+        policy = patch_hermes(source, is_gateway=is_gateway)
+    except PatchError as error:
+        error.stop_hermes()
+    if policy:
+        keep_logs_bounded(policy["home"])
+    if policy.get("isolated"):  # on `local`, the PATH is also that of the agent's commands
+        put_hermes_on_path(policy)
+    return policy

@@ -18,6 +18,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .sandbox_files import name_in_sandbox
+
 _LARGEST = 50 * 2**20  # as much as Telegram takes from a bot
 _KEPT_SECONDS = 3600
 _MARK = "=hermes-stacks="
@@ -39,14 +41,6 @@ class Outbox:
     def has(self, path: str) -> bool:
         return Path(path).resolve().is_relative_to(self.folder.resolve()) and os.path.isfile(path)
 
-    def shared_name(self, path: str) -> str:
-        """The sandbox's name for a path of the host, if commands have that folder too."""
-        plain = Path(os.path.normpath(path))
-        for source, target in self.policy["host_names"]:
-            if plain.is_relative_to(source):
-                return str(Path(target, plain.relative_to(source)))
-        return ""
-
     def _prune(self) -> None:
         """The home is outside the account's disk limit, so the agent must not be able to fill it."""
         with contextlib.suppress(OSError):  # another turn may be at it too
@@ -55,13 +49,13 @@ class Outbox:
                 if total > 5 * _LARGEST or copy.parent.stat().st_mtime < time.time() - _KEPT_SECONDS:
                     shutil.rmtree(copy.parent)
 
-    def fetch(self, path: str) -> str | None:
-        """The copy keeps the file's name."""
-        name = os.path.expanduser(self.shared_name(path) or path)
+    def fetch(self, path: str, anywhere: bool = False) -> str | None:
+        """Copies a file of the `sendable` folders, or from `anywhere` in the sandbox. It keeps its name."""
+        name = os.path.expanduser(name_in_sandbox(self.policy, path) or path)
         # Hermes has often put its own home in place of a ~ by now.
         home = os.path.expanduser("~/")
         quoted = '"$HOME"/' + shlex.quote(name[len(home) :]) if name.startswith(home) else shlex.quote(name)
-        folders = shlex.join(self.policy["sendable"])
+        folders = shlex.join(["/"] if anywhere else self.policy["sendable"])
         try:
             output = self.run(_READ.format(path=quoted, folders=folders, mark=_MARK, size=_LARGEST + 1))
             if output.count(_MARK) != 2:

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
+import asyncio
 import importlib
 import json
 import os
 import re
+import shlex
 import sys
 from typing import Any
 
 from .outbox import Outbox
 from .patching import Policy, patch
+from .sandbox_files import name_in_sandbox, run_in_sandbox
 
 
 def _outbox(policy: Policy) -> Outbox:
-    def run(command: str) -> str:
-        sandbox = importlib.import_module("tools.file_tools")._get_file_ops(policy["task"]).env
-        return str(sandbox.execute(command, timeout=60)["output"])  # the whole gateway may be waiting
-
-    return Outbox(policy, run)
+    return Outbox(policy, lambda command: run_in_sandbox(policy, command, seconds=60, folder=""))
 
 
-@patch("sendable", "gateway.platforms.base:validate_media_delivery_path")
+@patch("sendable", "gateway.platforms.base:validate_media_delivery_path", required=True)
 def _attachment(policy: Policy, original: Any, path: str, *more: Any, **named: Any) -> Any:
     name = str(path).strip().strip("`\"'").rstrip("`\"',.;:)}]")
     if _outbox(policy).has(name):
         return name
     # What Hermes made itself, such as speech, is on the host.
-    own = None if _outbox(policy).shared_name(name) else original(path, *more, **named)
+    own = None if name_in_sandbox(policy, name) else original(path, *more, **named)
     return own or (_outbox(policy).fetch(name) if name.startswith(("/", "~/")) else None)
 
 
@@ -49,22 +48,33 @@ def _mentioned_files(policy: Policy, original: Any, content: str) -> Any:
     return paths, text
 
 
-@patch("reads_on_host", "tools.file_tools:read_file_tool")
+@patch("reads_on_host", "tools.file_tools:read_file_tool", required=True)
 def _document(policy: Policy, original: Any, path: str, *more: Any, **named: Any) -> Any:
     if not importlib.import_module("tools.read_extract").is_extractable_document(path):
         return original(path, *more, **named)
-    copy = _outbox(policy).fetch(path)
+    resolve = sys.modules["tools.file_tools"]._resolve_path_for_task
+    copy = _outbox(policy).fetch(str(resolve(path, named.get("task_id", policy["task"]))), anywhere=True)
     return original(copy, *more, **named) if copy else json.dumps({"error": f"File not found: {path}"})
 
 
-@patch("reads_on_host", "tools.vision_tools:video_analyze_tool")
+@patch("reads_on_host", "tools.vision_tools:video_analyze_tool", required=True)
 def _video(policy: Policy, original: Any, video_url: str, *more: Any, **named: Any) -> Any:
     if not re.match("https?://", video_url):
-        video_url = _outbox(policy).fetch(video_url.removeprefix("file://")) or os.devnull
+        video_url = _outbox(policy).fetch(video_url.removeprefix("file://"), anywhere=True) or os.devnull
     return original(video_url, *more, **named)
 
 
-@patch("isolated", "tools.tts_tool:text_to_speech_tool")
+@patch("isolated", "tools.image_source:_resolve_container_fallback")
+async def _picture(policy: Policy, original: Any, path: Any, context: Any, *more: Any, **named: Any) -> Any:
+    """Hermes reads it in the sandbox, but 0.19 does not start one, and any version waits for a FIFO."""
+    task, name = context.task_id or policy["task"], name_in_sandbox(policy, str(path)) or str(path)
+    test = f"[ -f {shlex.quote(name)} ] || [ ! -e {shlex.quote(name)} ] || echo special"
+    if "special" in await asyncio.to_thread(run_in_sandbox, policy | {"task": task}, test, folder=""):
+        raise sys.modules["tools.image_source"].SourceNotFound(f"'{path}' is not a regular file")
+    return await original(type(path)(name), type(context)(task_id=task), *more, **named)
+
+
+@patch("isolated", "tools.tts_tool:text_to_speech_tool", required=True)
 def _speech(
     policy: Policy, original: Any, text: str, output_path: Any = None, *more: Any, **named: Any
 ) -> Any:

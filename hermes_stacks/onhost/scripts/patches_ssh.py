@@ -1,4 +1,4 @@
-"""Patches for the `ssh` backend, whose target has copies of Hermes's skills and uploads."""
+"""Patches for SSH targets and clouds, which have copies of Hermes's skills and uploads."""
 
 from __future__ import annotations
 
@@ -24,3 +24,8 @@ def _command(policy: Policy, original: Any, sandbox: Any, command: str, *more: A
     """The model is told where skills and pictures are on Hermes's host."""
     os.environ["HERMES_FORCE_FILE_SYNC"] = "1"  # or a file may come five seconds after the command
     return original(sandbox, _on_target(policy, command, "skills", "cache"), *more, **named)
+
+
+@patch("isolated", "tools.environments.file_sync:FileSyncManager.sync_back", required=True)
+def _no_copying_back(policy: Policy, original: Any, *given: Any, **named: Any) -> None:
+    """It would bring what commands made of the copies into the home, past `approvals.skill_writes`."""

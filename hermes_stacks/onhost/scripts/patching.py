@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib.util
 import inspect
+import os
+import re
 import sys
 from collections.abc import Callable
 from importlib.machinery import PathFinder
+from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 Policy = dict[str, Any]
+_WILL_NOT_START = 78  # on which the unit fails, and does not try again
 
 
 class Patch:
@@ -40,40 +46,111 @@ def patches_for(policy: Policy) -> list[Patch]:
     return [each for each in PATCHES if policy.get(each.when)]
 
 
-class Patcher:
-    """An import hook."""
+class PatchError(Exception):
+    def __init__(self, unpatched: list[str]) -> None:
+        super().__init__(
+            f"This Hermes lacks what a required patch wraps, so it does not start: {'; '.join(unpatched)}. "
+            "Upgrade hermes-stacks, or pin another Hermes with `install.version`."
+        )
 
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
+    def stop_hermes(self) -> NoReturn:
+        """At once, since Hermes catches what an import raises, and goes on."""
+        os.write(2, f"hermes-stacks: {self}\n".encode())
+        os._exit(_WILL_NOT_START)
+
+
+def _source_of(module: str) -> bytes:
+    """Finds the module without running it, or the packages above it."""
+    package, *steps = module.split(".")
+    with contextlib.suppress(AttributeError, ImportError, OSError, TypeError, ValueError):
+        found: Any = PathFinder.find_spec(package) or importlib.util.find_spec(package)
+        for step in steps:
+            found = PathFinder.find_spec(step, list(found.submodule_search_locations))
+        return Path(found.origin).read_bytes()
+    return b""
+
+
+def _is_in_source(place: str) -> bool:
+    module, _, name = place.partition(":")
+    source, (above, _, name) = _source_of(module), name.rpartition(".")
+    start = r" +" if above else ""
+    wanted = [rf"\n{start}(async )?def {name}\(", *([rf"\nclass {above}\b"] if above else [])]
+    return all(re.search(pattern.encode(), source) for pattern in wanted)
+
+
+class Patcher:
+    """An import hook. It calls `on_change` whenever a patch has been applied."""
+
+    def __init__(self, policy: Policy, on_change: Callable[[Patcher], None] = lambda _: None) -> None:
+        self.policy, self.on_change = policy, on_change
         self.due: dict[str, list[tuple[str, Patch]]] = {}
+        self.wrapped: set[tuple[Patch, str]] = set()
+        self.loaded: set[str] = set()
+        self.promised: set[tuple[Patch, str]] = set()  # required, and seen in a module's source
         for each in patches_for(policy):
             for place in "|".join(each.places).split("|"):
                 module, _, name = place.partition(":")
                 self.due.setdefault(module, []).append((name, each))
 
     def install(self) -> None:
+        """Raises PatchError if a required patch has no place in this Hermes."""
         sys.meta_path.insert(0, self)
         for name in self.due.keys() & sys.modules.keys():
             self._apply(sys.modules[name])
+        unpatched = [
+            f"{each.name} at {places.replace('|', ' or ')}"
+            for each in patches_for(self.policy)
+            for places in each.places
+            if each.required and not self._will_apply(each, places.split("|"))
+        ]
+        if unpatched:
+            raise PatchError(unpatched)
+        self.on_change(self)
+
+    def _will_apply(self, each: Patch, places: list[str]) -> bool:
+        """Loading Hermes takes seconds, so a module is imported only if its source does not settle it."""
+        seen = {(each, at) for at in places if at.partition(":")[0] not in sys.modules and _is_in_source(at)}
+        self.promised |= seen
+        for place in places:
+            if seen or any((each, at) in self.wrapped for at in places):
+                break
+            with contextlib.suppress(Exception):
+                importlib.import_module(place.partition(":")[0])
+        return bool(seen) or any((each, at) in self.wrapped for at in places)
+
+    def states(self) -> dict[str, str]:
+        """By patch: `applied`, `waiting` for Hermes to import its module, or `absent` from this Hermes."""
+
+        def state(each: Patch, places: list[str]) -> str:
+            if any((each, at) in self.wrapped for at in places):
+                return "applied"
+            return "absent" if all(at.partition(":")[0] in self.loaded for at in places) else "waiting"
+
+        order = ("absent", "waiting", "applied")
+        return {
+            each.name: min((state(each, places.split("|")) for places in each.places), key=order.index)
+            for each in patches_for(self.policy)
+        }
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        spec: Any = name in self.due and PathFinder.find_spec(name, path)
+        others = (finder for finder in sys.meta_path if name in self.due and not isinstance(finder, Patcher))
+        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if not spec or not spec.loader:
             return None
-        load = spec.loader.exec_module
-
-        def load_and_patch(module: ModuleType) -> None:
-            load(module)
-            self._apply(module)
-
-        spec.loader.exec_module = load_and_patch
+        spec.loader = _PatchingLoader(spec.loader, self._apply)
         return spec
 
     def _apply(self, module: ModuleType) -> None:
         for name, each in self.due[module.__name__]:
-            self._wrap(module, name, each)
+            at = (each, f"{module.__name__}:{name}")
+            if self._wrap(module, name, each):
+                self.wrapped.add(at)
+            elif at in self.promised:
+                PatchError([f"{each.name} at {at[1]}"]).stop_hermes()
+        self.loaded.add(module.__name__)
+        self.on_change(self)
 
-    def _wrap(self, module: ModuleType, name: str, each: Patch) -> None:
+    def _wrap(self, module: ModuleType, name: str, each: Patch) -> bool:
         above, _, name = name.rpartition(".")
         owner = vars(module).get(above) if above else module
         found = inspect.getattr_static(owner, name, None)
@@ -81,7 +158,7 @@ class Patcher:
         original: Any = getattr(found, "__func__", None) if kind else found
         applied = getattr(original, "hermes_stacks_patches", ())
         if not callable(original) or each in applied:  # one module may take it from another
-            return
+            return callable(original)
 
         @functools.wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
@@ -89,3 +166,18 @@ class Patcher:
 
         vars(patched)["hermes_stacks_patches"] = (*applied, each)
         setattr(owner, name, kind(patched) if kind else patched)
+        return True
+
+
+class _PatchingLoader:
+    """Stands in front of a module's loader, which other modules may share."""
+
+    def __init__(self, loader: Any, after: Callable[[ModuleType], None]) -> None:
+        self._loader, self._after = loader, after
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._loader.exec_module(module)
+        self._after(module)

@@ -11,7 +11,7 @@ import sys
 import threading
 
 from .adapters import Installed
-from .mends import patch_hermes
+from .mends import patch_hermes_or_exit
 
 
 def _stop_when_the_caller_leaves(descriptor: int) -> None:
@@ -24,7 +24,7 @@ def main() -> None:
     threading.Thread(target=_stop_when_the_caller_leaves, args=[os.dup(0)], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.argv = [request["command"], "chat", "--quiet", f"--query={request['text']}"]
-    patch_hermes()
+    patch_hermes_or_exit(request["source"])
     sys.exit(Installed(request["version"], request["source"])["command_line"]())
 
 

@@ -9,7 +9,8 @@ from testinfra.host import Host
 
 from hermes_stacks.errors import printable
 from hermes_stacks.hosts.handmade import site_of_user
-from hermes_stacks.onhost import handmade, live, running
+from hermes_stacks.onhost import gateway_patches, handmade, live, running
+from hermes_stacks.onhost.scripts.mends import required_patches
 from hermes_stacks.plan.gateway import hardening, is_public_name
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes
@@ -96,6 +97,24 @@ def gateway_runs_proven(host: Host, subject: Subject) -> None:
     _skip_if_paused(subject)
     expect(host.service(running.gateway_unit(subject.site.policy)).is_running, "it is not running")
     expect(subject.seen.stamp == "current", f"the stamp of the last proof is {subject.seen.stamp}")
+
+
+@check(
+    "gateway.patches",
+    "The running gateway has every required patch: applied, or waiting for Hermes to load that module.",
+    "run `hermes-stacks restart STACK`",
+    when=lambda plan: plan.patch_policy.get("has_unit"),
+    stage="verify",
+)
+def gateway_is_patched(subject: Subject, plan: Plan) -> None:
+    _skip_if_paused(subject)
+    unit = running.gateway_unit(subject.site.policy)
+    states = subject.site.call(gateway_patches.patches_of_gateway, plan.layout.home, unit)
+    expect(isinstance(states, dict), "no running gateway has recorded its patches")
+    lacking = (each.name for each in required_patches(plan.patch_policy))
+    expect_none(
+        [f"it lacks the patch {name}" for name in lacking if states.get(name) not in ("applied", "waiting")]
+    )
 
 
 @check(

@@ -157,24 +157,8 @@ def _add_backend_by_hand() -> None:
     terminal.registry.get_entry("terminal").check_fn = check_requirements
 
 
-def _keep_documents_to_the_sandbox() -> None:
-    """There `read_file` opens notebooks and office files on the host, whatever the backend."""
-    documents: Any = import_module("tools.read_extract")
-    extract = documents.extract_document_text
-
-    def extract_if_shown(path: str) -> Any:
-        inside = [_guard(), "stat", "--format=%d %i", "--", path]
-        seen = subprocess.run(inside, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
-        if not seen or seen != f"{(found := os.stat(path)).st_dev} {found.st_ino}\n":
-            raise documents.ExtractionError("the sandbox does not show this file")
-        return extract(path)
-
-    documents.extract_document_text = extract_if_shown
-
-
 def register(context: Any) -> None:
     if hasattr(context, "register_terminal_environment_provider"):
         context.register_terminal_environment_provider(_provider())
     else:
-        _keep_documents_to_the_sandbox()
         _add_backend_by_hand()

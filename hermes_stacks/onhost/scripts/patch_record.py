@@ -1,0 +1,25 @@
+"""The file in which a gateway says which patches it has, and which process it is."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import threading
+from pathlib import Path
+
+PATCH_RECORD = "gateway_patches.json"
+
+
+def process_identity(pid: object) -> list[str]:
+    """Its id in its own PID namespace, and when it began. Both read the same from outside a wall."""
+    status, stat = (Path(f"/proc/{pid}/{name}").read_text(errors="replace") for name in ("status", "stat"))
+    own_id = [line for line in status.splitlines() if line.startswith(("Pid:", "NSpid:"))][-1].split()[-1]
+    return [own_id, stat.rpartition(")")[2].split()[19]]
+
+
+def record_patches(home: str, states: dict[str, str]) -> None:
+    with contextlib.suppress(OSError):  # the proof then fails
+        draft = Path(home, f".{PATCH_RECORD}.{threading.get_ident()}")
+        draft.write_text(json.dumps({"process": process_identity("self"), "patches": states}))
+        os.replace(draft, Path(home, PATCH_RECORD))
