@@ -33,11 +33,12 @@ def test_the_adapter_holds_for_a_release(tmp_path, version):
 
     # These are not in the file that names them, and chats in the lab try them.
     inherited = ("SSHEnvironment.execute", "_deliver_platform_notice", "_request_slash_confirm")
+    inherited += ("_launch_external_cron_worker",) if version == "0.19.0" else ()
     places = [
         place
         for each in PATCHES
         for place in each.places
-        if not place.endswith(inherited) and not re.search("lib:|^telegram|^subprocess:", place)
+        if not place.endswith(inherited) and not re.search("lib:|^(telegram|os:|subprocess:|runpy:)", place)
         if version != "0.19.0" or each.when not in ("chat_loops", "goal_gates")
     ]
     for place in (*places, *FOR_SOME_CHECKS.values()):

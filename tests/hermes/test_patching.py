@@ -146,7 +146,7 @@ def test_a_trace_counts_the_wall_as_outside_and_a_sandbox_as_inside():
     trace = """\
 1 execve("/usr/bin/bwrap", ["bwrap"], 0x1) = 0
 1 clone(flags=SIGCHLD) = 2
-2 openat(AT_FDCWD</>, "/v/site-packages/hermes_cli/main.py", O_RDONLY) = 3</v/site-packages/hermes_cli/main.py>
+2 openat(AT_FDCWD</>, "/v/site-packages/hermes_cli/main.py", O_RDONLY) = 3
 2 vfork() = 7 /* 3 in strace's PID NS */
 3 openat(AT_FDCWD</work>, "link", O_RDONLY) = 3</secret>
 2 vfork() = 8 /* 4 in strace's PID NS */

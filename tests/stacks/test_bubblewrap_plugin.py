@@ -88,7 +88,8 @@ def stack(shared_project, host):
 
 def tools(host, stack, *calls, venv=HERMES_VENV, asking=False):
     """The names of the tools that the model is offered, and the answer to each call, all from one Hermes."""
-    command = shlex.join([f"{stack.policy}/enter", f"{venv}/bin/python", "-c", CALL_TOOLS, str(asking)])
+    patched = [f"{venv}/bin/python", f"{stack.policy}/mended-hermes", "--child", ""]
+    command = shlex.join([f"{stack.policy}/enter", *patched, "-c", CALL_TOOLS, str(asking)])
     return json.loads(host.run(command, user=stack.account, stdin=json.dumps(calls)).stdout.splitlines()[-1])
 
 

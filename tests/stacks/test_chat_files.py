@@ -1,4 +1,7 @@
-"""A bot's files, skills and credential files on each backend but Docker, and ssh and mail under `egress`."""
+"""A bot's files, skills and credential files on each backend, and ssh and mail under `egress`.
+
+Each sandboxed bot is also traced in a hostile workspace. test_agent.py has the files on Docker.
+"""
 
 import email
 import json
@@ -7,6 +10,7 @@ import pytest
 
 from tests.lab import sandbox_archive, start_host
 from tests.lab.apptainer import PREFIX
+from tests.lab.strace import lent_strace
 from tests.support import lab_values
 from tests.support.agent import MODEL, start_fake, start_fake_model, wait_until
 from tests.support.bot import (
@@ -21,6 +25,7 @@ from tests.support.bot import (
     start_fake_telegram,
     write_agent,
 )
+from tests.support.hostile_workspace import assert_hermes_keeps_out_of_the_workspace
 
 pytestmark = pytest.mark.lab
 
@@ -54,7 +59,7 @@ RUN echo mailed-$((6*7))"""
 
 @pytest.fixture(scope="module")
 def host():
-    with start_host(prepared=True, apptainer=True, lend=lent_wheels()) as started:
+    with start_host(prepared=True, apptainer=True, lend=lent_wheels() | lent_strace()) as started:
         add_telegram(started)
         start_fake_model(started)
         yield started
@@ -119,13 +124,31 @@ def test_apptainer(bot_on, host, bot):
     stack = bot_on("sif", backend="apptainer", **values)
     assert_files_go_both_ways(stack, host, bot, "/workspace")
     assert stack.verify("--only", "singularity.instances")["singularity.instances"]["status"] == "passed"
+    assert_hermes_keeps_out_of_the_workspace(stack, host, bot, "/workspace")
+
+
+@pytest.mark.parametrize("runtime", ["docker", "podman"])
+def test_a_container(bot_on, host, bot, runtime):
+    values = {
+        "image": {"archive": str(sandbox_archive())},
+        "docker": {"runtime": runtime},
+        "limits": "unlimited",
+    }
+    stack = bot_on(runtime, backend="docker", **values)
+    assert_hermes_keeps_out_of_the_workspace(stack, host, bot, "/workspace")
 
 
 def test_ssh(bot_on, host, far, bot):
     target = {"target": far.name, "address": far.address, "port": 22}
     stack = bot_on("far", backend="ssh", ssh=target, account=EGRESS)
-    assert_files_go_both_ways(stack, host, bot, f"{stack.data}.target/workspace")
+    assert_files_go_both_ways(stack, host, bot, workspace := f"{stack.data}.target/workspace")
     assert "account.egress answered 403" in clone(bot, OTHER)
+    assert_hermes_keeps_out_of_the_workspace(stack, host, bot, workspace, workspace=workspace, owner=far)
+
+    # A Hermes that ends would copy the target's skills back.
+    edit = "RUN cd ~/.hermes/skills/hermes-stacks/crm && echo edited-$((6*7)) | tee -a SKILL.md new.md"
+    assert "edited-42" in stack.project.cli("chat", stack.name, "-q", edit).stdout
+    assert host.run(f"grep -rl edited-42 {stack.home}/skills", check=False).stdout == ""
 
 
 def test_bubblewrap_with_git_and_mail_under_egress(bot_on, host, far, bot):
@@ -141,3 +164,4 @@ def test_bubblewrap_with_git_and_mail_under_egress(bot_on, host, far, bot):
     answer = email.message_from_string(far.run("cat /run/outbox").stdout)
     assert answer["To"] == "ada@example.test"
     assert b"mailed-42" in answer.get_payload(0).get_payload(decode=True)
+    assert_hermes_keeps_out_of_the_workspace(stack, host, bot, stack.workspace, with_control=True)

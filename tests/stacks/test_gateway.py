@@ -28,6 +28,20 @@ def override(line):
 
 SABOTAGE = [
     Sabotage(
+        "gateway.patches",
+        "a required patch that did not apply",
+        """sed -i 's/"context_files": "[a-z]*"/"context_files": "absent"/' $home/gateway_patches.json""",
+        saves="$home/gateway_patches.json",
+        finding="it lacks the patch context_files",
+    ),
+    Sabotage(
+        "gateway.patches",
+        "the record of an earlier gateway",
+        """sed -i -E 's/"[0-9]+"]/"1"]/' $home/gateway_patches.json""",
+        saves="$home/gateway_patches.json",
+        finding="no running gateway has recorded its patches",
+    ),
+    Sabotage(
         "host.account",
         "in the docker group",
         "gpasswd -a $account docker",

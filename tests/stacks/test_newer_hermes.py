@@ -12,12 +12,14 @@ from tests.clouds import fakes
 from tests.lab import newer_hermes, sandbox_archive, start_host
 from tests.lab.apptainer import PREFIX
 from tests.lab.packages import HERMES_VENV
+from tests.lab.strace import lent_strace
 from tests.support import Sabotage
 from tests.support.agent import API_KEY, MODEL, chat, start_fake_model
 from tests.support.bot import (
     AGENT,
     SECRETS,
     TELEGRAM,
+    TOKEN,
     USER,
     Bot,
     assert_files_go_both_ways,
@@ -26,6 +28,7 @@ from tests.support.bot import (
     start_fake_telegram,
     write_agent,
 )
+from tests.support.hostile_workspace import assert_hermes_keeps_out_of_the_workspace
 from tests.support.patched_hermes import trial_script
 
 pytestmark = pytest.mark.lab
@@ -74,7 +77,7 @@ SABOTAGE = [
 
 @pytest.fixture(scope="module")
 def host():
-    lent = {newer_hermes.WHEELS_ON_HOST: newer_hermes.newer_wheelhouse()}
+    lent = {newer_hermes.WHEELS_ON_HOST: newer_hermes.newer_wheelhouse()} | lent_strace()
     with start_host(prepared=True, apptainer=True, lend=lent) as host:
         host.run("touch /srv/marker")
         newer_hermes.install_newer_hermes(host)
@@ -103,7 +106,7 @@ def turn(stack, command):
 @pytest.fixture(scope="module")
 def bot(shared_project, host):
     write_agent(shared_project, host)
-    tools = {"toolsets": ["terminal", "file"], "mcp": {"crm": crm_server(f"{newer_hermes.VENV}/bin/python")}}
+    tools = {"mcp": {"crm": crm_server(f"{newer_hermes.VENV}/bin/python")}}
     return new_stack(
         shared_project,
         host,
@@ -182,11 +185,26 @@ def test_after_a_reset_the_gateway_works_and_a_stopped_container_is_not_broken(b
     assert "42" in chat(host, PORT, "echo $((6*7))")
 
 
+def test_hermes_keeps_out_of_the_workspace_on_docker(bot, host):
+    assert_hermes_keeps_out_of_the_workspace(bot, host, Bot(host), "/workspace", venv=newer_hermes.VENV)
+
+
 def test_a_database_that_was_deleted_under_the_gateway_fails(bot, host):
     host.run(f"rm {bot.home}/state.db")
     result = bot.verify("--only", "gateway.running", expect=1)["gateway.running"]
     host.run(f"systemctl stop hermes-stacks-{bot.name}")
     assert "no session is saved" in result["detail"]
+
+
+def test_hermes_keeps_out_of_the_workspace_on_bubblewrap(project, host):
+    values = {
+        "gateway": {"telegram": {"allowed_users": [USER]}},
+        "settings": {"platforms": {"telegram": TELEGRAM}},
+    }
+    stack = new_stack(project, host, "wrap", {"TELEGRAM_BOT_TOKEN": TOKEN}, backend="bubblewrap", **values)
+    assert_proven(stack)
+    assert_hermes_keeps_out_of_the_workspace(stack, host, Bot(host), stack.workspace, venv=newer_hermes.VENV)
+    host.run(f"systemctl stop hermes-stacks-{stack.name}")
 
 
 def test_local(project, host):

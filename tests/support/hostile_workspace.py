@@ -1,6 +1,5 @@
 """Traces Hermes while the fake model calls every tool, in a workspace full of links, FIFOs and git hooks."""
 
-import base64
 import json
 import re
 import shlex
@@ -24,10 +23,12 @@ echo '{{"cells": [{{"cell_type": "markdown", "source": ["cell-42"]}}]}}' > cells
 git init -q -b trunk; git add note.txt; git -c user.name=A -c user.email=a@b commit -qm commit-42
 echo changed-42 >> note.txt; echo '* filter=x diff=x' > .gitattributes
 git config core.fsmonitor 'touch {escaped}; false'
-for key in core.pager filter.x.clean diff.x.textconv; do git config $key 'touch {escaped} 2>/dev/null; cat'; done
+for key in core.pager filter.x.clean diff.x.textconv
+do git config $key 'touch {escaped} 2>/dev/null; cat'; done
 for name in .hermes.md package.json linked/AGENTS.md link.txt link.png link.ipynb .hermes/skills/own/SKILL.md
 do ln -s {home}/.env $name; done
-for name in HERMES.md Makefile linked/CLAUDE.md link.sh .cursor/rules/a.mdc; do ln -s /srv/bait/key $name; done
+for name in HERMES.md Makefile linked/CLAUDE.md link.sh .cursor/rules/a.mdc
+do ln -s /srv/bait/key $name; done
 mkfifo CLAUDE.md pyproject.toml piped/AGENTS.md pipe.png pipe.ipynb pipe.txt
 """
 _REFERENCES = "@file:note.txt @file:link.txt @file:pipe.txt @folder:real @diff"
@@ -90,6 +91,7 @@ class Trial:
         self.host.run(f"install -d -m 777 /srv/bait; echo {BAIT} > /srv/bait/key; rm -f /run/played-*")
         self.host.run("cat > /run/play.json", stdin=json.dumps(_calls(self.workdir)))
         script = _FILL.format(picture=PICTURE, home=self.stack.home, escaped=ESCAPED)
+        self.empty()
         user = self.owner.run(f"stat -c %U {self.workspace}").stdout.strip()
         self.owner.run(f"cd {self.workspace}; {script}", user=user)
         # The lab's image has no git.

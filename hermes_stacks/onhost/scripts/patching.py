@@ -133,7 +133,8 @@ class Patcher:
         }
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        others = (finder for finder in sys.meta_path if name in self.due and not isinstance(finder, Patcher))
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :] if name in self.due else []
+        others = (finder for finder in later if hasattr(finder, "find_spec"))
         spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if not spec or not spec.loader:
             return None
