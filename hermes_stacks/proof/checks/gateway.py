@@ -110,7 +110,7 @@ def gateway_is_patched(subject: Subject, plan: Plan) -> None:
     _skip_if_paused(subject)
     unit = running.gateway_unit(subject.site.policy)
     states = subject.site.call(gateway_patches.patches_of_gateway, plan.layout.home, unit)
-    expect(isinstance(states, dict), "no running gateway has recorded its patches")
+    expect(states, "no running gateway has recorded its patches")
     lacking = (each.name for each in required_patches(plan.patch_policy))
     expect_none(
         [f"it lacks the patch {name}" for name in lacking if states.get(name) not in ("applied", "waiting")]
