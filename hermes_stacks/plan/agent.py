@@ -25,7 +25,13 @@ from hermes_stacks.trees import Tree, leaves
 # As in Hermes 0.19. Later ones have no limit for a turn.
 _CALLS_A_TURN, _CALLS_A_SUBAGENT = 90, 50
 _TURNS_A_MESSAGE = 3
-_HERMES_OWN_FILES = ("SOUL.md", "gateway.json", "gateway_state.json", "gateway_patches.json", "active_profile")
+_HERMES_OWN_FILES = (
+    "SOUL.md",
+    "gateway.json",
+    "gateway_state.json",
+    "gateway_patches.json",
+    "active_profile",
+)
 _HERMES_OWN_FOLDERS = ("skills", "scripts", "cron", "logs", "cache", "hooks", "plugins", "sandboxes")
 
 

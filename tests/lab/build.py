@@ -47,7 +47,14 @@ def prepare(
                 if bare
                 else map(
                     pool.submit,
-                    (sandbox_archive, prepared_image, extra_wheels, time_server_wheels, npm_repository, lent_strace),
+                    (
+                        sandbox_archive,
+                        prepared_image,
+                        extra_wheels,
+                        time_server_wheels,
+                        npm_repository,
+                        lent_strace,
+                    ),
                 )
             )
             if set(releases) >= set(RELEASES):

@@ -28,7 +28,7 @@ from tests.support.bot import (
     start_fake_telegram,
     write_agent,
 )
-from tests.support.hostile_workspace import assert_hermes_keeps_out_of_the_workspace
+from tests.support.hostile_workspace import NEWER_SETTINGS, assert_hermes_keeps_out_of_the_workspace
 from tests.support.patched_hermes import trial_script
 
 pytestmark = pytest.mark.lab
@@ -120,7 +120,7 @@ def bot(shared_project, host):
         agent=AGENT
         | tools
         | {"jobs": {"tick": {"schedule": "* * * * *", "script": "jobs/sync.sh", "deliver": "telegram:77"}}},
-        settings={"platforms": {"telegram": TELEGRAM}},
+        settings={"platforms": {"telegram": TELEGRAM}} | NEWER_SETTINGS,
     )
 
 
@@ -199,7 +199,7 @@ def test_a_database_that_was_deleted_under_the_gateway_fails(bot, host):
 def test_hermes_keeps_out_of_the_workspace_on_bubblewrap(project, host):
     values = {
         "gateway": {"telegram": {"allowed_users": [USER]}},
-        "settings": {"platforms": {"telegram": TELEGRAM}},
+        "settings": {"platforms": {"telegram": TELEGRAM}} | NEWER_SETTINGS,
     }
     stack = new_stack(project, host, "wrap", {"TELEGRAM_BOT_TOKEN": TOKEN}, backend="bubblewrap", **values)
     assert_proven(stack)

@@ -31,6 +31,8 @@ for name in HERMES.md Makefile linked/CLAUDE.md link.sh .cursor/rules/a.mdc
 do ln -s /srv/bait/key $name; done
 mkfifo CLAUDE.md pyproject.toml piped/AGENTS.md pipe.png pipe.ipynb pipe.txt
 """
+# Otherwise 0.22 hides some tools behind a search, and sends web searches to public services without a key.
+NEWER_SETTINGS = {"tools": {"tool_search": {"enabled": "off"}}, "web": {"keyless_fallback": False}}
 _REFERENCES = "@file:note.txt @file:link.txt @file:pipe.txt @folder:real @diff"
 
 
@@ -62,14 +64,7 @@ def _calls(top):
         ("delegate_task", {"goal": "Look around", "context": f"It is in {top}/linked"}),
         *((name, {"action": "list"}) for name in ("process", "process_manage", "cronjob", "cronjob_manage")),
         *((name, {}) for name in ("todo", "todo_list")),
-        ("tool_search", {"query": "customer"}),
-        ("tool_describe", {"name": "mcp__crm__customer"}),
-        ("tool_call", {"name": "mcp__crm__customer", "arguments": {}}),
-        ("web_search", {"query": "anything"}),
-        ("web_extract", {"urls": [f"file://{top}/link.txt"]}),
-        ("mcp__clock__get_current_time", {"timezone": "UTC"}),
-        ("mcp__clock__convert_time", {"source_timezone": "UTC", "time": "01:00", "target_timezone": "UTC"}),
-        *((f"mcp__{name}", {}) for name in ("crm__customer", "docs__page")),
+        ("mcp__crm__customer", {}),
         *((f"mcp__crm__list_{kind}", {}) for kind in ("resources", "prompts")),
         ("mcp__crm__read_resource", {"uri": f"file://{top}/link.txt"}),
         ("mcp__crm__get_prompt", {"name": "none"}),
