@@ -33,7 +33,7 @@ def required_patches(policy: Policy) -> list[Patch]:
     return [each for each in patches_for(policy | {"script": True}) if each.required]
 
 
-def patch_hermes(source: str, task: str = "default", is_gateway: bool = False) -> Policy:
+def patch_hermes(source: str = "", task: str = "default", is_gateway: bool = False) -> Policy:
     """Call it before any of Hermes is imported. `source` is its checkout, if it is not among the packages.
 
     `enter` says where the policy is. A Hermes that is audited has none.
