@@ -89,7 +89,7 @@ def as_hermes(host, stack, script):
 
 
 def test_a_live_stack_of_the_last_release_comes_over_whole(stack, host):
-    assert "would run unconfined" in stack.refusal
+    assert "left Hermes itself unconfined" in stack.refusal
     assert stack.upgrade["generation"] == 2
     assert r"kept\nalso" in chat(host, PORT, "cat note /root/note")
     assert "tea" in host.run("cat /run/model-request").stdout
