@@ -10,8 +10,8 @@ from tests.support.offline import load, presets  # noqa: E402, F401
 # A file's tests stay on one worker, so a long file that started last would leave the others idle.
 LONGEST_FIRST = """
     generations agent stand_ins backups newer_hermes docker faults agency_guide live gateway source_install
-    chat_files apptainer agency network images clouds ssh checkout podman_versions bubblewrap_plugin task_guides
-    first_command prerequisites roles bubblewrap resolvers chat handmade fleet tutorial released
+    chat_files apptainer agency network images clouds ssh checkout podman_versions bubblewrap_plugin
+    task_guides first_command prerequisites roles bubblewrap resolvers chat handmade fleet tutorial released
 """
 
 

@@ -68,7 +68,7 @@ def test_a_backend_gets_its_pinned_plugin(backend, install):
 
 def test_nothing_is_fetched_without_install():
     roles = roles_of()
-    assert list(roles) == ["hermes_bubblewrap", "hermes_plugin"]
+    assert list(roles) == ["hermes_bubblewrap", "hermes_plugin", "hermes_sandbox_network"]
     assert "url" not in roles["hermes_plugin"].variables
 
 
