@@ -15,6 +15,7 @@ from tests.lab.wheels import has_pip
 # Debian package: a file that shows it is there.
 TOOLS = {
     "apt-utils": "/usr/bin/apt-ftparchive",
+    "bubblewrap": "/usr/bin/bwrap",  # for the stacks that tests bring up in a temporary HOME
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-trixie-stable.gpg",
     "iproute2": "/bin/ip",
     "mmdebstrap": "/usr/bin/mmdebstrap",

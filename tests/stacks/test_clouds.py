@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import threading
 import venv
@@ -19,7 +20,7 @@ from tests.support import Project, Sabotage
 
 pytestmark = pytest.mark.slow
 
-SDKS = Path(__file__).parents[2] / ".tools/provider-sdks"
+SDKS = (Path(__file__).parents[2] / ".tools/provider-sdks").resolve()
 VERCEL = "vercel_sandbox"
 _UNDO = "mv $home/.env.saved $home/.env"
 
@@ -33,9 +34,9 @@ SABOTAGE = [
     _in_env_file("cloud.credential", "another key", "DAYTONA_API_KEY=dtn_other", "Daytona refused"),
     Sabotage(
         "cloud.precedence",
-        "a key in a folder above Hermes's",
-        "echo DAYTONA_API_KEY=dtn_other > $home/../.env.local",
-        "rm $home/../.env.local",
+        "a key in Hermes's folder",
+        "echo DAYTONA_API_KEY=dtn_other > $home/.env.local",
+        "rm $home/.env.local",
         finding=".env.local sets DAYTONA_API_KEY",
     ),
     Sabotage(
@@ -71,6 +72,12 @@ class World:
         threading.Thread(target=self._watch_arguments, daemon=True).start()
         cleanup.callback(self._ended.set)
 
+    def lose_bubblewrap(self):
+        """Hermes then has no wall, and sees the account's own files as it does on a Mac."""
+        (folder := self.root / "bin").mkdir()
+        (folder / "bwrap").symlink_to("/bin/false")
+        self.project.environment["PATH"] = f"{folder}:{os.environ['PATH']}"
+
     def _watch_arguments(self):
         while not self._ended.wait(0.2):
             for process in filter(str.isdigit, os.listdir("/proc")):
@@ -80,7 +87,8 @@ class World:
     def add(self, name, backend, case="valid", **values):
         secrets = self.fakes[backend].credentials(case)
         secrets.pop("MODAL_ENVIRONMENT", None)
-        self.stacks[name] = stack = self.project.stack(name, {"backend": backend, **values}, secrets)
+        values |= {"backend": backend, "host": {"address": "local", "sudo": False}}
+        self.stacks[name] = stack = self.project.stack(name, values, secrets)
         stack.home, stack.fake = self.root / f"home/.hermes/profiles/{name}", self.fakes[backend]
         return stack
 
@@ -143,6 +151,7 @@ class TestAllThree:
     @pytest.fixture(scope="class", autouse=True)
     @classmethod
     def stacks(cls, world):
+        world.lose_bubblewrap()
         world.add("modal", "modal", "under_scoped", modal={"environment": "acme", "exclusive": True})
         world.add("daytona", "daytona", "under_scoped", daytona={"region": "eu", "exclusive": True})
         world.add("vercel", VERCEL, "under_scoped")
@@ -258,6 +267,7 @@ class TestAllThree:
 
 class TestTwoDaytonaStacks:
     def test_on_one_host_the_second_is_refused(self, world):
+        world.lose_bubblewrap()
         world.add("first", "daytona", daytona={"exclusive": True}).up()
         error = world.add("second", "daytona", "rotated").up(expect=1)["error"]
         assert "Daytona organization org-acme collides with the stack project/first" in error
@@ -321,7 +331,9 @@ class TestWithRealHermes:
     def test_up_proves_hermess_settings_and_makes_no_sandbox(self, world):
         for stack, row in world.all("up", "--yes"):
             assert {check["id"] for check in row["checks"] if check["status"] != "passed"} == {"cloud.live"}
-            assert {"hermes.settings", "cloud.sdk"} <= by_id(row).keys()
+            assert {"hermes.settings", "cloud.sdk"} | (
+                {"hermes.wall"} if shutil.which("bwrap") else set()
+            ) <= by_id(row).keys()
             assert ("is older than this stack" in "".join(row["notices"])) == (stack.name == "daytona")
             assert not stack.fake.writes
 

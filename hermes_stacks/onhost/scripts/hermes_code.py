@@ -16,7 +16,8 @@ _WHERE = """
 import importlib.util, json, os, sys
 sys.path[:1] = []
 spec = importlib.util.find_spec("hermes_cli")
-tree = [os.path.dirname(os.path.dirname(spec.origin))] if spec and spec.origin else []
+places = [spec.origin, os.path.realpath(spec.origin)] if spec and spec.origin else []
+tree = [os.path.dirname(os.path.dirname(place)) for place in places]
 print(json.dumps([[sys.prefix, sys.base_prefix], sys.path + tree]))
 """
 # Where upstream's installer keeps the packages and the Python of a checkout.
