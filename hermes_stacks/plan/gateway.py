@@ -58,7 +58,8 @@ def roles(context: Context, sandbox: Sandbox, config: Tree) -> list[Role]:
     if not context.stack.gateway:
         return []
     layout = context.layout
-    writable = [layout.home, layout.data, *(mount.source for mount in context.mounts if mount.writable)]
+    shown = context.stack.shown_paths.values()
+    writable = [layout.home, layout.data, *(path for path, is_writable in shown if is_writable)]
     writable += [layout.workspace] if "host-workspace" in sandbox.guarantees else []
     watchdog = lookup(config, ("gateway", "systemd_watchdog_seconds"))
     variables = {
@@ -66,7 +67,7 @@ def roles(context: Context, sandbox: Sandbox, config: Tree) -> list[Role]:
         "account": layout.account,
         "policy": layout.policy,
         "writable": writable,
-        "readable": [mount.source for mount in context.mounts if not mount.writable],
+        "readable": [path for path, is_writable in shown if not is_writable and path not in writable],
         "hardening": hardening(sandbox),
         "read_only": [f"{layout.home}/{name}" for name in (*SEALED, PLUGINS)],
         "watchdog_seconds": watchdog if isinstance(watchdog, int) and watchdog is not True else 0,

@@ -31,7 +31,7 @@ OUR_FOLDERS = ("/etc/hermes-stacks", "/var/lib/hermes-stacks", "/opt/hermes-stac
 _PRIVATE_IN_HOME = (".hermes", ".ssh", ".docker", ".config/hermes-stacks", ".local/share/hermes-stacks")
 
 
-def why_not_shown(path: str, context: Context, *, writable: bool) -> str | None:
+def _why_not_shown(path: str, context: Context, *, writable: bool) -> str | None:
     layout = context.layout
     if overlap(path, layout.home):
         return "the Hermes home, with its secrets"
@@ -50,23 +50,21 @@ def why_not_shown(path: str, context: Context, *, writable: bool) -> str | None:
 def _path_problems(context: Context) -> Iterator[Problem]:
     stack, layout = context.stack, context.layout
     shown = {"workspace.path": (layout.workspace, stack.workspace.writable)}
-    lists = {"mounts": stack.mounts} | {f"agent.mcp.{n}.mounts": s.mounts for n, s in stack.agent.mcp.items()}
-    mounts = {f"{key}[{i}].source": mount for key, each in lists.items() for i, mount in enumerate(each)}
-    shown |= {key: (layout.expand(mount.source), mount.writable) for key, mount in mounts.items()}
+    shown |= {key: (layout.expand(path), writable) for key, (path, writable) in stack.shown_paths.items()}
     for key, (path, writable) in shown.items():
-        if reason := why_not_shown(path, context, writable=writable):
+        if reason := _why_not_shown(path, context, writable=writable):
             yield Problem(key, f"`{path}` would give the agent {reason}", "choose a folder of its own")
         elif any(other != path and is_within(path, other) for other, writable in shown.values() if writable):
             yield Problem(
                 key, "is inside a writable folder, where a command could swap it for a link", "move it out"
             )
     written = {"home": stack.home, "workspace.path": stack.workspace.path}
-    written |= {key: mount.source for key, mount in mounts.items()}
+    written |= {key: path for key, (path, _) in stack.shown_paths.items()}
     written |= {"install.existing": stack.install.existing if stack.install else None}
     for key, typed in written.items():
         if stack.dedicated and typed and typed.startswith("~"):
             yield Problem(key, "`~` is ambiguous with a dedicated account", "write an absolute path")
-    for key, each in lists.items():
+    for key, each in stack.mount_lists.items():
         targets = [mount.target for mount in each]
         for index, target in enumerate(targets):
             if target in targets[:index] or any(overlap(target, path) for path in ("/proc", "/sys", "/dev")):

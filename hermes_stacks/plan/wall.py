@@ -8,7 +8,6 @@ from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.backends.bubblewrap import binds_of, bubblewrap_role, private_paths
 from hermes_stacks.backends.network import network_filter
 from hermes_stacks.errors import Problem
-from hermes_stacks.plan.rules import why_not_shown
 from hermes_stacks.spec.proxy import command_variables, proxy_variables
 from hermes_stacks.spec.text import overlap
 from hermes_stacks.trees import Tree, lookup
@@ -139,12 +138,6 @@ def problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
     stack = context.stack
     if stack.wall.show and stack.backend == "local":
         yield Problem("wall.show", "the local backend has no wall", "remove it")
-    for index, typed in enumerate(stack.wall.show):
-        key, path = f"wall.show[{index}]", context.layout.expand(typed)
-        if stack.dedicated and typed.startswith("~"):
-            yield Problem(key, "`~` is ambiguous with a dedicated account", "write an absolute path")
-        elif reason := why_not_shown(path, context, writable=False):
-            yield Problem(key, f"`{path}` would give Hermes {reason}", "name only the file that it needs")
     for path in _shown(context) if stack.backend != "local" else ():
         if any(overlap(path, folder) for folder in writable_folders(context, sandbox)):
             key = "settings.skills.external_dirs" if path in context.shared_with_commands else "wall.show"

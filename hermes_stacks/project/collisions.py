@@ -66,8 +66,8 @@ class _Uses:
         self._add_layout(name, machine, layout, "account.name")
         for key, thing in stack.exclusive.items():
             _note(self.things, _Use(name, key, machine, thing))
-        for index, mount in enumerate(context.mounts):
-            _note(self.mounts, _Use(name, f"mounts[{index}].source", machine, mount.source))
+        for key, (path, _) in context.stack.shown_paths.items():
+            _note(self.mounts, _Use(name, key, machine, context.layout.expand(path)))
         if stack.ssh:
             worker, layout = _machine(stack.ssh.target), target_layout_of(name, stack)
             self._add_layout(name, worker, layout, "ssh.user")

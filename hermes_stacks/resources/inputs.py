@@ -30,7 +30,10 @@ def claim_inputs(plan: Plan, owner: str) -> Tree:
     workspace = {"workspace": layout.workspace} if "host-workspace" in plan.sandbox.guarantees else {}
     inputs = _own_site(plan, owner) | {
         "paths": {"home": layout.home, **workspace},
-        "mounts": {f"mounts[{index}]": mount.source for index, mount in enumerate(plan.context.mounts)},
+        "mounts": {
+            key.removesuffix(".source"): layout.expand(path)
+            for key, (path, _) in plan.stack.shown_paths.items()
+        },
         "exclusive": list(plan.stack.exclusive.values()),
         # A dedicated account's folders come from its role.
         "own_folders": [] if layout.account else [layout.data, layout.tmp, *workspace.values()],

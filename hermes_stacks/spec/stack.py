@@ -136,6 +136,22 @@ class Stack(Section):
         return found
 
     @property
+    def mount_lists(self) -> dict[str, list[Mount]]:
+        """The commands' mounts and each MCP server's, by their key."""
+        servers = {f"agent.mcp.{name}.mounts": server.mounts for name, server in self.agent.mcp.items()}
+        return {"mounts": self.mounts} | servers
+
+    @property
+    def shown_paths(self) -> dict[str, tuple[str, bool]]:
+        """Each path of the host that the stack shows to a part of the agent, and whether it is writable."""
+        found = {
+            f"{key}[{index}].source": (mount.source, mount.writable)
+            for key, mounts in self.mount_lists.items()
+            for index, mount in enumerate(mounts)
+        }
+        return found | {f"wall.show[{index}]": (path, False) for index, path in enumerate(self.wall.show)}
+
+    @property
     def plain_variables(self) -> dict[str, str]:
         return {name: value for name, value in self.env.items() if isinstance(value, str)}
 

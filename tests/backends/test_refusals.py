@@ -61,7 +61,7 @@ def mount(source, **more):
         (OUR_BWRAP | {"install": {"pypi": "0.19.0", "plugin": {"commit": "a" * 40}}}, "install.plugin"),
         (OUR_BWRAP | mount("/data", target="/var/lib/hermes-stacks/acme/workspace/m"), "mounts[0].target"),
         ({"wall": {"show": ["/run/user"]}}, "wall.show[0]"),
-        ({"wall": {"show": ["/srv/w/ca.pem"]}, "workspace": "/srv/w"}, "wall.show"),
+        ({"wall": {"show": ["/srv/data"]}, "workspace": "/srv/data/w"}, "wall.show"),
         (
             {"settings": {"skills": {"external_dirs": ["/srv/w/s"]}}, "workspace": "/srv/w"},
             "settings.skills.external_dirs",

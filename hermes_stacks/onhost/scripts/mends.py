@@ -26,8 +26,6 @@ from .patches_children import put_hermes_on_path
 from .patches_processes import show_as_alive
 from .patching import Patch, Patcher, PatchError, Policy, patches_for
 
-_NEWER_KEYS: Policy = {"agent_writes": [], "billed": False}  # than a generation of 0.2.0
-
 
 def required_patches(policy: Policy) -> list[Patch]:
     return [each for each in patches_for(policy | {"script": True}) if each.required]
@@ -41,9 +39,7 @@ def patch_hermes(source: str = "", task: str = "default", is_gateway: bool = Fal
     if not (path := os.environ.get("HERMES_STACKS_MENDS")):
         return {}
     script = str(Path(path).with_name("mended-hermes"))
-    policy: Policy = (
-        _NEWER_KEYS | json.loads(Path(path).read_bytes())["mends"] | {"task": task, "script": script}
-    )
+    policy: Policy = json.loads(Path(path).read_bytes())["mends"] | {"task": task, "script": script}
     sys.path[:0] = [source] if source and source not in sys.path else []
     if policy.get("isolated"):
         HiddenFolders(policy).hide()
