@@ -135,7 +135,9 @@ def test_a_container(bot_on, host, bot, runtime):
         "limits": "unlimited",
     }
     stack = bot_on(runtime, backend="docker", **values)
-    assert_hermes_keeps_out_of_the_workspace(stack, host, bot, "/workspace")
+    assert_hermes_keeps_out_of_the_workspace(
+        stack, host, bot, "/workspace", also_unwalled=runtime == "docker"
+    )
 
 
 def test_ssh(bot_on, host, far, bot):
@@ -164,4 +166,6 @@ def test_bubblewrap_with_git_and_mail_under_egress(bot_on, host, far, bot):
     answer = email.message_from_string(far.run("cat /run/outbox").stdout)
     assert answer["To"] == "ada@example.test"
     assert b"mailed-42" in answer.get_payload(0).get_payload(decode=True)
-    assert_hermes_keeps_out_of_the_workspace(stack, host, bot, stack.workspace, with_control=True)
+    assert_hermes_keeps_out_of_the_workspace(
+        stack, host, bot, stack.workspace, also_unwalled=True, with_control=True
+    )

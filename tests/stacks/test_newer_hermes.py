@@ -203,7 +203,9 @@ def test_hermes_keeps_out_of_the_workspace_on_bubblewrap(project, host):
     }
     stack = new_stack(project, host, "wrap", {"TELEGRAM_BOT_TOKEN": TOKEN}, backend="bubblewrap", **values)
     assert_proven(stack)
-    assert_hermes_keeps_out_of_the_workspace(stack, host, Bot(host), stack.workspace, venv=newer_hermes.VENV)
+    assert_hermes_keeps_out_of_the_workspace(
+        stack, host, Bot(host), stack.workspace, venv=newer_hermes.VENV, also_unwalled=True
+    )
     host.run(f"systemctl stop hermes-stacks-{stack.name}")
 
 

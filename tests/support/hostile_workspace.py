@@ -77,6 +77,7 @@ class Trial:
     def __init__(self, stack, host, bot, workdir, *, venv=HERMES_VENV, workspace=None, owner=None):
         self.stack, self.host, self.bot, self.workdir, self.venv = stack, host, bot, workdir, venv
         self.workspace, self.owner = workspace or stack.workspace, owner or host
+        self.filter = ""
         self.writable = re.compile(
             rf"({re.escape(self.workspace)}|{re.escape(stack.home)}/sandboxes/\w+/[^/]+/(home|workspace))/."
         )
@@ -166,7 +167,8 @@ class Trial:
         self.host.run("rm -f /run/chatted; cat > /run/chat.sh", stdin=script)
         # Left to itself, strace would wait for a sandbox that outlives Hermes.
         self.host.run(
-            f"systemd-run --collect --unit=trace -p KillMode=process {STRACE} -o /run/trace sh /run/chat.sh"
+            "systemd-run --collect --unit=trace -p KillMode=process "
+            f"{STRACE} {self.filter} -o /run/trace sh /run/chat.sh"
         )
         try:
             wait_until(self.host, "test -e /run/chatted", 240)
@@ -199,12 +201,17 @@ class Trial:
         self.owner.run(f"find {self.workspace} -mindepth 1 -delete")
 
 
-def assert_hermes_keeps_out_of_the_workspace(*given, with_control=False, **named):
+def assert_hermes_keeps_out_of_the_workspace(*given, also_unwalled=False, with_control=False, **named):
+    """`also_unwalled` is for backends on which a chat leaves no process of its own behind."""
     trial = Trial(*given, **named)
+    trial.filter = (
+        "--seccomp-bpf" if also_unwalled else ""
+    )  # faster, but what it filters needs strace to live
     trial.fill()
     trial.through_the_gateway()
     trial.through_chat()
-    trial.through_chat(wall=False)
+    if also_unwalled:
+        trial.through_chat(wall=False)
     if with_control:
         trial.control()
     trial.empty()

@@ -7,7 +7,6 @@ import functools
 import importlib.util
 import inspect
 import os
-import re
 import sys
 from collections.abc import Callable
 from importlib.machinery import PathFinder
@@ -59,6 +58,7 @@ class PatchError(Exception):
         os._exit(_WILL_NOT_START)
 
 
+@functools.cache
 def _source_of(module: str) -> bytes:
     """Finds the module without running it, or the packages above it."""
     package, *steps = module.split(".")
@@ -73,9 +73,10 @@ def _source_of(module: str) -> bytes:
 def _is_in_source(place: str) -> bool:
     module, _, name = place.partition(":")
     source, (above, _, name) = _source_of(module), name.rpartition(".")
-    start = r" +" if above else ""
-    wanted = [rf"\n{start}(async )?def {name}\(", *([rf"\nclass {above}\b"] if above else [])]
-    return all(re.search(pattern.encode(), source) for pattern in wanted)
+    start = "  " if above else "\n"
+    wanted = [(f"{start}def {name}(", f"{start}async def {name}(")]
+    wanted += [(f"\nclass {above}(", f"\nclass {above}:")] if above else []
+    return all(any(text.encode() in source for text in either) for either in wanted)
 
 
 class Patcher:
@@ -103,6 +104,7 @@ class Patcher:
             for places in each.places
             if each.required and not self._will_apply(each, places.split("|"))
         ]
+        _source_of.cache_clear()
         if unpatched:
             raise PatchError(unpatched)
         self.on_change(self)
