@@ -32,7 +32,9 @@ class Contract:
         # Of a method, only its class can be told without running Hermes. The proof sees to the rest.
         places = (place for each in required_patches(self.plan.patch_policy) for place in each.places)
         patched = tuple(re.sub(r"(:\w+)\.\w+", r"\1", place) for place in places if _OF_HERMES.match(place))
-        ending = f"import json\nprint(json.dumps(missing(*sys.argv[1:], {with_plugin}, {patched})))"
+        # They are the planned version's. Another one is refused for being that.
+        if_planned = f"{patched} if sys.argv[1] == {self.plan.context.hermes.version!r} else ()"
+        ending = f"import json\nprint(json.dumps(missing(*sys.argv[1:], {with_plugin}, {if_planned})))"
         program = f"{assets.script('adapters')}\n{ending}"
         found = self.site.call(hermes.answer_to, program, self.plan.hermes_command, self.site.account)
         answer = found.get("answer", "").strip().rpartition("\n")[2]

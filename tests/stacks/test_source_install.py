@@ -15,7 +15,7 @@ from tests.lab.apptainer import PREFIX
 from tests.lab.packages import HERMES_VENV
 from tests.support import Sabotage
 from tests.support.seals import by_hand
-from tests.support.upstream import Repository, hermes_repository
+from tests.support.upstream import LATER_PLACES, Repository, hermes_repository
 
 pytestmark = pytest.mark.lab
 
@@ -75,6 +75,8 @@ def host():
         # Where later series have these names.
         moved = "from tools.terminal_tool import cleanup_vm, get_active_env\n"
         host.run(f"cat > {PACKAGES}/tools/terminal_tool_lifecycle.py", stdin=moved)
+        for module, text in LATER_PLACES.items():
+            host.run(f"cat >> {PACKAGES}/hermes_cli/{module}.py", stdin=text)
         yield host
 
 
@@ -133,6 +135,9 @@ def test_a_hermes_that_lacks_a_name_is_refused_before_the_switch(stack, host, up
     )
     stack.change(install={"commit": None, "url": None, "existing": "/opt/copy/hermes"})
     assert "needs: tools.file_tools:read_file_tool Upgrade" in " ".join(stack.up(expect=1)["error"].split())
+    host.run(f"cd /opt/copy/tools; cp {PACKAGES}/tools/file_tools.py .")
+    host.run("cd /opt/copy/tools; sed -i s/text_to_speech_tool/say/ tts_tool.py")
+    assert "needs: tools.tts_tool:text_to_speech_tool" in " ".join(stack.up(expect=1)["error"].split())
     assert host.run(everything).stdout == before[1]
 
     stack.file.write_text(pinned)

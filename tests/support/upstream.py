@@ -48,6 +48,13 @@ case $1 in
         echo '["{HERMES_VENV}/bin/python", "-c", "sys.path.insert(0, \\"CHECKOUT\\")"]' ;;
 esac
 """
+# By module of hermes_cli: what required patches wrap in later series, and 0.19.0 lacks.
+LATER_PLACES = {
+    "loops": "\nclass LoopManager:\n    def set(self): ...\n    def is_due(self): ...\n",
+    "heartbeat": "\nclass HeartbeatManager:\n    def set(self): ...\n"
+    "class HeartbeatState:\n    def is_due(self): ...\n",
+    "goals": "\ndef run_gate(): ...\n",
+}
 
 
 class Repository:

@@ -130,7 +130,9 @@ def missing(version: str, source: str, with_plugin: bool, patched: tuple[str, ..
     """The names that the Hermes of this Python lacks. None of its code runs, not even its bootstrap."""
     sys.path[:0] = [source] if source else []
     needs = [*adapter_for(version).values(), *(PLUGIN_NEEDS if with_plugin else ()), *patched]
-    return [need.replace("|", " or ") for need in needs if not any(map(_defines, need.split("|")))]
+    return [
+        need.replace("|", " or ") for need in dict.fromkeys(needs) if not any(map(_defines, need.split("|")))
+    ]
 
 
 class Installed:
