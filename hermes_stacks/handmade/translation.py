@@ -14,6 +14,8 @@ from hermes_stacks.handmade.secrecy import brief
 from hermes_stacks.hermes.providers import PROVIDERS, provider_named
 from hermes_stacks.hermes.versions import NEWEST, NEWEST_ON_PYPI, RELEASES, Hermes
 from hermes_stacks.onhost import first_copy
+from hermes_stacks.onhost.scripts.job_rules import broken_rules
+from hermes_stacks.plan.agent import own_jobs
 from hermes_stacks.plan.planner import doubts, make_plan
 from hermes_stacks.spec.agent import Approvals
 from hermes_stacks.spec.gateway import NEEDS
@@ -185,6 +187,12 @@ def _note_stacks_own(draft: Draft, found: Found) -> None:
         f"The agent now runs {who}with a new, empty workspace, {workspace}. Its file tools write only there."
     )
     draft.note("changed", "terminal.cwd", text)
+    if held := broken_rules(home.jobs or [], own_jobs(context.stack).model_dump()):
+        text = (
+            f"The gateway will pause {len(held)} of them, because {'; '.join(sorted({*held.values()}))}. "
+            "`status` then names them, and says how to allow each."
+        )
+        draft.note("attention", "cron/jobs.json", text)
     for doubt in doubts(context):
         draft.note("attention", doubt.key.removeprefix("settings."), f"It {doubt.message}.")
     named = {".".join(path): value for path, value in leaves(draft.values.get("settings", {}))}

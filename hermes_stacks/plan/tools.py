@@ -8,7 +8,7 @@ from hermes_stacks.hermes.toolsets import DEFAULT_TOOLSETS, SAFE_TOOLS, UNSAFE_T
 from hermes_stacks.hermes.vocabulary import TOOLSETS
 from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.stack import Stack
-from hermes_stacks.trees import Tree, lookup
+from hermes_stacks.trees import MISSING, Tree, leaves, lookup
 
 # Anyone who can write to the calling service writes a webhook's prompt, so Hermes gives it only these.
 _FOR_WEBHOOKS = ("web", "search", "vision", "clarify")
@@ -102,5 +102,10 @@ def problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
     for key, names in _in_settings(stack).items():
         for name in (name for name in names if name in unsafe):
             yield Doubt(key, f"names `{name}`, which is not offered, because it {unsafe[name]}", "remove it")
+    for path, value in leaves(fixed_config(context, sandbox)):
+        if lookup(stack.settings, path) not in (MISSING, value, False):
+            yield Doubt(
+                f"settings.{'.'.join(path)}", "has no effect, since its tools are not offered", "remove it"
+            )
     for name in agent.mcp.keys() & TOOLSETS:
         yield Problem(f"agent.mcp.{name}", "is also the name of a toolset", "choose another")

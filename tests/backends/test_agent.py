@@ -180,6 +180,12 @@ def test_settings_can_ask_for_a_safe_toolset_only(load):
     assert "video_analyze" not in patch_policy(load(SERVER))["tools"]["names"]
 
 
+def test_settings_cannot_put_browser_exec_in_the_browsers_place(load):
+    values = {"install": {"version": "0.23.5"}, "settings": {"browser": {"backend": "browser-use"}}}
+    assert [doubt.key for doubt in doubts(load(SERVER | values))] == ["settings.browser.backend"]
+    assert make_plan(load(SERVER | values)).config["browser"] == {"backend": "off"}
+
+
 def test_a_newer_hermes_gets_a_limit_for_each_turn(load):
     config = make_plan(load(SERVER | {"install": {"version": "0.23.5"}})).config
     assert (config["agent"]["max_turns"], config["delegation"]["max_iterations"]) == (90, 50)

@@ -182,6 +182,7 @@ def test_a_gateway_from_pairing_a_unit_or_jobs():
     draft = imported({}, files=jobs)
     assert draft.values["gateway"] == {}
     assert "the job a?" in noted(draft, "attention")
+    assert "a folder of the host" in noted(draft, "attention")["cron/jobs.json"]
 
 
 @pytest.mark.parametrize(
