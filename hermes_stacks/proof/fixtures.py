@@ -77,8 +77,8 @@ def hermes_lacks(subject: Subject, account: Host) -> str:
 
 
 def promises_hermes(plan: Plan) -> bool:
-    """What the stack installs, it promises. Our own plugin is installed wherever a Hermes needs it."""
-    return bool(plan.stack.install or plan.sandbox.plugin_is_ours)
+    """What the stack installs, it promises. So it does our plugin, on a host that has a Hermes."""
+    return bool(plan.stack.install or (plan.sandbox.plugin_is_ours and plan.context.host_version))
 
 
 def excuse(subject: Subject, lack: str) -> None:
