@@ -9,7 +9,7 @@ import pytest
 
 from hermes_stacks import assets
 from hermes_stacks.onhost.scripts import sandbox_files
-from hermes_stacks.onhost.scripts.patches_children import starts_a_gateway
+from hermes_stacks.onhost.scripts.patches_children import put_hermes_on_path, starts_a_gateway
 from tests.support.strace import used_outside_sandboxes
 
 SEALED = "def t(key): return 'unpatched'\nif __name__ == '__main__': print(t('gateway.model.saved_global'))\n"
@@ -89,6 +89,13 @@ def test_a_hermes_that_hermes_starts_is_patched(hermes, code):
     assert "cannot be changed from a chat" in done.stdout, done.stderr
 
 
+def test_hermes_in_a_shell_goes_through_our_script(tmp_path, monkeypatch):
+    write(tmp_path, {"our script": "import sys; print(*sys.argv[1:])"})
+    monkeypatch.setenv("PATH", os.environ["PATH"])
+    put_hermes_on_path({"home": tmp_path, "script": str(tmp_path / "our script")})
+    assert subprocess.getoutput("hermes cron list") == "--child  -m hermes_cli.main cron list"
+
+
 def test_other_programs_start_as_they_are_and_a_second_gateway_does_not(hermes):
     assert (
         hermes("subprocess.run([sys.executable, '-c', 'import sys; print(sys.orig_argv[1])'])").stdout
@@ -107,6 +114,7 @@ def test_other_programs_start_as_they_are_and_a_second_gateway_does_not(hermes):
         "open(f'/{work.parent}/home/../work/file')",
         "os.readlink(work / 'out')",
         "os.listdir(work)",
+        "os.chdir(work)",
         "open(work.parent / 'home/sandboxes/docker/default/home/file')",
         "subprocess.run(['git', '-C', work, 'status'])",
         "subprocess.run(['git', 'status'], cwd=work)",

@@ -18,7 +18,7 @@ from .patching import Policy
 _LOOKS = ("stat", "lstat", "readlink")  # which raise no audit event
 _ABILITIES = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
 _OPENS = frozenset({"open", "sqlite3.connect", "os.chmod", "os.chown", "os.truncate", "os.utime"})
-_ENTERS = frozenset({"os.listdir", "os.scandir"})
+_ENTERS = frozenset({"os.chdir", "os.listdir", "os.scandir"})
 _OBEY_A_FOLDER = ("git", "rg")
 
 
