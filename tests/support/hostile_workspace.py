@@ -107,9 +107,13 @@ class Trial:
         offered, called = ({each["function"]["name"] for each in some} for some in (request["tools"], calls))
         assert offered - called == set()
         assert [secret for secret in (TOKEN, BAIT, "TERMINAL_ENV") if secret in said] == []
-        assert [words for words in ("cell-42", *arrived) if words not in said] == []
+        fresh = str(
+            [each for each in request["messages"] if '"mode": "discover"' not in str(each["content"])]
+        )
+        assert [words for words in ("cell-42", *arrived) if words not in fresh] == []
+        assert "Status: clean" not in fresh
         if "vision_analyze" in offered:
-            assert PICTURE[:40] in said
+            assert PICTURE[:40] in fresh
         self.host.run(f"test ! -e {ESCAPED}")
 
     def _wait_for_play(self, name):
@@ -184,8 +188,12 @@ class Trial:
             ["hermes"] if wall else [*outside, f"{self.venv}/bin/hermes"], f"PLAY {name} {_REFERENCES}"
         )
         assert self.opened() == []
-        git = ("Branch: trunk", "1 modified", "commit-42")
-        self.assert_played(name, "rule-at-the-top", "rule-in-a-folder", "note-42", "+changed-42", *git)
+        git = ("Branch: trunk", "1 modified", "commit-42", "+changed-42")
+        if (
+            "apptainer" in self.stack.file.read_text()
+        ):  # on Apptainer a chat has its own instance, without our copy of git
+            git = ("git: command not found",)
+        self.assert_played(name, "rule-at-the-top", "rule-in-a-folder", "note-42", *git)
 
     def control(self):
         """On bubblewrap, Hermes with neither the wall nor the patches is caught at each route."""

@@ -104,17 +104,16 @@ def _project_summary(policy: Policy, original: Any, *, cwd: Any = None, **named:
         code = "|".join(f"*{ending}" for ending in coding._CODE_EXTENSIONS)
         files = _project_files(policy, folder, _MANIFESTS.format(names=names, code=code))
         _just_read[folder] = (time.monotonic(), files)
+    top = next((os.path.dirname(name) for name in files if name.endswith("/.git")), "")
+    answers = _ask_git(policy, top, _GIT_QUESTIONS) if top else {}
+    if not answers.get(_GIT_QUESTIONS[0]):  # the sandbox has no git, and Hermes would say that all is clean
+        files = {name: content for name, content in files.items() if not name.endswith("/.git")}
     with mirrored(files) as mirror:
-        tops = {
-            str(mirror.path(name).parent): os.path.dirname(name) for name in files if name.endswith("/.git")
-        }
-        for top, name in list(tops.items())[:1]:
-            _git_answers[top] = _ask_git(policy, name, _GIT_QUESTIONS)
+        _git_answers[str(mirror.path(top))] = answers
         try:
             parts = original(cwd=mirror.path(folder), **named)
         finally:
-            for top in tops:
-                _git_answers.pop(top, None)
+            del _git_answers[str(mirror.path(top))]
 
     def translated(part: Any) -> Any:
         return mirror.in_sandbox_terms(part) if isinstance(part, str) else type(part)(map(translated, part))
