@@ -159,7 +159,9 @@ def test_another_hermes_that_fails_gives_the_databases_back(stack, host):
 def test_a_change_of_the_host_that_fails_is_taken_back(stack, host):
     with edited(stack, account={"isolated": True, "limits": {"disk": "900000GiB"}}):
         assert_goes_back(stack, host, "too little room", "runs again")
-    assert "hermes" not in host.run("nft list tables").stdout
+    rules = host.run("nft list ruleset").stdout
+    assert "chain account" in rules
+    assert f"sport {PORT}" not in rules  # the rule that `isolated` adds
 
 
 @pytest.mark.parametrize("fate", ["the operator is killed", "the power is cut"])
