@@ -19,6 +19,7 @@ from hermes_stacks.errors import StackError, UsageError, printable
 from hermes_stacks.operations import backup as saving
 from hermes_stacks.operations import restore as restoring
 from hermes_stacks.operations.standing import Standing
+from hermes_stacks.plan.backup import clock_warnings
 from hermes_stacks.trees import Tree
 
 _MOST_SHOWN = 20
@@ -98,7 +99,8 @@ def backups(
     """List the snapshots in the repository of a stack's scheduled backups."""
     standing = standing_of(stack)
     if now:
-        _print_notes(stack, _details(saving.snapshot_now(standing)["notes"]))
+        details = _details((saved := saving.snapshot_now(standing))["notes"])
+        _print_notes(stack, details | {"warnings": details["warnings"] + clock_warnings(saved)})
     found = saving.snapshots_of(standing)
     if as_json:
         print(json.dumps({"stacks": [{"stack": stack, "snapshots": found}]}, indent=2))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import gzip
 import io
 import os
@@ -82,10 +81,16 @@ def last_run(policy: str, states: dict[str, dict[str, str]]) -> dict[str, Any]:
 
 
 def standing(policy: str) -> dict[str, Any]:
-    """The last run, and whether its snapshot `is_listed` in the repository."""
+    """The last run, with the `fault` that would keep its snapshot from being restored, if there is one."""
     last, repository = last_run(policy, processes.unit_states(units(policy))), _repository(policy)
     if "snapshot" in last:
-        with contextlib.suppress(OSError):
+        try:
             repository.open(create=False)
-            last["is_listed"] = any(each["id"] == last["snapshot"] for each in repository.snapshots())
+            if last["snapshot"] in (each["id"] for each in repository.snapshots()):
+                repository.require_complete()
+                repository.require_readable(last["snapshot"])
+            else:
+                last["fault"] = "it is not found in the repository"
+        except OSError as error:
+            last["fault"] = str(error)
     return last

@@ -55,6 +55,15 @@ def fault_of(backup: Backup, last_run: Tree) -> str:
     return f"no backup has succeeded for {hours:.0f} hours" if hours > backup.hours_apart + grace else ""
 
 
+def clock_warnings(last_run: Tree) -> list[str]:
+    if not (count := int(last_run.get("later", 0))):
+        return []
+    return [
+        f"The host's clock is wrong, or once was: {count} earlier backups are dated after the last one. "
+        "They are kept besides `backup.keep`. Set the clock, or remove them with `restic forget`."
+    ]
+
+
 def id_kind(context: Context, sandbox: Sandbox) -> names.IdKind:
     if sandbox.account_groups or not context.layout.account:
         return "host"

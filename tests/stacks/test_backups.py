@@ -1,6 +1,7 @@
 """A client's data through backups, failed restores and the loss of its host. The tests run in order."""
 
 import json
+import shlex
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -100,7 +101,9 @@ def stack(shared_project, host, s3):
     values |= {"backup": {"repository": f"s3:http://{s3}/agents/bot", "keep": {"last": 1}}}
     secrets = {"API_SERVER_KEY": API_KEY, "HERMES_BACKUP_PASSWORD": "SeCrEt-pass ${é} \"'\\"}
     secrets |= {"HERMES_BACKUP_KEY_ID": KEY_ID, "HERMES_BACKUP_SECRET_KEY": SECRET_KEY}
-    return shared_project.stack("bot", values, secrets)
+    stack = shared_project.stack("bot", values, secrets)
+    stack.repository = values["backup"]["repository"]
+    return stack
 
 
 def snapshots(stack, *arguments):
@@ -146,6 +149,20 @@ def test_only_scheduled_runs_prune(stack, host):
     let_the_timer_fire(host)
     (third,) = snapshots(stack)
     assert third not in (first, second)
+
+
+def test_a_run_waits_for_another_hosts_lock(stack, host):
+    """A backup that is given no input holds its lock. It keeps a run from tagging and pruning."""
+    secrets = json.loads(host.run(f"cat {stack.policy}/backup-secrets").stdout)
+    login = f"AWS_ACCESS_KEY_ID={KEY_ID} AWS_SECRET_ACCESS_KEY={shlex.quote(SECRET_KEY)}"
+    login += f" RESTIC_PASSWORD={shlex.quote(secrets['HERMES_BACKUP_PASSWORD'])}"
+    other = f"{login} restic -r {stack.repository} backup --stdin --host other"
+    is_waiting = "pgrep -f 'restic.* [u]nlock'"
+    script = f'(timeout 100 sh -c "until {is_waiting}; do sleep 0.05; done" && touch /run/waited) | {other}'
+    host.run("cat > /run/other.sh; setsid sh /run/other.sh >/dev/null 2>&1 & sleep 3", stdin=script)
+    before = snapshots(stack)
+    assert len(snapshots(stack, "--now")) == len(before) + 1
+    host.run("rm /run/waited /run/other.sh")
 
 
 def test_the_agent_reaches_neither_the_repository_nor_its_secrets(stack, host, s3):
@@ -308,6 +325,11 @@ def test_a_workspace_on_an_ssh_target_goes_to_sftp_and_to_a_folder(shared_projec
     stack.change(backup={"repository": "/srv/backups", "host_key": None})
     stack.up()
     assert len(snapshots(stack, "--now")) == 1
+    host.run("mv /srv/backups/data /srv/data; mkdir /srv/backups/data")
+    assert (
+        "cannot be restored" in stack.verify("--only", "backup.recent", expect=1)["backup.recent"]["detail"]
+    )
+    host.run("rmdir /srv/backups/data; mv /srv/data /srv/backups/data")
     stack.set_secret("HERMES_BACKUP_PASSWORD", "another")
     assert "is not the password of /srv/backups" in stack.up(expect=1)["error"]
     good = snapshots(stack)
@@ -323,6 +345,24 @@ def test_a_workspace_on_an_ssh_target_goes_to_sftp_and_to_a_folder(shared_projec
 
     shared_project.cli("rollback", "far", "--yes")
     assert snapshots(stack)[:1] != good
+
+
+def test_snapshots_from_a_wrong_clock_do_not_push_out_todays(shared_project, new_host):
+    backup = {"repository": "/srv/clock", "keep": {"daily": 2}}
+    values = lab_values(new_host, backend="local", backup=backup)
+    stack = shared_project.stack("late", values, {"HERMES_BACKUP_PASSWORD": "SeCrEt"})
+    stack.up()
+    (first,) = snapshots(stack, "--now")
+    restic = "RESTIC_PASSWORD=SeCrEt restic -r /srv/clock"
+    (saved,) = json.loads(new_host.run(f"{restic} snapshots --json").stdout)
+    again = f"{restic} backup --stdin --stdin-filename backup.tar"
+    again += "".join(f" --tag {tag}" for tag in saved["tags"] if not tag.startswith("run="))
+    new_host.run(f'for day in 1 2; do echo x | {again} --time "2099-01-0$day 03:00:00"; done')
+    let_the_timer_fire(new_host, "hermes-stacks.backup.late")
+    todays = json.loads(new_host.run(f"cat {stack.data}/backup/last.json").stdout)["snapshot"]
+    assert todays != first
+    assert todays in snapshots(stack)
+    assert "clock is wrong" in shared_project.cli("verify", "late", "--only", "backup.recent").text
 
 
 def test_your_own_account_without_root(shared_project, new_host):

@@ -200,9 +200,9 @@ def pack(
     account: str | None,
     scratch: str,
     ids: IdKind,
-) -> None:
-    """`folders` has each part's. Databases are copied by way of `scratch`."""
-    before = _last_restore(policy)
+) -> dict[str, Any]:
+    """Writes each part from its folder, and returns their notes. Databases are copied by way of `scratch`."""
+    before, notes = _last_restore(policy), {}
     for part, folder in folders.items():
         packer, place = _Packer(write, part, ids_of(account, ids), scratch), path_of(part, folder)
         if part == "sandboxes" and place.is_symlink():
@@ -216,5 +216,6 @@ def pack(
                 packer.walk(top, place)
         if _last_restore(policy) != before:
             raise OSError("a restore changed the files while they were read.")
-        notes = {"entries": packer.entries, "left_out": packer.left_out, "warnings": packer.warnings}
-        write(json_member(f"{part}.json", notes))
+        notes[part] = {"entries": packer.entries, "left_out": packer.left_out, "warnings": packer.warnings}
+        write(json_member(f"{part}.json", notes[part]))
+    return notes

@@ -5,22 +5,26 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import random
 import re
 import shlex
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
-from .archive import chunks_of
+from .archive import MANIFEST, chunks_of
 from .backup_names import KEY_ID, PASSWORD, SECRET_KEY, SECRETS, SETTINGS, SSH_KEY
 
 _VARIABLES = {"RESTIC_PASSWORD": PASSWORD, "AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
 CHECKED, UNCHECKED = "hermes-stacks", "hermes-stacks-unchecked"
 _FILE = "backup.tar"
 _ANSWER_SECONDS = 30  # restic itself goes on trying for a quarter of an hour
+_LOCK_SECONDS = 4 * 3600
+T = TypeVar("T")
 
 
 class Repository:
@@ -99,6 +103,22 @@ class Repository:
         with self._running(*arguments, limit=limit) as process:
             return bytes(process.stdout.read())
 
+    def when_unlocked(self, action: Callable[[], T]) -> T:
+        """Repeats the action while another host holds the lock. Before 0.16, restic cannot wait for it."""
+        deadline, pause = time.monotonic() + _LOCK_SECONDS, 1
+        while True:
+            try:
+                return action()
+            except OSError as error:
+                if "already locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+            pause = min(2 * pause, 60)
+            time.sleep(random.uniform(0, pause))
+            self.run("unlock")  # only the locks of processes that are gone
+
+    def run_locked(self, *arguments: str) -> None:
+        self.when_unlocked(lambda: self.run(*arguments))
+
     def open(self, *, create: bool) -> None:
         try:
             self.run("--no-lock", "cat", "config", limit=_ANSWER_SECONDS)
@@ -125,6 +145,20 @@ class Repository:
         with self._running("backup", "--quiet", "--stdin", "--stdin-filename", _FILE, *each) as process:
             yield process.stdin.write
 
-    def read(self, snapshot: str) -> Iterator[bytes]:
-        with self._running("--no-lock", "dump", snapshot, f"/{_FILE}") as process:
+    def read(self, snapshot: str, limit: int = 0) -> Generator[bytes, None, None]:
+        with self._running("--no-lock", "dump", snapshot, f"/{_FILE}", limit=limit) as process:
             yield from chunks_of(process.stdout)
+
+    def require_readable(self, snapshot: str) -> None:
+        """Downloads the snapshot's first megabyte, and raises unless a backup begins so."""
+        with contextlib.closing(self.read(snapshot, limit=4 * _ANSWER_SECONDS)) as chunks:
+            if not next(chunks, b"").startswith(MANIFEST.encode()):
+                raise OSError(f"the snapshot {snapshot[:8]} is no backup of a stack")
+
+    def require_complete(self) -> None:
+        """Raises unless every file that a snapshot needs is there. It takes no lock, and reads no data."""
+        check = ("--no-lock", "check", "--with-cache")
+        try:
+            self.run(*check, limit=600)
+        except OSError:  # another host may have been pruning
+            self.run(*check, limit=600)

@@ -6,7 +6,7 @@ import pytest
 
 from hermes_stacks.errors import printable
 from hermes_stacks.onhost import backups
-from hermes_stacks.plan.backup import fault_of
+from hermes_stacks.plan.backup import clock_warnings, fault_of
 from hermes_stacks.proof.catalogue import check, expect
 from hermes_stacks.proof.subject import Subject
 
@@ -29,7 +29,7 @@ def repository_opens(subject: Subject, record_property: Callable[[str, object], 
 
 @check(
     "backup.recent",
-    "The last scheduled backup succeeded, is recent, and is in the repository.",
+    "The last scheduled backup succeeded, is recent, and can be read from the repository.",
     "run `hermes-stacks backups STACK --now`, which tells why it fails; `up` repairs the timer",
     when=lambda plan: plan.stack.backup,
     stage="verify",
@@ -45,7 +45,11 @@ def last_backup_is_good(subject: Subject, record_property: Callable[[str, object
             "warning", f"There is no backup yet. `hermes-stacks backups {subject.plan.name} --now` makes one."
         )
         pytest.skip("the first one is not due yet")
-    expect(last.get("is_listed"), f"the snapshot {snapshot[:8]} is not found in the repository")
+    expect(
+        "fault" not in last, printable(f"the snapshot {snapshot[:8]} cannot be restored: {last.get('fault')}")
+    )
+    for warning in clock_warnings(last):
+        record_property("warning", warning)
     for part, notes in last["notes"].items():
         for path, warning in list(notes["warnings"].items())[:10]:
             record_property("warning", printable(f"In the last backup, {part}/{path} {warning}."))
