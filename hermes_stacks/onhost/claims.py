@@ -130,6 +130,22 @@ def _refuse_namesake(policy: str, wanted: dict[str, Any]) -> None:
         )
 
 
+def stranding(key: str, old: str | None, new: str | None) -> str:
+    """Says why `home` or `account` cannot change."""
+    return (
+        f"`{key}` changed from {old or 'your own'} to {new or 'your own'}, which would leave secrets "
+        "and memory behind. Put it back, or first `backup`, `destroy` and `purge`."
+    )
+
+
+def _refuse_stranding(policy: str, owner: str, home: str) -> None:
+    """After `destroy`, the home may be moved by hand."""
+    earlier = record_of(policy, owner)
+    old = earlier["paths"]["home"] if earlier else home
+    if earlier and old != home and (earlier["active"] or Path(old, HOME_MARKER).exists()):
+        raise Refused(stranding("home", old, home))
+
+
 def _is_free(port: int) -> bool:
     with contextlib.suppress(OSError), socket.socket() as trial:
         trial.bind(("", port))
@@ -162,6 +178,7 @@ def claim(
         _refuse_namesake(policy, wanted)
     _refuse_unsafe_paths(policy, wanted)
     if home:
+        _refuse_stranding(policy, owner, home)
         _refuse_foreign_home(Path(home), owner)
     with locks.locked(Path(policy).parent / ".claims.lock"):
         picked = _pick_ports(Path(policy), wanted := {"pick": [], **wanted})

@@ -2,6 +2,7 @@
 first `up` that failed halfway, for which Pulumi would delete nothing."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import get_args
@@ -12,10 +13,10 @@ from hermes_stacks.hosts.answers import answer_of
 from hermes_stacks.hosts.generation import Prepared
 from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, home, machine, seals
+from hermes_stacks.onhost import claims, home, machine, purge, seals
 from hermes_stacks.resources.engine_link import show_progress, warn
 from hermes_stacks.resources.provider import Provider, drifted, site_of
-from hermes_stacks.spec.layout import with_home
+from hermes_stacks.spec.layout import policy_of, with_home
 from hermes_stacks.trees import Tree
 
 
@@ -46,12 +47,22 @@ def _refuse_stranding(inputs: Tree, before: Tree) -> None:
         ("home", before["paths"].get("home"), inputs["paths"].get("home")),
     ]:
         if old != new:
-            raise StackError(
-                f"`{key}` changed from {old or 'your own'} to {new or 'your own'}, which would leave secrets "
-                "and memory behind. Put it back, or first `backup`, `destroy` and `purge`."
-            )
+            raise StackError(claims.stranding(key, old, new))
     if (old := before["paths"].get("workspace")) != inputs["paths"].get("workspace"):
         warn(inputs["urn"], f"The workspace has moved. Its files stay in {old}.")
+
+
+def _refuse_other_mode(site: Site, login_home: str, origin: str) -> None:
+    """Refuses a stack that is up in the other account mode, which a lost state no longer says."""
+    policy = policy_of(site.owner.partition("/")[2], dedicated=not site.account, login_home=login_home)
+    found: Tree | None = None
+    if replace(site, account=None).call(purge.existing, [policy]):
+        with suppress(StackError):  # without root, a dedicated account's claim cannot be read
+            asker = replace(site, account="root" if site.host.sudo and not site.account else None)
+            found = asker.call(claims.record_of, policy, site.owner)
+    with answer_of(site.host):
+        if found and found.get("active") and found.get("origin") in (None, "", origin):
+            raise StackError(printable(claims.stranding("account", found["account"], site.account)))
 
 
 class ClaimProvider(Provider):
@@ -66,6 +77,8 @@ class ClaimProvider(Provider):
         site = site_of(inputs)
         wanted = {key: inputs[key] for key in ("paths", "mounts")}
         wanted["origin"] = _origin(inputs)
+        if not before and "home" in inputs["paths"]:
+            _refuse_other_mode(site, facts["home"], wanted["origin"])
         wanted["exclusive"] = inputs["exclusive"] + inputs.get("scopes", [])
         ports = site.call(
             claims.claim,

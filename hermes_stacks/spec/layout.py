@@ -36,13 +36,17 @@ class Layout:
         return self.account_home + path[1:] if path.startswith("~") else path
 
 
+def policy_of(name: str, *, dedicated: bool, login_home: str = LOGIN_HOME) -> str:
+    return f"/etc/hermes-stacks/{name}" if dedicated else f"{login_home}/.config/hermes-stacks/{name}"
+
+
 def layout_of(name: str, stack: Stack, login_home: str = LOGIN_HOME) -> Layout:
     if stack.dedicated:
         data = f"/var/lib/hermes-stacks/{name}"
         return Layout(
             account=stack.account.name or f"hermes-{name}"[:32],
             account_home=f"{data}/account",
-            policy=f"/etc/hermes-stacks/{name}",
+            policy=policy_of(name, dedicated=True),
             data=data,
             software="/opt/hermes-stacks",
             home=stack.home or f"{data}/hermes",
@@ -59,7 +63,7 @@ def layout_of(name: str, stack: Stack, login_home: str = LOGIN_HOME) -> Layout:
     return Layout(
         account=None,
         account_home=login_home,
-        policy=mine(f"~/.config/hermes-stacks/{name}"),
+        policy=policy_of(name, dedicated=False, login_home=login_home),
         data=data,
         software=mine("~/.local/share/hermes-stacks"),
         home=mine(stack.home or home),

@@ -187,6 +187,13 @@ def test_a_wrong_passphrase(settled):
 
 def test_a_lost_state_is_made_again(settled):
     shutil.rmtree(settled.project.root / ".state")
+    for change, words in (
+        ({"home": "/srv/elsewhere"}, "`home` changed"),
+        ({"account": {"mode": "current"}}, "`account` changed"),
+    ):
+        settled.change(**change)
+        assert words in settled.up(expect=1)["error"]
+        settled.change(**dict.fromkeys(change))
     settled.up()
     assert settled.drift()["changes"] == []
 
