@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from pathlib import Path
 from typing import Any
 
 from . import files
+from .machine import Refused
 from .scripts.deletion import remove_tree
 
 FOLDER, RECORD, CURRENT = "generations", "record.json", "current"
@@ -66,21 +66,24 @@ def add(policy: str, made: dict[str, Any], staged: Path, claim: Any) -> None:
     files.sync(folder.parent)
 
 
-def _stock(made: dict[str, Any]) -> set[str]:
-    """The large files that its roles made for it."""
-    owned = [item for applied in made["prepared"]["applied"] for item in applied["owned"]]
-    return {path for item in owned for path in item.get("stock", [])}
+def _stock(policy: str, number: int) -> set[str]:
+    """Lists the large files that its roles made for it. A damaged record, being of no use, needs none."""
+    try:
+        owned = [item for each in record(policy, number)["prepared"]["applied"] for item in each["owned"]]
+        return {path for item in owned for path in item.get("stock", [])}
+    except (Refused, ValueError, LookupError, TypeError):
+        return set()
 
 
 def prune(policy: str) -> None:
     """Old generations hold old secrets, so few are kept."""
     old = [number for number in numbers(policy)[:-KEPT] if number != current(policy)]
-    needed = {path for made in records(policy) if made["number"] not in old for path in _stock(made)}
+    stock = {number: _stock(policy, number) for number in (numbers(policy) if old else ())}
     for number in old:
-        for path in _stock(record(policy, number)) - needed:
-            files.remove_file(Path(path))
-        with contextlib.suppress(OSError):  # a mount in it must not fail an update that is done
-            remove_tree(Path(policy, FOLDER, str(number)))
+        remove_tree(Path(policy, FOLDER, str(number)))
+    kept = [paths for number, paths in stock.items() if number not in old]
+    for path in {path for number in old for path in stock[number]}.difference(*kept):
+        files.remove_file(Path(path))
 
 
 def remove_all(policy: str) -> None:

@@ -1,8 +1,8 @@
-"""Deletes the images and the installations of Hermes that no kept generation needs. It touches no data."""
+"""Deletes old generations, and the images and installations that only they needed. It touches no data."""
 
 from __future__ import annotations
 
-import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from . import claims, files, generations, locks, processes, running
@@ -42,35 +42,34 @@ def _remove_images(policy: Path, account: str | None, sharing: list[Path]) -> No
         _note_images(policy, _used_images(policy) - set(gone.split()))
 
 
+def _hermes_paths(policy: Path) -> Iterator[str]:
+    """Yields each Hermes that the stack runs, has begun to install, or can roll back to."""
+    if entry := files.read_json(policy / "enter.json"):
+        yield entry["hermes"]
+    yield from filter(None, (role["variables"].get("prefix") for role in claims.applied_roles(str(policy))))
+    yield from (record["plan"]["hermes_command"] for record in generations.records(str(policy)))
+
+
 def _remove_installations(policy: Path, software: str) -> None:
     marks = Path(software, "hermes").glob("*/.complete")
-    if not (unused := [mark.parent for mark in marks if not mark.parent.is_symlink()]):
+    if not (installed := [mark.parent for mark in marks if not mark.parent.is_symlink()]):
         return
-    named = ("roles.json", "enter.json", f"{generations.FOLDER}/*/{generations.RECORD}")
-    for path in (path for stack in _stacks_beside(policy) for name in named for path in stack.glob(name)):
-        text = path.read_text()
-        unused = [
-            each for each in unused if not any(json.dumps(str(each))[:-1] + end in text for end in '"/')
-        ]
-        if not unused:
-            return
+    used = [Path(path).resolve() for stack in _stacks_beside(policy) for path in _hermes_paths(stack)]
+    unused = [each for each in installed if not any(path.is_relative_to(each.resolve()) for path in used)]
     commands = "".join(processes.read(process.name, "cmdline") for process in Path("/proc").glob("[0-9]*"))
     for installation in (each for each in unused if f"{each}/" not in commands):
         remove_tree(installation)
 
 
-def tidy(policy: str, account: str | None, software: str) -> list[str]:
-    """Returns warnings. Another stack's update may have fetched something that no record names yet."""
+def tidy(policy: str, account: str | None, software: str) -> None:
+    """Leaves what stacks share while another's update runs, since no record names yet what that fetched."""
+    generations.prune(policy)
     own = Path(policy)
     guard = files.read_json(own / "docker.json") or {}
-    try:
-        if guard.get("rootless"):
-            _remove_images(own, account, [own])
-        with locks.locked(own.parent / ".playbook.lock", wait=False) as is_free:
-            if is_free and not any((stack / generations.TRIAL).exists() for stack in _stacks_beside(own)):
-                if guard and not guard["rootless"]:
-                    _remove_images(own, account, _stacks_beside(own))
-                _remove_installations(own, software)
-    except OSError as error:
-        return [f"What earlier generations left could not be deleted: {error}"]
-    return []
+    if guard.get("rootless"):
+        _remove_images(own, account, [own])
+    with locks.locked(own.parent / ".playbook.lock", wait=False) as is_free:
+        if is_free and not any((stack / generations.TRIAL).exists() for stack in _stacks_beside(own)):
+            if guard and not guard["rootless"]:
+                _remove_images(own, account, _stacks_beside(own))
+            _remove_installations(own, software)

@@ -155,14 +155,17 @@ def start(policy: str, trial: str, stamped: list[str], platforms: list[str] | No
         _start(policy, undo, stamped, platforms)
 
 
-def commit(policy: str, trial: str, made: dict[str, Any], software: str) -> list[str]:
-    """Returns warnings."""
-    with _step(policy, trial) as undo:
+def commit(policy: str, trial: str, made: dict[str, Any]) -> None:
+    with _step(policy, trial):
         generations.add(policy, made, _folder(policy) / "files", claims.record_at(policy))
         generations.make_current(policy, made["number"])
         _end(policy)
-        generations.prune(policy)
-        return tidying.tidy(policy, undo.account, software)
+
+
+def is_committed(policy: str, made: dict[str, Any]) -> bool:
+    """Answers an operator to whom `commit` did not."""
+    with _step(policy) as undo:
+        return not undo and generations.current_record(policy) == made
 
 
 def _end(policy: str) -> None:
@@ -192,7 +195,9 @@ def _go_back(policy: str, undo: _Undo, *, in_unit: bool) -> None:
     if undo.saved_version:
         databases.restore(undo.home, undo.account, undo.saved_version)
     # Until the switch, the home's files are not ours to put back: your own Hermes may have changed them.
-    ours = {path: was for path, was in undo.before.items() if undo.stopped or not path.startswith(undo.home)}
+    ours = {
+        path: was for path, was in undo.before.items() if undo.stopped or Path(path).parent != Path(undo.home)
+    }
     changed = [path for path, before in ours.items() if path != stamp and _as_it_is(path) != before]
     with seals.lifted(policy, undo.home, undo.account):
         for path in changed:

@@ -14,7 +14,7 @@ from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import locks, running, trial
+from hermes_stacks.onhost import locks, running, tidying, trial
 from hermes_stacks.onhost.generations import IMAGE_ID
 from hermes_stacks.operations.contract import Contract
 from hermes_stacks.operations.first_copy import FirstCopy
@@ -42,7 +42,7 @@ class _Update:
         self.is_live = seen.gateway == "active"
         has_something = self.is_live or seen.stamp != "missing"
         self.goes_back = has_something and self.plan.stack.on_failure == "rollback"
-        self.is_stopped = self.has_turn = False
+        self.is_stopped = self.has_turn = self.may_be_committed = False
         self.python = wanted.machine["python"]
         self.preparation = Preparation(site, wanted, seen, progress)
         self.contract = Contract(site, self.plan, self.python)
@@ -210,13 +210,30 @@ class _Update:
         )
         self.progress(f"Recording generation {proven.number}")
         self.first_copy.record()
-        made = proven.model_dump(mode="json")
-        report.warnings.extend(site.call(trial.commit, policy, self.id, made, self.plan.layout.software))
+        report.warnings.extend(self._commit(proven))
         return proven, report
+
+    def _commit(self, proven: Generation) -> list[str]:
+        """Returns warnings. Once the host has committed, nothing may lead to `go_back`."""
+        site, made = self.site, proven.model_dump(mode="json")
+        self.may_be_committed = True
+        try:
+            site.call(trial.commit, site.policy, self.id, made)
+        except StackError:
+            self.may_be_committed = site.call(trial.is_committed, site.policy, made)
+            if not self.may_be_committed:
+                raise
+        try:
+            site.call(tidying.tidy, site.policy, site.account, self.plan.layout.software)
+        except StackError as error:
+            return [f"What earlier generations left could not be deleted. {error}"]
+        return []
 
     def go_back(self, failure: StackError) -> StackError:
         """Returns the error to end with, which says how the stack now stands."""
         site, obstacles = self.site, []
+        if self.may_be_committed:
+            return StackError(f"{failure}\n{UNKNOWN}")
         try:
             if self.goes_back:
                 self.progress("Going back")

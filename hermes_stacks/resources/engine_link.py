@@ -14,29 +14,31 @@ from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc
 
 @cache
 def _engine() -> Any:
-    engine = engine_pb2_grpc.EngineStub(grpc.insecure_channel(sys.argv[-1], [("grpc.enable_http_proxy", 0)]))
-    threading.Thread(target=_exit_with, args=[engine], daemon=True).start()
-    return engine
+    return engine_pb2_grpc.EngineStub(grpc.insecure_channel(sys.argv[-1], [("grpc.enable_http_proxy", 0)]))
 
 
+@cache
 def follow_engine() -> None:
-    """From now on, this process ends when the engine does."""
-    _engine()
+    """Makes this process end when the engine does. Otherwise it would keep a playbook and the host's lock."""
+    threading.Thread(target=_exit_when_orphaned, daemon=True).start()
 
 
-def _exit_with(engine: Any) -> None:
-    """A killed engine leaves its providers running, and with them a playbook and the host's lock."""
-    while True:
-        time.sleep(1)
-        try:
-            engine.GetRootResource(engine_pb2.GetRootResourceRequest(), timeout=30)
-        except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.UNAVAILABLE:
-                os._exit(1)
+def _exit_when_orphaned() -> None:
+    """The engine's port is no sign of its life, since another program can take that."""
+    import psutil  # slow to import, so not in the thread that the engine waits for
+
+    parent = psutil.Process(os.getppid())
+    started = parent if "pulumi-resource-" in " ".join(parent.cmdline()[:2]) else psutil.Process()
+    with suppress(psutil.NoSuchProcess):
+        engine = started.ppid()
+        while started.ppid() == engine:
+            time.sleep(0.5)
+    os._exit(1)
 
 
 def show_progress(urn: str, message: str) -> None:
     """On the resource's own row. In a provider, `pulumi.log` only writes to stderr."""
+    follow_engine()
     with suppress(grpc.RpcError):
         _engine().Log(
             engine_pb2.LogRequest(severity=engine_pb2.INFO, message=message, urn=urn, ephemeral=True)
