@@ -9,6 +9,7 @@ import base64
 import contextlib
 import os
 import pwd
+import re
 import time
 from collections.abc import Callable
 from functools import partial
@@ -30,6 +31,10 @@ def script_of(job: str, source: str) -> str:
     return f"{SCRIPTS}{job}{Path(source).suffix}"
 
 
+def _is_ssh_key(content: bytes) -> bool:
+    return bool(re.match(rb"\s*-----BEGIN [A-Z ]*PRIVATE KEY", content))
+
+
 def _printable(text: str) -> str:
     return "".join(each if each.isprintable() else "?" for each in text)
 
@@ -47,7 +52,9 @@ class _Copies:
             for path, file in contents.items()
         }
         for name, secret in wanted.get("credential_files", {}).items():
-            self.files[f"{CREDENTIAL_FILES}/{name}"] = f"{secrets.get(secret)}\n".encode(), 0o444
+            content = f"{secrets.get(secret)}\n".encode()
+            # ssh refuses a key that others can read. An image's user may be one of those others.
+            self.files[f"{CREDENTIAL_FILES}/{name}"] = content, 0o400 if _is_ssh_key(content) else 0o444
         # Hermes wants these at the top, where only a link tells ours from the agent's.
         self.links = {
             Path(path).name: path for path in self.files if path.startswith((SOUL, CREDENTIAL_FILES))
@@ -67,7 +74,7 @@ class _Copies:
         def is_right(path: Path, content: bytes, mode: int) -> bool:
             return (
                 path.is_file()
-                and (path.stat().st_size, path.stat().st_mode & 0o100) == (len(content), mode & 0o100)
+                and (path.stat().st_size, path.stat().st_mode & 0o104) == (len(content), mode & 0o104)
                 and os.access(path, os.R_OK)
                 and path.read_bytes() == content
             )

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import pwd
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from . import access, agent, claims, files, generations, locks, running, seals, users
+from .known_secrets import known_secrets
 from .machine import Refused
 from .scripts.adapters import CREDENTIALS, MAY_HOLD_CREDENTIALS
 from .scripts.backup_names import RESTORE_JOURNAL, SECRETS
 from .scripts.deletion import remove_tree
 from .scripts.home_contents import found_in
+from .scripts.masking import Mask
 
 OUR_KEYS = "keys.json"
 
@@ -64,9 +68,14 @@ def take_back_restore(policy: str, **how: bool) -> None:
         restoring.take_back(policy, **how)
 
 
-def _delete_credentials(home: Path) -> tuple[list[str], list[str]]:
-    """Returns what went wrong, and what stays though it may hold one."""
+def _delete_credentials(home: Path, mask: Mask) -> tuple[list[str], list[str]]:
+    """Also from the logs. Returns what went wrong, and what stays though it may hold one."""
     failures = []
+    for path in found_in(home, ("logs/*",)):
+        with suppress(OSError):  # one that the account cannot write, Hermes did not
+            text = os.fsdecode(path.read_bytes()) if path.is_file() and not path.is_symlink() else ""
+            if (masked := mask(text)) != text:
+                path.write_bytes(os.fsencode(masked))
     for path in found_in(home, CREDENTIALS):
         try:
             remove_tree(path)
@@ -88,6 +97,9 @@ def remove(policy: str, owner: str) -> list[str]:
         take_back_restore(policy, restart=False)
         remove_tree(Path(policy, generations.TRIAL))
     running.withdraw(policy, account)
+    mask = Mask(())
+    with suppress(Refused, ValueError, LookupError):  # a damaged record must not keep the secrets in place
+        mask = Mask(known_secrets(policy, str(home)))
     generations.remove_all(policy)
     failures: list[str] = []
     doubtful: list[str] = []
@@ -99,10 +111,10 @@ def remove(policy: str, owner: str) -> list[str]:
             files.remove_file(home / name)
             files.remove_staged(home / name)
         if not account:
-            failures, doubtful = _delete_credentials(home)
+            failures, doubtful = _delete_credentials(home, mask)
         elif users.exists(account):  # which can plant links in its folders, so root keeps out
             uid = pwd.getpwnam(account).pw_uid
-            failures, doubtful = users.as_user(uid, partial(_delete_credentials, home))
+            failures, doubtful = users.as_user(uid, partial(_delete_credentials, home, mask))
     for name in (SECRETS, agent.SECRETS, running.PAUSED):
         Path(policy, name).unlink(missing_ok=True)
     running.withdraw(policy, account, reset="required")  # after the secrets, since it can fail

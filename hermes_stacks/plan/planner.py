@@ -11,6 +11,7 @@ from hermes_stacks.hermes.defaults import default_config
 from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
 from hermes_stacks.onhost.running import gateway_unit
 from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
+from hermes_stacks.onhost.scripts.model_probe import model_named
 from hermes_stacks.plan import agent, backup, gateway, network, platforms, tools, wall
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
@@ -87,6 +88,11 @@ class Plan:
         return dict(self.policy_files["enter.json"]["data"].get("mends", {}))
 
     @property
+    def model(self) -> str:
+        """Its name as config.yaml has it, whether from `model` or from `settings`."""
+        return model_named(self.config)
+
+    @property
     def write_roots(self) -> list[str]:
         return self.env["HERMES_WRITE_SAFE_ROOT"].split(":")
 
@@ -141,6 +147,7 @@ def _mends(context: Context, sandbox: Sandbox) -> Tree:
     stack, target = context.stack, sandbox.target
     skills = [skill.name for skill in agent.skills_of(context).values()]
     isolated = "isolated" in sandbox.guarantees
+    has_image = stack.backend in ("docker", "singularity")
     writable = [source for source, name in sandbox.host_names if name in sandbox.write_roots]
     return {
         "version": context.hermes.version,
@@ -156,6 +163,10 @@ def _mends(context: Context, sandbox: Sandbox) -> Tree:
         "copied_to": f"{target.layout.account_home}/.hermes" if target else "",
         "in_prompt": {"soul": bool(stack.agent.soul), "skills": skills} if stack.agent.soul or skills else {},
         **agent.patch_policy(context, sandbox),
+        "own_sandbox": not stack.is_cloud,
+        "path_from": "stack" if "PATH" in stack.env else "image" if has_image else "",
+        "secret_names": sorted(stack.secrets),
+        "mcp_servers": list(stack.agent.mcp),
         "jobs_in_process": not context.hermes.at_least("0.20.0"),
         "sealed": stack.dedicated,
         "sidecar": f"{context.layout.policy}/sidecar" if context.has_wall else "",

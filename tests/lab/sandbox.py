@@ -13,7 +13,11 @@ from tests.lab.releases import DEFAULT_RELEASE
 from tests.lab.shell import run
 
 SANDBOX_IMAGE = "hermes-lab/sandbox:1"
-DEFAULTS = {"Env": ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"], "Cmd": ["bash"]}
+KIT = "/opt/kit/bin"
+DEFAULTS = {
+    "Env": [f"PATH={KIT}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"],
+    "Cmd": ["bash"],
+}
 # No test needs these, and every test that loads the image would pay for them.
 UNUSED = (
     "usr/lib/*/gconv usr/lib/*/perl-base usr/bin/perl* usr/share/zoneinfo var/lib/dpkg var/cache/* "

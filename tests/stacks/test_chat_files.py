@@ -26,6 +26,7 @@ from tests.support.bot import (
     write_agent,
 )
 from tests.support.hostile_workspace import assert_hermes_keeps_out_of_the_workspace
+from tests.support.sandbox_suite import assert_sandbox_is_as_stated
 
 pytestmark = pytest.mark.lab
 
@@ -114,6 +115,7 @@ def clone(bot, name):
 def test_local(bot_on, host, bot):
     stack = bot_on("plain", backend="local")
     assert_files_go_both_ways(stack, host, bot, stack.workspace, home="$HERMES_HOME", own_folder=".")
+    assert_sandbox_is_as_stated(stack, host, bot, stack.workspace, path="/usr/bin")
 
 
 def test_apptainer(bot_on, host, bot):
@@ -124,6 +126,7 @@ def test_apptainer(bot_on, host, bot):
     stack = bot_on("sif", backend="apptainer", **values)
     assert_files_go_both_ways(stack, host, bot, "/workspace")
     assert stack.verify("--only", "singularity.instances")["singularity.instances"]["status"] == "passed"
+    assert_sandbox_is_as_stated(stack, host, bot, "/workspace", has_lasting_home=False)
     assert_hermes_keeps_out_of_the_workspace(stack, host, bot, "/workspace")
 
 
@@ -135,8 +138,19 @@ def test_a_container(bot_on, host, bot, runtime):
         "limits": "unlimited",
     }
     stack = bot_on(runtime, backend="docker", **values)
+    assert_sandbox_is_as_stated(stack, host, bot, "/workspace")
     assert_hermes_keeps_out_of_the_workspace(
         stack, host, bot, "/workspace", also_unwalled=runtime == "docker"
+    )
+    host.run("chmod u-s /usr/bin/newuidmap")
+    engine = stack.verify("--only", "docker.engine", expect=None)["docker.engine"]
+    program = f"/usr/bin/{runtime}"
+    host.run(f"chmod u+s /usr/bin/newuidmap; mv {program} {program}.gone")
+    health = stack.status(expect=None)
+    host.run(f"mv {program}.gone {program}")
+    assert "would not start after a reboot" in engine["detail"]
+    assert (
+        "its sandbox runs no command: hermes-stacks: the container guard failed: [Errno 2]" in health["error"]
     )
 
 
@@ -145,6 +159,7 @@ def test_ssh(bot_on, host, far, bot):
     stack = bot_on("far", backend="ssh", ssh=target, account=EGRESS)
     assert_files_go_both_ways(stack, host, bot, workspace := f"{stack.data}.target/workspace")
     assert "account.egress answered 403" in clone(bot, OTHER)
+    assert_sandbox_is_as_stated(stack, host, bot, workspace, owner=far, path="/usr/bin")
     assert_hermes_keeps_out_of_the_workspace(stack, host, bot, workspace, workspace=workspace, owner=far)
 
     # A Hermes that ends would copy the target's skills back.
@@ -155,9 +170,8 @@ def test_ssh(bot_on, host, far, bot):
 
 def test_bubblewrap_with_git_and_mail_under_egress(bot_on, host, far, bot):
     mail = {"email": {"allowed_users": ["ada@example.test"]}}
-    stack = bot_on(
-        "wrap", MAIL, backend="bubblewrap", gateway=mail, account=EGRESS, private_networks=[far.address]
-    )
+    values = {"account": EGRESS, "private_networks": [far.address], "env": {"PATH": "/opt/own:/usr/bin"}}
+    stack = bot_on("wrap", MAIL, backend="bubblewrap", gateway=mail, **values)
     assert_files_go_both_ways(stack, host, bot, stack.workspace)
     far.run("cat > /run/inbox.eml", stdin=LETTER)
     assert "account.egress answered 403" in clone(bot, OTHER)
@@ -166,6 +180,7 @@ def test_bubblewrap_with_git_and_mail_under_egress(bot_on, host, far, bot):
     answer = email.message_from_string(far.run("cat /run/outbox").stdout)
     assert answer["To"] == "ada@example.test"
     assert b"mailed-42" in answer.get_payload(0).get_payload(decode=True)
+    assert_sandbox_is_as_stated(stack, host, bot, stack.workspace, path='"/opt/own:/usr/bin"')
     assert_hermes_keeps_out_of_the_workspace(
         stack, host, bot, stack.workspace, also_unwalled=True, with_control=True
     )

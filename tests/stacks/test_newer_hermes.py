@@ -30,6 +30,7 @@ from tests.support.bot import (
 )
 from tests.support.hostile_workspace import NEWER_SETTINGS, assert_hermes_keeps_out_of_the_workspace
 from tests.support.patched_hermes import trial_script
+from tests.support.sandbox_suite import assert_sandbox_is_as_stated
 
 pytestmark = pytest.mark.lab
 
@@ -185,6 +186,10 @@ def test_after_a_reset_the_gateway_works_and_a_stopped_container_is_not_broken(b
     assert "42" in chat(host, PORT, "echo $((6*7))")
 
 
+def test_the_sandbox_is_as_stated_on_docker(bot, host):
+    assert_sandbox_is_as_stated(bot, host, Bot(host), "/workspace")
+
+
 def test_hermes_keeps_out_of_the_workspace_on_docker(bot, host):
     assert_hermes_keeps_out_of_the_workspace(bot, host, Bot(host), "/workspace", venv=newer_hermes.VENV)
 
@@ -203,6 +208,7 @@ def test_hermes_keeps_out_of_the_workspace_on_bubblewrap(project, host):
     }
     stack = new_stack(project, host, "wrap", {"TELEGRAM_BOT_TOKEN": TOKEN}, backend="bubblewrap", **values)
     assert_proven(stack)
+    assert_sandbox_is_as_stated(stack, host, Bot(host), stack.workspace, path="/usr/bin")
     assert_hermes_keeps_out_of_the_workspace(
         stack, host, Bot(host), stack.workspace, venv=newer_hermes.VENV, also_unwalled=True
     )

@@ -17,6 +17,7 @@ from .bwrap import start
 from .env_file import stack_variables
 from .file_view import FileView, system_view
 from .hermes_mounts import CREDENTIAL_FILES, shared_folders
+from .lasting_home import LASTING_HOME, SHOWN_HOME
 from .shell import SHELL, on_a_new_terminal, say_it_is_new, terminal_kind
 
 
@@ -61,10 +62,15 @@ def _knock(door: Path) -> socket.socket | None:
     return way
 
 
+def _is_the_agents() -> bool:
+    """Tells its sandbox from a proof's, which the agent's login files must not reach."""
+    return "HERMES_STACKS_MENDS" in os.environ and "HERMES_STACKS_SCRATCH" not in os.environ
+
+
 def _open_door() -> None:
-    """As descriptor 3. A proof's sandbox is not the agent's, so its door has no name."""
+    """Opens it as descriptor 3. That of a proof's sandbox has no name."""
     door = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    if "HERMES_STACKS_MENDS" in os.environ and "HERMES_STACKS_SCRATCH" not in os.environ:
+    if _is_the_agents():
         for earlier in _doors():
             _knock(earlier)
         door.bind(f"bubblewrap-{os.urandom(4).hex()}.door")
@@ -82,6 +88,7 @@ def _run_in_live_sandbox(command: list[str]) -> None:
 
 
 def main(script: Path, command: list[str]) -> None:
+    has_lasting_home = command[:1] == [SHELL] or (not command and _is_the_agents())
     if command[:1] == [SHELL]:
         python = os.path.realpath(sys.executable)
         command = on_a_new_terminal(python, command[1:], terminal_kind()) if os.isatty(0) else command[1:]
@@ -91,7 +98,9 @@ def main(script: Path, command: list[str]) -> None:
         _open_door()
     policy_file = script.with_suffix(".json")
     policy = json.loads(policy_file.read_text("utf-8"))
-    variables = {"HOME": policy["account_home"], **stack_variables(policy)}
+    home = policy["account_home"]
+    variables = {"HOME": LASTING_HOME, SHOWN_HOME: home} if has_lasting_home else {"HOME": home}
+    variables |= stack_variables(policy)
     start(script, policy, commands_view(policy, policy_file), variables, command)
 
 

@@ -21,6 +21,7 @@ import sys
 from contextlib import suppress
 
 from .landlock import close_abstract_sockets
+from .lasting_home import furnish_home
 
 _PR_SET_DUMPABLE = 4
 _LARGEST_REQUEST = 2**20
@@ -28,6 +29,8 @@ _CANNOT_RUN = 126
 
 
 def _confine(limits: dict[str, int]) -> None:
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")  # when memory runs out, commands are killed before Hermes
     # Otherwise a command could take this process over, and keep the sandbox alive after Hermes.
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4)
     close_abstract_sockets()
@@ -112,6 +115,7 @@ class Server:
 
 if __name__ == "__main__":
     _confine(json.loads(sys.argv[1]))
+    furnish_home()
     if sys.argv[2:]:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         try:

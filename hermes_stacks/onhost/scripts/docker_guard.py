@@ -177,9 +177,6 @@ class Guard:
 
     def _exec(self, call: Call) -> Call:
         kept = call._replace(options=[option for option in call.options if self._keeps(*option)])
-        if kept != call and not self.policy["rootless"]:
-            # Hermes 0.19 puts values in our arguments, where `ps` shows them while the engine is asked.
-            os.execv(sys.argv[0], [sys.argv[0], *kept.words()])
         return kept._replace(operands=[self._own_containers(call.operands[:1])[0], *call.operands[1:]])
 
     def rebuilt(self, call: Call) -> Call:
@@ -341,5 +338,7 @@ def main(script: Path, arguments: list[str]) -> None:
 if __name__ == "__main__":
     try:
         main(Path(sys.argv[0]), sys.argv[1:])
-    except (OSError, KeyError, ValueError, subprocess.CalledProcessError) as error:
+    except subprocess.CalledProcessError as error:  # the engine has said why
+        sys.exit(error.returncode)
+    except (OSError, KeyError, ValueError) as error:
         sys.exit(f"hermes-stacks: the container guard failed: {error}")

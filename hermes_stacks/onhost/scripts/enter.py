@@ -22,6 +22,7 @@ from .supervisor import Supervisor
 from .wall import run_behind_wall
 
 _KEPT = ("TERM", "INVOCATION_ID", "NOTIFY_SOCKET", "WATCHDOG_USEC")
+_SYSTEM_AUTHORITIES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 _CANNOT_BE_CONFIGURED = 78  # on which the unit fails, and does not try again
 
 
@@ -108,6 +109,8 @@ def _start(folder: Path, policy: dict[str, Any], command: list[str], *, is_gatew
     """Starts all but a guard. Where our output is a pipe, it ends when the reader does."""
     code, output = HermesCode.find(policy["hermes"]), os.fstat(1).st_mode
     ends_with_caller = not is_gateway and (stat.S_ISFIFO(output) or stat.S_ISSOCK(output))
+    for path in filter(os.path.isfile, _SYSTEM_AUTHORITIES):  # Hermes 0.19 looks for them only as a gateway
+        os.environ.setdefault("SSL_CERT_FILE", path)
     if is_hermes := command[0] == "hermes":
         command = _patched(code, policy["mends"]["version"], command[1:])
     if policy["wall"]:

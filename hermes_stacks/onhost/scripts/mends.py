@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from . import (  # noqa: F401
     patches_chat,
+    patches_commands,
     patches_files,
     patches_jobs,
     patches_model_calls,
@@ -21,7 +23,8 @@ from . import (  # noqa: F401
 )
 from .hiding import HiddenFolders
 from .log_bound import keep_logs_bounded
-from .patch_record import record_patches
+from .mcp_watch import watch_mcp_servers
+from .patch_record import record
 from .patches_children import put_hermes_on_path
 from .patches_processes import show_as_alive
 from .patching import Patch, Patcher, PatchError, Policy, patches_for
@@ -44,11 +47,13 @@ def patch_hermes(source: str = "", task: str = "default", is_gateway: bool = Fal
     if policy.get("isolated"):
         HiddenFolders(policy).hide()
 
-    def record(patcher: Patcher) -> None:
+    def record_patches(patcher: Patcher) -> None:
         if is_gateway:
-            record_patches(policy["home"], patcher.states())
+            record(policy["home"], "patches", patcher.states())
 
-    Patcher(policy, record).install()
+    Patcher(policy, record_patches).install()
+    if is_gateway and policy.get("mcp_servers"):
+        watch_mcp_servers(policy["version"], partial(record, policy["home"], "lacking_servers"))
     if policy.get("alive"):
         show_as_alive(policy)
     return policy

@@ -12,6 +12,13 @@ _BAD_KEY = re.compile(r"api.?key|unauthori[sz]ed|authenticat|invalid.{0,8}token"
 _BAD_MODEL = re.compile(
     r"model.{0,80}(not found|not exist)|(no such|unknown|not a valid) model", re.IGNORECASE
 )
+_NO_CREDIT = re.compile(r"credit balance|insufficient.{0,12}(quota|credit|balance|funds)", re.IGNORECASE)
+
+
+def model_named(config: dict[str, Any]) -> str:
+    """Reads the model's name from Hermes's settings, in any of its three spellings."""
+    model = config.get("model")
+    return str((model.get("default") or model.get("model") if isinstance(model, dict) else model) or "")
 
 
 def _opener(authorities: str | None, is_secure: bool) -> urllib.request.OpenerDirector:
@@ -37,8 +44,13 @@ def _request(endpoint: dict[str, Any], model: str, key: str, *, empty: bool) -> 
         path, body = "/responses", {"model": model, "input": messages, "max_output_tokens": 16}
     elif mode == "anthropic_messages":
         url, path = url.removesuffix("/v1"), "/v1/messages"
-        headers = {} if key.startswith("sk-ant-api") else headers
-        headers |= {"x-api-key": key, "anthropic-version": "2023-06-01"}
+        if key.startswith("sk-ant-api"):
+            headers = {"x-api-key": key}
+        elif key.startswith(("sk-ant-", "cc-")):  # a subscription's token
+            headers["anthropic-beta"] = "claude-code-20250219,oauth-2025-04-20"
+        else:
+            headers["x-api-key"] = key
+        headers["anthropic-version"] = "2023-06-01"
     headers |= {"Content-Type": "application/json", "User-Agent": "hermes-stacks"}
     headers |= endpoint.get("extra_headers") or {}
     request = urllib.request.Request(url + path, json.dumps(body).encode(), headers)
@@ -47,6 +59,8 @@ def _request(endpoint: dict[str, Any], model: str, key: str, *, empty: bool) -> 
 
 
 def _verdict(status: int, text: str) -> str:
+    if status == 402 or (status in (400, 403, 429) and _NO_CREDIT.search(text)):
+        return "no credit"
     if status == 401 or (status in (400, 403) and _BAD_KEY.search(text)):
         return "bad key"
     if status in (400, 404) and _BAD_MODEL.search(text):

@@ -1,4 +1,4 @@
-"""The file in which a gateway says which patches it has, and which process it is."""
+"""The file in which a gateway says which process it is, and which patches and MCP servers it has."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ import threading
 from pathlib import Path
 
 PATCH_RECORD = "gateway_patches.json"
+_recorded: dict[str, dict[str, str]] = {}
+_writing = threading.Lock()
 
 
 def process_identity(pid: object) -> list[str]:
@@ -18,8 +20,9 @@ def process_identity(pid: object) -> list[str]:
     return [own_id, stat.rpartition(")")[2].split()[19]]
 
 
-def record_patches(home: str, states: dict[str, str]) -> None:
-    with contextlib.suppress(OSError):  # the proof then fails
-        draft = Path(home, f".{PATCH_RECORD}.{threading.get_ident()}")
-        draft.write_text(json.dumps({"process": process_identity("self"), "patches": states}))
+def record(home: str, topic: str, states: dict[str, str]) -> None:
+    with _writing, contextlib.suppress(OSError):  # the proof then fails
+        _recorded[topic] = states
+        draft = Path(home, f".{PATCH_RECORD}.new")
+        draft.write_text(json.dumps({"process": process_identity("self"), **_recorded}))
         os.replace(draft, Path(home, PATCH_RECORD))

@@ -1,13 +1,20 @@
-"""Patches by which what Hermes tells a chat, the model and `status` stays true in a stack."""
+"""Patches by which what Hermes tells a chat, the model, its logs and `status` suits a stack."""
 
 from __future__ import annotations
 
+import functools
 import importlib
+import re
 import sys
 from typing import Any
 
+from .env_file import read_env
+from .masking import Mask
 from .patching import Policy, patch
 
+_ON_ITS_OWN_SKILL = re.compile(
+    r" Load the `hermes-agent` skill [^\n]*two differ\.|Whenever the user [^\n]*`hermes-agent` skill [^\n]*\n"
+)
 _SEALED = "A stack's settings cannot be changed from a chat."
 _TRUE_WORDS = {
     "gateway.model.saved_global": f"This is for this session only. {_SEALED} Its operator can set `model`.",
@@ -25,6 +32,24 @@ def _system_prompt(policy: Policy, original: Any, agent: Any, prompt: str) -> An
     wanted, load = policy["in_prompt"], importlib.import_module("agent.prompt_builder").load_soul_md
     parts = [f"- {name}" for name in wanted["skills"]] + ([load() or ""] if wanted["soul"] else [])
     return all(part in prompt for part in parts) and original(agent, prompt)
+
+
+@patch("version", "run_agent:AIAgent._build_system_prompt")
+def _missing_skill(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
+    """Hermes 0.19 sends the model to its skill `hermes-agent`, which PyPI's package lacks."""
+    prompt = original(*given, **named)
+    return prompt if "- hermes-agent:" in prompt else _ON_ITS_OWN_SKILL.sub("", prompt)
+
+
+@functools.cache
+def _mask_of(home: str, *names: str) -> Mask:
+    return Mask(value for name, value in read_env(home).items() if name in names)
+
+
+@patch("secret_names", "agent.redact:RedactingFormatter.format")
+def _log_line(policy: Policy, original: Any, *given: Any) -> Any:
+    """Hermes hides only what has the shape of a valid key, and logs a token that was refused."""
+    return _mask_of(policy["home"], *policy["secret_names"])(original(*given))
 
 
 @patch("sealed", "gateway.run:GatewayRunner._request_slash_confirm")

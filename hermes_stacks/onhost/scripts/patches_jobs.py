@@ -19,6 +19,14 @@ def _job(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
         _IN_A_JOB.reset(before)
 
 
+@patch("version", "cron.scheduler:run_job")
+def _job_model(policy: Policy, original: Any, job: dict[str, Any], *more: Any, **named: Any) -> Any:
+    """Before 0.22, Hermes skips a job once the model is not the one under which the job was made."""
+    job.pop("model_snapshot", None)
+    job.pop("provider_snapshot", None)
+    return original(job, *more, **named)
+
+
 @patch("jobs_in_process", "tools.approval:env_var_enabled")
 def _who_approves(policy: Policy, original: Any, name: str, *more: Any) -> Any:
     """Hermes tells a job from a chat by two variables of the process that they share."""
