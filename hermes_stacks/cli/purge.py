@@ -1,6 +1,7 @@
 """The command that deletes what `destroy` keeps."""
 
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -8,9 +9,18 @@ import typer
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.options import StackName
 from hermes_stacks.cli.selection import standing_of
-from hermes_stacks.errors import UsageError
+from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.operations.purge import remains_of
 from hermes_stacks.project.project import Project
+from hermes_stacks.project.state import State
+
+
+def _host_in_state(project: Project, stack: str) -> str:
+    """Where the state has the stack up, as it has after a move. Empty if nowhere."""
+    with suppress(StackError):
+        for claim in State(project.root, quick=True).deployment(stack).claims:
+            return str(claim["site"]["host"]["address"])
+    return ""
 
 
 def _offer_to_retire(project: Project, stack: str, *, retire: bool, may_ask: bool) -> None:
@@ -32,6 +42,8 @@ def purge(
     """Delete a destroyed stack's workspace, memory and account for good."""
     standing = standing_of(stack)
     remains = remains_of(standing)
+    if (elsewhere := _host_in_state(standing.project, stack)) and retire:
+        raise UsageError(f"{stack} is up on {elsewhere}, and needs its file. Leave out --retire.")
     terminal.print_list("This stays:", remains.kept)
     terminal.print_list("This will be deleted for good:", remains.doomed)
     if remains.doomed:
@@ -44,4 +56,7 @@ def purge(
     else:
         hosts = " or ".join(str(foothold.site.host) for foothold in standing.footholds)
         print(f"Nothing is left of {stack} on {hosts}.")
-    _offer_to_retire(standing.project, stack, retire=retire, may_ask=sys.stdin.isatty() and not confirm)
+    if elsewhere:
+        print(f"{stack} is up on {elsewhere}. Put that back as its `host`.")
+    else:
+        _offer_to_retire(standing.project, stack, retire=retire, may_ask=sys.stdin.isatty() and not confirm)
