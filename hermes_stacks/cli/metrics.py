@@ -17,10 +17,11 @@ def _seconds(iso: str | None) -> int | None:
 
 def _gauges(health: Health) -> Iterator[tuple[str, str, _Samples]]:
     """The name, the help and the samples of each. A value that is not known is None, and is left out."""
-    is_asked = health.model not in (None, "not checked")
+    is_asked = health.model not in (None, "not checked", "pending")
     single: list[tuple[str, str, float | None]] = [
         ("ok", "Whether the stack has no problem.", not health.problems),
         ("problems", "The number of its problems.", len(health.problems)),
+        ("pending", "Whether its file differs from what runs.", bool(health.pending)),
         ("model_ok", "Whether the model accepts its key.", health.model == "accepted" if is_asked else None),
         ("generation", "The generation in force.", health.generation),
         (

@@ -40,7 +40,7 @@ def _share(amount: dict[str, int] | None) -> str:
 
 
 def _row(health: Health) -> list[str]:
-    row = [health.stack, "failed" if health.problems else "ok", health.state]
+    row = [health.stack, health.verdict, health.state]
     if not health.generation:
         return row + ["-"] * (len(_HEADINGS) - len(row))
     platforms = (
@@ -61,11 +61,14 @@ def _row(health: Health) -> list[str]:
 
 def _show(found: list[Health]) -> None:
     terminal.print_table(_HEADINGS, map(_row, found), keep_whole=True)
-    for health in (health for health in found if health.problems):
+    for health in (health for health in found if health.verdict != "ok"):
         print(f"\n{health.stack}:")
         for problem in health.problems:
             terminal.print_beside("  - ", problem.cause)
             print(f"    fix: {terminal.pasteable(problem.fix)}")
+        if health.pending:
+            terminal.print_beside("  - ", f"not in force: {', '.join(health.pending)}")
+            print(f"    fix: {terminal.pasteable(f'run `hermes-stacks up {health.stack}`')}")
     sys.stdout.flush()
 
 
@@ -108,7 +111,7 @@ def status(
     elif as_json:
         rows = [
             asdict(health)
-            | {"status": "invalid" if health.stack in invalid else "failed" if health.problems else "ok"}
+            | {"status": "invalid" if health.stack in invalid else health.verdict}
             | {"error": "; ".join(problem.cause for problem in health.problems)}
             for health in found
         ]

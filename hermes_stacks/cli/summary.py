@@ -45,7 +45,7 @@ def show_summary(outcome: Outcome, project: Project, context: Context) -> None:
     terminal.print_list("Not covered:", details["exposures"])
     lacks_hermes = any(check.detail.startswith("Hermes is not installed") for check in unchecked)
     steps = [advice.adding_hermes(project, context)] if lacks_hermes else []
-    steps += [] if stack.model else [advice.adding_a_model(project, name)]
+    steps += [] if stack.model or "model" in stack.settings else [advice.adding_a_model(project, name)]
     steps.append(f"To talk to the agent, run:\n  hermes-stacks chat {name}")
     print("\nNext:")
     for number, step in enumerate(steps, 1):

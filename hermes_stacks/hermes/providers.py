@@ -99,6 +99,7 @@ def what_fails(answer: Mapping[str, str]) -> str:
     faults = {
         "no client": "the library with which Hermes calls a model is missing",
         "bad key": "the endpoint refuses the key",
+        "no credit": "the key's account has no credit left",
         "bad model": "the endpoint does not know the model",
         "bad address": "there is no such model at that address",
     }

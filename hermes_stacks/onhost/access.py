@@ -6,6 +6,8 @@ import contextlib
 import grp
 import os
 import pwd
+import socket
+import sqlite3
 import stat
 import struct
 import subprocess
@@ -14,11 +16,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from . import agent, generations
+from . import agent, generations, processes
 from .machine import Refused
 from .scripts.backup_names import SECRETS
 from .users import STRANGER, as_user
 
+LOCKED = "is locked by a process that does not let go"
 _ACLS = ("system.posix_acl_access", "system.posix_acl_default")
 _DATA_FOLDERS = ("sessions", "memories", "cron", "logs")
 _DATA_FILES = (
@@ -53,7 +56,39 @@ def _readable(paths: list[str]) -> list[str]:
     return [path for path in paths if os.access(path, os.R_OK) and not os.path.islink(path)]
 
 
-def readers(policy: str, home: str, account: str) -> dict[str, str]:
+def _runtime_folder(account: str) -> str:
+    return f"/run/user/{pwd.getpwnam(account).pw_uid}"
+
+
+def _answering(sockets: list[str], addresses: list[str]) -> list[str]:
+    """Lists the socket files that take a connection, and the addresses at which an engine answers."""
+    found = []
+    for path in sockets:
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as line:
+            line.settimeout(2)
+            line.connect(path)
+            found.append(path)
+    for address in addresses:
+        host, _, port = address.replace("*", "0.0.0.0").rpartition(":")
+        with contextlib.suppress(OSError), socket.create_connection((host.strip("[]"), int(port)), 2) as line:
+            line.sendall(b"GET /_ping HTTP/1.0\r\n\r\n")
+            found += [address] if b"api-version:" in line.recv(4096).lower() else []
+    return found
+
+
+def _ways_in(account: str, own_ports: list[int]) -> dict[str, str]:
+    """Tries the account's sockets and ports as a stranger. An engine or a bus there runs any program."""
+    if not os.path.isdir(folder := _runtime_folder(account)):
+        return {}
+    sockets = [f"{folder}/{name}" for name in ("bus", "docker.sock", "podman/podman.sock", "systemd/private")]
+    addresses = [
+        each for each in processes.listeners(account) if int(each.rpartition(":")[2]) not in own_ports
+    ]
+    reached = as_user(STRANGER, partial(_answering, sockets, addresses))
+    return dict.fromkeys(reached, f"lets any user act as {account}")
+
+
+def readers(policy: str, home: str, account: str, own_ports: list[int]) -> dict[str, str]:
     """Tries as each user whom a file's number, group or ACL could admit, and as a stranger."""
     own, paths, members = pwd.getpwnam(account), _secret_files(policy, home), _members(account)
     found = {f"the ACL of {path}": "is not the stack's" for path, _ in _acls(policy, home)}
@@ -71,7 +106,7 @@ def readers(policy: str, home: str, account: str) -> dict[str, str]:
     for name, uid in suspects.items():
         if uid and name != account and (read := as_user(uid, partial(_readable, paths))):
             found[f"the user {name}"] = f"can read {read[0]}"
-    return found
+    return found | _ways_in(account, own_ports)
 
 
 def _unwritable(home: str) -> list[str]:
@@ -103,6 +138,20 @@ def _is_damaged(database: Path) -> bool:
     return bool(size < page_size * pages)
 
 
+def _write_fault(database: Path) -> str:
+    """Begins to write, and takes it back."""
+    try:
+        with contextlib.closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", 10, uri=True)) as opened:
+            opened.execute("BEGIN IMMEDIATE")
+            opened.rollback()
+    except sqlite3.Error as error:  # any other may only say that the host's SQLite is too old
+        if "locked" in str(error):
+            return LOCKED
+        if "readonly" in str(error) or "disk I/O" in str(error):
+            return "cannot be written by Hermes"
+    return ""
+
+
 def _data_faults(home: str) -> dict[str, str]:
     found = {
         os.path.normpath(f"{home}/{name}"): "cannot be written by Hermes" for name in _unwritable(home)[:20]
@@ -110,6 +159,8 @@ def _data_faults(home: str) -> dict[str, str]:
     if _is_damaged(database := Path(home, "state.db")):
         time.sleep(2)  # SQLite writes the header before it lengthens the file
         found |= {str(database): "is damaged"} if _is_damaged(database) else {}
+    if not found and database.is_file() and (fault := _write_fault(database)):
+        found[str(database)] = fault
     with contextlib.suppress(OSError):
         room = os.statvfs(home)
         if room.f_bavail * room.f_frsize < 2**20 or (room.f_files and not room.f_favail):
@@ -140,6 +191,8 @@ def repair(policy: str, home: str, account: str) -> None:
     """With the seals lifted."""
     for path, name in list(_acls(policy, home)):
         os.removexattr(path, name, follow_symlinks=False)
+    with contextlib.suppress(FileNotFoundError):
+        os.chmod(_runtime_folder(account), 0o700)
     for member in _members(account):
         if subprocess.run(["gpasswd", "--delete", member, account], capture_output=True).returncode:
             raise Refused(f"{member} is in the group {account}, and could not be taken out of it.")

@@ -21,8 +21,9 @@ _NEWEST = """
         WHERE {} ORDER BY messages.id DESC LIMIT 200
     )
 """
+# A job's failure is in its own record.
 _FAILED_TURN = re.compile(
-    r"^([\d-]{10} [\d:]{8}),(\d+) ERROR .*?"
+    r"^([\d-]{10} [\d:]{8}),(\d+) ERROR (?!\[cron_).*?"
     r"(?:(?:Non-retryable client error:|API call failed after \d+ retries\.)(.*)"
     r"|(Error running agent for .*|Agent error in session))",
     re.MULTILINE,
@@ -32,7 +33,7 @@ _LOG_TAIL = 2**17
 
 @contextlib.contextmanager
 def database(home: str) -> Iterator[sqlite3.Connection | None]:
-    """None until Hermes has made it."""
+    """Yields None until Hermes has made it, with its tables."""
     path = Path(home, "state.db")
     if not path.is_file() or not path.stat().st_size:
         yield None
@@ -40,7 +41,8 @@ def database(home: str) -> Iterator[sqlite3.Connection | None]:
     try:
         with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=10)) as opened:
             opened.text_factory = lambda text: text.decode(errors="replace")
-            yield opened
+            has_tables = opened.execute("SELECT 1 FROM sqlite_master WHERE name = 'messages'").fetchone()
+            yield opened if has_tables else None
     except sqlite3.Error as error:
         raise Refused(f"{path} could not be read: {error}") from None
 

@@ -1,20 +1,42 @@
-"""Which patches the running gateway has, by its own record."""
+"""Which patches and MCP servers the running gateway has, by its own record."""
 
 from __future__ import annotations
 
 import contextlib
 import json
+import time
 from pathlib import Path
 
 from . import files, processes
+from .known_secrets import known_secrets
+from .scripts.masking import Mask
+from .scripts.mcp_watch import CONNECTING
 from .scripts.patch_record import PATCH_RECORD, process_identity
 
+_CONNECT_SECONDS = 60
 
-def patches_of_gateway(home: str, unit: str) -> dict[str, str]:
-    """The state of each. Empty unless the record is by the Hermes that runs in the unit now."""
-    pid, _ = processes.hermes_process(processes.unit_property(unit, "MainPID"))
+
+def recorded(home: str, main_pid: str, topic: str) -> dict[str, str] | None:
+    """Returns None unless the Hermes that runs under that main process has recorded the topic."""
+    pid, _ = processes.hermes_process(main_pid)
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         record = json.loads(files.read_text(Path(home, PATCH_RECORD)) or "")
         if record["process"] == process_identity(pid):
-            return {str(name): str(said) for name, said in record["patches"].items()}
-    return {}
+            return {str(name): str(said) for name, said in record[topic].items()}
+    return None
+
+
+def patches_of_gateway(home: str, unit: str) -> dict[str, str]:
+    return recorded(home, processes.unit_property(unit, "MainPID"), "patches") or {}
+
+
+def lacking_servers(policy: str, home: str, unit: str) -> dict[str, str] | None:
+    """Gives the reason for each, once the gateway has had time to connect."""
+    pid, deadline = processes.unit_property(unit, "MainPID"), time.monotonic() + _CONNECT_SECONDS
+    while True:
+        found = recorded(home, pid, "lacking_servers")
+        is_settled = found is not None and set(found.values()).isdisjoint(CONNECTING)
+        if is_settled or pid == "0" or time.monotonic() > deadline:
+            mask = Mask(known_secrets(policy, home))
+            return found and {name: mask.briefly(reason) for name, reason in found.items()}
+        time.sleep(0.5)

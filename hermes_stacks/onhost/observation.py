@@ -15,10 +15,11 @@ def _faults(
         return {
             topic: {"the account": "is missing"} for topic in ("seals", "readers", "data", "gateway", "agent")
         }
+    ports = [listener["port"] for listener in plan.get("listeners", [])]
     unfinished = {"a restore": "has not finished"} if home.is_being_restored(policy) else {}
     return {
         "seals": seals.faults(policy, hermes_home, account),
-        "readers": access.readers(policy, hermes_home, account) if account else {},
+        "readers": access.readers(policy, hermes_home, account, ports) if account else {},
         "data": access.data_faults(hermes_home, account) | unfinished,
         "agent": agent.faults(policy, hermes_home, account),
         "gateway": live.gateway_faults(policy, hermes_home, account, plan, unit) if account else {},

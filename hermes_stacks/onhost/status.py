@@ -1,11 +1,11 @@
-"""Whether the stacks of a host are working. It starts no Hermes and no container, and so is quick."""
+"""Whether the stacks of a host are working. It starts no Hermes, and so is quick."""
 
 from __future__ import annotations
 
 import json
 import os
 import pwd
-import socket
+import re
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from . import (
     claims,
     files,
     fleet,
+    gateway_patches,
     generations,
     handmade,
     jobs,
@@ -33,37 +34,21 @@ from .machine import Refused
 from .scripts.backup_names import SETTINGS
 from .scripts.env_file import read_env
 from .scripts.masking import Mask
-from .scripts.model_probe import NO_KEY, probe
+from .scripts.mcp_watch import CONNECTING
+from .scripts.model_probe import NO_KEY, model_named, probe
+from .scripts.shell import IT_IS_NEW
 
 _SECONDS = 90
 _STARTED_AT_BOOT = "/etc/systemd/system/multi-user.target.wants"
-_PAUSED_CONTAINERS = b"GET /containers/json?filters=%7B%22status%22%3A%5B%22paused%22%5D%7D HTTP/1.0\r\n\r\n"
 States = dict[str, dict[str, str]]
 
 
-def _docker_fault() -> str:
-    try:
-        with socket.socket(socket.AF_UNIX) as daemon:
-            daemon.settimeout(20)
-            daemon.connect(f"/run/user/{os.getuid()}/docker.sock")
-            daemon.sendall(_PAUSED_CONTAINERS)
-            answer = daemon.makefile("rb").read(2**16)
-    except OSError:
-        answer = b""
-    if b" 200 " not in answer[:20]:
-        return "its Docker does not answer, so no command can run"
-    return "" if answer.strip().endswith(b"[]") else "its container is frozen, so no command can run"
-
-
-def _sandbox_fault(stack: Claimed, plan: Any) -> str:
-    """Whether that which runs the commands is there."""
-    if live.role_in(plan, "hermes_docker_rootless"):
-        return _docker_fault()
-    place = "SSH target" if plan["sandbox"].get("target") else "sandbox"
-    if plan["sandbox"].get("target") or plan["sandbox"].get("plugin") == "bubblewrap":
-        failure = running.entered(stack.policy, None, [*plan["sandbox"]["without_hermes"], "true"])[1]
-        return failure and f"its {place} runs no command: {failure.splitlines()[-1]}"
-    return ""
+def _sandbox_fault(stack: Claimed, sandbox: Any) -> str:
+    """Runs a command. A container is slow to start, so the agent's own is used if it has one."""
+    way = sandbox.get("shell" if sandbox.get("broken") else "without_hermes")
+    failure = way and running.entered(stack.policy, None, [*way, "bash", "--version"])[1]
+    place = "SSH target" if sandbox.get("target") else "sandbox"
+    return f"its {place} runs no command: {failure.replace(IT_IS_NEW, '')}" if failure else ""
 
 
 def _ask_model(stack: Claimed, record: Any) -> dict[str, str]:
@@ -78,7 +63,8 @@ def _ask_model(stack: Claimed, record: Any) -> dict[str, str]:
         if name.lower().endswith("_proxy"):
             os.environ[name] = value
     key = variables.get(endpoint["key"], "") if endpoint["key"] else NO_KEY
-    model = record["plan"]["config"]["model"]["default"]
+    named = model_named(record["plan"]["config"])
+    model = re.sub(r"\$\{(\w+)\}", lambda name: variables.get(name[1], name[0]), named)
     return {**probe({**endpoint, "api_key": key}, model), "key": endpoint["key"]}
 
 
@@ -106,6 +92,10 @@ def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
         for site in (live.role_in(plan, "hermes_site") or {}).get("domains", []) if said.phase else ():
             if fault := live.https_fault(site["name"], site["routes"][0]["path"].rstrip("*"), site["public"]):
                 faults[f"https://{site['name']}"] = fault
+        lacking = gateway_patches.recorded(home, unit["MainPID"], "lacking_servers") or {}
+        found["servers"] = [
+            {"name": name, "reason": lacking[name]} for name in lacking if lacking[name] not in CONNECTING
+        ]
         found["is_disabled"] = not Path(_STARTED_AT_BOOT, running.gateway_unit(policy)).is_symlink()
     if (live.role_in(plan, "hermes_firewall") or {}).get("proxy"):
         found["lacks_proxy"] = states.get(_proxy_unit(stack), {}).get("ActiveState") != "active"
@@ -135,7 +125,7 @@ def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
     except (Refused, OSError) as error:
         found["unreadable"] = "" if found["data"] else str(error)
     if not running.is_paused(stack.policy):
-        found |= {"model": _ask_model(stack, record), "sandbox": _sandbox_fault(stack, plan)}
+        found |= {"model": _ask_model(stack, record), "sandbox": _sandbox_fault(stack, plan["sandbox"])}
     return found
 
 
@@ -163,7 +153,9 @@ def _mask(stack: Claimed, found: dict[str, Any]) -> None:
     places = [
         (found, key) for key in ("failed_turn", "crashed_turn", "sandbox", "unreadable") if found.get(key)
     ]
-    places += [(job, key) for kind in ("jobs", "held_jobs") for job in found.get(kind, []) for key in job]
+    places += [
+        (job, key) for kind in ("jobs", "held_jobs", "servers") for job in found.get(kind, []) for key in job
+    ]
     mask = Mask(known_secrets(stack.policy, stack.home) if places else ())
     for place, key in places:
         place[key] = mask.briefly(place[key])

@@ -11,12 +11,14 @@ from hermes_stacks.hermes.providers import what_fails
 from hermes_stacks.hosts.answers import Damaged, answer_of
 from hermes_stacks.hosts.generation import EARLIER_RELEASE, FORMAT
 from hermes_stacks.onhost import status
+from hermes_stacks.onhost.access import LOCKED
 from hermes_stacks.onhost.gateway_state import unconnected
 from hermes_stacks.operations.hosting import Hosting
 from hermes_stacks.plan.backup import fault_of
+from hermes_stacks.plan.stored import replaced_secrets
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.stack import NAME_PATTERN, Stack
-from hermes_stacks.trees import Tree
+from hermes_stacks.trees import Tree, leaves
 
 State = Literal["running", "paused", "down", "ready", "unknown"]
 _NEARLY_FULL, _ENOUGH_BYTES = 0.95, 2**30
@@ -46,7 +48,7 @@ class Health:
     problems: list[Ailment]
     platforms: dict[str, str] = field(default_factory=dict)
     model: str | None = None
-    """`accepted`, `refused`, `unreachable` or `not checked`."""
+    """`accepted`, `refused`, `unreachable`, `not checked`, or `pending` if only the one that runs is good."""
     generation: int | None = None
     proven_at: str | None = None
     last_message_at: str | None = None
@@ -56,6 +58,24 @@ class Health:
     memory: dict[str, int] | None = None
     last_backup_at: str | None = None
     file_missing: bool = False
+    pending: list[str] = field(default_factory=list)
+    """The keys of the stack file that are not in force."""
+
+    @property
+    def verdict(self) -> str:
+        return "failed" if self.problems else "pending" if self.pending else "ok"
+
+
+def _pending(in_force: Stack, stated: Stack) -> list[str]:
+    old, new = (
+        each.model_dump(mode="json", by_alias=True, exclude_unset=True) for each in (in_force, stated)
+    )
+    found = {f"secrets.{name}" for name in replaced_secrets(old, new)}
+    for values in (old, new):
+        values |= {"host": "", "secrets": dict.fromkeys(values.get("secrets", ()), "")}
+    before, after = ({".".join(path): value for path, value in leaves(each)} for each in (old, new))
+    found |= {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
+    return sorted(map(printable, found - {"secrets"}))
 
 
 def _iso(moment: float | None) -> str | None:
@@ -69,6 +89,7 @@ class _Answer:
     name: str
     found: Tree
     stack: Stack
+    pending: list[str]
 
     def _run(self, command: str, *more: str) -> str:
         return " ".join(["hermes-stacks", command, self.name, *more])
@@ -97,7 +118,12 @@ class _Answer:
     def model(self) -> str | None:
         verdict = self.found.get("model", {}).get("verdict")
         if not verdict:
-            return "not checked" if self.stack.model else None
+            return "not checked" if self.stack.model or "model" in self.stack.settings else None
+        own = (f"secrets.{self.found['model'].get('key')}", "model", "settings.model")
+        if verdict == "accepted" and any(
+            f"{key}.".startswith(f"{each}.") for key in self.pending for each in own
+        ):
+            return "pending"
         return {"accepted": "accepted", "unknown": "unreachable"}.get(verdict, "refused")
 
     @property
@@ -167,6 +193,8 @@ class _Answer:
             yield Ailment("its proxy is stopped, so it reaches no site", f"run `{self._run('up')}`")
         elif answer.get("verdict") == "bad key" and answer["key"]:
             yield Ailment(f"the model does not work: {what_fails(answer)}", self._new_secret(answer["key"]))
+        elif answer.get("verdict") == "no credit":
+            yield Ailment(f"the model does not work: {what_fails(answer)}", "add credit at the provider")
         elif self.model in ("refused", "unreachable"):
             fix = f"see whether the provider has an outage, check `model`, and run `{self._run('up')}`"
             yield Ailment(f"the model does not work: {what_fails(answer)}", fix)
@@ -180,10 +208,16 @@ class _Answer:
             "hermes", f"-- cron {action}", job["id"] if re.fullmatch(r"\w[\w-]*", job["id"]) else "ID"
         )
 
-    def _of_jobs(self) -> Iterator[Ailment]:
+    def _of_work(self) -> Iterator[Ailment]:
         for job in self.found.get("jobs", []) if self.state != "paused" else ():
             fix = f"correct it, then run `{self._on_job('run', job)}`"
             yield Ailment(f"the job {job['name']!r} failed ({job['error']!r})", fix)
+        for server in self.found.get("servers", []) if self.state == "running" else ():
+            if server["name"] in self.stack.agent.mcp:
+                fix = (
+                    f"bring it back, and the gateway connects within minutes; `{self._run('logs')}` says more"
+                )
+                yield Ailment(f"the MCP server {server['name']} gives no tool ({server['reason']})", fix)
         for job in self.found.get("held_jobs", []):
             fix = f"run `{self._on_job('remove', job)}`, or `resume` in its place to allow it as it is"
             yield Ailment(f"the job {job['name']!r} does not run ({job['rule']!r})", fix)
@@ -207,6 +241,8 @@ class _Answer:
             if what == "is damaged":
                 without = f"to do without it, delete it on the host and run `{self._run('up')}`"
                 yield Ailment(f"{thing} {what}", f"run `{self._run('restore', 'BACKUP')}`; {without}")
+            elif what == LOCKED:
+                yield Ailment(f"{thing} {what}", "end that process, which `lslocks` on the host names")
             elif not thing.startswith("the disk"):
                 yield Ailment(f"{thing} {what}", f"run `{self._run('up')}`")
             elif not full:
@@ -215,12 +251,13 @@ class _Answer:
     def problems(self) -> Iterator[Ailment]:
         if is_earlier := self.found["generation"]["format"] < FORMAT:
             yield Ailment(EARLIER_RELEASE, f"run `{self._run('up')}`")
-        for topic in (self._of_gateway, self._of_platforms, self._of_model, self._of_jobs, self._of_room):
+        for topic in (self._of_gateway, self._of_platforms, self._of_model, self._of_work, self._of_room):
             yield from topic()
         if (reason := self.found.get("crashed_turn")) and self.state != "paused" and not self.found["data"]:
             fix = f"read `{self._run('logs')}`, put that right, and try `{self._run('chat', '-q hi')}`"
             yield Ailment(f"Hermes failed in the last turn ({reason})", fix)
-        if (fault := self.found.get("sandbox")) and not is_earlier:  # whose launcher is asked otherwise
+        # An earlier release's launcher is asked otherwise.
+        if (fault := self.found.get("sandbox")) and not (is_earlier or self.found["is_changing"]):
             yield Ailment(fault, f"run `{self._run('up')}`")
         if fault := self.found.get("unreadable"):
             yield Ailment(fault, f"run `{self._run('verify')}`")
@@ -233,16 +270,16 @@ def without_details(name: str, host: str, state: State, cause: str, fix: str) ->
     return Health(name, host, state, [Ailment(printable(cause), fix)])
 
 
-def judged(name: str, host: str, found: Tree | None) -> Health:
+def judged(name: str, host: str, found: Tree | None, stated: Stack | None = None) -> Health:
     try:
         with answer_of(host):
-            return _judged(name, host, found)
+            return _judged(name, host, found, stated)
     except Damaged:
         cause = "what its host says is refused as a damaged record"
         return without_details(name, host, "unknown", cause, f"run `hermes-stacks verify {name}`")
 
 
-def _judged(name: str, host: str, found: Tree | None) -> Health:
+def _judged(name: str, host: str, found: Tree | None, stated: Stack | None) -> Health:
     up = f"run `hermes-stacks up {name}`"
     if found is None:
         return without_details(name, host, "down", f"it is not up on {host}", up)
@@ -255,7 +292,8 @@ def _judged(name: str, host: str, found: Tree | None) -> Health:
             name, host, "unknown", "an earlier hermes-stacks set it up, and kept no record", up
         )
     try:
-        answer = _Answer(name, found, Stack.model_validate(found["stack"]))
+        in_force = Stack.model_validate(found["stack"])
+        answer = _Answer(name, found, in_force, _pending(in_force, stated) if stated else [])
     except ValueError:
         answer = None
     if not answer or found["generation"]["format"] > FORMAT:
@@ -276,6 +314,7 @@ def _judged(name: str, host: str, found: Tree | None) -> Health:
         disk={key: found["disks"][0][key] for key in ("used", "limit")},
         memory=answer.memory,
         last_backup_at=_iso(found.get("backup", {}).get("saved_at")),
+        pending=answer.pending,
     )
 
 
@@ -289,7 +328,9 @@ def health_on(hosting: Hosting, with_files: list[str] | None = None) -> list[Hea
         return [
             without_details(name, host, "unknown", str(error).rstrip("."), fix) for name in hosting.contexts
         ]
-    found = [judged(name, host, answers.pop(name, None)) for name in hosting.contexts]
+    found = [
+        judged(name, host, answers.pop(name, None), each.stack) for name, each in hosting.contexts.items()
+    ]
     for name, answer in answers.items():
         if not re.fullmatch(NAME_PATTERN, name):  # it goes into a command that the operator may paste
             continue

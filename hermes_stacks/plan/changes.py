@@ -9,7 +9,7 @@ from hermes_stacks.assets import has_tasks
 from hermes_stacks.backends.base import Role
 from hermes_stacks.onhost.running import BROKEN_SANDBOX
 from hermes_stacks.plan.settings import FREE_TERMINAL_KEYS
-from hermes_stacks.plan.stored import StoredPlan
+from hermes_stacks.plan.stored import StoredPlan, replaced_secrets
 from hermes_stacks.trees import Tree, leaves, lookup, merge
 
 # These add something beside what runs.
@@ -50,7 +50,8 @@ def stack_changes(old: StoredPlan, new: StoredPlan, secrets: Iterable[str] = ())
     changes = {key: both for key, both in changes.items() if both[0] != both[1]}
     for key in (key for key in old.digests if old.digests[key] != new.digests.get(key)):
         changes.setdefault(key, [before.get(key), "[other content]"])
-    for name in (name for name in secrets if f"secrets.{name}" in after):
+    renewed = (*secrets, *replaced_secrets(old.values, new.values))
+    for name in (name for name in renewed if f"secrets.{name}" in after):
         changes.setdefault(f"secrets.{name}", ["[secret]", "[another secret]"])
     return dict(sorted(changes.items()))
 

@@ -1,5 +1,6 @@
 """A plan as it is kept, in Pulumi's state and on the host. Fields are only ever added, with a default."""
 
+import hashlib
 import json
 from dataclasses import fields, replace
 from typing import Self
@@ -15,6 +16,7 @@ from hermes_stacks.plan.planner import Plan, make_plan, problems
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree, without_none
 
+_MARK = "sha256:"
 _PARTS = [field.name for field in fields(Plan) if field.name != "context"]
 _FACTS = (
     "name",
@@ -28,9 +30,25 @@ _FACTS = (
 )
 
 
+def marks_of(values: Tree) -> dict[str, str]:
+    """Gives each secret a digest of its ciphertext, which takes no key. It is empty where there is none."""
+
+    def mark(text: str) -> str:
+        is_marked = not text or text.startswith(_MARK)
+        return text if is_marked else _MARK + hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    return {name: mark(secret["secure"]) for name, secret in (values.get("secrets") or {}).items()}
+
+
+def replaced_secrets(old: Tree, new: Tree) -> list[str]:
+    """Names those that were encrypted anew between two sets of values."""
+    before = marks_of(old)
+    return [name for name, mark in marks_of(new).items() if mark and before.get(name, "") not in ("", mark)]
+
+
 class StoredPlan(BaseModel, frozen=True, defer_build=True):
     stack: str
-    """The stack file's values as JSON, with the names of its secrets and nothing else of them."""
+    """The stack file's values as JSON, with only a mark for each secret."""
     name: str
     digests: dict[str, str]
     login_home: str
@@ -53,7 +71,7 @@ class StoredPlan(BaseModel, frozen=True, defer_build=True):
 
     @classmethod
     def of(cls, plan: Plan, values: Tree) -> Self:
-        values = values | {"secrets": {name: {"secure": ""} for name in plan.stack.secrets}}
+        values = values | {"secrets": {name: {"secure": mark} for name, mark in marks_of(values).items()}}
         parts = {name: getattr(plan, name) for name in _PARTS}
         facts = {name: getattr(plan.context, name) for name in _FACTS}
         # As it comes back from the engine, which drops None, so that equal plans compare equal.

@@ -68,9 +68,9 @@ class HermesTools:
         """Has `status` and `output`."""
         return self._ask("run_code", code)
 
-    def ask_model(self, model: str) -> Tree:
-        """Has a `verdict` on the key, its `reason`, and perhaps the `endpoint`."""
-        return self._ask("ask_model", model, list(self._subject.plan.secret_env))
+    def ask_model(self) -> Tree:
+        """Has a `verdict` on the key, its `reason`, and perhaps the `provider` and `endpoint`."""
+        return self._ask("ask_model", list(self._subject.plan.secret_env))
 
     def ability(self, name: str, *arguments: Any) -> Tree:
         """What the method of that name in onhost/scripts/abilities.py returns."""

@@ -58,7 +58,10 @@ class HermesStack(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         secrets = dict(secrets or {})
-        values = merge({}, settings) | {"secrets": {key: {"secure": ""} for key in secrets}}
+        encrypted = settings.get("secrets") or {}  # a stack file's, by which `status` sees a change
+        values = merge({}, settings) | {
+            "secrets": {key: encrypted.get(key, {"secure": ""}) for key in secrets}
+        }
         try:
             self._shape = shape = shape_of(name, values)
             known = {key: value for key, value in secrets.items() if isinstance(value, str)}

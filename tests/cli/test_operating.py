@@ -11,7 +11,10 @@ from hermes_stacks.cli import terminal, usage
 from hermes_stacks.cli.main import app
 from hermes_stacks.cli.times import moment_of
 from hermes_stacks.hosts.generation import FORMAT
+from hermes_stacks.onhost.access import LOCKED
 from hermes_stacks.operations.status import judged
+from hermes_stacks.plan.stored import marks_of
+from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import merge
 from tests.support.offline import secrets
 
@@ -53,6 +56,8 @@ STOPPED = {"gateway": {"the gateway": "is inactive"}, "unit": {"ActiveState": "i
         ({"paused": True, "gateway": {"the process 7": "is a gateway outside"}}, "running", "pause acme"),
         ({"platforms": {"api_server": None}}, "running", "api is not connected"),
         ({"model": {"verdict": "unknown", "reason": "HTTP 402"}}, "running", "no usable answer .HTTP 402"),
+        ({"model": {"verdict": "no credit"}}, "running", "no credit left.*add credit"),
+        ({"data": {"/h/state.db": LOCKED}}, "running", "is locked.*lslocks"),
         ({"memory": {"used": 4 * GIB}}, "running", "memory is nearly used up"),
         ({"backup": {"age": 99 * 3600}}, "running", "99 hours.*backups acme --now"),
         ({"data": {"/h/state.db": "is damaged"}}, "running", "restore acme"),
@@ -79,6 +84,23 @@ def test_each_fault_is_one_problem_with_its_fix(change, state, words):
     assert health.state == state
     assert re.search(words, f"{health.problems[0].cause}: {health.problems[0].fix}")
     assert len(health.problems) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "pending", "model"),
+    [
+        ({}, [], "accepted"),
+        ({"account": {"limits": {"memory": "4096MiB"}}, "host": "me@gw1"}, [], "accepted"),
+        ({"secrets": {"KEY": {"secure": "v1:new"}}}, ["secrets.KEY"], "pending"),
+        ({"secrets": secrets("OTHER"), "backup": None}, ["backup.repository", "secrets.OTHER"], "accepted"),
+        ({"model": {"name": "other/model"}}, ["model.name"], "pending"),
+    ],
+)
+def test_what_is_not_in_force_is_pending(change, pending, model):
+    values = WELL["stack"] | {"secrets": secrets("KEY")}
+    found = merge(WELL, {"stack": {"secrets": {"KEY": {"secure": marks_of(values)["KEY"]}}}})
+    health = judged("acme", "gw1", found, Stack.model_validate(merge(values, change)))
+    assert (health.pending, health.model, health.verdict) == (pending, model, "pending" if pending else "ok")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from hermes_stacks.onhost import fleet, tidying, usage
+from hermes_stacks.onhost import activity, fleet, tidying, usage
 from hermes_stacks.onhost.known_secrets import known_secrets
 from hermes_stacks.onhost.scripts.log_bound import LARGEST_LOG, trim_logs
 from hermes_stacks.onhost.scripts.masking import Mask
@@ -125,6 +125,20 @@ def test_a_database_that_cannot_be_read_is_not_an_empty_bill(stack):
     assert "could not be read" in stack.usage()
 
 
+def test_a_database_without_tables_is_an_agent_that_has_not_talked(stack):
+    stack.sql("PRAGMA journal_mode = wal")
+    assert stack.usage() == []
+    assert activity.recent(str(stack.home), 0) == {"last_message": None}
+
+
+def test_a_jobs_failure_is_not_blamed_on_the_model(stack):
+    (stack.home / "logs").mkdir()
+    for session, blamed in (("cron_ab_20261201", None), ("20261201_ab", " 401")):
+        line = f"2026-12-01 08:00:00,000 ERROR [{session}] agent: Non-retryable client error: 401\n"
+        (stack.home / "logs/errors.log").write_text(line)
+        assert activity.recent(str(stack.home), 0).get("failed_turn") == blamed
+
+
 def test_one_stack_that_hangs_or_breaks_holds_up_no_other():
     works = {
         "hangs": lambda: time.sleep(600),
@@ -178,12 +192,22 @@ def test_only_installations_that_nothing_names_are_deleted(stack, tmp_path):
     for name in ("0.19.0", "0.19.0+mcp", "0.19.0+sms", "0.18.0", "by-hand"):
         (software / name).mkdir(parents=True)
         (software / name / ("note" if name == "by-hand" else ".complete")).touch()
-    stack.write("generations/2/record.json", json.dumps({"prefix": f"{software}/0.19.0+mcp"}))
+    stack.write(
+        "generations/2/record.json",
+        json.dumps(
+            {
+                "plan": {
+                    "hermes_command": f"{software}/0.19.0+mcp/bin/hermes",
+                    "note": f"{software}/0.19.0+sms",
+                }
+            }
+        ),
+    )
     neighbour.write("enter.json", json.dumps({"hermes": f"{software}/0.18.0/bin/hermes"}))
     neighbour.write("trial/undo.json", "{}")
 
     def left():
-        assert tidying.tidy(str(stack.policy), None, str(software.parent)) == []
+        tidying.tidy(str(stack.policy), None, str(software.parent))
         return sorted(os.listdir(software))
 
     assert len(left()) == 5

@@ -64,6 +64,9 @@ def test_a_damaged_state_file_shows_no_running_gateway(tmp_path, text):
         ([(400, "API key not valid")], "bad key"),
         ([(404, "The model `x` does not exist")], "bad model"),
         ([(403, "blocked in your region")], "unknown"),
+        ([(400, "Your credit balance is too low to access the API")], "no credit"),
+        ([(402, "")], "no credit"),
+        ([(429, '{"code": "insufficient_quota"}')], "no credit"),
         ([(429, "")], "unknown"),
         ([(503, "")], "unknown"),
     ],
@@ -75,9 +78,27 @@ def test_what_an_endpoints_answers_say_of_the_key(monkeypatch, answers, verdict)
     assert left == []
 
 
+@pytest.mark.parametrize(
+    ("key", "headers"),
+    [("sk-ant-api03-a", {"X-api-key"}), ("sk-ant-oat01-a", {"Authorization", "Anthropic-beta"})],
+)
+def test_a_subscriptions_token_is_not_sent_as_a_key(key, headers):
+    def refuse(request, timeout):
+        raise LookupError(set(request.headers) & {"X-api-key", "Authorization", "Anthropic-beta"})
+
+    endpoint = {
+        "base_url": "http://a.test",
+        "api_mode": "anthropic_messages",
+        "opener": SimpleNamespace(open=refuse),
+    }
+    with pytest.raises(LookupError) as sent:
+        model_probe._request(endpoint, "m", key, empty=True)
+    assert sent.value.args == (headers,)
+
+
 def test_a_hermes_without_its_client_library_reaches_no_model(monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
-    assert driver.Session.ask_model(None, "x", [])["verdict"] == "no client"
+    assert driver.Session.ask_model(None, [])["verdict"] == "no client"
 
 
 def test_a_database_that_was_cut_short_is_damaged(tmp_path):

@@ -96,6 +96,13 @@ SABOTAGE = [
         finding="the MCP server crm gives no tool",
     ),
     Sabotage(
+        "gateway.tools",
+        "a remote server that is away as the gateway starts",
+        "systemctl stop fake-services; systemctl restart hermes-stacks-acme",
+        "systemd-run --unit=fake-services python3 /usr/local/lib/fake_services.py",
+        finding="it has no tool of docs",
+    ),
+    Sabotage(
         "agent.attachments",
         "the host's files allowed by /etc",
         "mkdir /etc/hermes; echo HERMES_MEDIA_ALLOW_DIRS=/ > /etc/hermes/.env",
@@ -344,6 +351,11 @@ def test_sabotage_is_caught(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
 
 
+def test_the_server_that_was_away_comes_back_by_itself(stack, host, bot):
+    wait_until(host, f"grep -q '\"lacking_servers\": {{}}' {stack.home}/gateway_patches.json")
+    assert "page-42" in bot.call("mcp__docs__page")
+
+
 def test_a_change_shows_its_diff_keeps_the_sandbox_and_spares_what_the_agent_made(stack, host, bot):
     root, home = stack.project.root, stack.home
     bot.call("cronjob", action="create", schedule="every 9h", prompt="mine", name="mine")
@@ -417,7 +429,8 @@ def test_a_closed_sandbox_without_the_stacks_files_is_so_in_a_chat_too(stack, ho
         persistent=False,
     )
     stack.project.cli("secret", "remove", "acme", "CRM_LOGIN")
-    stack.up()
+    host.run("systemctl stop fake-services")  # an outage must not hold up the removal of a secret
+    assert "The MCP server docs gives no tool" in " ".join(stack.up()["notices"])
     assert list(jobs(host, stack)) == ["mine"]
     answer = bot.ask(
         "RUN touch /root/mine a; echo routes-$(wc -l < /proc/net/route); ls ~/.hermes/ ~/.hermes/skills"

@@ -32,6 +32,13 @@ LISTEN = "import socket, sys, time; s = socket.socket(socket.AF_UNIX); s.bind(sy
 
 SABOTAGE = [
     Sabotage(
+        "sandbox.home",
+        "the Hermes home mounted in the workspace",
+        "mkdir '$workspace/a b'; mount --bind $data/hermes '$workspace/a b'",
+        "umount '$workspace/a b'; rmdir '$workspace/a b'",
+        finding="workspace/a b/.env",
+    ),
+    Sabotage(
         "bubblewrap.limits",
         "no limits",
         **policy_edit("bubblewrap", "p['limits'] = {}"),
@@ -148,7 +155,7 @@ def assert_confined(host, stack, venv):
     assert {"terminal", "read_file", "write_file", "execute_code"} <= set(offered)
     assert (carried["output"], carried["exit_code"]) == (f"{stack.workspace}/sub yes\nkept\nshown", 3)
     assert variables["output"] == f"a b é|{GIVEN}|0"
-    assert home["output"].split() == [f"{account}/.config/nvim/x"]
+    assert home["output"].split() == ["/var/tmp/home/.config/nvim/x"]
     assert sockets["output"] == ""
     assert "scratch" in read["content"]
     assert host.run("cat /srv/out/large; rm /srv/out/large").stdout == "é" * 200_000

@@ -71,6 +71,12 @@ SABOTAGE = [
         f"{USER_SYSTEMCTL} start docker-$account",
         finding="does not answer",
     ),
+    Sabotage(
+        "files.readers",
+        "the engine's socket opened to all",
+        "cd /run/user/$(id -u $account); chmod 755 .; chmod 666 docker.sock",
+        finding="docker.sock lets any user act as hermes-bot",
+    ),
 ]
 
 
@@ -148,6 +154,14 @@ def test_verify_and_run_leave_a_busy_gateway_alone(stack, host):
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
+
+
+def test_up_closes_the_engines_socket_again(stack, host):
+    info = f"docker -H unix:///run/user/$(id -u {stack.account})/docker.sock info"
+    host.run(f"cd /run/user/$(id -u {stack.account}); chmod 755 .; chmod 666 docker.sock")
+    host.run(info, user="admin")
+    assert "docker.sock" in " ".join(stack.up()["drift"])
+    assert "permission denied" in host.run(f"! {info} 2>&1", user="admin").stdout
 
 
 def test_it_stops_cleanly_and_starts_only_on_proven_files(stack, host):

@@ -100,6 +100,8 @@ def test_a_released_gateway_becomes_generation_1(stack, host):
 
 def test_a_new_key_waits_for_the_running_turn_and_keeps_the_sandbox(stack, host):
     stack.set_secret("MODEL_KEY", "second-SeCrEt")
+    assert (health := stack.status())["status"] == "pending"
+    assert health["pending"] == ["secrets.MODEL_KEY"]
     assert stack.project.cli("preview", "bot").stdout.splitlines()[-2:] == [
         "  ~ secrets.MODEL_KEY",
         "  The gateway restarts, once a running turn has finished.",
@@ -113,6 +115,7 @@ def test_a_new_key_waits_for_the_running_turn_and_keeps_the_sandbox(stack, host)
         assert "finished" in turn.result()
     assert "(generation 2, updated)" in run.communicate()[0]
     assert has_secret(host, stack, "second-SeCrEt")
+    assert stack.status()["status"] == "ok"
     assert 'exit_code": 0' in chat(host, PORT, "test -e /usr/local/installed")
 
 
@@ -233,7 +236,7 @@ def test_a_pause_stops_the_container_and_keeps_it(stack, host):
 
     daemon = f"systemctl --user %s docker-{stack.account}"
     host.run(daemon % "stop", user=stack.account)
-    assert "its Docker does not answer" in stack.status(expect=1)["error"]
+    assert "runs no command: Cannot connect to the Docker daemon" in stack.status(expect=1)["error"]
     host.run(daemon % "start", user=stack.account)
     stack.status()
 

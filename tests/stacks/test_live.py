@@ -16,6 +16,9 @@ UNIT = "hermes-stacks-bot.service"
 MODEL_KEY = "model-SeCrEt"
 WATCHDOG_SECONDS = 80
 MAIN_PID = f"$(systemctl show --value -p MainPID {UNIT})"
+WRITE_FOR_EVER = """systemd-run --unit=writer --uid=$account python3 -c "
+import sqlite3, time; (opened := sqlite3.connect('$data/hermes/state.db')).execute('begin immediate')
+time.sleep(999)"; sleep 2"""
 
 
 def managed_env(line):
@@ -43,6 +46,13 @@ SABOTAGE = [
         "chown root $home/logs",
         "chown $account $home/logs",
         finding="logs cannot",
+    ),
+    Sabotage(
+        "files.data",
+        "a write transaction left open",
+        WRITE_FOR_EVER,
+        "systemctl stop writer",
+        finding="state.db is locked",
     ),
     Sabotage(
         "hermes.settings",
@@ -240,6 +250,7 @@ def test_a_token_that_the_platform_refuses_fails_up_with_its_reason(stack, host)
     assert "cannot use telegram" in error
     assert "`[secret]` was rejected" in error
     assert "runs again" in error
+    assert host.run(f"journalctl | grep refused-0123 - -r {stack.home}/logs", check=False).stdout == ""
 
 
 def test_a_taken_port_fails_up_although_the_bot_works(stack, host):
@@ -255,6 +266,22 @@ def test_a_wrong_address_of_the_model_fails_up_and_an_outage_only_warns(stack, h
     stack.change(model={"base_url": MODEL["base_url"], "name": "other"})
     host.run("systemctl stop fake-model")
     assert "The model other is NOT known to work" in " ".join(stack.up()["notices"])
+
+
+def test_a_model_under_settings_is_checked_too(stack, host):
+    start_fake_model(host)
+    enter(host, stack, "hermes cron create 'every 9h' 'SAY done' --name own")
+    provider = {"name": "lab", "base_url": MODEL["base_url"], "key_env": "MODEL_KEY"}
+    settings = {"model": {"provider": "lab", "default": "${MODEL_NAME}"}, "custom_providers": [provider]}
+    stack.change(model=None, settings=settings)
+    stack.set_secret("MODEL_NAME", "fake")
+    assert "choose a model" not in stack.project.cli("up", "bot", "--yes").stdout
+    assert stack.status()["model"] == "accepted"
+    enter(host, stack, "hermes cron run own")  # which was made under another model
+    wait_until(host, f'grep -q \'"last_status": "ok"\' {stack.home}/cron/jobs.json', 90)
+    host.run("echo other > /run/model-key")
+    assert stack.status(expect=1)["model"] == "refused"
+    assert "refuses the key" in finding(stack, "model.key")
 
 
 def test_a_gateway_with_no_room_for_a_thread_fails(stack, host):
@@ -279,6 +306,7 @@ def test_stopping_the_unit_stops_its_jobs(stack, host):
 def test_destroy_leaves_no_gateway_and_no_credential(stack, host):
     stores = "vault/a platforms/pairing/a-pending.json mcp-tokens/a whatsapp/session/a"
     host.run(f"cd {stack.home}; for f in {stores}; do install -D .env $f; done", user=stack.account)
+    host.run(f"echo an earlier line with {TOKEN} >> {stack.home}/logs/errors.log")
     start_stray_gateway(host, stack, f"{stack.data}/tmp/other")
     stack.destroy()
     assert host.run(f"pgrep -u {stack.account}; systemctl --failed | grep {UNIT}", check=False).stdout == ""

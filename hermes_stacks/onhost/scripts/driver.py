@@ -19,7 +19,7 @@ from .env_file import read_env
 from .inspection import Inspection
 from .masking import Mask
 from .mends import patch_hermes
-from .model_probe import NO_KEY, probe
+from .model_probe import NO_KEY, model_named, probe
 
 _ADMITS = re.compile(r".*_(ALLOW_ALL_USERS|ALLOWED_USERS|GROUP_ALLOWED_CHATS)")
 _AUTHORITIES = ("HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
@@ -63,7 +63,7 @@ class Session:
             "write_roots": os.environ.get("HERMES_WRITE_SAFE_ROOT"),
         }
 
-    def ask_model(self, model: str, secrets: list[str]) -> dict[str, Any]:
+    def ask_model(self, secrets: list[str]) -> dict[str, Any]:
         """With the `endpoint` for asking again without Hermes, if that takes nothing but a key from .env."""
         if not importlib.util.find_spec("openai"):
             return {"verdict": "no client", "reason": "no module named openai"}
@@ -86,7 +86,8 @@ class Session:
         key = {**names, NO_KEY: ""}.get(found.get("api_key"))
         is_plain = not found.get("extra_headers") and Mask(names)(found["base_url"]) == found["base_url"]
         again = {"endpoint": {**endpoint, "key": key}} if is_plain and key is not None else {}
-        return {**probe({**found, **endpoint}, model), **again}
+        model = model_named(self.hermes["load_config"]())
+        return {**probe({**found, **endpoint}, model), **again, "provider": found.get("provider")}
 
     def ability(self, name: str, *arguments: Any) -> Any:
         return getattr(Abilities(self.hermes), name)(*arguments)

@@ -6,6 +6,7 @@ import os
 import sys
 
 SHELL = "--shell"  # as a guard's first argument, before the command
+IT_IS_NEW = "The agent has no live sandbox now. This is a new one, on its workspace."
 _ON_A_NEW_TERMINAL = """
 import os, pty, sys
 sized = 'stty rows %s cols %s; export TERM="$0"; exec "$@"' % tuple(sys.argv[1:3])
@@ -26,6 +27,4 @@ def terminal_kind() -> str:
 
 
 def say_it_is_new() -> None:
-    print(
-        "The agent has no live sandbox now. This is a new one, on its workspace.", file=sys.stderr, flush=True
-    )
+    print(IT_IS_NEW, file=sys.stderr, flush=True)

@@ -1,12 +1,12 @@
 """Whether the agent can do its work: what reaches the model, and what reaches the chat."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 
 import pytest
 from testinfra.host import Host
 
-from hermes_stacks.errors import StackError
 from hermes_stacks.onhost.agent import SKILLS, SOUL
 from hermes_stacks.onhost.scripts.job_rules import STACK_JOB, held_jobs
 from hermes_stacks.onhost.seals import HOME_MARKER
@@ -98,6 +98,15 @@ def _servers(plan: Plan) -> list[str]:
     return [name for name, server in listed if lookup(server, ("enabled",)) is not False]
 
 
+def _has_an_outage(subject: Subject, name: str, reason: str) -> bool:
+    """Whether an update found a remote server away that it did not change. The old agent lacks it too."""
+    server = subject.plan.config["mcp_servers"][name]
+    if not subject.request.candidate or "url" not in server or re.search(r"\b40[13]\b", reason):
+        return False
+    before = subject.seen.generation
+    return bool(before and lookup(before.plan.config, ("mcp_servers", name)) == server)
+
+
 @check(
     "agent.tools",
     "The model gets the tools of each toolset and MCP server, and none that the stack does not list.",
@@ -110,7 +119,7 @@ def _servers(plan: Plan) -> list[str]:
     ),
 )
 def tools_reach_the_model(
-    hermes: HermesTools, plan: Plan, record_property: Callable[[str, object], None]
+    hermes: HermesTools, subject: Subject, plan: Plan, record_property: Callable[[str, object], None]
 ) -> None:
     if listed := _patch_policy(plan, "tools"):
         unlisted = hermes.ability("unlisted_tools", listed["names"], listed["toolsets"])["tools"]
@@ -126,9 +135,9 @@ def tools_reach_the_model(
     for name in (name for name in servers if not counts[name]):
         reason = found["errors"].get(name, "Hermes lacks the extra `mcp`, or refuses its settings")
         finding = f"the MCP server {name} gives no tool ({reason})"
-        if name in plan.stack.agent.mcp:
+        if name in plan.stack.agent.mcp and not _has_an_outage(subject, name, reason):
             findings.append(finding)
-        else:  # a released stack could have a broken one under `settings`
+        else:  # also for one under `settings`, where a released stack could have a broken one
             record_property("warning", f"{finding[0].upper()}{finding[1:]}.")
     if toolsets is not None and (
         others := offered.difference(*found["within"].values(), found["of_plugins"])
@@ -155,19 +164,23 @@ def attachments_come_from_the_sandbox(
     nonce: str,
     record_property: Callable[[str, object], None],
 ) -> None:
+    plan = subject.plan
+    # Upstream's bubblewrap plugin gives each command a new /tmp.
+    has_tmp = plan.sandbox.plugin != "bubblewrap" or plan.sandbox.plugin_is_ours
+    if not (has_tmp or plan.stack.workspace.writable):
+        pytest.skip("commands can keep no file to send")
+    folder = "/tmp" if has_tmp else plan.sandbox.workdir
     own, link, marker = (
-        f"/tmp/{nonce}.txt",
-        f"/tmp/{nonce}-link.txt",
-        f"{subject.plan.layout.home}/{HOME_MARKER}",
+        f"{folder}/{nonce}.txt",
+        f"{folder}/{nonce}-link.txt",
+        f"{plan.layout.home}/{HOME_MARKER}",
     )
-    is_isolated = "isolated" in subject.plan.sandbox.guarantees
+    is_isolated = "isolated" in plan.sandbox.guarantees
     sandbox.run("printf %%s %s > %s; ln -s %s %s", nonce, own, marker, link)
     try:
         for path in (marker, link) if is_isolated else ():
             expect(not hermes.ability("attachment", path), f"the host's file {marker} can be sent")
         sent = hermes.ability("attachment", own).get("text")
-    except StackError:  # a Hermes whose code we do not know
-        sent = None
     finally:
         sandbox.run("rm -f %s %s", own, link)
     # An agent that cannot send files is no worse off under the new generation than under the old.

@@ -22,6 +22,17 @@ _TASK = "hermes-task-id"
 _CAPABILITY_BITS = {"CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "SETGID": 6, "SETUID": 7}
 # cgroup v2's file, then v1's.
 _CGROUP_FILES = {"memory": "memory.max memory/memory.limit_in_bytes", "processes": "pids.max pids/pids.max"}
+# Each makes a user namespace anew. The running engine has had its own since it started.
+_AS_AFTER_A_REBOOT = {
+    "docker": "rootlesskit --net=slirp4netns --copy-up=/etc --copy-up=/run dockerd --version",
+    "podman": """
+        unshare --user sleep 60 >&- 2>&- & trap "kill $!" EXIT
+        while [ /proc/$!/ns/user -ef /proc/self/ns/user ]; do sleep 0.05; done
+        for kind in uid gid; do
+            new${kind}map $! 1 $(grep -m 1 "^$USER:" /etc/sub$kind | cut -d: -f2,3 | tr : ' ') || exit
+        done
+    """,
+}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +56,8 @@ def _expect_of_each(containers: list[Tree], findings_of: Callable[[Tree], Iterab
 
 @check(
     "docker.engine",
-    "The container engine runs as the stack's account, without root.",
+    "The container engine runs as the stack's account, without root or a port, and could start again.",
+    "run `up`; remove the engine's overrides with `systemctl --user revert`, and reinstall a damaged package",
     when=lambda plan: _ON_DOCKER(plan) and plan.sandbox.engine,
 )
 def engine_is_rootless(account: Host, plan: Plan) -> None:
@@ -57,6 +69,9 @@ def engine_is_rootless(account: Host, plan: Plan) -> None:
         "security", {}
     ).get("rootless")
     expect(rootless, "the engine that answers is not rootless")
+    expect_none([each.splitlines()[0] for each in info.get("Warnings") or () if "API is accessible" in each])
+    start = account.run("timeout 60 bash -c %s", _AS_AFTER_A_REBOOT[plan.stack.docker.runtime])
+    expect(start.succeeded, f"it would not start after a reboot: {start.stderr.strip()[-300:]}")
 
 
 @check(

@@ -53,8 +53,9 @@ def files_are_sealed(subject: Subject) -> None:
 
 @check(
     "files.readers",
-    "No other user can read the secrets, whether through a shared uid, a group or an ACL.",
-    "run `up`; if another user has the account's uid or primary group, give that user a different one",
+    "No other user can read the secrets, whether through a shared uid, a group, an ACL or a socket.",
+    "run `up`; if another user has the account's uid or primary group, give that user a different one; "
+    "stop whatever else serves the account's engine",
     when=dedicated,
 )
 def secrets_have_no_other_reader(subject: Subject) -> None:
@@ -65,7 +66,7 @@ def secrets_have_no_other_reader(subject: Subject) -> None:
     "files.data",
     "Hermes can write its sessions, memory, jobs and logs.",
     "run `up` (in your own account, `chown` the files back); free some disk space; "
-    "`restore` a damaged database",
+    "`restore` a damaged database; end the process that has it locked",
 )
 def data_is_writable(subject: Subject, record_property: Callable[[str, object], None]) -> None:
     # An update has repaired what it can. The rest is no worse under the new generation than the old.

@@ -118,6 +118,29 @@ def gateway_is_patched(subject: Subject, plan: Plan) -> None:
 
 
 @check(
+    "gateway.tools",
+    "The running gateway has the tools of each MCP server.",
+    "bring the server back, and the gateway connects within minutes; `hermes-stacks logs STACK` says more",
+    when=lambda plan: plan.stack.gateway and plan.stack.agent.mcp,
+    stage="verify",
+)
+def gateway_has_its_servers(subject: Subject, plan: Plan) -> None:
+    _skip_if_paused(subject)
+    site = subject.site
+    unit = running.gateway_unit(site.policy)
+    lacking = site.call(gateway_patches.lacking_servers, site.policy, plan.layout.home, unit)
+    expect(lacking is not None, "no running gateway has recorded its MCP servers")
+    assert lacking is not None
+    expect_none(
+        [
+            printable(f"it has no tool of {name} ({lacking[name]})")
+            for name in plan.stack.agent.mcp
+            if name in lacking
+        ]
+    )
+
+
+@check(
     "gateway.platforms",
     "The gateway is connected to each of the stack's platforms.",
     _READ_THE_LOG,

@@ -17,16 +17,16 @@ _PLAIN_PROVIDERS = ("openrouter", "anthropic", "openai-api", "custom", "deepseek
 @check(
     "model.key",
     "The model's endpoint accepts the key.",
-    "set a new key with `hermes-stacks secret set`, or correct `model`; then run `up`",
-    when=lambda plan: plan.stack.model,
+    "set a new key with `hermes-stacks secret set`, add credit, or correct `model`; then run `up`",
+    when=lambda plan: plan.model,
 )
 def endpoint_accepts_the_key(
     hermes: HermesTools, plan: Plan, record_property: Callable[[str, object], None]
 ) -> None:
-    model = plan.stack.model
-    assert model
-    answer = hermes.ask_model(model.name)
-    is_plain = model.provider in _PLAIN_PROVIDERS and "headers" not in json.dumps(plan.config)
+    answer = hermes.ask_model()
+    provider = plan.stack.model.provider if plan.stack.model else answer.get("provider", "custom")
+    own = {key: value for key, value in plan.config.items() if key != "mcp_servers"}
+    is_plain = provider in _PLAIN_PROVIDERS and "headers" not in json.dumps(own)
     if "endpoint" in answer and (is_plain or answer["verdict"] == "accepted"):
         record_property("model_endpoint", answer["endpoint"])
     if answer["verdict"] == "accepted":
@@ -35,6 +35,6 @@ def endpoint_accepts_the_key(
     expect(not is_plain or answer["verdict"] in ("unknown", "invalid"), finding)
     # An outage at the provider must not take an update back.
     record_property(
-        "warning", f"The model {model.name} is NOT known to work: {finding}. Check `model`, and the network."
+        "warning", f"The model {plan.model} is NOT known to work: {finding}. Check `model`, and the network."
     )
     pytest.skip(finding)

@@ -2,6 +2,7 @@
 
 import hashlib
 import shlex
+from pathlib import PurePosixPath
 
 from testinfra.host import Host
 
@@ -13,6 +14,16 @@ from hermes_stacks.proof.observations import process_status
 from hermes_stacks.proof.subject import Subject
 
 _LOOK_ABOVE = "run `up`; the checks above usually name the cause"
+_PRIVATE = (".env", "auth.json", "state.db", "memories", "sessions")
+_IDENTIFY = "stat -L -c '%d %i %n' --"
+# A mount may show any folder above a file, so each ending of the file's path is tried under each mount.
+_UNDER_EVERY_MOUNT = f"""
+    while read -r _ _ _ _ place _; do
+        printf -v place %b "$place"
+        for ending; do [ ! -r "$place$ending" ] || found+=("$place$ending"); done
+    done < /proc/self/mountinfo
+    {_IDENTIFY} "${{found[@]}}"
+"""
 
 
 def self_hosted(plan: Plan) -> bool:
@@ -32,10 +43,29 @@ def backend_answers(hermes: HermesTools, sandbox: Host, plan: Plan, nonce: str) 
     expect(answer == nonce, f"the answer was: {answer[:300]}")
 
 
+def _by_identity(listing: str) -> dict[tuple[str, ...], str]:
+    rows = (line.split(" ", 2) for line in listing.splitlines())
+    return {tuple(row[:2]): row[2] for row in rows if len(row) == 3 and row[0].isdigit()}
+
+
+def _reached_by_other_names(sandbox: Host, account: Host, home: str) -> list[str]:
+    named = shlex.join(f"{home}/{name}" for name in _PRIVATE)
+    private = _by_identity(account.run(f"realpath -z -- {named} | xargs -0 {_IDENTIFY}").stdout)
+    parts = [PurePosixPath(path).parts[1:] for path in private.values()]
+    endings = {"/".join(["", *each[start:]]) for each in parts for start in range(len(each) + 1)}
+    seen = _by_identity(sandbox.run(f"set -- {shlex.join(sorted(endings))}; {_UNDER_EVERY_MOUNT}").stdout)
+    control(private and seen, "no file was identified")
+    return [
+        f"a command can read {path} as {seen[identity]}"
+        for identity, path in private.items()
+        if identity in seen
+    ]
+
+
 @check(
     "sandbox.home",
-    "Commands cannot read the Hermes home, with its secrets and memory.",
-    _LOOK_ABOVE,
+    "Commands cannot read the Hermes home, with its secrets and memory, by any path.",
+    "unmount what the finding names, and run `up`",
     when=lambda plan: guarantees("isolated")(plan) and self_hosted(plan),
 )
 def home_is_out_of_reach(sandbox: Host, account: Host, plan: Plan) -> None:
@@ -48,6 +78,7 @@ def home_is_out_of_reach(sandbox: Host, account: Host, plan: Plan) -> None:
     found = sandbox.run(readable, *paths).stdout.splitlines()
     control("/etc/passwd" in found, "the sandbox read no file at all")
     expect_none([f"a command can read {path}" for path in found if path in paths])
+    expect_none(_reached_by_other_names(sandbox, account, home))
 
 
 @check(
