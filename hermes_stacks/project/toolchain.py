@@ -6,10 +6,11 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from hermes_stacks.project.yaml_file import read_yaml, rewrite
+from hermes_stacks.project.yaml_edit import rewrite
+from hermes_stacks.project.yaml_file import read_yaml
 
 _RUNTIME = "runtime: {name: python, options: {toolchain: pip}}"
-_AS_INIT_WROTE_IT = re.compile(r"^runtime: python\b", re.MULTILINE)
+_AS_INIT_WROTE_IT = re.compile(r"(^|(?<=\ufeff))runtime: python\b", re.MULTILINE)
 _one_stack_at_a_time = threading.Lock()
 
 
@@ -31,7 +32,7 @@ def keep_to_pip(root: Path) -> None:
         runtime = read_yaml(file, str(file)).get("runtime")
         if isinstance(runtime, dict) and "toolchain" in (runtime.get("options") or {}):
             return
-        text, found = _AS_INIT_WROTE_IT.subn(_RUNTIME, file.read_text("utf-8-sig"))
+        text, found = _AS_INIT_WROTE_IT.subn(_RUNTIME, file.read_bytes().decode())
         advice = f"Set `runtime.options.toolchain` to `pip` in {file}"
         if found:
             with suppress(OSError):  # a read-only checkout still works with an older engine

@@ -4,7 +4,6 @@ The engine's own reading turns `0.20` into 0.2 and `022` into 18, so only secret
 """
 
 import re
-import shutil
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -42,6 +41,12 @@ def as_setting(value: Any) -> Any:
     return float(value) if isinstance(value, NumberAsTyped) else value
 
 
+def _crashes_pulumi(plain: str) -> bool:
+    if re.fullmatch(r"[0-9]{19,20}", plain):
+        return 2**63 <= int(plain) < 2**64
+    return bool(re.fullmatch(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)", plain))
+
+
 class _Reader:
     def __init__(self, shown_as: str) -> None:
         self.shown_as = shown_as
@@ -68,11 +73,7 @@ class _Reader:
         if isinstance(node, yaml.ScalarNode):
             if not node.tag.endswith(":str"):
                 self.fail(f"has the tag {node.tag}", "put the value in quotes", node.start_mark.line)
-            if (
-                not node.style
-                and re.fullmatch(r"[0-9]{19,20}", node.value)
-                and 2**63 <= int(node.value) < 2**64
-            ):
+            if not node.style and _crashes_pulumi(node.value):
                 self.fail("has a number that crashes Pulumi", "put it in quotes", node.start_mark.line)
             return node.value if node.style else plain_value(node.value)
         if isinstance(node, yaml.SequenceNode):
@@ -94,17 +95,12 @@ class _Reader:
         return inherited | own
 
 
-def read_yaml(path: Path, shown_as: str) -> dict[str, Any]:
+def parse_yaml(text: str, shown_as: str) -> dict[str, Any]:
     reader = _Reader(shown_as)
     try:
-        if path.stat().st_size > MAX_BYTES:
-            reader.fail("is larger than 1 MiB", "check that it is the right file")
-        text = path.read_text("utf-8-sig")
         reader.refuse_deep_nesting(text)
         root = yaml.compose(text, Loader=yaml.CBaseLoader)
-    except OSError as error:
-        reader.fail(f"cannot be read: {error.strerror}", "check its name and permissions")
-    except (UnicodeDecodeError, yaml.reader.ReaderError):
+    except yaml.reader.ReaderError:
         reader.fail("is not UTF-8 text", "save it as UTF-8")
     except yaml.MarkedYAMLError as error:
         reader.fail(
@@ -118,9 +114,14 @@ def read_yaml(path: Path, shown_as: str) -> dict[str, Any]:
     return document or {}
 
 
-def rewrite(path: Path, text: str) -> None:
-    """In one step, so that no reader sees half of it."""
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(text, "utf-8")
-    shutil.copymode(path, draft)
-    draft.replace(path)
+def read_yaml(path: Path, shown_as: str) -> dict[str, Any]:
+    fail = _Reader(shown_as).fail
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            fail("is larger than 1 MiB", "check that it is the right file")
+        text = path.read_text("utf-8-sig")
+    except OSError as error:
+        fail(f"cannot be read: {error.strerror}", "check its name and permissions")
+    except UnicodeDecodeError:
+        fail("is not UTF-8 text", "save it as UTF-8")
+    return parse_yaml(text, shown_as)

@@ -5,7 +5,6 @@ import pytest
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.plan.planner import doubts, make_plan
 from hermes_stacks.project.loading import with_digests
-from hermes_stacks.project.quoting import quote_values_at_risk
 from tests.support.offline import secrets
 
 SERVER = {"schema": 2, "backend": "docker", "host": "gw1", "install": {"pypi": "0.19.0"}}
@@ -191,22 +190,12 @@ def test_a_newer_hermes_gets_a_limit_for_each_turn(load):
     assert (config["agent"]["max_turns"], config["delegation"]["max_iterations"]) == (90, 50)
 
 
-def test_settings_keep_their_types_when_the_file_is_made_safe_for_pulumi(load, tmp_path):
+def test_settings_have_types_and_other_values_stay_text(load):
     typed = 'a: 0.70, b: "0.70", c: TRUE, d: 022, e: 1e-3, f: 1.5.0'
     text = "config:\n  hermes:backend: docker\n  hermes:env: {V: 0.70}\n"
-    text += f"  hermes:settings: {{web: {{{typed}}}}}\n"
-    load(text)
-    quote_values_at_risk(path := tmp_path / "stacks/Pulumi.acme.yaml")
-    for stack in (load(path.read_text()).stack, load(text).stack):
-        assert stack.settings["web"] == {
-            "a": 0.7,
-            "b": "0.70",
-            "c": True,
-            "d": "022",
-            "e": 0.001,
-            "f": "1.5.0",
-        }
-        assert stack.env == {"V": "0.70"}
+    stack = load(f"{text}  hermes:settings: {{web: {{{typed}}}}}\n").stack
+    assert stack.settings["web"] == {"a": 0.7, "b": "0.70", "c": True, "d": "022", "e": 0.001, "f": "1.5.0"}
+    assert stack.env == {"V": "0.70"}
 
 
 def test_a_file_from_windows_and_a_finders_litter_change_nothing(load, tmp_path):

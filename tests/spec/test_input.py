@@ -64,6 +64,7 @@ LAUGHS = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (CLEAN + "hermes:network: none\n", "outside `config:`"),
         (CLEAN.replace('"0.19.0"', "0.19"), "a full version"),
         (CLEAN.replace('"022"', "12345678901234567890"), "put it in quotes"),
+        (CLEAN.replace('"022"', ".inf"), "put it in quotes"),
         (CLEAN.replace('"022"', "{{ name }}"), "in quotes"),
         (CLEAN.replace('"022"', "'${HOME}'"), "Hermes expands"),
         (CLEAN.replace('"022"', "!!python/name:os.system x"), "tag"),

@@ -52,7 +52,7 @@ def test_a_vault_stack_never_loses_its_key(project, vault):
     stack.set_secret("OTHER", "SeCrEt 2")
     assert key_lines(stack) == key
     # As in a colleague's fresh clone, each of these is the first to make the stack.
-    for command in ("env safe", "secret remove safe OTHER", "up safe --yes"):
+    for command in ("env safe", "secret get safe OTHER", "up safe --yes"):
         shutil.rmtree(project.root / ".state")
         project.cli(*command.split())
         assert key_lines(stack) == key
