@@ -8,6 +8,21 @@ import yaml
 
 from hermes_stacks.spec.base import Invalid
 
+_MAX_HEAD, _MAX_ALIASES = 20_000, 16
+
+
+def _head(text: str) -> Any:
+    fix = "keep only what describes the skill there"
+    if len(text) > _MAX_HEAD:
+        raise Invalid(f"the head of its SKILL.md exceeds the limit of {_MAX_HEAD:,} characters", fix)
+    try:
+        events = yaml.parse(text, Loader=yaml.CBaseLoader)
+        if sum(isinstance(event, yaml.AliasEvent) for event in events) <= _MAX_ALIASES:
+            return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise Invalid("the head of its SKILL.md is not valid YAML", "put a value with : in quotes") from None
+    raise Invalid(f"the head of its SKILL.md exceeds the limit of {_MAX_ALIASES} aliases", fix)
+
 
 def _names(entries: Any) -> list[str]:
     """Of those that are not optional."""
@@ -26,12 +41,7 @@ class Skill:
     @classmethod
     def of(cls, text: str) -> Self:
         match = re.match(r"---[ \t]*\n(.*?)\n---[ \t]*(\n|$)", text, re.DOTALL)
-        try:
-            head = yaml.safe_load(match[1]) if match else None
-        except (yaml.YAMLError, ValueError):
-            raise Invalid(
-                "the head of its SKILL.md is not valid YAML", "put a value with : in quotes"
-            ) from None
+        head = _head(match[1]) if match else None
         if not (isinstance(head, dict) and head.get("name") and head.get("description")):
             raise Invalid(
                 "its SKILL.md does not say what it is",

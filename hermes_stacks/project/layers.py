@@ -1,18 +1,20 @@
 """A stack file and its presets, merged, remembering which file said what."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hermes_stacks.errors import InvalidStack, Problem
-from hermes_stacks.project.yaml_file import as_setting, read_yaml
+from hermes_stacks.project.yaml_file import Size, as_setting, read_yaml
 from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import MISSING, KeyPath, Tree, lookup, map_scalars, merge
 
 _PREFIX = "hermes:"
 _PULUMI_KEYS = ("config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment")
+MAX_PRESETS, MAX_CHAIN, MAX_NAME = 200, 32, 100
 ADDING_UP = (("approvals", "deny"), ("agent", "skills"))
 
 
@@ -22,9 +24,9 @@ class Layer:
     values: Tree
 
 
-def _read(path: Path, root: Path, problems: list[Problem]) -> Layer:
+def _read(path: Path, root: Path, size: Size, problems: list[Problem]) -> Layer:
     file = str(path.relative_to(root) if path.is_relative_to(root) else path)
-    document = read_yaml(path, file)
+    document = read_yaml(path, file, size)
     for key in document.keys() - _PULUMI_KEYS:
         problems.append(Problem("", f"`{key}` is outside `config:`", "indent it under `config:`", file))
     config = document.get("config") or {}
@@ -44,13 +46,25 @@ def _read(path: Path, root: Path, problems: list[Problem]) -> Layer:
     return Layer(file, {key: None if value == "" else value for key, value in ours.items()})
 
 
+def _excess(name: str, trail: list[str], named: set[str]) -> tuple[str, str] | None:
+    """Returns the limit that this preset breaks, and the fix."""
+    if len(name) > MAX_NAME:
+        return f"has a name over the limit of {MAX_NAME} characters", "give the preset a shorter one"
+    if len(trail) >= MAX_CHAIN:
+        return f"exceeds the limit of {MAX_CHAIN} presets in a chain", "merge some of them"
+    if len(named) > MAX_PRESETS:
+        return f"exceeds the limit of {MAX_PRESETS} presets for a stack", "merge some of them"
+    return None
+
+
 def read_layers(path: Path, root: Path, presets: Path) -> tuple[list[Layer], list[Problem]]:
     """Presets first, each once, and the stack last."""
     layers: dict[Path, Layer] = {}
     problems: list[Problem] = []
+    size, named = Size(), set[str]()
 
     def visit(file: Path, trail: list[str]) -> None:
-        layer = _read(file, root, problems)
+        layer = _read(file, root, size, problems)
 
         def refuse(key: str, message: str, fix: str) -> None:
             problems.append(Problem(key, message, fix, layer.file))
@@ -58,7 +72,10 @@ def read_layers(path: Path, root: Path, presets: Path) -> tuple[list[Layer], lis
         if trail and layer.values.pop("secrets", None):
             refuse("secrets", "a preset holds no secret", "set it on each stack, which has its own key")
         extends = layer.values.pop("extends", None) or []
-        for name in map(str, extends if isinstance(extends, list) else [extends]):
+        for name in dict.fromkeys(map(str, extends if isinstance(extends, list) else [extends])):
+            named.add(name)
+            if excess := _excess(name, trail, named):
+                raise InvalidStack([Problem("extends", *excess, layer.file)])
             preset = presets / f"{name}.yaml"
             if name in trail:
                 refuse(
@@ -66,7 +83,7 @@ def read_layers(path: Path, root: Path, presets: Path) -> tuple[list[Layer], lis
                     f"presets form a cycle: {' > '.join([*trail, name])}",
                     "take one of them out of `extends`",
                 )
-            elif "/" in name or not preset.is_file():
+            elif "/" in name or not os.path.isfile(preset):
                 known = sorted(item.stem for item in presets.glob("*.yaml"))
                 refuse("extends", f"there is no preset `{name}`", suggest(name, known) if known else "add it")
             elif preset not in layers:
@@ -84,7 +101,8 @@ def merged(layers: list[Layer]) -> Tree:
         for section, key in ADDING_UP:
             earlier, later = lookup(before, (section, key)), lookup(layer.values, (section, key))
             if isinstance(earlier, list) and isinstance(later, list):
-                values[section][key] = earlier + [item for item in later if item not in earlier]
+                known = set(map(str, earlier))
+                values[section][key] = earlier + [item for item in later if str(item) not in known]
     return values
 
 

@@ -1,5 +1,6 @@
 """A Pulumi project and its stack files."""
 
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -54,7 +55,7 @@ class Project:
         return str(file.get("encryptionsalt") or file.get("encryptedkey") or "")
 
     def require(self, name: str) -> str:
-        if "/" in name or not self.stack_path(name).is_file():
+        if "/" in name or not os.path.isfile(self.stack_path(name)):
             known = self.stack_names()
             hint = suggest(name, known) if known else f"add it with `hermes-stacks new {name}`"
             raise UsageError(f"There is no stack `{name}`: {hint}")

@@ -4,6 +4,7 @@ The engine's own reading turns `0.20` into 0.2 and `022` into 18, so only secret
 """
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,7 +15,8 @@ from hermes_stacks.spec.text import AmbiguousWord, NumberAsTyped
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 32
-MAX_VALUES = 50_000  # after aliases are expanded
+MAX_VALUES = 50_000
+MAX_CHARACTERS = 2_000_000
 _CONSTANTS = {"": None, "~": None, "null": None, "Null": None, "NULL": None, "true": True, "false": False}
 
 
@@ -47,30 +49,52 @@ def _crashes_pulumi(plain: str) -> bool:
     return bool(re.fullmatch(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)", plain))
 
 
+@dataclass
+class Size:
+    """Counts what has been read, with aliases expanded. A stack file shares one with its presets."""
+
+    values: int = 0
+    characters: int = 0
+
+
 class _Reader:
-    def __init__(self, shown_as: str) -> None:
-        self.shown_as = shown_as
-        self.values = 0
+    def __init__(self, shown_as: str, size: Size | None = None) -> None:
+        self.shown_as, self.size = shown_as, size or Size()
 
     def fail(self, message: str, fix: str, line: int | None = None) -> NoReturn:
         file = self.shown_as if line is None else f"{self.shown_as}:{line + 1}"
         raise InvalidStack([Problem("", message, fix, file)]) from None
 
-    def refuse_deep_nesting(self, text: str) -> None:
-        depth = 0
+    def exceed(self, limit: str) -> NoReturn:
+        self.fail(
+            f"exceeds the limit of {limit}, with presets added and aliases expanded",
+            "repeat less, and keep long texts in files of their own",
+        )
+
+    def survey(self, text: str) -> None:
+        """Refuses what would take too much memory or recursion to compose."""
+        depth = nodes = 0
         for event in yaml.parse(text, Loader=yaml.CBaseLoader):
+            nodes += isinstance(event, yaml.NodeEvent)
+            if nodes > 2 * MAX_VALUES:  # each value may have a key
+                self.exceed(f"{MAX_VALUES:,} values")
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 self.fail(f"nests more than {MAX_DEPTH} levels deep", "flatten it")
 
+    def count(self, text: str) -> None:
+        self.size.characters += len(text)
+        if self.size.characters > MAX_CHARACTERS:
+            self.exceed(f"{MAX_CHARACTERS:,} characters")
+
     def build(self, node: yaml.Node, depth: int = 0) -> Any:
-        self.values += 1
-        if self.values > MAX_VALUES or depth > MAX_DEPTH:
-            self.fail(
-                f"holds more than {MAX_VALUES} values or {MAX_DEPTH} levels, with its aliases expanded",
-                "use presets for what repeats",
-            )
+        self.size.values += 1
+        if self.size.values > MAX_VALUES:
+            self.exceed(f"{MAX_VALUES:,} values")
+        if depth > MAX_DEPTH:
+            self.exceed(f"{MAX_DEPTH} levels")
         if isinstance(node, yaml.ScalarNode):
+            self.count(node.value)
             if not node.tag.endswith(":str"):
                 self.fail(f"has the tag {node.tag}", "put the value in quotes", node.start_mark.line)
             if not node.style and _crashes_pulumi(node.value):
@@ -84,6 +108,7 @@ class _Reader:
             line = key.start_mark.line
             if not isinstance(key, yaml.ScalarNode):
                 self.fail("has a map where a key belongs", "put a value with {{ }} in quotes", line)
+            self.count(key.value)
             if key.value in own:
                 self.fail(f"has `{key.value}` twice", "keep one of them", line)
             value = self.build(value_node, depth + 1)
@@ -95,10 +120,10 @@ class _Reader:
         return inherited | own
 
 
-def parse_yaml(text: str, shown_as: str) -> dict[str, Any]:
-    reader = _Reader(shown_as)
+def parse_yaml(text: str, shown_as: str, size: Size | None = None) -> dict[str, Any]:
+    reader = _Reader(shown_as, size)
     try:
-        reader.refuse_deep_nesting(text)
+        reader.survey(text)
         root = yaml.compose(text, Loader=yaml.CBaseLoader)
     except yaml.reader.ReaderError:
         reader.fail("is not UTF-8 text", "save it as UTF-8")
@@ -114,7 +139,7 @@ def parse_yaml(text: str, shown_as: str) -> dict[str, Any]:
     return document or {}
 
 
-def read_yaml(path: Path, shown_as: str) -> dict[str, Any]:
+def read_yaml(path: Path, shown_as: str, size: Size | None = None) -> dict[str, Any]:
     fail = _Reader(shown_as).fail
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -124,4 +149,4 @@ def read_yaml(path: Path, shown_as: str) -> dict[str, Any]:
         fail(f"cannot be read: {error.strerror}", "check its name and permissions")
     except UnicodeDecodeError:
         fail("is not UTF-8 text", "save it as UTF-8")
-    return parse_yaml(text, shown_as)
+    return parse_yaml(text, shown_as, size)

@@ -1,5 +1,7 @@
 """Stack files as people type and save them."""
 
+import os
+
 import pytest
 
 from hermes_stacks.errors import InvalidStack
@@ -76,7 +78,10 @@ LAUGHS = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("a: " + "[" * 40 + "]" * 40, "32 levels"),
         ("a: " + "[" * 100_000, "nest"),
         ("a: &a [*a]", "aliases expanded"),
-        (LAUGHS, "aliases expanded"),
+        (LAUGHS, "50,000 values"),
+        ("a: [" + "b," * 200_000 + "]", "50,000 values"),
+        (f"a: &a {'x' * 500_000}\nb: [{'*a,' * 40_000}]", "2,000,000 characters"),
+        (f"a: &a {'x' * 500_000}\nb: [{'{*a : 1},' * 9}]", "2,000,000 characters"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
@@ -111,3 +116,62 @@ def test_all_errors_come_at_once_with_file_key_and_fix(load, presets):
 def test_a_misspelt_backend_gets_a_suggestion(load):
     with pytest.raises(InvalidStack, match="did you mean `docker`"):
         load({"backend": "dokcer"})
+
+
+def chain(length):
+    return {f"p{index}": {"extends": [f"p{index + 1}"] * (index + 1 < length)} for index in range(length)}
+
+
+@pytest.mark.parametrize(
+    ("files", "extends", "limit"),
+    [
+        (chain(33), ["p0"], "32 presets in a chain"),
+        ({}, ["p" * 300], "100 characters"),
+        ({}, [f"p{index}" for index in range(201)], "200 presets"),
+        ({name: {"env": {"A": "x" * 700_000}} for name in "abc"}, list("abc"), "2,000,000 characters"),
+    ],
+)
+def test_presets_have_limits(load, presets, files, extends, limit):
+    presets(**files)
+    with pytest.raises(InvalidStack, match=f"limit of {limit}"):
+        load({"backend": "docker", "extends": extends})
+
+
+def test_presets_may_reach_their_limits(load, presets):
+    presets(**chain(32), **{"p" * 100: {"timeout": "7s"}})
+    assert load({"backend": "docker", "extends": ["p0", "p" * 100]}).stack.timeout == 7
+
+
+def skill(folder, head=""):
+    folder.mkdir()
+    (folder / "SKILL.md").write_text(f"---\nname: {folder.name}\ndescription: d\n{head}\n---\n")
+    return {"backend": "docker", "agent": {"skills": [folder.name]}}
+
+
+def test_no_file_is_read_past_the_limit(load, tmp_path):
+    values = skill(tmp_path / "crm")
+    (tmp_path / "crm/a.bin").write_bytes(bytes(2**20))
+    (tmp_path / "crm/b.md").write_bytes(b"\xff" * 2**20)  # reading it would give another error
+    with pytest.raises(InvalidStack, match="more than 2 MiB"):
+        load(values)
+
+
+def test_a_pipe_in_a_skill_is_not_opened(load, tmp_path):
+    values = skill(tmp_path / "crm")
+    os.mkfifo(tmp_path / "crm/pipe")
+    with pytest.raises(InvalidStack, match="not a regular file"):
+        load(values)
+
+
+@pytest.mark.parametrize(
+    ("head", "cause"),
+    [
+        (LAUGHS, "16 aliases"),
+        ("#" * 20_000, "20,000 characters"),
+        ("a: " + "[" * 600 + "]" * 600, "valid YAML"),
+    ],
+    ids=range(3),
+)
+def test_the_head_of_a_skill_has_limits(load, tmp_path, head, cause):
+    with pytest.raises(InvalidStack, match=cause):
+        load(skill(tmp_path / "crm", head))
