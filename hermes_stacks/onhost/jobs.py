@@ -11,6 +11,7 @@ from typing import Any
 from . import files
 from .machine import Refused
 from .scripts.job_rules import STACK_JOB, held_jobs
+from .scripts.masking import without_proxy_page
 
 # What could be added to a job, to have it run otherwise.
 _UNSET = ("skills", "model", "provider", "base_url", "workdir", "enabled_toolsets", "context_from", "script")
@@ -83,7 +84,7 @@ def failed(home: Path) -> list[dict[str, str]]:
     for job in _read(home / "cron/jobs.json", is_needed=True)["jobs"]:
         error = str(job.get("last_error") or job.get("last_delivery_error") or "").strip()
         if job.get("enabled", True) and (error or job.get("last_status") == "error"):
-            last_words = error.rpartition("\n")[2] or "it gave no reason"
+            last_words = without_proxy_page(error).rpartition("\n")[2] or "it gave no reason"
             found.append({"id": str(job.get("id")), "name": str(job.get("name")), "error": last_words})
     return found
 

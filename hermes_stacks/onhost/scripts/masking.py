@@ -18,6 +18,19 @@ def _spellings(secret: str) -> set[str]:
     return {*forms, *parts, *_WITHIN.findall(secret)} if len(secret) >= _SHORTEST else set()
 
 
+def without_proxy_page(text: str) -> str:
+    """Says in words what an error page of the account's proxy means. Hermes may have cut it short."""
+    if not re.search("Squid Software Foundation|The requested URL could not be retrieved", text):
+        return text
+    found = re.search(r'retrieve the URL: <a href="(?:\w+://)?(?:[^"/]*@)?([\w.-]+)', text)
+    if found and "ERR_ACCESS_DENIED" in text:
+        fix = "list it in account.egress.allow, and a private address in private_networks too"
+        return f"the proxy refused {found[1]}; {fix}"
+    if found:
+        return f"the proxy could not reach {found[1]}"
+    return "the proxy gave an error; if `denied` names a host, list it in account.egress.allow"
+
+
 class Mask:
     def __init__(self, secrets: Iterable[str]) -> None:
         spellings = {each for secret in secrets for each in _spellings(secret)}
@@ -30,4 +43,5 @@ class Mask:
 
     def briefly(self, text: object) -> str:
         """One short line, which steers no terminal. An address may have a login in it."""
-        return re.sub(r"[^!-~]+", " ", re.sub(r"://\S+", "://...", self(str(text))))[:200].strip()
+        words = without_proxy_page(self(str(text)))
+        return re.sub(r"[^!-~]+", " ", re.sub(r"://\S+", "://...", words))[:200].strip()
