@@ -1,5 +1,7 @@
 """The commands, and how errors end them."""
 
+import io
+import os
 import sys
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -95,7 +97,17 @@ def _options(
     pass
 
 
+def _allow_any_text() -> None:
+    """In an ASCII locale, Python could neither print an accent nor open a path that has one."""
+    if sys.getfilesystemencoding() == "ascii":
+        command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, command, os.environ | {"PYTHONUTF8": "1"})
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main() -> None:
+    _allow_any_text()
     try:
         app(prog_name="hermes-stacks")
     except StackError as error:

@@ -31,7 +31,8 @@ def _write_csv(rows: list[Tree]) -> None:
     writer = csv.writer(sys.stdout)
     writer.writerow(["stack", "day", "model", *_AMOUNTS])
     for row in rows:
-        amounts = (f"{row[key]:.6f}" if key.endswith("usd") else row[key] for key in _AMOUNTS)
+        *amounts, cost = (row[key] for key in _AMOUNTS)
+        amounts.append("" if row["unpriced_tokens"] and not cost else f"{cost:.6f}")
         writer.writerow([_as_text(row["stack"]), row["day"], _as_text(row["model"]), *amounts])
 
 

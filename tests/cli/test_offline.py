@@ -94,3 +94,10 @@ def test_init_keeps_backups_and_rendered_secrets_out_of_git(project, tmp_path):
         ["git", "check-ignore", *paths, "Pulumi.yaml"], cwd=repository, text=True
     )
     assert ignored.split() == paths
+
+
+def test_accents_work_in_an_ascii_locale(project):
+    (project.root / "café.md").write_text("Be kind.")
+    project.stack("acme", {"backend": "docker", "agent": {"soul": "café.md"}})
+    project.environment |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "café.md" in project.cli("show", "acme").stdout

@@ -128,6 +128,13 @@ def test_names_stay_text_in_a_spreadsheet(capsys):
     assert rows[0]["estimated_cost_usd"] == "0.000010"
 
 
+def test_an_unknown_cost_is_an_empty_cell(capsys):
+    row = dict.fromkeys(usage._AMOUNTS, 0) | {"stack": "acme", "day": "2026-11-01", "model": "m"}
+    usage._write_csv([row | {"unpriced_tokens": 3}, row])
+    rows = csv.DictReader(io.StringIO(capsys.readouterr().out, newline=""))
+    assert [row["estimated_cost_usd"] for row in rows] == ["", "0.000000"]
+
+
 def test_help_has_every_command_under_a_job(project):
     said = project.cli("--help").stdout
     names = ["secret", *(each.name or each.callback.__name__ for each in app.registered_commands)]
