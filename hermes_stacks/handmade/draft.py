@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.errors import InvalidStack
+from hermes_stacks.errors import InvalidStack, Problem
 from hermes_stacks.handmade.home import REFERENCE, Home
 from hermes_stacks.handmade.secrecy import NO_SIGNATURE, holds_a_secret, is_secret_name
 from hermes_stacks.hermes.env_values import secret_problems
@@ -28,6 +28,14 @@ class Note:
 
 class Unset(Exception):
     """A value refers to a variable that has none."""
+
+
+def as_clause(problem: Problem) -> str:
+    """Returns the message with a subject. One that begins with a verb speaks of its key."""
+    verbs = "is|has|must|needs|would|names|contains|holds|cannot|can|does|may|takes|turn|exceeds|blocks"
+    return (
+        f"`{problem.key}` {problem.message}" if re.match(f"({verbs}) ", problem.message) else problem.message
+    )
 
 
 def nested(path: KeyPath, value: Any) -> Tree:
@@ -72,8 +80,7 @@ class Draft:
                 raise InvalidStack(problems)
             self.context(values, self.secrets | more)
         except InvalidStack as error:
-            key, message = error.problems[0].key, error.problems[0].message
-            return message if message.startswith("`") else f"`{key}` {message}"
+            return as_clause(error.problems[0])
         self.values, self.secrets = values, self.secrets | more
         return ""
 

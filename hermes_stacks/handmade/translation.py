@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from hermes_stacks.handmade.draft import Draft, Unset, nested
+from hermes_stacks.handmade.draft import Draft, Unset, as_clause, nested
 from hermes_stacks.handmade.finding import Found
 from hermes_stacks.handmade.home import REFERENCE, scalars
 from hermes_stacks.handmade.platforms import carry_gateway
@@ -161,9 +161,11 @@ def _carry_variables(draft: Draft) -> None:
     for name in (name for name, value in draft.secrets.items() if "_ALLOWED_" in name and "*" in value):
         draft.note("attention", name, "Its `*` admits everyone, as before.")
     if empty := [name for name, value in draft.home.env.items() if not value]:
-        draft.note("left out", ", ".join(empty), "In .env there is no value.")
+        draft.note("left out", ", ".join(empty), "No value is given in .env.")
     for line in draft.home.unread_env_lines:
-        draft.note("left out", f".env line {line}", "It is no NAME=value, and Hermes skips it too.")
+        draft.note(
+            "left out", f".env line {line}", "It is not written as NAME=value, so Hermes skips it too."
+        )
 
 
 def _note_stacks_own(draft: Draft, found: Found) -> None:
@@ -194,7 +196,7 @@ def _note_stacks_own(draft: Draft, found: Found) -> None:
         )
         draft.note("attention", "cron/jobs.json", text)
     for doubt in doubts(context):
-        draft.note("attention", doubt.key.removeprefix("settings."), f"It {doubt.message}.")
+        draft.note("attention", doubt.key.removeprefix("settings."), f"In a stack, {as_clause(doubt)}.")
     named = {".".join(path): value for path, value in leaves(draft.values.get("settings", {}))}
     named |= {
         f"mcp_servers.{name}": each for name, each in draft.values.get("agent", {}).get("mcp", {}).items()

@@ -262,3 +262,20 @@ def test_an_import_never_admits_more_than_before():
     assert narrower.values["settings"] == {"telegram": {"allow_from": [1]}}
     closed = imported({"allow_all_users": True}, BOT + "TELEGRAM_ALLOWED_USERS=1", "0.23.5")
     assert "settings" not in closed.values
+
+
+def test_a_users_own_variable_is_kept_whatever_its_prefix():
+    draft = imported({}, "HERMES_MASTER_MODEL=big\nHERMES_YOLO_MODE=1\n")
+    assert draft.secrets == {"HERMES_MASTER_MODEL": "big"}
+    assert "HERMES_YOLO_MODE" in noted(draft, "left out")
+
+
+def test_a_reason_is_a_whole_sentence():
+    config = {
+        "model": {"provider": "openai", "default": "m"},
+        "worktree": True,
+        "terminal": {"backend": "docker"},
+    }
+    draft = imported(config)
+    assert noted(draft, "attention")["model"].endswith("because Hermes does not know `openai`.")
+    assert noted(draft, "left out")["worktree"].startswith("In a stack, `settings.worktree` would run")
