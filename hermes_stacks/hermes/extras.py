@@ -5,13 +5,14 @@ from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import leaves, lookup
 
+MEMORY_EXTRAS = ("honcho", "hindsight", "supermemory", "mem0")
 _WEB = {"firecrawl": "firecrawl", "exa": "exa", "parallel": "parallel-web"}
 _BY_SETTING = {
     **{("web", key): _WEB for key in ("backend", "search_backend", "extract_backend")},
     ("tts", "provider"): {"edge": "edge-tts", "elevenlabs": "tts-premium", "mistral": "mistral"},
     ("stt", "provider"): {"local": "voice", "mistral": "mistral"},
     ("image_gen", "provider"): {"fal": "fal"},
-    ("memory", "provider"): {name: name for name in ("honcho", "hindsight", "supermemory", "mem0")},
+    ("memory", "provider"): {name: name for name in MEMORY_EXTRAS},
     ("model", "auth_mode"): {"entra_id": "azure-identity"},
     ("model", "api_mode"): {"anthropic_messages": "anthropic"},
 }

@@ -44,3 +44,22 @@ UNSAFE_TOOLSETS = {
     "kanban": "starts other Hermes processes",
     "project": "opens folders of the host",
 }
+_SEARCH = (
+    "a search service's key, such as the secret FIRECRAWL_API_KEY",
+    "FIRECRAWL_ EXA_ PARALLEL_ TAVILY_ BRAVE_ SEARXNG_",
+    "web",
+)
+# What a toolset needs, how the secrets that may provide it begin, and the section of `settings` that may.
+TOOLSET_NEEDS = {
+    "browser": (
+        "a browser: `settings.browser.cdp_url`, or the programs agent-browser and Chromium on the host",
+        "BROWSER CAMOFOX_",
+        "browser",
+    ),
+    "web": _SEARCH,
+    "search": _SEARCH,
+    "image_gen": ("an image service's key, such as the secret FAL_KEY", "FAL_", "image_gen"),
+    "video_gen": ("a video service's key, such as the secret FAL_KEY", "FAL_ XAI_", "video_gen"),
+    "x_search": ("the secret XAI_API_KEY, or a login at xAI", "XAI_", "x_search"),
+    "homeassistant": ("the secret HASS_TOKEN", "HASS_TOKEN", ""),
+}

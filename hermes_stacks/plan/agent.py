@@ -1,5 +1,6 @@
 """`agent`: the persona, skills, MCP servers and jobs."""
 
+import re
 import zlib
 from collections.abc import Iterator
 
@@ -18,7 +19,7 @@ from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.proxy import proxy_variables
-from hermes_stacks.spec.schedules import as_hermes_keeps_it
+from hermes_stacks.spec.schedules import as_hermes_keeps_it, never_comes
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree, leaves
 
@@ -33,6 +34,7 @@ _HERMES_OWN_FILES = (
     "active_profile",
 )
 _HERMES_OWN_FOLDERS = ("skills", "scripts", "cron", "logs", "cache", "hooks", "plugins", "sandboxes")
+_IN_SKILLS = re.compile(r"""(?:HERMES_HOME|\.hermes)[}"']*/(skills/[\w./-]+)""")
 
 
 def has_contents(stack: Stack) -> bool:
@@ -171,6 +173,9 @@ def _job_problems(stack: Stack) -> Iterator[Problem]:
         )
     platforms = stack.gateway.platforms if stack.gateway else {}
     for name, job in stack.agent.jobs.items():
+        if never_comes(job.schedule):
+            message = f"`{job.schedule}` names a day that its months do not have"
+            yield Problem(f"agent.jobs.{name}.schedule", message, "choose an earlier day, or another month")
         key, (platform, _, chat) = f"agent.jobs.{name}.deliver", job.deliver.partition(":")
         if job.deliver != "local" and platform not in platforms:
             yield Problem(key, f"the gateway has no `{platform}`", suggest(platform, ["local", *platforms]))
@@ -199,6 +204,20 @@ def _file_problems(context: Context) -> Iterator[Problem]:
             yield Doubt(key, f"the skill {skill.name} asks for the file {name}", fix)
 
 
+def _skill_path_problems(context: Context) -> Iterator[Problem]:
+    """A skill from a collection may look for its scripts under the category that it had there."""
+    names = {skill.name for skill in skills_of(context).values()}
+    found: dict[tuple[str, str], str] = {}
+    for file in (file for file in context.files if file.path.startswith(on_host.SKILLS)):
+        for path in _IN_SKILLS.findall(file.text):
+            parts = path.split("/")
+            if (name := next(filter(names.__contains__, parts), None)) and parts[1] != "hermes-stacks":
+                found[file.key, "/".join(parts[: parts.index(name) + 1])] = f"{on_host.SKILLS}/{name}"
+    for (key, named), real in found.items():
+        message = f"names {named} in the Hermes home, but a stack's skill is in {real}"
+        yield Doubt(key, message, f"write {real} in the skill's files")
+
+
 def _speech_problems(context: Context) -> Iterator[Problem]:
     """Such a command exchanges files with Hermes, which a sidecar cannot."""
     for path, _ in leaves(context.stack.settings) if context.has_wall else ():
@@ -210,6 +229,7 @@ def _speech_problems(context: Context) -> Iterator[Problem]:
 def problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
     yield from _job_problems(context.stack)
     yield from _file_problems(context)
+    yield from _skill_path_problems(context)
     yield from _speech_problems(context)
     yield from tools.problems(context, sandbox)
     if not _calls_a_turn(context.stack):

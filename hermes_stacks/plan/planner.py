@@ -12,7 +12,7 @@ from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
 from hermes_stacks.onhost.running import gateway_unit
 from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
 from hermes_stacks.onhost.scripts.model_probe import model_named
-from hermes_stacks.plan import agent, backup, gateway, network, platforms, tools, wall
+from hermes_stacks.plan import agent, backup, gateway, network, platforms, removed, tools, wall
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
     allowed_hosts,
@@ -122,6 +122,7 @@ def _findings(context: Context) -> list[Problem]:
     return [
         *common_problems(context),
         *install_problems(context),
+        *removed.problems(context),
         *confinement_problems(context, sandbox),
         *wall.problems(context, sandbox),
         *network.problems(context),

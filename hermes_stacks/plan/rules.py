@@ -27,6 +27,10 @@ _SYSTEM_FOLDERS = (
 )
 _READ_ONLY_FOLDERS = ("/etc", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/var/spool")
 _ALWAYS_KEYED = ("openrouter", "anthropic", "openai-api")
+# With any other `base_url`, Hermes calls the vendor as if there were none.
+_OPENROUTER_URLS = r"https?://([^/]*\.)?openrouter\.ai([:/]|$)"
+_ANTHROPIC_URLS = r"https?://[^/]*(\.(anthropic|claude|azure)\.com([:/]|$)|/(.*/)?anthropic(/v1)?/*$)"
+_KIMI_URLS = r"https?://api\.kimi\.com/coding"
 OUR_FOLDERS = ("/etc/hermes-stacks", "/var/lib/hermes-stacks", "/opt/hermes-stacks")
 _PRIVATE_IN_HOME = (".hermes", ".ssh", ".docker", ".config/hermes-stacks", ".local/share/hermes-stacks")
 
@@ -64,6 +68,11 @@ def _path_problems(context: Context) -> Iterator[Problem]:
     for key, typed in written.items():
         if stack.dedicated and typed and typed.startswith("~"):
             yield Problem(key, "`~` is ambiguous with a dedicated account", "write an absolute path")
+        is_bound = key != "install.existing" and (key, stack.backend) != ("workspace.path", "ssh")
+        if stack.gateway and is_bound and typed and "'" in typed:
+            yield Problem(
+                key, "has a `'`, with which the gateway's unit cannot start", "choose a path without it"
+            )
     for key, each in stack.mount_lists.items():
         targets = [mount.target for mount in each]
         for index, target in enumerate(targets):
@@ -112,6 +121,22 @@ def _model_problems(context: Context) -> Iterator[Problem]:
         yield Problem("model.base_url", "is required for a custom provider", "add the endpoint's URL")
 
 
+def _ignored_model_keys(context: Context) -> Iterator[Problem]:
+    if not (model := context.stack.model) or not (provider := provider_named(model.provider)):
+        return
+    url, keys = (model.base_url or "").lower(), provider.keys.split()
+    followed = {
+        PROVIDERS["openrouter"]: "" if context.hermes.at_least("0.22.0") else _OPENROUTER_URLS,
+        PROVIDERS["anthropic"]: f"{_ANTHROPIC_URLS}|{_KIMI_URLS}",
+    }
+    if url and not re.match(followed.get(provider, ""), url):
+        message = f"is ignored with `{model.provider}`, so requests would go to {provider.hosts}"
+        yield context.newly_refused("model.base_url", message, "write `provider: custom`")
+    elif keys and model.api_key and model.api_key.secret not in keys and ".azure.com" not in url:
+        fix = f"remove it and set the secret {keys[0]}, or write `provider: custom` with a `base_url`"
+        yield context.newly_refused("model.api_key", f"is ignored with `{model.provider}`", fix)
+
+
 def _secrets_in_settings(context: Context) -> Iterator[tuple[KeyPath, str]]:
     for path, value in leaves(context.stack.settings, ("settings",)):
         scalars: list[object] = []
@@ -152,5 +177,6 @@ def _missing_secrets(context: Context) -> Iterator[Problem]:
 
 
 def common_problems(context: Context) -> Iterator[Problem]:
-    for rule in (_account_problems, _path_problems, _model_problems, _missing_secrets, _unexpanded_secrets):
+    of_model = (_model_problems, _ignored_model_keys)
+    for rule in (_account_problems, _path_problems, *of_model, _missing_secrets, _unexpanded_secrets):
         yield from rule(context)

@@ -45,7 +45,7 @@ _INSTEAD = {
     "gateway.": "gateway",
 }
 # Hermes does these on its own host, whatever the backend. Patches turn them off.
-_ON_THE_HOST = (("checkpoints", "enabled"), ("skills", "inline_shell"), ("worktree",))
+_ON_THE_HOST = (("checkpoints",), ("checkpoints", "enabled"), ("skills", "inline_shell"), ("worktree",))
 
 
 def _is_managed(path: KeyPath, managed: Tree) -> bool:
@@ -67,7 +67,7 @@ def settings_problems(context: Context, managed: Tree) -> Iterator[Problem]:
             fix = f"remove it, and use `{instead}`" if instead else "remove it"
             yield Problem(f"settings.{key}", "is managed by hermes-stacks", fix)
     for path in _ON_THE_HOST if context.stack.backend != "local" else ():
-        if lookup(settings, path) is True:
+        if lookup(settings, path) in (True, "true"):
             reason = "would run programs outside the sandbox, so it has no effect"
             yield context.newly_refused(f"settings.{'.'.join(path)}", reason, "remove it")
     for key in (key for key in settings if key not in known and not key.isupper() and key[:1] != "_"):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Sandbox
 from hermes_stacks.errors import Doubt, Problem
-from hermes_stacks.hermes.toolsets import DEFAULT_TOOLSETS, SAFE_TOOLS, UNSAFE_TOOLSETS
+from hermes_stacks.hermes.toolsets import DEFAULT_TOOLSETS, SAFE_TOOLS, TOOLSET_NEEDS, UNSAFE_TOOLSETS
 from hermes_stacks.hermes.vocabulary import TOOLSETS
 from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.stack import Stack
@@ -99,6 +99,12 @@ def problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
         elif name not in TOOLSETS and name not in SAFE_TOOLS:
             fix = "remove it; `mcp` is enough" if name in agent.mcp else suggest(name, SAFE_TOOLS)
             yield (Doubt if may_exist else Problem)("agent.toolsets", f"`{name}` is not a known toolset", fix)
+        elif name in TOOLSET_NEEDS:
+            need, starts, section = TOOLSET_NEEDS[name]
+            has_secret = any(secret.startswith(tuple(starts.split())) for secret in stack.secrets)
+            if not (has_secret or section in stack.settings):  # the host or a login may still provide it
+                fix = "provide that, or remove the toolset; `up` fails if none of its tools works"
+                yield Doubt("agent.toolsets", f"`{name}` needs {need}", fix)
     for key, names in _in_settings(stack).items():
         for name in (name for name in names if name in unsafe):
             yield Doubt(key, f"names `{name}`, which is not offered, because it {unsafe[name]}", "remove it")

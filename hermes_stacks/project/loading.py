@@ -21,6 +21,8 @@ from hermes_stacks.spec.validation import validate
 from hermes_stacks.trees import Tree
 
 _one_stack_at_a_time = threading.Lock()
+# The sections whose rules look at another one.
+_JUDGED_BY = {"gateway": ("agent",), "settings": ("model",)}
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ def context_of(
             files, unusable = agent_files.read(stack.agent, root)
             context, problems = replace(context, files=files), problems + unusable
         broken = set(map(_section, problems))
+        broken |= {dependent for section in broken for dependent in _JUDGED_BY.get(section, ())}
         # A rule that speaks of a broken key would speak of its default.
         if not broken & {"host", "account", "install", "secrets"}:
             problems += [problem for problem in plan_problems(context) if _section(problem) not in broken]

@@ -1,6 +1,8 @@
 """When a job runs, and by which clock."""
 
 import re
+from calendar import monthrange
+from collections.abc import Iterator
 from typing import Annotated
 from zoneinfo import available_timezones
 
@@ -22,6 +24,16 @@ def _is_field(text: str, lowest: int, highest: int, names: str) -> bool:
     return bool(re.fullmatch(f"{part}(,{part})*", text))
 
 
+def _numbers(field: str, lowest: int, highest: int, names: str) -> Iterator[int]:
+    named = {name: number for number, name in enumerate(names.split(), lowest)}
+    for part in field.replace("*", f"{lowest}-{highest}").split(","):
+        span, _, step = part.partition("/")
+        ends = [named[end] if end in named else int(end) for end in span.split("-")]
+        last = highest if step and len(ends) == 1 else ends[-1]
+        around = [*range(ends[0], highest + 1), *range(lowest, last + 1)]
+        yield from (range(ends[0], last + 1) or around)[:: int(step or 1)]
+
+
 def _schedule(text: str) -> str:
     words = text.lower().split()
     is_cron = len(words) == len(_FIELDS) and all(
@@ -32,6 +44,14 @@ def _schedule(text: str) -> str:
             f"`{text}` is not a schedule", 'write it like `every 30m`, or as cron does: "0 8 * * 1"'
         )
     return " ".join(words)
+
+
+def never_comes(schedule: str) -> bool:
+    """Whether none of its months has any of its days, as with 31 February."""
+    if _INTERVAL.fullmatch(schedule) or schedule.split()[4] != "*":  # a weekday is enough by itself
+        return False
+    days, months = (_numbers(schedule.split()[index], *_FIELDS[index]) for index in (2, 3))
+    return min(days) > max(monthrange(2000, month)[1] for month in months)  # a leap year
 
 
 def as_hermes_keeps_it(schedule: str) -> Tree:

@@ -5,6 +5,8 @@ import pytest
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.plan.planner import doubts, make_plan
 from hermes_stacks.project.loading import with_digests
+from hermes_stacks.spec.gateway import NEEDS
+from hermes_stacks.trees import merge
 from tests.support.offline import secrets
 
 SERVER = {"schema": 2, "backend": "docker", "host": "gw1", "install": {"pypi": "0.19.0"}}
@@ -236,3 +238,102 @@ def test_a_credential_file_is_not_in_the_env_file_and_a_servers_host_is_allowed(
     plan = make_plan(load(SERVER | {"agent": agent, "secrets": secrets("A"), "account": {"egress": {}}}))
     assert plan.secret_env == {}
     assert plan.allowed_hosts == ["mcp.example.com"]
+
+
+NEWER = {"install": {"version": "0.23.5"}}
+ROUTED = {"secrets": secrets("OPENROUTER_API_KEY", "ANTHROPIC_API_KEY", "DEEPSEEK_API_KEY", "MINE")}
+
+
+def routed(provider, **more):
+    return ROUTED | {"model": {"provider": provider, "name": "m", **more}}
+
+
+def platform(name, entry):
+    return {"gateway": {name: entry}, "secrets": secrets(*NEEDS[name].secrets.split())}
+
+
+@pytest.mark.parametrize(
+    ("values", "key"),
+    [
+        *(
+            (routed(name, base_url="https://llm.test/v1"), "model.base_url")
+            for name in ("openrouter", "anthropic", "claude")
+        ),
+        *(
+            (routed(name, api_key={"secret": "MINE"}), "model.api_key")
+            for name in ("openrouter", "anthropic", "deepseek")
+        ),
+        *(
+            (job(schedule=f"0 8 {days} *"), "agent.jobs.a.schedule")
+            for days in ("31 2", "30,31 feb", "31 4,6,9,11", "31 4-6/2")
+        ),
+        (BOT | {"workspace": "/srv/o'brien"}, "workspace.path"),
+        (BOT | {"mounts": [{"source": "/srv/o'brien", "target": "/a"}]}, "mounts[0].source"),
+        (job() | {"gateway": {"telgram": {}}}, "gateway.telgram"),
+        ({"settings": {"checkpoints": {"enabled": True}}}, "settings.checkpoints.enabled"),
+        ({"settings": {"checkpoints": True}}, "settings.checkpoints"),
+    ],
+)
+def test_what_cannot_work_gets_one_error(load, values, key):
+    with pytest.raises(InvalidStack) as refused:
+        load(SERVER | values)
+    assert [problem.key for problem in refused.value.problems] == [key]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        routed("openrouter", base_url="https://openrouter.ai/api/v1"),
+        routed("openrouter", api_key={"secret": "OPENROUTER_API_KEY"}),
+        routed("openrouter", base_url="https://llm.test/v1") | NEWER,
+        routed("anthropic", base_url="https://llm.test/anthropic"),
+        routed("deepseek", base_url="https://llm.test/v1"),
+        *(
+            job(schedule=f"0 8 {days}")
+            for days in ("29 2 *", "31 2,3 *", "31 nov-feb *", "31 2 mon", "31 2/1 *")
+        ),
+        {"workspace": "/srv/o'brien"},
+        {"agent": {"toolsets": ["browser"]}, "settings": {"browser": {"cdp_url": "ws://a.test"}}},
+    ],
+)
+def test_what_can_work_gets_no_word(load, values):
+    assert doubts(load(SERVER | values)) == []
+
+
+@pytest.mark.parametrize(
+    ("values", "key"),
+    [
+        ({"settings": {"memory": {"provider": "honcho"}}}, "settings.memory.provider"),
+        ({"install": {"extras": ["mem0"]}}, "install.extras"),
+        (model("github-copilot"), "model.provider"),
+        ({"agent": {"toolsets": ["spotify"]}}, "agent.toolsets"),
+        (platform("homeassistant", {}), "gateway.homeassistant"),
+        (platform("yuanbao", {"public": True}), "gateway.yuanbao"),
+        (platform("matrix", {"public": True}), "gateway.matrix"),
+    ],
+)
+def test_what_hermes_lost_is_refused_from_that_version(load, values, key):
+    assert load(merge(SERVER, values)).hermes.version == "0.19.0"
+    with pytest.raises(InvalidStack, match=r"Hermes 0\.23") as refused:
+        load(merge(SERVER | NEWER, values))
+    assert [problem.key for problem in refused.value.problems] == [key]
+
+
+def test_a_toolset_says_what_it_needs(load):
+    assert "agent-browser and Chromium" in str(*doubts(load(SERVER | {"agent": {"toolsets": ["browser"]}})))
+
+
+@pytest.mark.parametrize(
+    ("folder", "warnings"),
+    [
+        ("$HERMES_HOME/skills/productivity/other", 1),
+        ("${HERMES_HOME:-$HOME/.hermes}/skills/a/b/other", 1),
+        ("~/.hermes/skills/other", 1),
+        ("$HERMES_HOME/skills/hermes-stacks/other", 0),
+        ("$HERMES_HOME/skills/productivity/bundled", 0),
+    ],
+)
+def test_a_skill_that_looks_for_itself_elsewhere_is_told_its_place(load, tmp_path, folder, warnings):
+    (tmp_path / "other/notes.md").write_text(f"Run {folder}/scripts/x.py, then {folder}/scripts/y.py.")
+    found = doubts(load(SERVER | {"agent": {"skills": ["other"]}, "env": {"KEY": "k"}}))
+    assert ["is in skills/hermes-stacks/other" in doubt.message for doubt in found] == [True] * warnings
