@@ -188,7 +188,7 @@ class PulumiStack:
             yield draft
             saved = read_yaml(draft, draft.name) if draft.exists() else {}
         keys = _key_lines_of(saved)
-        changes = {
+        changes: dict[KeyPath, Any] = {
             (name,): keys.get(name) for name in _KEY_LINES if keys.get(name) != self._key_lines.get(name)
         }
         made = ((path, value) for path, value in leaves(saved) if path[:2] == _SECRETS)

@@ -45,6 +45,8 @@ def _outline(text: str) -> _Node | None:
     """Finds where each node starts and ends. `yaml.compose` would lose the place of an alias."""
     above = [_Node(0, 0, 0)]
     for event in yaml.parse(text, Loader=yaml.CBaseLoader):
+        assert event.start_mark
+        assert event.end_mark
         start, end = event.start_mark.index, event.end_mark.index
         if isinstance(event, yaml.NodeEvent):
             node = _Node(start, start + len(text[start:end].rstrip(" \r\n")), event.start_mark.column)
