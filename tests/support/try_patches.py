@@ -23,6 +23,7 @@ from cron import jobs, scheduler
 from gateway.run import GatewayRunner
 from hermes_cli.cron import cron_command
 from run_agent import AIAgent
+from tools import terminal_tool
 from tools.registry import registry
 
 HOME = Path(os.environ["HERMES_HOME"])
@@ -112,6 +113,10 @@ class Tools(unittest.TestCase):
             "new_tool",
             "newer_tool",
         }, left
+
+    def test_conversations_share_one_sandbox(self):
+        with mock.patch.dict(os.environ, HERMES_SESSION_KEY="telegram:1", TERMINAL_ENV="daytona"):
+            assert terminal_tool._resolve_container_task_id("a-turn") == "default"
 
     def test_a_chat_has_no_kanban_board(self):
         assert "Refused" in GatewayRunner._check_slash_access(None, None, "kanban")

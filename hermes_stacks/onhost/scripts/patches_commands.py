@@ -45,6 +45,13 @@ def _end_marked(sandbox: Any, finding_the_mark: str) -> None:
             process.wait(30)
 
 
+@patch("version", "tools.terminal_tool:_resolve_container_task_id")
+def _one_sandbox(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
+    """From 0.22, each conversation would have its own, except on Docker, and fill a cloud's quota."""
+    task = original(*given, **named)
+    return "default" if task.startswith("session:") else task
+
+
 @patch("own_sandbox", f"{_ENVIRONMENT}.execute")
 def _command_ending(
     policy: Policy, original: Any, sandbox: Any, command: str, *more: Any, **named: Any
