@@ -1,7 +1,9 @@
 """Where the files that travel with the package are."""
 
+import base64
 import hashlib
 import re
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -32,6 +34,12 @@ def script(name: str) -> str:
 
     whole = once(name)
     return _FUTURE + whole.replace(_FUTURE, "") if len(written) > 1 and _FUTURE in whole else whole
+
+
+def script_argument(name: str) -> str:
+    """Packs a script for `python -c`. Linux allows a command over SSH 128 KiB, which some would fill."""
+    packed = base64.b64encode(zlib.compress(script(name).encode())).decode()
+    return f'import base64, zlib; exec(zlib.decompress(base64.b64decode("{packed}")))'
 
 
 def files_of(path: Path) -> list[Path]:

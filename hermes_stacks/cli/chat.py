@@ -65,7 +65,7 @@ def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
 
 
 def _answer(site: Site, installed: dict[str, str], text: str) -> int:
-    source = assets.script("query")
+    source = assets.script_argument("query")
     request = json.dumps(installed | {"text": text}).encode() + b"\n"
     command = site.entered([installed["python"], "-I", "-c", source])
     result = connection.run(site.host, command, request, hold_stdin=True)

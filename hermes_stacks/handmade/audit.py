@@ -132,7 +132,8 @@ def audit(site: Site, found: Found, home: Home, name: str) -> Report:
     platforms = list(map(hermes_name, turned_on(home, home.inherited | home.env)))
     hermes = {key: found.hermes[key] for key in ("python", "version", "source")}
     try:
-        seen = site.call(auditing.examine, found.user, home.path, hermes, assets.script("driver"), platforms)
+        driver = assets.script_argument("driver")
+        seen = site.call(auditing.examine, found.user, home.path, hermes, driver, platforms)
     except StackError as error:
         raise StackError(home.shown(str(error))) from None
     return judged(unchecked(site, found, name), Evidence(found, home, seen))

@@ -172,6 +172,7 @@ def _end(policy: str) -> None:
     if _folder(policy).exists():
         (_folder(policy) / "undo.json").unlink(missing_ok=True)  # the moment at which it is decided
         files.sync(_folder(policy))
+        remove_tree(_folder(policy) / "files")  # before `settle`, which finishes this after a power cut
         remove_tree(_folder(policy))
 
 

@@ -16,7 +16,7 @@ class HermesTools:
     def __init__(self, subject: Subject, task: str | None = None) -> None:
         self.task = task or f"verify-{secrets.token_hex(4)}"
         self._subject = subject
-        source = assets.script("driver")
+        source = assets.script_argument("driver")
         command = subject.site.entered([subject.hermes["python"], "-I", "-c", source])
         self._process = connection.spawn(subject.site.host, command)
 

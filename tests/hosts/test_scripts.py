@@ -21,3 +21,8 @@ def test_no_module_replaces_a_name_of_another(name):
     statements = ast.parse(assets.script(name), feature_version=(3, 9)).body
     counts = Counter(each for statement in statements for each in defined_by(statement))
     assert [each for each, count in counts.items() if count > 1] == []
+
+
+@pytest.mark.parametrize("name", ["driver", "query"])
+def test_a_script_in_an_argument_leaves_room_for_the_rest_of_its_command(name):
+    assert len(assets.script_argument(name)) < 100_000

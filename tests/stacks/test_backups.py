@@ -144,13 +144,6 @@ def test_the_timer_saves_a_busy_gateway(stack, host):
     assert stack.changed_by_up() == set()
 
 
-def test_only_scheduled_runs_prune(stack, host):
-    first, second = snapshots(stack, "--now")
-    let_the_timer_fire(host)
-    (third,) = snapshots(stack)
-    assert third not in (first, second)
-
-
 def test_a_run_waits_for_another_hosts_lock(stack, host):
     """A backup that is given no input holds its lock. It keeps a run from tagging and pruning."""
     secrets = json.loads(host.run(f"cat {stack.policy}/backup-secrets").stdout)
@@ -160,9 +153,15 @@ def test_a_run_waits_for_another_hosts_lock(stack, host):
     is_waiting = "pgrep -f 'restic.* [u]nlock'"
     script = f'(timeout 100 sh -c "until {is_waiting}; do sleep 0.05; done" && touch /run/waited) | {other}'
     host.run("cat > /run/other.sh; setsid sh /run/other.sh >/dev/null 2>&1 & sleep 3", stdin=script)
-    before = snapshots(stack)
-    assert len(snapshots(stack, "--now")) == len(before) + 1
+    assert len(snapshots(stack, "--now")) == 2
     host.run("rm /run/waited /run/other.sh")
+
+
+def test_only_scheduled_runs_prune(stack, host):
+    first, second = snapshots(stack)
+    let_the_timer_fire(host)
+    (third,) = snapshots(stack)
+    assert third not in (first, second)
 
 
 def test_the_agent_reaches_neither_the_repository_nor_its_secrets(stack, host, s3):

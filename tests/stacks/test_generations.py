@@ -173,7 +173,8 @@ def test_a_switch_that_is_cut_short_leaves_the_old_generation(stack, host, fate)
         run = start_up(stack.project, "bot")
         assert any("Switching the gateway" in line for line in run.stderr)
         switched = f"timeout 60 sh -c 'until grep -q 420 {stack.home}/config.yaml; do sleep 0.02; done'"
-        host.run(switched + (" && pkill -KILL -f 'request=json[.]loads'" if "power" in fate else ""))
+        cut = f" && pkill -KILL -f 'request=json[.]loads' && systemctl stop {UNIT}"
+        host.run(switched + (cut if "power" in fate else ""))
         os.killpg(run.pid, signal.SIGKILL)
         run.communicate()
     if "power" in fate:
