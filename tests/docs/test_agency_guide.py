@@ -177,15 +177,15 @@ def test_an_administrators_slips_are_no_all_clear(agency, clients, host):
         f"chown root: /var/lib/hermes-stacks/acme/workspace; echo '{{' | runuser -u hermes-acme tee {jobs}"
     )
     host.run("systemctl disable hermes-stacks-acme; systemctl stop hermes-stacks.proxy.hermes-acme")
-    assert "RESULT" not in ask(host, acme, "RUN true")
+    assert "nothing ran" in ask(host, acme, "RUN true")
     found = problems(acme.status(expect=1))
-    for words in ("acme is closed to Hermes", "jobs.json is damaged", "after a reboot", "proxy is stopped"):
+    for words in ("workspace is closed", "jobs.json is damaged", "after a reboot", "proxy is stopped"):
         assert words in found
 
     host.run(f"rm {jobs}; chown hermes-acme: /var/lib/hermes-stacks/acme/workspace; chmod 700 /usr/bin/bwrap")
     found = problems(acme.status(expect=1))
     host.run("chmod 755 /usr/bin/bwrap")
-    assert re.search("failed in the last turn.*Permission denied.*its sandbox runs no command", found)
+    assert "its sandbox runs no command" in found
     acme.up()
     acme.status()
 

@@ -139,6 +139,14 @@ def test_a_jobs_failure_is_not_blamed_on_the_model(stack):
         assert activity.recent(str(stack.home), 0).get("failed_turn") == blamed
 
 
+def test_a_crash_in_the_last_turn_is_found(stack):
+    (stack.home / "logs").mkdir()
+    line = "2026-12-01 08:00:00,000 ERROR gateway: Error running agent for chat: Permission denied\n"
+    (stack.home / "logs/errors.log").write_text(line)
+    assert activity.recent(str(stack.home), 0)["crashed_turn"].endswith("Permission denied")
+    assert "crashed_turn" not in activity.recent(str(stack.home), noon(30) + 9 * 86400)
+
+
 def test_one_stack_that_hangs_or_breaks_holds_up_no_other():
     works = {
         "hangs": lambda: time.sleep(600),

@@ -39,6 +39,12 @@ SABOTAGE = [
         finding="workspace/a b/.env",
     ),
     Sabotage(
+        "sandbox.tmp",
+        "the host's /tmp",
+        **policy_edit("bubblewrap", "p['binds'] += [['/tmp', '/tmp', True]]"),
+        finding="host's /tmp",
+    ),
+    Sabotage(
         "bubblewrap.limits",
         "no limits",
         **policy_edit("bubblewrap", "p['limits'] = {}"),

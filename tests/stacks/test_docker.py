@@ -151,12 +151,6 @@ SABOTAGE = [
         finding="can write to /models",
     ),
     Sabotage(
-        "sandbox.tmp",
-        "the host's /tmp",
-        **policy_edit("docker", "p['volumes'] += ['/tmp:/tmp']; p['tmpfs'] = {}"),
-        finding="host's /tmp",
-    ),
-    Sabotage(
         "docker.privileges",
         "a privileged container",
         **stray_container("--privileged"),

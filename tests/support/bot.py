@@ -84,8 +84,9 @@ class Bot:
     def __init__(self, host):
         self.host, self.since = host, 0
 
-    def sent(self):
-        return json.loads(self.host.run("curl -s 127.0.0.1:9001/sent").stdout)
+    def sent(self, more_than=None):
+        path = "sent" if more_than is None else f"sent/{more_than}"
+        return json.loads(self.host.run(f"curl -s 127.0.0.1:9001/{path}").stdout)
 
     def tell(self, text, name="", content=b"", user=USER):
         self.since = len(self.sent())
@@ -94,12 +95,12 @@ class Bot:
 
     def wait_for(self, pattern, chat=USER, since=None):
         """The first message since the user's last that matches, in its text or its file's name."""
-        for _ in range(400):
-            news = self.sent()[self.since if since is None else since :]
+        first, news, deadline = self.since if since is None else since, [], time.monotonic() + 150
+        while time.monotonic() < deadline:
+            news = self.sent(more_than=first + len(news))[first:]
             for each in news:
                 if each["chat"] == chat and re.search(pattern, each["text"] + each.get("name", "")):
                     return each
-            time.sleep(0.3)
         raise AssertionError(f"no {pattern} in {news}")
 
     def ask(self, text, *upload, answer="RESULT"):

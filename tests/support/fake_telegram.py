@@ -1,12 +1,14 @@
 """As much of Telegram's Bot API as Hermes needs. Only the token in /run/bot-token is good.
 
 POST /say queues a message from a user, perhaps with a file, and GET /sent lists what the bot has sent.
+GET /sent/N first waits a while for there to be more than N.
 """
 
 import base64
 import email.policy
 import hashlib
 import json
+import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -15,6 +17,12 @@ from urllib.parse import parse_qsl, urlsplit
 BOT = {"id": 1, "is_bot": True, "first_name": "Bot", "username": "lab_bot"}
 updates, sent, uploads = [], [], []
 confirmed = 0
+news = threading.Condition()
+
+
+def wait_until(holds, seconds):
+    with news:
+        news.wait_for(holds, seconds)
 
 
 def message(user):
@@ -43,8 +51,8 @@ def queue(said):
 def result_of(method, given):
     global confirmed
     if method == "getUpdates":
-        time.sleep(0.1)
         confirmed = max(confirmed, int(given.get("offset", 0)) - 1)
+        wait_until(lambda: updates[confirmed:], min(float(given.get("timeout", 0)), 2))
         return updates[confirmed:]
     if method == "getFile":
         return {
@@ -77,12 +85,17 @@ def fields(kind, body):
 
 class Handler(BaseHTTPRequestHandler):
     def answer(self, status, body):
+        with news:
+            news.notify_all()
         self.send_response(status)
         self.end_headers()
         self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
     def do_GET(self):
-        self.answer(200, sent if self.path == "/sent" else uploads[int(self.path.rpartition("/")[2]) - 1])
+        number = self.path.rpartition("/")[2]
+        if self.path.startswith("/sent/"):
+            wait_until(lambda: sent[int(number) :], 5)
+        self.answer(200, sent if self.path.startswith("/sent") else uploads[int(number) - 1])
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

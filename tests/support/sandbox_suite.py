@@ -12,7 +12,7 @@ SLEEPERS = "pgrep -xf 'sleep 432[0-9]'"
 def _assert_what_is_reported_as_ended_has_ended(owner, host, bot):
     assert "timed out" in bot.call("terminal", command="(setsid sleep 4321 &); sleep 4322; true", timeout=2)
     wait_until(owner, f"! {SLEEPERS}", 10)
-    started = bot.call("terminal", command="sh -c 'sleep 4323; true' | cat", background=True)
+    started = bot.call("terminal", command="(sleep 4323; true) | cat", background=True)
     wait_until(owner, SLEEPERS, 30)
     offered = (tool["function"]["name"] for tool in last_request(host)["tools"])
     (process,) = (name for name in offered if name.startswith("process"))

@@ -34,7 +34,7 @@ _PATH_WITH_ADDITIONS = (
     '[[ :$HERMES_STACKS_PATH: == *":$__one:"* ]] || __path+=$__one:; done; PATH=$__path$HERMES_STACKS_PATH; '
 )
 _EXACT_PATH = "PATH=$HERMES_STACKS_PATH; "
-_FOLDER_IS_GONE = "hermes-stacks: the working folder does not exist, so"
+_FOLDER_IS_GONE = "hermes-stacks: the working folder is gone or closed, so"
 
 
 def _end_marked(sandbox: Any, finding_the_mark: str) -> None:
