@@ -4,7 +4,10 @@ mkdir -p .tools
 unset PYTHONDONTWRITEBYTECODE  # the tests start Python thousands of times
 
 if ! cmp -s requirements/development.txt .venv/development.txt; then
-    [ -x .venv/bin/pip ] || python3 -m venv .venv 2>/dev/null || ./hermes-stacks --version  # it installs venv
+    # The tests are bound by Python's speed, and a distribution's build is faster than pyenv's.
+    python=python3
+    ! /usr/bin/python3 -c 'import ensurepip, tomllib' 2>/dev/null || python=/usr/bin/python3
+    [ -x .venv/bin/pip ] || $python -m venv .venv 2>/dev/null || ./hermes-stacks --version  # it installs venv
     pip install --quiet --disable-pip-version-check "$(grep '^uv==' requirements/development.txt)"
     uv pip install --quiet --python .venv --compile-bytecode --requirement requirements/development.txt
     uv pip install --quiet --python .venv --no-deps --no-build-isolation --editable .

@@ -77,7 +77,6 @@ class Trial:
     def __init__(self, stack, host, bot, workdir, *, venv=HERMES_VENV, workspace=None, owner=None):
         self.stack, self.host, self.bot, self.workdir, self.venv = stack, host, bot, workdir, venv
         self.workspace, self.owner = workspace or stack.workspace, owner or host
-        self.filter = ""
         self.writable = re.compile(
             rf"({re.escape(self.workspace)}|{re.escape(stack.home)}/sandboxes/\w+/[^/]+/(home|workspace))/."
         )
@@ -172,7 +171,7 @@ class Trial:
         # Left to itself, strace would wait for a sandbox that outlives Hermes.
         self.host.run(
             "systemd-run --collect --unit=trace -p KillMode=process "
-            f"{STRACE} {self.filter} -o /run/trace sh /run/chat.sh"
+            f"{STRACE} --seccomp-bpf -o /run/trace sh /run/chat.sh"
         )
         try:
             wait_until(self.host, "test -e /run/chatted", 240)
@@ -210,11 +209,8 @@ class Trial:
 
 
 def assert_hermes_keeps_out_of_the_workspace(*given, also_unwalled=False, with_control=False, **named):
-    """`also_unwalled` is for backends on which a chat leaves no process of its own behind."""
+    """What a chat leaves running is of no use afterwards, since strace's filter fails without strace."""
     trial = Trial(*given, **named)
-    trial.filter = (
-        "--seccomp-bpf" if also_unwalled else ""
-    )  # faster, but what it filters needs strace to live
     trial.fill()
     trial.through_the_gateway()
     trial.through_chat()

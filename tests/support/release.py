@@ -1,6 +1,6 @@
 """An earlier release at work. Its source is `git archive COMMIT hermes_stacks roles templates`."""
 
-import tarfile
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,8 +11,8 @@ RELEASED = Path(__file__).parents[1] / "fixtures/released"
 def run_by_release(project, version):
     """Meanwhile the project's commands, and all that they start, are that release's."""
     source, link = project.root.with_name(f"release-{version}"), project.root / "hermes_stacks"
-    with tarfile.open(RELEASED / version / "source.tar.gz") as archive:
-        archive.extractall(source, filter="tar")
+    source.mkdir(exist_ok=True)
+    subprocess.run(["tar", "-xf", RELEASED / version / "source.tar.gz", "-C", source], check=True)
     link.symlink_to(source / "hermes_stacks")  # for its playbook's process, which is given no PYTHONPATH
     project.environment["PYTHONPATH"] = str(source)
     try:

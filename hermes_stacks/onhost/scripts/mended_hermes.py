@@ -4,6 +4,7 @@
 Hermes gives it CHILD or SUCCESSOR, the folder of Hermes's code, and the arguments that were meant for Python.
 """
 
+import gc
 import os
 import runpy
 import sys
@@ -15,6 +16,7 @@ from .patches_children import CHILD, SUCCESSOR, run_as_python, starts_a_gateway
 
 
 def main(script: str, version_or_role: str, source: str, *arguments: str) -> None:
+    gc.set_threshold(10_000)  # Hermes is large, and starts faster with fewer collections
     # Hermes gives some of its children an environment of their own.
     os.environ.setdefault("HERMES_STACKS_MENDS", str(Path(script).absolute().with_name("enter.json")))
     if version_or_role == CHILD:
