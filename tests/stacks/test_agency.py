@@ -139,7 +139,9 @@ def clients(shared_project, host):
 
 
 def entered(host, stack, *command, check=True):
-    return host.run(shlex.join([f"{stack.policy}/enter", *command]), user=stack.account, check=check)
+    return host.run(
+        shlex.join([f"{stack.policy}/enter", "--outside", *command]), user=stack.account, check=check
+    )
 
 
 def fetch(host, stack, url, *more):

@@ -8,6 +8,7 @@ import json
 
 import pytest
 
+from hermes_stacks.trees import merge
 from tests.lab import sandbox_archive, start_host
 from tests.lab.apptainer import PREFIX
 from tests.lab.strace import lent_strace
@@ -38,10 +39,8 @@ git -C r -c user.name=A -c user.email=a@b commit -q --allow-empty -m cloned-42
 ssh-keygen -q -N '' -f key; install -Dm644 key.pub .ssh/authorized_keys; chown -R git: .; cat key
 """
 SSH_CONFIG = """
-Host *.example.test
-    IdentityFile /srv/git.key
-    StrictHostKeyChecking no
-    UserKnownHostsFile /dev/null
+IdentityFile ~/.hermes/git.key
+StrictHostKeyChecking accept-new
 """
 MAIL = {
     "EMAIL_ADDRESS": "bot@example.test",
@@ -71,10 +70,9 @@ def far(host):
     """With Telegram, a git repository and mail. The other host knows it by two names."""
     with start_host(prepared=True) as far:
         start_fake_telegram(far)
-        key = far.run(GIT_SERVER).stdout
+        far.git_key = far.run(GIT_SERVER).stdout
         for each in (host, far):
-            each.run(f"cat > /srv/git.key; echo {far.address} {FAR} {OTHER} >> /etc/hosts", stdin=key)
-            each.run("cat >> /etc/ssh/ssh_config", stdin=SSH_CONFIG)
+            each.run(f"echo {far.address} {FAR} {OTHER} >> /etc/hosts")
         subject = f"-subj /CN={FAR} -addext subjectAltName=DNS:{FAR}"
         far.run(
             f"openssl req -x509 -newkey ed25519 -noenc {subject} -keyout /run/mail.key -out /run/mail.crt"
@@ -94,7 +92,7 @@ def bot_on(project, host, far):
     def bot_on(name, secrets=None, **values):
         write_agent(project, host)
         telegram = json.loads(json.dumps(TELEGRAM).replace("127.0.0.1", FAR))
-        values = lab_values(host, schema=2, model=MODEL, agent=AGENT, **values)
+        values = merge(lab_values(host, schema=2, model=MODEL, agent=AGENT), values)
         values["gateway"] = {"telegram": {"allowed_users": [USER]}, **values.get("gateway", {})}
         values["settings"] = {"platforms": {"telegram": telegram}}
         needed = {key: SECRETS[key] for key in ("TELEGRAM_BOT_TOKEN", "CRM_LOGIN")}
@@ -171,8 +169,12 @@ def test_ssh(bot_on, host, far, bot):
 def test_bubblewrap_with_git_and_mail_under_egress(bot_on, host, far, bot):
     mail = {"email": {"allowed_users": ["ada@example.test"]}}
     values = {"account": EGRESS, "private_networks": [far.address], "env": {"PATH": "/opt/own:/usr/bin"}}
-    stack = bot_on("wrap", MAIL, backend="bubblewrap", gateway=mail, **values)
+    values["agent"] = {"credential_files": {"git.key": {"secret": "GIT_KEY"}}}
+    stack = bot_on("wrap", MAIL | {"GIT_KEY": far.git_key}, backend="bubblewrap", gateway=mail, **values)
     assert_files_go_both_ways(stack, host, bot, stack.workspace)
+    host.run(
+        f"cat > {stack.home}/sandboxes/bubblewrap/home/.ssh/config", stdin=SSH_CONFIG, user=stack.account
+    )
     far.run("cat > /run/inbox.eml", stdin=LETTER)
     assert "account.egress answered 403" in clone(bot, OTHER)
     assert "cloned-42" in clone(bot, FAR)

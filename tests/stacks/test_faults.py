@@ -56,7 +56,7 @@ def settled(shared_project, host):
 
 
 def new_stack(project, host, name, **values):
-    return project.stack(name, {"host": host.name, "backend": "bubblewrap", **values}, {"TOKEN": SECRET})
+    return project.stack(name, {"host": host.name, "backend": "local", **values}, {"TOKEN": SECRET})
 
 
 def up_until(stack, words):
@@ -116,7 +116,8 @@ def assert_nothing_is_left(stack, host):
     ids=lambda value: getattr(value, "name", value),
 )
 def test_an_interrupted_up_converges(project, host, words, number):
-    stack = new_stack(project, host, f"cut{POINTS.index((words, number))}")
+    backend = "bubblewrap" if "Commands" in words else "local"  # which is quicker, and has the other points
+    stack = new_stack(project, host, f"cut{POINTS.index((words, number))}", backend=backend)
     run = up_until(stack, words)
     os.killpg(run.pid, number)  # as a terminal does
     said = run.communicate()[1]

@@ -272,7 +272,10 @@ def test_a_model_under_settings_is_checked_too(stack, host):
     start_fake_model(host)
     enter(host, stack, "hermes cron create 'every 9h' 'SAY done' --name own")
     provider = {"name": "lab", "base_url": MODEL["base_url"], "key_env": "MODEL_KEY"}
-    settings = {"model": {"provider": "lab", "default": {"secret": "MODEL_NAME"}}, "custom_providers": [provider]}
+    settings = {
+        "model": {"provider": "lab", "default": {"secret": "MODEL_NAME"}},
+        "custom_providers": [provider],
+    }
     stack.change(model=None, settings=settings)
     stack.set_secret("MODEL_NAME", "fake")
     assert "choose a model" not in stack.project.cli("up", "bot", "--yes").stdout

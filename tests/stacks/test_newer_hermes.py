@@ -190,15 +190,15 @@ def test_the_sandbox_is_as_stated_on_docker(bot, host):
     assert_sandbox_is_as_stated(bot, host, Bot(host), "/workspace")
 
 
-def test_hermes_keeps_out_of_the_workspace_on_docker(bot, host):
-    assert_hermes_keeps_out_of_the_workspace(bot, host, Bot(host), "/workspace", venv=newer_hermes.VENV)
-
-
 def test_a_database_that_was_deleted_under_the_gateway_fails(bot, host):
     host.run(f"rm {bot.home}/state.db")
     result = bot.verify("--only", "gateway.running", expect=1)["gateway.running"]
-    host.run(f"systemctl stop hermes-stacks-{bot.name}")
     assert "no session is saved" in result["detail"]
+
+
+def test_hermes_keeps_out_of_the_workspace_on_docker(bot, host):
+    host.run(f"systemctl restart hermes-stacks-{bot.name}")
+    assert_hermes_keeps_out_of_the_workspace(bot, host, Bot(host), "/workspace", venv=newer_hermes.VENV)
 
 
 def test_hermes_keeps_out_of_the_workspace_on_bubblewrap(project, host):
@@ -212,7 +212,6 @@ def test_hermes_keeps_out_of_the_workspace_on_bubblewrap(project, host):
     assert_hermes_keeps_out_of_the_workspace(
         stack, host, Bot(host), stack.workspace, venv=newer_hermes.VENV, also_unwalled=True
     )
-    host.run(f"systemctl stop hermes-stacks-{stack.name}")
 
 
 def test_local(project, host):

@@ -69,16 +69,15 @@ def test_the_readmes_server_example(project, registry, release):
         if not delegates_limits(host):
             assert "limits.memory" in stack.up(expect=1)["error"]
             stack.change(limits="unlimited")
+        start_fake_model(host)
+        stack.change(model=MODEL, settings=QUIET, backup={"repository": "/srv/backups"})
+        stack.set_secret("HERMES_BACKUP_PASSWORD", "SeCrEt")
         assert {"sandbox.backend", "sandbox.network", "docker.engine"} <= passed(stack.up())
         for command, trait in TRAITS[release].items():
             assert trait in host.run(command).stdout
         open_or_unreadable = "! -type l '(' ! -user root -o -perm /022 -o ! -perm -004 ')'"
         assert host.run(f"find {HERMES} {open_or_unreadable}").stdout == ""
 
-        start_fake_model(host)
-        stack.change(model=MODEL, settings=QUIET, backup={"repository": "/srv/backups"})
-        stack.set_secret("HERMES_BACKUP_PASSWORD", "SeCrEt")
-        stack.up()
         assert_a_chat_turn_runs_in_the_container(host, stack)
 
         host.run(f"systemctl start hermes-stacks.backup.acme && rm {stack.workspace}/seen")

@@ -94,8 +94,8 @@ class Trial:
             "RUN hash git || cp .git-program /usr/local/bin/git; git --version"
         )
 
-    def opened(self, hermes=()):
-        used = used_outside_sandboxes(self.host.run("cat /run/trace; rm /run/trace").stdout, hermes)
+    def opened(self):
+        used = used_outside_sandboxes(self.host.run("cat /run/trace; rm /run/trace").stdout)
         assert any(path.startswith(f"{self.stack.home}/") for path in used), "Hermes was not traced"
         return sorted(filter(self.writable.match, used))
 
@@ -124,24 +124,27 @@ class Trial:
     def through_the_gateway(self):
         """A chat, and a job that is given the workspace's path on the host."""
         host, bot = self.host, self.bot
-        if "sc:once" in bot.ask("/new", answer="sc:once|[Ss]ession|reset"):
-            bot.ask("/approve", answer="[Ss]ession|reset")
-        main = host.run(f"systemctl show -p MainPID --value hermes-stacks-{self.stack.name}").stdout.strip()
-        hermes = host.run(
-            f"pgrep -u {self.stack.account} -f '^[^ ]*python[^ ]* [^ ]*/mended-hermes'"
-        ).stdout.split()
-        attach = " ".join(f"-p {pid}" for pid in dict.fromkeys([main, *hermes]))
-        host.run(f"systemd-run --collect --unit=trace {STRACE} -o /run/trace {attach}")
+        unit, enter = f"hermes-stacks-{self.stack.name}.service", f"{self.stack.policy}/enter"
+        # Attached to a running process, strace would stop it at every system call.
+        traced = f"{STRACE} -D -o /run/trace -u {self.stack.account} {enter} hermes gateway run --replace"
+        drop_in = f"/run/systemd/system/{unit}.d/trace.conf"
+        host.run(
+            f"systemctl stop {unit}; rm -f {self.stack.home}/gateway_state.json;"
+            f"install -Dm644 /dev/stdin {drop_in}; systemctl daemon-reload; systemctl start {unit}",
+            stdin=f"[Service]\nExecStart=\nExecStart=+/usr/bin/env {traced}\n",
+        )
         try:
-            wait_until(host, f"grep -q 'TracerPid:.[1-9]' /proc/{hermes[-1]}/status")
+            wait_until(host, f"grep -q running {self.stack.home}/gateway_state.json")
+            if "sc:once" in bot.ask("/new", answer="sc:once|[Ss]ession|reset"):
+                bot.ask("/approve", answer="[Ss]ession|reset")
             bot.tell(f"PLAY chat {_REFERENCES}")
             self._wait_for_play("chat")
             bot.tell(f"SAY Sent.\nMEDIA:{self.workdir}/link.png\nMEDIA:{self.workdir}/note.txt")
             bot.wait_for("^note.txt")
             self._run_a_job()
         finally:
-            host.run("systemctl stop trace")
-        assert self.opened(hermes) == []
+            host.run(f"systemctl stop {unit}; rm {drop_in}; systemctl daemon-reload")
+        assert self.opened() == []
         self.assert_played(
             "chat", "rule-at-the-top", "rule-in-a-folder", "note-42", "+changed-42", "./AGENTS.md"
         )
@@ -170,8 +173,7 @@ class Trial:
         self.host.run("rm -f /run/chatted; cat > /run/chat.sh", stdin=script)
         # Left to itself, strace would wait for a sandbox that outlives Hermes.
         self.host.run(
-            "systemd-run --collect --unit=trace -p KillMode=process "
-            f"{STRACE} --seccomp-bpf -o /run/trace sh /run/chat.sh"
+            f"systemd-run --collect --unit=trace -p KillMode=process {STRACE} -o /run/trace sh /run/chat.sh"
         )
         try:
             wait_until(self.host, "test -e /run/chatted", 240)
@@ -209,7 +211,7 @@ class Trial:
 
 
 def assert_hermes_keeps_out_of_the_workspace(*given, also_unwalled=False, with_control=False, **named):
-    """What a chat leaves running is of no use afterwards, since strace's filter fails without strace."""
+    """Leaves the gateway stopped."""
     trial = Trial(*given, **named)
     trial.fill()
     trial.through_the_gateway()

@@ -3,7 +3,7 @@
 import re
 
 STRACE = (
-    "strace -f -qq -y -I 1 --pidns-translation -e signal=none -e status=successful"
+    "strace --seccomp-bpf -f -qq -y -I 1 --pidns-translation -e signal=none -e status=successful"
     " -e trace=/^exec,/^clone,/fork,/^open,/^readlink"
 )
 _LINE = re.compile(r"(?m)^(\d+) +(\w+)\((.*)\) += (?:\d+ /\* )?(\d+)(?:<(.*)>)?")
@@ -11,13 +11,12 @@ _FOLDER_AND_PATH = re.compile(r'(?:\w+<(.*?)>, )?"((?:[^"\\]|\\.)*)"')
 _RUNTIME = re.compile(r"/(bwrap|podman|apptainer)$|^/proc/self/fd/")
 
 
-def used_outside_sandboxes(trace, hermes=()):
+def used_outside_sandboxes(trace):
     """Each path that was opened, run, or read as a link, as it was named and as the kernel resolved it.
 
-    A sandbox is what descends from a runtime, unless Hermes does: that is its wall. `hermes` has the ids of
-    Hermes's processes that began before the trace.
+    A sandbox is what descends from a runtime, unless Hermes does: that is its wall.
     """
-    parents, runtimes, hermes, used = {}, set(), set(hermes), []
+    parents, runtimes, hermes, used = {}, set(), set(), []
     for pid, call, arguments, result, opened in _LINE.findall(trace):
         if call in ("clone", "clone3", "fork", "vfork"):
             parents[result] = pid
