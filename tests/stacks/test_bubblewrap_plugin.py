@@ -129,7 +129,7 @@ def test_a_background_process_outlives_its_turn_and_ends_with_hermes(stack, host
     assert r"1\n0\n" in answer
     assert "No such file" in answer
     host.run(f"systemctl kill -s KILL --kill-whom=main hermes-stacks-{stack.name}")
-    host.run("timeout 20 sh -c 'while pgrep -x sleep; do sleep 0.1; done'")
+    host.run("timeout 20 sh -c 'while pgrep -xf sleep.4321; do sleep 0.1; done'")
 
 
 def assert_confined(host, stack, venv):

@@ -36,7 +36,7 @@ def test_a_home_that_is_not_ours_is_left_alone(admin):
 def test_without_root_what_is_missing_is_listed(admin):
     stack = "config: {hermes:backend: bubblewrap, hermes:host: {address: local, sudo: false}}"
     script = f"echo '{stack}' > stacks/Pulumi.plain.yaml; ./hermes-stacks up plain --yes"
-    assert "- bubblewrap 0.9 or later: bubblewrap" in admin.run(script, expect=1).text
+    assert "- bubblewrap 0.4 or later: bubblewrap" in admin.run(script, expect=1).text
     admin.run("./hermes-stacks destroy plain --yes; rm stacks/Pulumi.plain.yaml")
 
 

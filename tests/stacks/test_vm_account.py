@@ -71,7 +71,9 @@ def dock(shared_project, host):
 
 
 def entered(host, stack, *command):
-    return host.run(shlex.join([f"{stack.policy}/enter", *command]), user=stack.account, check=False)
+    return host.run(
+        shlex.join([f"{stack.policy}/enter", "--outside", *command]), user=stack.account, check=False
+    )
 
 
 def fill(host, stack, mebibytes):

@@ -58,9 +58,12 @@ def _command_ending(
 ) -> Any:
     """Hermes kills only its own end of the line to the sandbox."""
     number, is_over = os.urandom(8).hex(), False
+    # Over SSH, the start of a background command times out, since it keeps the line open.
+    stays = "nohup bash -lc" in command and "/hermes_bg_" in command
     try:
         result = original(sandbox, f"export {_COMMAND_ID}={number}; {command}", *more, **named)
-        is_over = not (result["returncode"] in (124, 130) and _GAVE_UP.search(result["output"][-200:]))
+        gave_up = result["returncode"] in (124, 130) and _GAVE_UP.search(result["output"][-200:])
+        is_over = stays or not gave_up
         return result
     finally:
         if not is_over:

@@ -93,11 +93,17 @@ def workspace_is_out_of_sight(subject: Subject, wall: Host, account: Host) -> No
     )
 
 
+def _can_start_sidecars(plan: Plan) -> bool:
+    """In your own account they need slirp4netns, which only a stack that has some is given."""
+    needs_filter = "filter" in plan.policy_files.get("sidecar.json", {}).get("data", {})
+    return _has_wall(plan) and (not needs_filter or any(role.variables.get("slirp") for role in plan.roles))
+
+
 @check(
     "sandbox.sidecars",
     "Job scripts, hooks and MCP servers get the workspace, and nothing private of Hermes or the host.",
     "run `up`; unmount what the finding names",
-    when=_has_wall,
+    when=_can_start_sidecars,
 )
 def sidecars_are_confined(subject: Subject, account: Host) -> None:
     plan, site, sight = subject.plan, subject.site, Sight(subject, account)
