@@ -89,10 +89,6 @@ class Trial:
         self.empty()
         user = self.owner.run(f"stat -c %U {self.workspace}").stdout.strip()
         self.owner.run(f"cd {self.workspace}; {script}", user=user)
-        # The lab's image has no git.
-        assert "git version" in self.bot.ask(
-            "RUN hash git || cp .git-program /usr/local/bin/git; git --version"
-        )
 
     def opened(self):
         used = used_outside_sandboxes(self.host.run("cat /run/trace; rm /run/trace").stdout)
@@ -137,6 +133,10 @@ class Trial:
             wait_until(host, f"grep -q running {self.stack.home}/gateway_state.json")
             if "sc:once" in bot.ask("/new", answer="sc:once|[Ss]ession|reset"):
                 bot.ask("/approve", answer="[Ss]ession|reset")
+            # The lab's image has no git.
+            assert "git version" in bot.ask(
+                "RUN hash git || cp .git-program /usr/local/bin/git; git --version"
+            )
             bot.tell(f"PLAY chat {_REFERENCES}")
             self._wait_for_play("chat")
             bot.tell(f"SAY Sent.\nMEDIA:{self.workdir}/link.png\nMEDIA:{self.workdir}/note.txt")
