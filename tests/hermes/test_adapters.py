@@ -43,8 +43,8 @@ def test_the_adapter_holds_for_a_release(tmp_path, version):
     ]
     for place in (*places, *FOR_SOME_CHECKS.values()):
         options = (option.split(":") for option in place.split("|"))
-        files = {tmp_path / f"{module.replace('.', '/')}.py": name for module, name in options}
-        there = ((name.split(".")[-1], at.read_text()) for at, name in files.items() if at.exists())
+        files = [(tmp_path / f"{module.replace('.', '/')}.py", name) for module, name in options]
+        there = ((name.split(".")[-1], at.read_text()) for at, name in files if at.exists())
         assert any(re.search(rf"{name}(\(| = )|class {name}:", text) for name, text in there), place
 
     tools = tmp_path / "tools/file_tools.py"

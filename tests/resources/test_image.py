@@ -55,7 +55,9 @@ def test_the_image_is_built_and_pushed_with_a_login_that_stays_here():
     pinned = f"registry.example.com/box{DIGEST}"
     assert seen["Generation"]["config"]["terminal"]["docker_image"] == pinned
     assert seen["Generation"]["pushed_image"] == pinned
-    assert [role["variables"]["name"] for role in seen["Generation"]["roles"]] == [pinned]
+    assert {role["name"]: role["variables"] for role in seen["Generation"]["roles"]}["hermes_image"][
+        "name"
+    ] == pinned
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def test_your_own_account_may_have_chosen_its_model(shared_project, host):
     chosen = f"model: {{provider: custom, default: fake, base_url: '{MODEL['base_url']}'}}"
     host.run("cat >> .hermes/profiles/own/config.yaml", user="admin", stdin=chosen)
     assert '"admin"' in ask(own, "RUN id -un").stdout
-    host.run("sed -i 's,bin/hermes,bin/gone,' .config/hermes-stacks/own/enter.json", user="admin")
+    host.run("sed -i 's,bin/hermes,bin/gone,g' .config/hermes-stacks/own/current/record.json", user="admin")
     assert "There is no Hermes on" in ask(own, "hello", expect=1).stderr
     host.run("rm .config/hermes-stacks/own/proven", user="admin")
     assert "is not proven" in ask(own, "hello", expect=1).stderr
