@@ -14,7 +14,6 @@ from pathlib import Path
 from . import agent, files, live, processes, seals
 
 _CODE = {"plugins": "plugins", "hooks": "hooks", "profiles": "profiles", "scripts": "scripts for jobs"}
-_OUR_ENV = re.compile(r'^HERMES_WRITE_SAFE_ROOT="', re.MULTILINE)
 _MANAGED = ("/etc/hermes/config.yaml", "/etc/hermes/.env")
 
 
@@ -39,20 +38,15 @@ def _paired(home: str) -> Iterator[str]:
                     yield name.removesuffix("-approved.json")
 
 
-def workspace_warnings(workspace: str, is_rootless: bool) -> list[str]:
-    """Of its top folder, where an administrator drops things. Root's engine makes root's files by itself."""
-    copies, roots = [], []
+def workspace_warnings(workspace: str) -> list[str]:
+    """Looks at its top folder, where an administrator drops things."""
+    roots = []
     for path in itertools.islice(Path(workspace).glob("*"), 1000):
         with contextlib.suppress(OSError):
-            status = path.lstat()
-            roots += [path.name] if is_rootless and status.st_uid == 0 else []
-            if status.st_size < 2**16 and _OUR_ENV.search(files.read_text(path) or ""):
-                copies.append(path.name)
-    found = {
-        "copies of .env, whose secrets commands can read": copies,
-        "root's files, which commands cannot change": roots,
-    }
-    return [f"{workspace} has {what}: {_listed(sorted(names))}." for what, names in found.items() if names]
+            roots += [path.name] if path.lstat().st_uid == 0 else []
+    return [f"{workspace} has root's files, which commands cannot change: {_listed(sorted(roots))}."] * bool(
+        roots
+    )
 
 
 def warnings(

@@ -12,6 +12,7 @@ from hermes_stacks.onhost import access, additions
 from hermes_stacks.onhost.gateway_state import GatewayState
 from hermes_stacks.onhost.scripts import driver, model_probe
 from hermes_stacks.plan.planner import make_plan
+from hermes_stacks.proof.checks import reboot
 from hermes_stacks.proof.checks.hermes import settings_resolve
 from hermes_stacks.proof.child import _verdict
 from tests.support import Sabotage
@@ -110,10 +111,30 @@ def test_a_database_that_was_cut_short_is_damaged(tmp_path):
     assert access.data_faults(str(tmp_path), None) == {str(path): "is damaged"}
 
 
-def test_a_copy_of_the_secrets_in_the_workspace_and_a_pause_are_named(tmp_path):
-    (tmp_path / ".env").write_text('KEY="the agent\'s own"\n')
-    (tmp_path / ".env.bak").write_text('KEY="SeCrEt"\nHERMES_WRITE_SAFE_ROOT="/workspace"\n')
-    (warning,) = additions.workspace_warnings(str(tmp_path), is_rootless=False)
-    assert warning.endswith("commands can read: .env.bak.")
+@pytest.mark.parametrize(
+    ("rules", "is_harmful"),
+    [
+        ("e /srv/*/work - - - mM:30d", True),
+        ("d /srv 0755 root root 10d", True),
+        ("D! /srv/a", True),
+        ("d /srv 0755 root root 10d\nx /srv/a", False),
+        ("d /srv 0755 root root -\nq /var/tmp 1777 root root 30d\n# e /srv - - - 1d", False),
+        ("e /srv/*/other - - - 1d\ne /s*/work - - - 1d", False),
+    ],
+)
+def test_which_rules_of_tmpfiles_delete_the_workspace(rules, is_harmful):
+    assert bool(list(reboot.cleaning_rules(rules, ["/srv/a/work"]))) == is_harmful
+
+
+def test_the_last_sysctl_counts():
+    off, on = "user/max_user_namespaces = 0\n", "user.max_user_namespaces=9\n"
+    assert [len(list(reboot.closed_namespaces(text))) for text in (on + off, off + on, f"#{off}")] == [
+        1,
+        0,
+        0,
+    ]
+
+
+def test_a_pause_is_named(tmp_path):
     (tmp_path / "ESTOP").touch()
     assert "Hermes is paused" in " ".join(additions.warnings("", str(tmp_path), None, None, []))

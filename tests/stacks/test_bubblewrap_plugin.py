@@ -39,6 +39,27 @@ SABOTAGE = [
         finding="workspace/a b/.env",
     ),
     Sabotage(
+        "sandbox.copies",
+        "a copy of .env, made while debugging",
+        "install -Dm644 $data/hermes/.env $workspace/debug/env.bak",
+        "rm -r $workspace/debug",
+        finding="debug/env.bak",
+    ),
+    Sabotage(
+        "host.reboot",
+        "namespaces turned off from the next boot on",
+        "echo user.max_user_namespaces=0 > /etc/sysctl.d/99-x.conf",
+        saves="/etc/sysctl.d/99-x.conf",
+        finding="user.max_user_namespaces to 0",
+    ),
+    Sabotage(
+        "host.reboot",
+        "a disabled firewall",
+        "systemctl disable hermes-stacks.firewall.$account",
+        "systemctl enable hermes-stacks.firewall.$account",
+        finding="service is disabled",
+    ),
+    Sabotage(
         "sandbox.tmp",
         "the host's /tmp",
         **policy_edit("bubblewrap", "p['binds'] += [['/tmp', '/tmp', True]]"),
@@ -121,6 +142,8 @@ def test_every_check_passes_through_hermes(stack, host):
     )
     assert ("abstract sockets" in str(result["notices"])) == (landlock < 6)
     assert stack.drift("--deep")["changes"] == []
+    later = stack.verify("--only", "host.reboot", "--only", "sandbox.copies").values()
+    assert [check["status"] for check in later] == ["passed", "passed"]
 
 
 def test_a_background_process_outlives_its_turn_and_ends_with_hermes(stack, host):

@@ -71,7 +71,10 @@ def engine_is_rootless(account: Host, plan: Plan) -> None:
     expect(rootless, "the engine that answers is not rootless")
     expect_none([each.splitlines()[0] for each in info.get("Warnings") or () if "API is accessible" in each])
     start = account.run("timeout 60 bash -c %s", _AS_AFTER_A_REBOOT[plan.stack.docker.runtime])
-    expect(start.succeeded, f"it would not start after a reboot: {start.stderr.strip()[-300:]}")
+    expect(
+        start.succeeded,
+        f"it would not start after a reboot: {start.stderr.rpartition('error: ')[2].strip()[-300:]}",
+    )
 
 
 @check(

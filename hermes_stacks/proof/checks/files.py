@@ -26,9 +26,9 @@ def files_match_the_stack(subject: Subject, record_property: Callable[[str, obje
     warnings = site.call(
         additions.warnings, site.policy, plan.layout.home, site.account, plan.sandbox.plugin, closed
     )
-    if "host-workspace" in plan.sandbox.guarantees:
-        is_rootless = bool(site.account) and not plan.sandbox.account_groups
-        warnings += site.call(additions.workspace_warnings, plan.workspace, is_rootless)
+    # Root's engine makes root's files by itself.
+    if "host-workspace" in plan.sandbox.guarantees and site.account and not plan.sandbox.account_groups:
+        warnings += site.call(additions.workspace_warnings, plan.workspace)
     for warning in warnings:
         record_property("warning", warning)
     drift = subject.files.content_drift(subject.seen.files)

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from testinfra.host import Host
 
+from hermes_stacks.errors import printable
 from hermes_stacks.hermes.compare import parse_env
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, control, expect, expect_none, guarantees
@@ -14,6 +15,7 @@ from hermes_stacks.proof.observations import process_status
 from hermes_stacks.proof.subject import Subject
 
 _LOOK_ABOVE = "run `up`; the checks above usually name the cause"
+_OUR_ENV = '^HERMES_WRITE_SAFE_ROOT="'
 _PRIVATE = (".env", "auth.json", "state.db", "memories", "sessions")
 _IDENTIFY = "stat -L -c '%d %i %n' --"
 # A mount may show any folder above a file, so each ending of the file's path is tried under each mount.
@@ -79,6 +81,27 @@ def home_is_out_of_reach(sandbox: Host, account: Host, plan: Plan) -> None:
     control("/etc/passwd" in found, "the sandbox read no file at all")
     expect_none([f"a command can read {path}" for path in found if path in paths])
     expect_none(_reached_by_other_names(sandbox, account, home))
+
+
+@check(
+    "sandbox.copies",
+    "The workspace's upper folders have no copy of .env.",
+    "delete the copy, and replace the secrets that it had",
+    when=lambda plan: guarantees("isolated")(plan) and self_hosted(plan),
+    stage="verify",
+)
+def workspace_has_no_secrets(sandbox: Host, plan: Plan) -> None:
+    small_files = "find %s -maxdepth 4 -type f -size -64k -readable"
+    search = sandbox.run(
+        f"timeout 15 {small_files} -exec grep -ls %s {{}} + | head", plan.sandbox.workdir, _OUR_ENV
+    )
+    expect_none(
+        [
+            printable(f"commands can read a copy of .env: {path}")
+            for path in search.stdout.splitlines()
+            if path.startswith("/")
+        ]
+    )
 
 
 @check(

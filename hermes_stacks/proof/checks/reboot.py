@@ -1,0 +1,55 @@
+"""Settings of the host that do no harm yet, and would after a reboot or in time."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from testinfra.host import Host
+
+from hermes_stacks.plan.planner import Plan
+from hermes_stacks.proof.catalogue import check, dedicated, expect_none
+
+_NAMESPACES = re.compile(
+    r"(?m)^\s*-?(user[./]max_user_namespaces|kernel[./]unprivileged_userns_clone)\s*=\s*(\d+)"
+)
+
+
+def closed_namespaces(sysctls: str) -> Iterator[str]:
+    """Reads all of sysctl.d, in which the last value of a key counts."""
+    last = {key.replace("/", "."): int(value) for key, value in _NAMESPACES.findall(sysctls)}
+    yield from (f"sysctl.d sets {key} to 0, so no sandbox would start" for key in last if not last[key])
+
+
+def cleaning_rules(tmpfiles: str, folders: list[str]) -> Iterator[str]:
+    """Reads all of tmpfiles.d, for the rules that empty one of the folders or delete its old files."""
+    rules = [[*line.split(), *"-----"] for line in tmpfiles.splitlines() if re.match(r"\s*\w\S*\s+/", line)]
+    for folder in map(PurePosixPath, folders):
+        own = [rule for rule in rules if any(_matches(place, rule[1]) for place in (folder, *folder.parents))]
+        is_spared = any(kind[0] == "x" for kind, *_ in own)
+        for kind, path, _, _, _, age, *_ in own:
+            if kind[0] in "DR" or (kind[0] in "devqQC" and age != "-" and not is_spared):
+                yield f"tmpfiles.d deletes files of {folder}, by its rule for {path}"
+
+
+def _matches(place: PurePosixPath, pattern: str) -> bool:
+    parts = PurePosixPath(pattern).parts
+    return len(parts) == len(place.parts) and all(map(fnmatchcase, place.parts, parts))
+
+
+@check(
+    "host.reboot",
+    "The account's firewall and sandbox would outlast a reboot, and the host cleans up none of its data.",
+    "remove the line that the finding names, or run `up` for a unit",
+    when=dedicated,
+    stage="verify",
+)
+def settings_outlast_a_reboot(host: Host, plan: Plan) -> None:
+    layout = plan.layout
+    units = [f"hermes-stacks.{kind}.{layout.account}.service" for kind in ("firewall", "proxy")]
+    listed = host.run("systemctl list-unit-files --no-legend -- %s %s", *units).stdout.splitlines()
+    findings = [f"{unit} is {state}" for unit, state, *_ in map(str.split, listed) if state != "enabled"]
+    if plan.context.has_wall:
+        findings += closed_namespaces(host.check_output("systemd-analyze cat-config sysctl.d"))
+    data = [layout.home, *([layout.workspace] if "host-workspace" in plan.sandbox.guarantees else [])]
+    expect_none([*findings, *cleaning_rules(host.check_output("systemd-tmpfiles --cat-config"), data)])
