@@ -60,6 +60,13 @@ SABOTAGE = [
         finding="service is disabled",
     ),
     Sabotage(
+        "host.reboot",
+        "an expired account",
+        "chage -E 1 $account",
+        "chage -E -1 $account",
+        finding="has expired",
+    ),
+    Sabotage(
         "sandbox.tmp",
         "the host's /tmp",
         **policy_edit("bubblewrap", "p['binds'] += [['/tmp', '/tmp', True]]"),

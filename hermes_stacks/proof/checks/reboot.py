@@ -1,6 +1,7 @@
 """Settings of the host that do no harm yet, and would after a reboot or in time."""
 
 import re
+import time
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -40,7 +41,7 @@ def _matches(place: PurePosixPath, pattern: str) -> bool:
 @check(
     "host.reboot",
     "The account's firewall and sandbox would outlast a reboot, and the host cleans up none of its data.",
-    "remove the line that the finding names, or run `up` for a unit",
+    "remove the line that the finding names; run `up` for a unit, and `chage -E -1` for an expiry",
     when=dedicated,
     stage="verify",
 )
@@ -49,6 +50,9 @@ def settings_outlast_a_reboot(host: Host, plan: Plan) -> None:
     units = [f"hermes-stacks.{kind}.{layout.account}.service" for kind in ("firewall", "proxy")]
     listed = host.run("systemctl list-unit-files --no-legend -- %s %s", *units).stdout.splitlines()
     findings = [f"{unit} is {state}" for unit, state, *_ in map(str.split, listed) if state != "enabled"]
+    expiry = host.check_output("getent shadow %s | cut -d: -f8", layout.account)
+    if expiry.isdigit() and int(expiry) * 86400 <= time.time():
+        findings.append(f"{layout.account} has expired, so its session would not start")
     if plan.context.has_wall:
         findings += closed_namespaces(host.check_output("systemd-analyze cat-config sysctl.d"))
     data = [layout.home, *([layout.workspace] if "host-workspace" in plan.sandbox.guarantees else [])]
