@@ -6,8 +6,9 @@ import json
 import os
 import pwd
 import re
+import shutil
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +83,12 @@ def _has_proxy(stack: Claimed) -> bool:
     return Path("/etc/systemd/system", _proxy_unit(stack)).exists()
 
 
+@cache
+def _tables() -> set[str]:
+    """Lists the names of the host's nftables tables, among other words."""
+    return set(processes.run(["nft", "list", "tables"]).stdout.split()) if shutil.which("nft") else set()
+
+
 def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
     policy, home, found = stack.policy, stack.home, {}
     if stack.account and live.role_in(plan, "hermes_gateway"):
@@ -97,7 +104,11 @@ def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
             {"name": name, "reason": lacking[name]} for name in lacking if lacking[name] not in CONNECTING
         ]
         found["is_disabled"] = not Path(_STARTED_AT_BOOT, running.gateway_unit(policy)).is_symlink()
-    if (live.role_in(plan, "hermes_firewall") or {}).get("proxy"):
+    if firewall := live.role_in(plan, "hermes_firewall"):
+        found["lacks_firewall"] = (
+            not {f"hermes-stacks.{stack.account}{end}" for end in ("", ".spare")} & _tables()
+        )
+    if firewall and firewall.get("proxy"):
         found["lacks_proxy"] = states.get(_proxy_unit(stack), {}).get("ActiveState") != "active"
     if live.role_in(plan, "hermes_backup"):
         found["backup"] = {**backups.last_run(policy, states), "notes": None}
@@ -180,6 +191,7 @@ def take(project: str, policies: dict[str, str], with_files: list[str] | None) -
     states = processes.unit_states(units + [_proxy_unit(each) for each in dedicated if _has_proxy(each)])
     if dedicated:
         processes.listening()  # once for all
+        _tables()
     works = {name: partial(_look, stack, states) for name, stack in stacks.items()}
     answers = fleet.side_by_side(works, _SECONDS)
     memory = processes.memory_by_slice() if dedicated else {}

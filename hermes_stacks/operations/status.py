@@ -259,6 +259,11 @@ class _Answer:
         # An earlier release's launcher is asked otherwise.
         if (fault := self.found.get("sandbox")) and not (is_earlier or self.found["is_changing"]):
             yield Ailment(fault, f"run `{self._run('up')}`")
+        if self.found.get("lacks_firewall") and not self.found["is_changing"]:
+            yield Ailment(
+                "its firewall is gone, so it reaches the host and private networks",
+                f"run `{self._run('up')}`",
+            )
         if fault := self.found.get("unreadable"):
             yield Ailment(fault, f"run `{self._run('verify')}`")
         if self.stack.backup and (fault := fault_of(self.stack.backup, self.found["backup"])):

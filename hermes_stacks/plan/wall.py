@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.backends.bubblewrap import binds_of, bubblewrap_role, private_paths
+from hermes_stacks.backends.bubblewrap import binds_of, bubblewrap_role, private_paths, project_paths
 from hermes_stacks.backends.network import network_filter
 from hermes_stacks.errors import Problem
 from hermes_stacks.spec.proxy import command_variables, proxy_variables
@@ -50,12 +50,13 @@ def launcher_policy(context: Context, sandbox: Sandbox) -> Tree:
     if not context.has_wall:
         return {}
     nests = nests_sandboxes(sandbox)
+    named = set(map(context.layout.expand, context.stack.wall.show)).difference(project_paths(context))
     return {
         "files": list(_READ_BEHIND_THE_WALL),
         "guards": [*filter(None, [sandbox.guard]), "sidecar"],
         "shown": _shown(context),
         "writable": writable_folders(context, sandbox),
-        "hidden": private_paths(context),
+        "hidden": [path for path in private_paths(context) if path not in named],
         "tmp": context.hermes_tmp,
         "binds": [[source, source, writable] for source, _, writable in binds_of(context) if nests],
         "workdir": sandbox.workdir if sandbox.plugin_is_ours else "",

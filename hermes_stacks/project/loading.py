@@ -97,6 +97,10 @@ def _key_problems(context: Context, root: Path) -> list[Problem]:
         return []
     shown = {"workspace.path": context.layout.workspace}
     shown |= {f"mounts[{index}].source": mount.source for index, mount in enumerate(context.mounts)}
+    shown |= {
+        f"wall.show[{index}]": context.layout.expand(path)
+        for index, path in enumerate(context.stack.wall.show)
+    }
     return [
         Problem(
             key,

@@ -192,3 +192,13 @@ LOGIN = {"secrets": secrets("REGISTRY_USERNAME", "REGISTRY_PASSWORD")}
 def test_the_account_pulls_only_with_an_open_network_and_no_login(plan, values, fetcher, has_login):
     image = by_name(plan({"backend": "docker"} | values).roles)["hermes_image"]
     assert (image.get("fetcher", "account"), "login_pipe" in image) == (fetcher, has_login)
+
+
+def test_a_credential_that_the_stack_shows_to_hermes_is_not_hidden_again(load, tmp_path):
+    def hidden(*shown):
+        made = make_plan(load({"backend": "bubblewrap", "wall": {"show": list(shown)}}))
+        return {path.rpartition("/")[2] for path in made.policy_files["enter.json"]["data"]["wall"]["hidden"]}
+
+    assert hidden() - hidden("~/.aws") == {".aws"}
+    with pytest.raises(InvalidStack, match="encryption keys"):
+        hidden(str(tmp_path))

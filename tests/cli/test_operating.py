@@ -63,6 +63,7 @@ STOPPED = {"gateway": {"the gateway": "is inactive"}, "unit": {"ActiveState": "i
         ({"data": {"/h/state.db": "is damaged"}}, "running", "restore acme"),
         ({"crashed_turn": "Agent error in session"}, "running", "failed in the last turn.*logs acme"),
         ({"lacks_proxy": True, "model": {"verdict": "unknown"}}, "running", "proxy is stopped.*up acme"),
+        ({"lacks_firewall": True}, "running", "firewall is gone.*up acme"),
         ({"read_only": "/w"}, "running", "/w cannot be written.*up acme"),
         ({"stopped_itself": True}, "running", "hermes acme -- resume"),
         ({"jobs": [{"id": "x; rm", "name": "a\x1b", "error": "e"}]}, "running", r"'a\\x1b'.*cron run ID`"),

@@ -132,6 +132,15 @@ def test_the_bot_answers_its_user_and_the_proof_cost_no_token(stack, host):
     assert stack.drift()["drift"] == {}
 
 
+def test_status_sees_that_the_firewall_is_gone(stack, host):
+    stack.status()
+    unit = f"hermes-stacks.firewall.{stack.account}"
+    host.run(f"systemctl stop {unit}; nft flush ruleset")
+    health = stack.status(expect=None)
+    host.run(f"systemctl start {unit}")
+    assert "its firewall is gone" in health["error"]
+
+
 def test_the_home_is_the_accounts_as_hermes_0_23_demands(stack, host):
     """Its rule: the caller owns the home, which is no link, and nobody else may write to it."""
     rule = f"test -O {stack.home} -a ! -L {stack.home}; stat -c %a {stack.home}; getfacl -sp {stack.home}"
