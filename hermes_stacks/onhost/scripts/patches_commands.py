@@ -46,7 +46,7 @@ def _end_marked(sandbox: Any, finding_the_mark: str) -> None:
 
 
 @patch("version", "tools.terminal_tool:_resolve_container_task_id")
-def _one_sandbox(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
+def _shared_sandbox(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
     """From 0.22, each conversation would have its own, except on Docker, and fill a cloud's quota."""
     task = original(*given, **named)
     return "default" if task.startswith("session:") else task
