@@ -4,6 +4,7 @@ import hashlib
 import shlex
 from pathlib import PurePosixPath
 
+import pytest
 from testinfra.host import Host
 
 from hermes_stacks.errors import printable
@@ -15,6 +16,7 @@ from hermes_stacks.proof.observations import process_status
 from hermes_stacks.proof.subject import Subject
 
 _LOOK_ABOVE = "run `up`; the checks above usually name the cause"
+_TIMED_OUT = 124
 _OUR_ENV = '^HERMES_WRITE_SAFE_ROOT="'
 _PRIVATE = (".env", "auth.json", "state.db", "memories", "sessions")
 _IDENTIFY = "stat -L -c '%d %i %n' --"
@@ -91,17 +93,15 @@ def home_is_out_of_reach(sandbox: Host, account: Host, plan: Plan) -> None:
     stage="verify",
 )
 def workspace_has_no_secrets(sandbox: Host, plan: Plan) -> None:
-    small_files = "find %s -maxdepth 4 -type f -size -64k -readable"
-    search = sandbox.run(
-        f"timeout 15 {small_files} -exec grep -ls %s {{}} + | head", plan.sandbox.workdir, _OUR_ENV
+    search = "timeout 15 find %s -maxdepth 4 -type f -size -64k -readable -exec grep -ls %s {} +"
+    control(
+        "/etc/passwd" in sandbox.run(search, "/etc/passwd", ":").stdout.split(), "the search found no file"
     )
-    expect_none(
-        [
-            printable(f"commands can read a copy of .env: {path}")
-            for path in search.stdout.splitlines()
-            if path.startswith("/")
-        ]
-    )
+    found = sandbox.run(search, plan.sandbox.workdir, _OUR_ENV)
+    copies = [path for path in found.stdout.splitlines() if path.startswith("/")][:10]
+    expect_none([printable(f"commands can read a copy of .env: {path}") for path in copies])
+    if found.rc == _TIMED_OUT:
+        pytest.skip("the workspace is too large to search in 15 seconds")
 
 
 @check(
