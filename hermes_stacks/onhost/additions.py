@@ -44,9 +44,9 @@ def workspace_warnings(workspace: str) -> list[str]:
     for path in itertools.islice(Path(workspace).glob("*"), 1000):
         with contextlib.suppress(OSError):
             roots += [path.name] if path.lstat().st_uid == 0 else []
-    return [f"{workspace} has root's files, which commands cannot change: {_listed(sorted(roots))}."] * bool(
-        roots
-    )
+    if not roots:
+        return []
+    return [f"{workspace} has root's files, which commands cannot change: {_listed(sorted(roots))}."]
 
 
 def warnings(

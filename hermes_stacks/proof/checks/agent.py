@@ -12,6 +12,7 @@ from hermes_stacks.onhost.scripts.job_rules import STACK_JOB, held_jobs
 from hermes_stacks.onhost.seals import HOME_MARKER
 from hermes_stacks.plan import agent, tools
 from hermes_stacks.plan.planner import Plan
+from hermes_stacks.plan.wall import nests_sandboxes
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.subject import Subject
@@ -166,7 +167,7 @@ def attachments_come_from_the_sandbox(
 ) -> None:
     plan = subject.plan
     # Upstream's bubblewrap plugin gives each command a new /tmp.
-    has_tmp = plan.sandbox.plugin != "bubblewrap" or plan.sandbox.plugin_is_ours
+    has_tmp = not nests_sandboxes(plan.sandbox)
     if not (has_tmp or plan.stack.workspace.writable):
         pytest.skip("commands can keep no file to send")
     folder = "/tmp" if has_tmp else plan.sandbox.workdir
