@@ -10,7 +10,7 @@ from tests.lab.apptainer import apptainer_prefix
 from tests.lab.conda import conda_mirror
 from tests.lab.debian import base_image, npm_repository, prepared_image, repository
 from tests.lab.machine import install_tools, unavailable
-from tests.lab.newer_hermes import newer_wheelhouse
+from tests.lab.newer_hermes import lent_newer_hermes
 from tests.lab.packages import FORKY_PYTHON
 from tests.lab.registry import registry_files
 from tests.lab.releases import DEFAULT_RELEASE, RELEASES, release_named
@@ -58,7 +58,7 @@ def prepare(
                 )
             )
             if set(releases) >= set(RELEASES):
-                jobs += [pool.submit(registry_files), pool.submit(newer_wheelhouse)]
+                jobs += [pool.submit(registry_files), pool.submit(lent_newer_hermes)]
                 jobs.append(pool.submit(own_wheelhouse, FORKY_PYTHON))
             jobs += [pool.submit(conda_mirror)] if len(suites) > 1 else []
             if vm:

@@ -30,7 +30,7 @@ from tests.support.bot import (
 )
 from tests.support.hostile_workspace import NEWER_SETTINGS, assert_hermes_keeps_out_of_the_workspace
 from tests.support.patched_hermes import trial_script
-from tests.support.sandbox_suite import assert_sandbox_is_as_stated
+from tests.support.sandbox_suite import add_authority, assert_sandbox_is_as_stated
 
 pytestmark = pytest.mark.lab
 
@@ -78,11 +78,10 @@ SABOTAGE = [
 
 @pytest.fixture(scope="module")
 def host():
-    lent = {newer_hermes.WHEELS_ON_HOST: newer_hermes.newer_wheelhouse()} | lent_strace()
+    lent = newer_hermes.lent_newer_hermes() | lent_strace()
     with start_host(prepared=True, apptainer=True, lend=lent) as host:
         host.run("touch /srv/marker")
-        newer_hermes.install_newer_hermes(host)
-        newer_hermes.pip_install(host, "--no-compile", *newer_hermes.BOT)
+        add_authority(host)
         start_fake_model(host)
         start_fake_telegram(host)
         yield host
@@ -257,7 +256,6 @@ def daytona_on(host):
 
 
 def test_clouds(project, host):
-    newer_hermes.pip_install(host, "--no-compile", *newer_hermes.SDKS)
     with fakes.FakeModal() as modal, fakes.FakeVercel() as vercel, daytona_on(host) as (url, key):
         project.environment |= modal.environment | vercel.environment
         daytona = new_stack(project, host, "daytona", key, backend="daytona", daytona={"api_url": url})
