@@ -27,7 +27,7 @@ from tests.support.bot import (
     write_agent,
 )
 from tests.support.hostile_workspace import assert_hermes_keeps_out_of_the_workspace
-from tests.support.sandbox_suite import assert_sandbox_is_as_stated
+from tests.support.sandbox_suite import add_authority, assert_sandbox_is_as_stated
 
 pytestmark = pytest.mark.lab
 
@@ -61,6 +61,7 @@ RUN echo mailed-$((6*7))"""
 def host():
     with start_host(prepared=True, apptainer=True, lend=lent_wheels() | lent_strace()) as started:
         add_telegram(started)
+        add_authority(started)
         start_fake_model(started)
         yield started
 
@@ -70,6 +71,7 @@ def far(host):
     """With Telegram, a git repository and mail. The other host knows it by two names."""
     with start_host(prepared=True) as far:
         start_fake_telegram(far)
+        add_authority(far)
         far.git_key = far.run(GIT_SERVER).stdout
         for each in (host, far):
             each.run(f"echo {far.address} {FAR} {OTHER} >> /etc/hosts")

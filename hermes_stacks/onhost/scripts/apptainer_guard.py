@@ -17,6 +17,7 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
+from .authorities import BUNDLE_IN_CONTAINER, host_bundle, trust_variables
 from .deletion import remove_tree
 from .env_file import stack_variables
 from .guard_log import Refused
@@ -77,7 +78,8 @@ class Guard:
 
     def variables(self) -> dict[str, str]:
         """For Apptainer's environment, so that `ps` never shows them."""
-        return {f"APPTAINERENV_{name}": value for name, value in stack_variables(self.policy).items()}
+        variables = trust_variables() | stack_variables(self.policy)
+        return {f"APPTAINERENV_{name}": value for name, value in variables.items()}
 
     def _stack_binds(self) -> list[list[str]]:
         """Source, target and mode."""
@@ -112,6 +114,8 @@ class Guard:
             point = folder / "home" / os.path.relpath(target, "/root")
             (point if source.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
             point.touch()
+        if bundle := host_bundle():  # always, since each command gets its variables anew
+            binds = [*binds, (Path(bundle), BUNDLE_IN_CONTAINER)]
         return [
             *self.policy["flags"],
             f"--home={folder}/home:/root",

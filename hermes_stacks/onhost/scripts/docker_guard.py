@@ -17,6 +17,7 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
+from .authorities import BUNDLE_IN_CONTAINER, host_bundle, trust_variables
 from .container_network import FilteredContainers
 from .deletion import refuse_mounts
 from .docker_calls import Call, read_call
@@ -142,11 +143,13 @@ class Guard:
         policy = self.policy
         secrets = stack_variables(policy | {"variables": {}})
         os.environ.update(secrets)  # the engine's client takes them from here, so `ps` never shows them
+        trust = {name: path for name, path in trust_variables().items() if name not in secrets}
         return [
             f"--label={self.policy_label}",
             *self._flags(),
             *(f"--volume={volume}" for volume in policy["volumes"]),
-            *(f"--env={name}={value}" for name, value in policy["variables"].items()),
+            *([f"--volume={host_bundle()}:{BUNDLE_IN_CONTAINER}:ro"] if trust else []),
+            *(f"--env={name}={value}" for name, value in (trust | policy["variables"]).items()),
             *(f"--env={name}" for name in secrets),
         ]
 

@@ -16,13 +16,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from .authorities import host_bundle
 from .backup_names import HALF_RESTORED
 from .hermes_code import HermesCode
 from .supervisor import Supervisor
 from .wall import run_behind_wall
 
 _KEPT = ("TERM", "INVOCATION_ID", "NOTIFY_SOCKET", "WATCHDOG_USEC")
-_SYSTEM_AUTHORITIES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 _CANNOT_BE_CONFIGURED = 78  # on which the unit fails, and does not try again
 
 
@@ -109,8 +109,8 @@ def _start(folder: Path, policy: dict[str, Any], command: list[str], *, is_gatew
     """Starts all but a guard. Where our output is a pipe, it ends when the reader does."""
     code, output = HermesCode.find(policy["hermes"]), os.fstat(1).st_mode
     ends_with_caller = not is_gateway and (stat.S_ISFIFO(output) or stat.S_ISSOCK(output))
-    for path in filter(os.path.isfile, _SYSTEM_AUTHORITIES):  # Hermes 0.19 looks for them only as a gateway
-        os.environ.setdefault("SSL_CERT_FILE", path)
+    if bundle := host_bundle():  # Hermes 0.19 looks for it only as a gateway
+        os.environ.setdefault("SSL_CERT_FILE", bundle)
     if is_hermes := command[0] == "hermes":
         command = _patched(code, policy["mends"]["version"], command[1:])
     if policy["wall"]:

@@ -9,6 +9,7 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.backends import docker
+from hermes_stacks.onhost.scripts.authorities import BUNDLE_IN_CONTAINER, HOST_BUNDLES
 from hermes_stacks.onhost.scripts.hermes_mounts import is_for_sandboxes
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
@@ -182,7 +183,7 @@ def tmpfs_is_sized(containers: list[Tree], sandbox: Host, plan: Plan) -> None:
 
 @check(
     "docker.mounts",
-    "Containers see nothing of the host but the stack's mounts and Hermes's skills.",
+    "Containers see nothing of the host but the stack's mounts, Hermes's skills and its authorities.",
     _REPLACE,
     when=_ON_DOCKER,
 )
@@ -190,7 +191,7 @@ def mounts_are_listed(containers: list[Tree], plan: Plan) -> None:
     home = plan.layout.home
     listed = {
         tuple(volume.split(":")[:2]): not volume.endswith(":ro") for volume in docker.volumes_of(plan.context)
-    }
+    } | {(bundle, BUNDLE_IN_CONTAINER): False for bundle in HOST_BUNDLES}
 
     def findings(container: Tree) -> Iterable[str]:
         for mount in container["Mounts"]:

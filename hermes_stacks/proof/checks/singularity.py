@@ -9,6 +9,7 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.backends import singularity
+from hermes_stacks.onhost.scripts.authorities import BUNDLE_IN_CONTAINER
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import broken_sandboxes, process_status
@@ -107,7 +108,7 @@ def _findings(instance: Instance, plan: Plan) -> Iterator[str]:
         yield "has a network"
     binds = {target: writable for _, target, writable in singularity.binds_of(plan.context)}
     home = plan.layout.home
-    read_only = ("/root/.hermes", "/sys/fs/cgroup", f"{home}/skills", f"{home}/cache")
+    read_only = ("/root/.hermes", "/sys/fs/cgroup", BUNDLE_IN_CONTAINER, f"{home}/skills", f"{home}/cache")
     for point, writable in _mounts(instance).items():
         # A mount inside a bound folder comes along with it, and keeps its own write permission.
         parent = max((target for target in binds if is_within(point, target)), key=len, default=None)
