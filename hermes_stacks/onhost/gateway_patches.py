@@ -1,9 +1,10 @@
-"""Which patches and MCP servers the running gateway has, by its own record."""
+"""Which patches, tools and model the running gateway has, by its own record."""
 
 from __future__ import annotations
 
 import contextlib
 import json
+import os
 import time
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from .known_secrets import known_secrets
 from .scripts.masking import Mask
 from .scripts.mcp_watch import CONNECTING
 from .scripts.patch_record import PATCH_RECORD, process_identity
+from .scripts.self_description import ASKED
 
 _CONNECT_SECONDS = 60
 
@@ -28,6 +30,18 @@ def recorded(home: str, main_pid: str, topic: str) -> dict[str, str] | None:
 
 def patches_of_gateway(home: str, unit: str) -> dict[str, str]:
     return recorded(home, processes.unit_property(unit, "MainPID"), "patches") or {}
+
+
+def description(policy: str, home: str, unit: str) -> dict[str, str] | None:
+    """Asks the gateway which agent a new conversation would get. Returns None if it does not answer."""
+    pid, asked = processes.unit_property(unit, "MainPID"), time.time()
+    while recorded(home, pid, "patches") and time.time() < asked + _CONNECT_SECONDS:
+        found = recorded(home, pid, "agent") or {}
+        if float(found.pop("at", 0)) >= asked:
+            return found | {"model": Mask(known_secrets(policy, home))(found.get("model", ""))}
+        os.utime(Path(home, PATCH_RECORD), (ASKED, ASKED), follow_symlinks=False)
+        time.sleep(0.3)
+    return None
 
 
 def lacking_servers(policy: str, home: str, unit: str) -> dict[str, str] | None:

@@ -168,6 +168,7 @@ def _mends(context: Context, sandbox: Sandbox) -> Tree:
         "path_from": "stack" if "PATH" in stack.env else "image" if has_image else "",
         "secret_names": sorted(stack.secrets),
         "mcp_servers": list(stack.agent.mcp),
+        "platforms": tools.platforms_of(stack),
         "jobs_in_process": not context.hermes.at_least("0.20.0"),
         "sealed": stack.dedicated,
         "sidecar": f"{context.layout.policy}/sidecar" if context.has_wall else "",

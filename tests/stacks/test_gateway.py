@@ -15,6 +15,7 @@ pytestmark = pytest.mark.lab
 PORT = 8650
 UNIT = "hermes-stacks-bot.service"
 WHERE = "ls /srv/marker /.dockerenv /run/.containerenv 2>/dev/null"
+START_DOCKERD = "/etc/systemd/user/docker-$account.bin/start-dockerd"
 USER_SYSTEMCTL = "$enter --outside systemctl --user"
 
 
@@ -26,7 +27,16 @@ def override(line):
     }
 
 
+INSIDE_THE_WALL = "nsenter --mount --pid --target $(pgrep -u $account -nf '[m]ended-hermes.*gateway run')"
 SABOTAGE = [
+    Sabotage(
+        "gateway.agent",
+        "settings that only the gateway sees",
+        "sed 's/fake/dearer/' $home/config.yaml > $home/cache/other;"
+        f"{INSIDE_THE_WALL} mount --bind $home/cache/other $home/config.yaml",
+        f"{INSIDE_THE_WALL} umount $home/config.yaml; rm $home/cache/other",
+        finding="its model is dearer",
+    ),
     Sabotage(
         "gateway.patches",
         "a required patch that did not apply",
@@ -70,6 +80,14 @@ SABOTAGE = [
         f"{USER_SYSTEMCTL} stop docker-$account",
         f"{USER_SYSTEMCTL} start docker-$account",
         finding="does not answer",
+    ),
+    Sabotage(
+        "docker.engine",
+        "an engine that listens on TCP too",
+        "sed -i 's|exec dockerd|& -H unix://$XDG_RUNTIME_DIR/docker.sock -H 127.0.0.1:2375 --tls=false|' "
+        f"{START_DOCKERD}; {USER_SYSTEMCTL} restart docker-$account",
+        f"sed -i 's| -H .* --tls=false||' {START_DOCKERD}; {USER_SYSTEMCTL} restart docker-$account",
+        finding="127.0.0.1:2375",
     ),
     Sabotage(
         "files.readers",

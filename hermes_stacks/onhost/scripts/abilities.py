@@ -14,6 +14,7 @@ from .adapters import Installed
 from .env_file import read_env
 from .masking import Mask
 from .patches_tools import PLUGIN_TOOLS
+from .self_description import describe_agent, offered_tools
 
 
 class Abilities:
@@ -27,19 +28,11 @@ class Abilities:
         hermes["start_mcp"]()
         os.environ["HERMES_GATEWAY_SESSION"] = "1"  # some tools are only for a chat
         try:
-            offered = {
-                platform: hermes["tool_definitions"](
-                    enabled_toolsets=sorted(hermes["platform_toolsets"](config, platform)),
-                    disabled_toolsets=config.get("agent", {}).get("disabled_toolsets"),
-                    quiet_mode=True,
-                    skip_tool_search_assembly=True,
-                )
-                for platform in platforms
-            }
+            offered = {platform: offered_tools(hermes, config, platform) for platform in platforms}
         finally:
             del os.environ["HERMES_GATEWAY_SESSION"]
         return {
-            "offered": {name: [tool["function"]["name"] for tool in each] for name, each in offered.items()},
+            "offered": offered,
             "within": {name: hermes["resolve_toolset"](name) for name in toolsets},
             "of_plugins": sorted(PLUGIN_TOOLS),
             "errors": {
@@ -48,6 +41,9 @@ class Abilities:
                 if server.get("status") != "configured"  # and never tried
             },
         }
+
+    def description(self, platforms: list[str]) -> dict[str, str]:
+        return describe_agent(self.hermes, platforms)
 
     def unlisted_tools(self, names: list[str], toolsets: list[str]) -> dict[str, list[str]]:
         """The `tools` that the model would get for the asking, other than these, MCP's and plugins'."""

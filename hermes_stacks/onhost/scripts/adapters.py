@@ -53,6 +53,8 @@ FOR_SOME_CHECKS = {
     "known_setting": "hermes_cli.config:_validate_config_key",
     "default_config": "hermes_cli.config_defaults:DEFAULT_CONFIG|hermes_cli.config:DEFAULT_CONFIG",
     "gateway_config": "gateway.config:load_gateway_config",
+    "gateway_settings": "gateway.run:_load_gateway_config",
+    "gateway_model": "gateway.run:_resolve_gateway_model",
     "platform": "gateway.config:Platform",
     "sender": "gateway.session:SessionSource",
     "approval_mode": "tools.approval_context:_get_approval_mode|tools.approval:_get_approval_mode",

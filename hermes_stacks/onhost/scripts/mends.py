@@ -24,10 +24,11 @@ from . import (  # noqa: F401
 from .hiding import HiddenFolders
 from .log_bound import keep_logs_bounded
 from .mcp_watch import watch_mcp_servers
-from .patch_record import record
+from .patch_record import PATCH_RECORD, record
 from .patches_children import put_hermes_on_path
 from .patches_processes import show_as_alive
 from .patching import Patch, Patcher, PatchError, Policy, patches_for
+from .self_description import describe_when_asked
 
 
 def required_patches(policy: Policy) -> list[Patch]:
@@ -52,8 +53,13 @@ def patch_hermes(source: str = "", task: str = "default", is_gateway: bool = Fal
             record(policy["home"], "patches", patcher.states())
 
     Patcher(policy, record_patches).install()
-    if is_gateway and policy.get("mcp_servers"):
-        watch_mcp_servers(policy["version"], partial(record, policy["home"], "lacking_servers"))
+    if is_gateway:
+        home, version = policy["home"], policy["version"]
+        describe_when_asked(
+            version, policy["platforms"], f"{home}/{PATCH_RECORD}", partial(record, home, "agent")
+        )
+        if policy.get("mcp_servers"):
+            watch_mcp_servers(version, partial(record, home, "lacking_servers"))
     if policy.get("alive"):
         show_as_alive(policy)
     return policy

@@ -1,4 +1,4 @@
-"""The file in which a gateway says which process it is, and which patches and MCP servers it has."""
+"""The file in which a gateway says which process it is, and which patches, tools and model it has."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import pytest
 from testinfra.host import Host
@@ -15,6 +15,7 @@ from hermes_stacks.plan.gateway import hardening, is_public_name
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes
 from hermes_stacks.proof.catalogue import check, expect, expect_none
+from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.observations import unit_properties
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.spec.gateway import NEEDS
@@ -115,6 +116,39 @@ def gateway_is_patched(subject: Subject, plan: Plan) -> None:
     expect_none(
         [f"it lacks the patch {name}" for name in lacking if states.get(name) not in ("applied", "waiting")]
     )
+
+
+def differences(found: dict[str, str], fresh: dict[str, str]) -> Iterator[str]:
+    """Compares two descriptions of an agent. A gateway has some tools that only make sense in a chat."""
+    if found["model"] != fresh["model"] and "[secret]" not in found["model"]:
+        yield printable(f"its model is {found['model'][:100] or 'unset'}")
+    if found["endpoint"] != fresh["endpoint"]:
+        yield "it asks another endpoint for the model, or none"
+    if lacking := sorted({*fresh["tools"].split()} - {*found["tools"].split()}):
+        yield f"it lacks the tools {', '.join(lacking)}"
+    sections = sorted(key for key in found | fresh if "." in key and found.get(key) != fresh.get(key))
+    if sections:
+        yield printable(f"it reads other values for {', '.join(sections)[:200]}")
+
+
+@check(
+    "gateway.agent",
+    "When it is asked, the running gateway has the model, the tools and the settings that were proven.",
+    "run `hermes-stacks restart STACK`",
+    when=lambda plan: plan.patch_policy.get("has_unit"),
+    stage="verify",
+)
+def gateway_has_the_proven_agent(subject: Subject, plan: Plan, request: pytest.FixtureRequest) -> None:
+    """The other checks hold a new Hermes process to the stack, and this one holds the gateway to that."""
+    _skip_if_paused(subject)
+    site = subject.site
+    unit = running.gateway_unit(site.policy)
+    found = site.call(gateway_patches.description, site.policy, plan.layout.home, unit)
+    expect(found, "no running gateway answers")
+    assert found
+    expect("error" not in found, printable(f"it cannot make an agent ({found.get('error')})"))
+    hermes: HermesTools = request.getfixturevalue("hermes")
+    expect_none(list(differences(found, hermes.ability("description", plan.patch_policy["platforms"]))))
 
 
 @check(
