@@ -15,12 +15,12 @@ from hermes_stacks.project.project import Project
 from hermes_stacks.project.state import State
 
 
-def _host_in_state(project: Project, stack: str) -> str:
-    """Where the state has the stack up, as it has after a move. Empty if nowhere."""
+def _host_in_state(project: Project, stack: str) -> str | None:
+    """Where the state has the stack up, as it has after a move. Empty if nowhere, and None if unreadable."""
     with suppress(StackError):
-        for claim in State(project.root, quick=True).deployment(stack).claims:
-            return str(claim["site"]["host"]["address"])
-    return ""
+        claims = State(project.root, quick=True).deployment(stack).claims
+        return next((str(claim["site"]["host"]["address"]) for claim in claims), "")
+    return None
 
 
 def _offer_to_retire(project: Project, stack: str, *, retire: bool, may_ask: bool) -> None:
@@ -58,5 +58,5 @@ def purge(
         print(f"Nothing is left of {stack} on {hosts}.")
     if elsewhere:
         print(f"{stack} is up on {elsewhere}. Put that back as its `host`.")
-    else:
+    elif retire or elsewhere is not None:
         _offer_to_retire(standing.project, stack, retire=retire, may_ask=sys.stdin.isatty() and not confirm)

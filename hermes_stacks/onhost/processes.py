@@ -17,7 +17,10 @@ from pathlib import Path
 from .machine import Refused
 
 DELETED = " (deleted)"
-_OF_A_UNIT = "ActiveState,SubState,Result,MainPID,ExecMainStatus,FreezerState,TasksCurrent,TasksMax"
+_OF_A_UNIT = (
+    "ActiveState,SubState,Result,MainPID,ExecMainStatus,FreezerState,TasksCurrent,TasksMax,"
+    "ActiveEnterTimestampMonotonic"
+)
 
 
 def run(command: list[str]) -> subprocess.CompletedProcess[str]:

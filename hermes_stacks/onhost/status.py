@@ -7,6 +7,7 @@ import os
 import pwd
 import re
 import shutil
+import time
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
@@ -37,9 +38,11 @@ from .scripts.env_file import read_env
 from .scripts.masking import Mask
 from .scripts.mcp_watch import CONNECTING
 from .scripts.model_probe import NO_KEY, model_named, probe
+from .scripts.runtime import named_in_entry_script
 from .scripts.shell import IT_IS_NEW
 
 _SECONDS = 90
+_CONNECTS_IN = 300  # seconds in which a new gateway has reached its MCP servers
 _STARTED_AT_BOOT = "/etc/systemd/system/multi-user.target.wants"
 States = dict[str, dict[str, str]]
 
@@ -50,6 +53,21 @@ def _sandbox_fault(stack: Claimed, sandbox: Any) -> str:
     failure = way and running.entered(stack.policy, None, [*way, "bash", "--version"])[1]
     place = "SSH target" if sandbox.get("target") else "sandbox"
     return f"its {place} runs no command: {failure.replace(IT_IS_NEW, '')}" if failure else ""
+
+
+def _closed_code(command: str) -> str:
+    """Names a part of Hermes that we cannot open. It looks no deeper than the packages, to stay quick."""
+    if not os.access(command, os.R_OK | os.X_OK):
+        return command
+    if not (python := named_in_entry_script(command)[0]):
+        return ""
+    prefix = Path(python).parent.parent
+    levels = ("lib", "lib/python*", "lib/python*/site-packages", "lib/python*/site-packages/[!._]*")
+    for level in levels:
+        for path in prefix.glob(level):
+            if not os.access(path, os.R_OK | (os.X_OK if path.is_dir() else 0)):
+                return str(path)
+    return "" if os.access(python, os.X_OK) else python
 
 
 def _ask_model(stack: Claimed, record: Any) -> dict[str, str]:
@@ -100,8 +118,11 @@ def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
             if fault := live.https_fault(site["name"], site["routes"][0]["path"].rstrip("*"), site["public"]):
                 faults[f"https://{site['name']}"] = fault
         lacking = gateway_patches.recorded(home, unit["MainPID"], "lacking_servers") or {}
+        is_new = time.monotonic() - int(unit["ActiveEnterTimestampMonotonic"]) / 1e6 < _CONNECTS_IN
         found["servers"] = [
-            {"name": name, "reason": lacking[name]} for name in lacking if lacking[name] not in CONNECTING
+            {"name": name, "reason": reason}
+            for name, reason in lacking.items()
+            if not (is_new and reason in CONNECTING)
         ]
         found["is_disabled"] = not Path(_STARTED_AT_BOOT, running.gateway_unit(policy)).is_symlink()
     if firewall := live.role_in(plan, "hermes_firewall"):
@@ -124,6 +145,8 @@ def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
         found["data"][workspace] = "is closed to Hermes"
     elif workspace and not os.access(workspace, os.W_OK):
         found["read_only"] = workspace
+    if record["hermes_version"] and os.path.isabs(command := plan["hermes_command"]):
+        found["closed_code"] = _closed_code(command)
     found["stopped_itself"] = os.path.lexists(f"{home}/ESTOP")
     try:
         patches = plan["policy_files"].get("enter.json", {}).get("data", {}).get("mends", {})

@@ -259,6 +259,11 @@ class _Answer:
         # An earlier release's launcher is asked otherwise.
         if (fault := self.found.get("sandbox")) and not (is_earlier or self.found["is_changing"]):
             yield Ailment(fault, f"run `{self._run('up')}`")
+        if (path := self.found.get("closed_code")) and not self.found["is_changing"]:
+            yield Ailment(
+                f"Hermes cannot start, since {path} is missing or closed to its account",
+                f"run `{self._run('up')}`; repair a Hermes that you installed yourself",
+            )
         if self.found.get("lacks_firewall") and not self.found["is_changing"]:
             yield Ailment(
                 "its firewall is gone, so it reaches the host and private networks",

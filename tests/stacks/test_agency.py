@@ -335,5 +335,9 @@ def test_one_client_moves_while_another_leaves(clients, host, shared_project, tm
         assert "bolt" not in host.run(left).stdout
         assert "mine" in chat(host, API_PORT, "cat note")
         shared_project.cli("drift", "acme", "cork", "--deep")
+        cork.change(host=host.name)
+        advice = shared_project.cli("purge", "cork", "--confirm", "cork").stdout
+        assert f"cork is up on {second.name}" in advice
+        assert "--retire" not in advice
     host.run("nft list table inet admin | grep -q 'tcp dport 7 drop'")
     assert host.run("systemctl is-active squid", check=False).stdout == "inactive\n"

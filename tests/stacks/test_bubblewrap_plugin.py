@@ -61,6 +61,13 @@ SABOTAGE = [
     ),
     Sabotage(
         "host.reboot",
+        "a mount over the data from the next boot on",
+        "echo tmpfs $data tmpfs defaults 0 0 >> /etc/fstab",
+        saves="/etc/fstab",
+        finding="/etc/fstab would hide",
+    ),
+    Sabotage(
+        "host.reboot",
         "an expired account",
         "chage -E 1 $account",
         "chage -E -1 $account",
@@ -101,9 +108,7 @@ SABOTAGE = [
 
 @pytest.fixture(scope="module")
 def host():
-    with start_host(
-        prepared=True, lend={newer_hermes.WHEELS_ON_HOST: newer_hermes.newer_wheelhouse()}
-    ) as host:
+    with start_host(prepared=True, lend=newer_hermes.lent_newer_hermes()) as host:
         host.run("install -d -m 777 /srv/in /srv/out; echo shown > /srv/in/note")
         host.run(shlex.join(["systemd-run", "-p", "UMask=0", "python3", "-c", LISTEN, "/srv/service.sock"]))
         start_fake_model(host)
@@ -151,6 +156,16 @@ def test_every_check_passes_through_hermes(stack, host):
     assert stack.drift("--deep")["changes"] == []
     later = stack.verify("--only", "host.reboot", "--only", "sandbox.copies").values()
     assert [check["status"] for check in later] == ["passed", "passed"]
+
+
+def test_a_command_that_runs_out_of_memory_ends_alone(stack, host):
+    unit = f"hermes-stacks-{stack.name}"
+    gateway = host.run(f"systemctl show -p MainPID {unit}").stdout
+    host.run(f"systemctl set-property --runtime {unit} MemoryMax=700M MemorySwapMax=0")
+    answer = chat(host, PORT, "head -c 1500M /dev/zero | tail | wc -c; echo ended-${PIPESTATUS[1]}")
+    host.run(f"systemctl set-property --runtime {unit} MemoryMax=infinity")
+    assert "ended-137" in answer
+    assert host.run(f"systemctl show -p MainPID {unit}").stdout == gateway
 
 
 def test_a_background_process_outlives_its_turn_and_ends_with_hermes(stack, host):
@@ -230,7 +245,7 @@ def test_without_the_plugin_no_command_runs(stack, host):
 
 
 def test_the_same_stack_runs_on_a_hermes_with_providers(stack, host):
-    command = newer_hermes.install_newer_hermes(host)
+    command = f"{newer_hermes.VENV}/bin/hermes"
     stack.change(install={"existing": command, "version": newer_hermes.VERSION}, gateway=None)
     stack.project.cli("secret", "remove", stack.name, "API_SERVER_KEY")
     assert {check["status"] for check in stack.up()["checks"]} == {"passed"}

@@ -141,6 +141,14 @@ def test_status_sees_that_the_firewall_is_gone(stack, host):
     assert "its firewall is gone" in health["error"]
 
 
+def test_status_sees_a_hermes_that_could_not_start_again(stack, host):
+    package = f"{HERMES_VENV}/lib/python*/site-packages/hermes_cli"
+    host.run(f"chmod 700 {package}")
+    health = stack.status(expect=None)
+    host.run(f"chmod 755 {package}")
+    assert "site-packages/hermes_cli is missing or closed to its account" in health["error"]
+
+
 def test_the_home_is_the_accounts_as_hermes_0_23_demands(stack, host):
     """Its rule: the caller owns the home, which is no link, and nobody else may write to it."""
     rule = f"test -O {stack.home} -a ! -L {stack.home}; stat -c %a {stack.home}; getfacl -sp {stack.home}"

@@ -30,6 +30,19 @@ def test_a_removed_key_goes_even_after_destroy_and_yours_stays(project):
     assert finding == "generation 1 differs from the stack file in timeout"
 
 
+def test_a_damaged_old_record_does_not_take_an_update_back(project):
+    stack = project.stack("mine", {"backend": "local", "host": {"address": "local", "sudo": False}})
+    home = Path(project.environment["HOME"])
+    stack.up()
+    (first,) = home.rglob("generations/1/record.json")
+    stack.change(timeout="9m")
+    stack.up()
+    first.write_text("{")
+    stack.change(timeout="8m")
+    assert stack.up()["generation"] == 3
+    assert stack.verify("--only", "files.content")["files.content"]["status"] == "passed"
+
+
 def test_after_a_rollback_nothing_vouches_for_the_rejected_generation(project):
     values = {"backend": "local", "host": {"address": "local", "sudo": False}}
     stack = project.stack("mine", values, {"TOKEN": "secret"})  # which the engine also masks in the plan

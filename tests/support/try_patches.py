@@ -122,6 +122,16 @@ class Tools(unittest.TestCase):
         assert "Refused" in GatewayRunner._check_slash_access(None, None, "kanban")
 
 
+class Variables(unittest.TestCase):
+    def test_a_skills_variable_is_in_no_argument(self):
+        from tools.environments.docker import DockerEnvironment
+
+        sandbox = mock.Mock(_env={}, _forward_env=["WEATHER_KEY"])
+        sandbox._resolve_passthrough_env.return_value = {"WEATHER_KEY": "SeCrEt"}, set()
+        with mock.patch.dict(os.environ, WEATHER_KEY="SeCrEt"):
+            assert DockerEnvironment._build_init_env_args(sandbox) == ["-e", "WEATHER_KEY"]
+
+
 class Jobs(unittest.TestCase):
     def setUp(self):
         for path in HOME.glob("cron/stack-*.json"):

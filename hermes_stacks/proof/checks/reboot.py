@@ -1,5 +1,6 @@
 """Settings of the host that do no harm yet, and would after a reboot or in time."""
 
+import json
 import re
 import time
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from testinfra.host import Host
 
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, dedicated, expect_none
+from hermes_stacks.spec.text import is_within
 
 _NAMESPACES = re.compile(
     r"(?m)^\s*-?(user[./]max_user_namespaces|kernel[./]unprivileged_userns_clone)\s*=\s*(\d+)"
@@ -33,6 +35,14 @@ def cleaning_rules(tmpfiles: str, folders: list[str]) -> Iterator[str]:
                 yield f"tmpfiles.d deletes files of {folder}, by its rule for {path}"
 
 
+def covering_mounts(fstab: str, mounted: str, folders: list[str]) -> Iterator[str]:
+    """Reads two JSON listings of findmnt, for what is not mounted yet and would hide one of the folders."""
+    planned, now = (json.loads(each or "{}").get("filesystems", []) for each in (fstab, mounted))
+    for place in sorted({each["target"] for each in planned} - {each["target"] for each in now}):
+        for folder in (each for each in folders if place.startswith("/") and is_within(each, place)):
+            yield f"/etc/fstab would hide {folder}, by its line for {place}"
+
+
 def _matches(place: PurePosixPath, pattern: str) -> bool:
     parts = PurePosixPath(pattern).parts
     return len(parts) == len(place.parts) and all(map(fnmatchcase, place.parts, parts))
@@ -40,7 +50,7 @@ def _matches(place: PurePosixPath, pattern: str) -> bool:
 
 @check(
     "host.reboot",
-    "The account's firewall and sandbox would outlast a reboot, and the host cleans up none of its data.",
+    "The account's firewall, sandbox and data would outlast a reboot and the host's cleaning.",
     "remove the line that the finding names; run `up` for a unit, and `chage -E -1` for an expiry",
     when=dedicated,
     stage="verify",
@@ -56,4 +66,11 @@ def settings_outlast_a_reboot(host: Host, plan: Plan) -> None:
     if plan.context.has_wall:
         findings += closed_namespaces(host.check_output("systemd-analyze cat-config sysctl.d"))
     data = [layout.home, *([layout.workspace] if "host-workspace" in plan.sandbox.guarantees else [])]
+    if plan.stack.backup and plan.stack.backup.repository.startswith("/"):
+        data.append(plan.stack.backup.repository)
+    listings = (
+        host.run(f"findmnt --json --list -o TARGET {each}").stdout
+        for each in ("--fstab -O +noauto --invert", "")
+    )
+    findings += covering_mounts(next(listings), next(listings), data)
     expect_none([*findings, *cleaning_rules(host.check_output("systemd-tmpfiles --cat-config"), data)])
