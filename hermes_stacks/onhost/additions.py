@@ -70,7 +70,7 @@ def warnings(
     if account:
         if processes.run(["getent", "shadow", account]).stdout.split(":")[7:8] not in ([], [""]):
             found.append(
-                f"{account} has an expiry date. After that date, the agent will not start after a reboot."
+                f"{account} has an expiry date. From that date on, the agent does not start after a reboot."
             )
         if ports := [each for each in live.open_ports(account) if int(each.rpartition(":")[2]) not in closed]:
             found.append(f"The account listens on {', '.join(ports)}, which other machines may reach.")

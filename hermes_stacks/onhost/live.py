@@ -13,6 +13,7 @@ from typing import Any
 from . import files, processes, running
 from .gateway_state import GatewayState
 
+_TASKS_OF_A_TURN = 8
 LOOPBACK = re.compile(r"127\.|\[::1\]|\[::ffff:127\.")
 
 
@@ -38,6 +39,18 @@ def _stale_folders(pid: str, folders: list[str]) -> list[str]:
     return stale
 
 
+def _full_slice(pid: str) -> str:
+    """Names a slice above the process that has no room for the threads of a turn."""
+    groups = re.findall(r"(?m)^\d+:(pids|):(/.*)", processes.read(pid, "cgroup"))
+    own = (Path("/sys/fs/cgroup", controller, path[1:]) for controller, path in groups)
+    for folder in (each for group in own for each in group.parents if each.suffix == ".slice"):
+        with contextlib.suppress(OSError, ValueError):
+            used, most = (int((folder / f"pids.{name}").read_text()) for name in ("current", "max"))
+            if used + _TASKS_OF_A_TURN > most:
+                return f"is in {folder.name}, whose TasksMax of {most} leaves no room for a turn"
+    return ""
+
+
 def _what_ails(policy: str, home: str, unit: dict[str, str], folders: list[str]) -> str:
     pid, _ = processes.hermes_process(main := unit["MainPID"])
     said, environment = GatewayState(home, main), processes.read(pid, "environ").split("\0")
@@ -49,6 +62,8 @@ def _what_ails(policy: str, home: str, unit: dict[str, str], folders: list[str])
     tasks, most = unit["TasksCurrent"], unit["TasksMax"]
     if tasks.isdigit() and most.isdigit() and int(tasks) >= int(most):
         return f"has used up its TasksMax of {most}, and can start no turn"
+    if fault := _full_slice(pid):
+        return fault
     if not said.phase:
         return f"has not reported to {home}: it is still starting, or serves another home"
     if said.phase != "running":

@@ -132,7 +132,10 @@ def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
     if firewall and firewall.get("proxy"):
         found["lacks_proxy"] = states.get(_proxy_unit(stack), {}).get("ActiveState") != "active"
     if live.role_in(plan, "hermes_backup"):
-        found["backup"] = {**backups.last_run(policy, states), "notes": None}
+        try:
+            found["backup"] = {**backups.last_run(policy, states), "notes": None}
+        except Refused as reason:
+            found["backup"] = {"failure": str(reason)}
     return found
 
 

@@ -1,10 +1,17 @@
 """Questions that several checks ask of a host."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from testinfra.host import Host
 
 from hermes_stacks.proof.catalogue import control
+
+# What an administrator may add in a drop-in: it changes neither what runs, nor as whom, nor what it reaches.
+_HARMLESS = re.compile(
+    r"Limit[A-Z]+|Nice|OOM\w+|(CPU|IO)Weight|CPUQuota|Memory(Min|Low|High|Max|SwapMax)|TasksMax|Timeout\w*Sec"
+    r"|Restart(Sec|Steps|MaxDelaySec)|Description|Documentation|After|Before|Wants|OnFailure|Log\w+|Syslog\w+"
+)
 
 
 def ownership_findings(host: Host, wanted: Mapping[str, str]) -> list[str]:
@@ -43,6 +50,17 @@ def process_status(text: str) -> dict[str, str]:
 def unit_properties(host: Host, unit: str) -> dict[str, str]:
     lines = host.check_output("systemctl show --all -- %s", unit).splitlines()
     return {key: value for key, _, value in (line.partition("=") for line in lines)}
+
+
+def overrides(host: Host, properties: Mapping[str, str], *, of_all: bool = False) -> list[str]:
+    """Lists what a unit's own drop-ins set, or those `of_all` services, which a distribution may bring."""
+    paths = [path for path in properties.get("DropInPaths", "").split() if ("/service.d/" in path) == of_all]
+    return [
+        f"{path} sets {key}"
+        for path in paths
+        for key in re.findall(r"^\s*(\w+)\s*=", host.check_output("cat -- %s", path), re.MULTILINE)
+        if not _HARMLESS.fullmatch(key)
+    ]
 
 
 def broken_sandboxes(account: Host, command: list[str]) -> list[str]:

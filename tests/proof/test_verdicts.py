@@ -126,6 +126,11 @@ def test_which_rules_of_tmpfiles_delete_the_workspace(rules, is_harmful):
     assert bool(list(reboot.cleaning_rules(rules, ["/srv/a/work"]))) == is_harmful
 
 
+def test_the_file_of_a_harmful_rule_is_named():
+    rules = "# /etc/tmpfiles.d/a.conf\nd /run/a - - -\n\n# /etc/tmpfiles.d/b.conf\ne /srv - - - 1d"
+    assert next(reboot.cleaning_rules(rules, ["/srv/a"])).startswith("/etc/tmpfiles.d/b.conf deletes")
+
+
 def test_the_last_sysctl_counts():
     off, on = "user/max_user_namespaces = 0\n", "user.max_user_namespaces=9\n"
     assert [len(list(reboot.closed_namespaces(text))) for text in (on + off, off + on, f"#{off}")] == [

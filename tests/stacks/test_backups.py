@@ -25,7 +25,16 @@ MAKE_FILES = (
     " && head -c 40M /dev/urandom > big"
 )
 LOOK = "stat -c '%n %u:%g %a %h %F' m m/* m/closed/note; du -m m/sparse; cat m/closed/note /root/mine"
+TIMER_DROP_INS = f"/etc/systemd/system/{BACKUP}.timer.d"
 SABOTAGE = [
+    Sabotage(
+        "host.reboot",
+        "a backup once a year",
+        f"mkdir {TIMER_DROP_INS}; printf '[Timer]\\nOnCalendar=\\nOnCalendar=yearly' > $_/x.conf;"
+        "systemctl daemon-reload",
+        f"rm -r {TIMER_DROP_INS}; systemctl daemon-reload",
+        finding="x.conf sets OnCalendar",
+    ),
     Sabotage(
         "backup.repository",
         "another password",

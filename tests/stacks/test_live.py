@@ -67,6 +67,13 @@ SABOTAGE = [
         finding="admits users",
     ),
     Sabotage(
+        "gateway.agent",
+        "a package that only the next start would miss",
+        f"mv {HERMES_VENV}/lib/python3.13/site-packages/aiohttp /root",
+        f"mv /root/aiohttp {HERMES_VENV}/lib/python3.13/site-packages",
+        finding="packages are gone: aiohttp",
+    ),
+    Sabotage(
         "model.key",
         "a revoked key",
         "echo other > /run/model-key",
@@ -282,6 +289,7 @@ def test_a_wrong_address_of_the_model_fails_up_and_an_outage_only_warns(stack, h
     assert "model.key: there is no such model at that address" in stack.up(expect=1)["error"]
     stack.change(model={"base_url": MODEL["base_url"], "name": "other"})
     host.run("systemctl stop fake-model")
+    assert "it no longer works" in finding(stack, "model.key")
     assert "The model other is NOT known to work" in " ".join(stack.up()["notices"])
 
 
@@ -312,6 +320,11 @@ def test_a_gateway_with_no_room_for_a_thread_fails(stack, host):
     detail = finding(stack, "gateway.running")
     host.run(f"systemctl set-property --runtime {UNIT} TasksMax=infinity")
     assert "TasksMax of 1" in detail
+    limit = f"systemctl set-property --runtime user-$(id -u {stack.account}).slice TasksMax="
+    host.run(f"{limit}5")
+    health = stack.status(expect=None)
+    host.run(f"{limit}infinity")
+    assert ".slice, whose TasksMax of 5 leaves no room" in health["error"]
 
 
 def test_stopping_the_unit_stops_its_jobs(stack, host):

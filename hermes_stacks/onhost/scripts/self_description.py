@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 import sys
 import threading
 import time
@@ -15,6 +16,7 @@ from .adapters import Installed
 
 ASKED = 0
 """To ask a gateway, set its record's time of modification to this. The home then needs no other file."""
+_INSTALLED = re.compile(r"/.*/(site|dist)-packages/[\w/.-]+\.(py|so)")
 
 
 def offered_tools(hermes: Installed, config: dict[str, Any], platform: str) -> list[str]:
@@ -49,13 +51,23 @@ def describe_agent(hermes: Installed, platforms: list[str]) -> dict[str, str]:
     }
 
 
+def _lost_packages() -> list[str]:
+    """Names the installed packages that this process has loaded, and whose files are no longer there."""
+    files = {
+        name: getattr(module, "__dict__", {}).get("__file__") for name, module in sys.modules.copy().items()
+    }
+    installed = {name: path for name, path in files.items() if _INSTALLED.fullmatch(str(path))}
+    return sorted({name.partition(".")[0] for name, path in installed.items() if not os.path.exists(path)})
+
+
 def describe_when_asked(
     version: str, platforms: list[str], record_file: str, record: Callable[[dict[str, str]], None]
 ) -> None:
     def answer() -> dict[str, str]:
         began = {"at": str(time.time())}
         try:
-            return began | describe_agent(Installed(version, ""), platforms)
+            lost = {"lost": " ".join(_lost_packages())}
+            return began | lost | describe_agent(Installed(version, ""), platforms)
         except Exception as error:  # whose text may have a key
             return began | {"error": type(error).__name__}
 

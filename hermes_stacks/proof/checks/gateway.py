@@ -16,16 +16,11 @@ from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.hermes_tools import HermesTools
-from hermes_stacks.proof.observations import unit_properties
+from hermes_stacks.proof.observations import overrides, unit_properties
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.spec.gateway import NEEDS
 
 _CONFINES = re.compile(r"(User|Slice|NoNew|Capab|Protect|Private|Restrict|Lock|SystemCall|\w+Paths)\w*=")
-# What an administrator may add in a drop-in: it changes neither what runs, nor as whom, nor what it reaches.
-_HARMLESS = re.compile(
-    r"Limit[A-Z]+|Nice|OOM\w+|(CPU|IO)Weight|CPUQuota|Memory(Min|Low|High|Max|SwapMax)|TasksMax|Timeout\w*Sec"
-    r"|Restart(Sec|Steps|MaxDelaySec)|Description|Documentation|After|Before|Wants|OnFailure|Log\w+|Syslog\w+"
-)
 
 
 @check(
@@ -41,10 +36,7 @@ def unit_is_hardened(host: Host, plan: Plan) -> None:
     findings = [
         f"{key} is {found.get(key) or 'unset'}" for key, value in wanted.items() if found.get(key) != value
     ]
-    drop_ins = found.get("DropInPaths", "").split()
-    for path in (path for path in drop_ins if "/service.d/" not in path):  # those are a distribution's own
-        keys = re.findall(r"^\s*(\w+)\s*=", host.check_output("cat -- %s", path), re.MULTILINE)
-        findings += [f"{path} sets {key}" for key in keys if not _HARMLESS.fullmatch(key)]
+    findings += overrides(host, found)
     if f"{plan.layout.policy}/{running.STAMP}" not in found.get("ExecStart", ""):
         findings.append("it starts without looking at the stamp")
     expect_none(findings)
@@ -53,7 +45,7 @@ def unit_is_hardened(host: Host, plan: Plan) -> None:
 @check(
     "gateway.sandbox",
     "A sandbox can start under the systemd hardening of the gateway's unit.",
-    "remove overrides with `systemctl revert`",
+    "remove the override that the finding names, or all of the unit's with `systemctl revert`",
     when=lambda plan: plan.stack.gateway and hardening(plan.sandbox) and plan.sandbox.without_hermes,
 )
 def sandbox_starts_in_the_unit(host: Host, plan: Plan, subject: Subject, nonce: str) -> None:
@@ -75,7 +67,9 @@ def sandbox_starts_in_the_unit(host: Host, plan: Plan, subject: Subject, nonce: 
     # Through `env`, the guard is called as Hermes calls it: from behind the wall.
     command += [] if nests_sandboxes(plan.sandbox) else ["env"]
     answer = host.run(f"echo echo {nonce} | {shlex.join([*command, *plan.sandbox.without_hermes, 'bash'])}")
-    expect(nonce in answer.stdout, f"the sandbox did not start: {answer.stderr.strip()[-300:]}")
+    if nonce not in answer.stdout:
+        shared = overrides(host, unit_properties(host, running.gateway_unit(plan.layout.policy)), of_all=True)
+        expect_none([*shared, f"the sandbox did not start: {answer.stderr.strip()[-300:]}"])
 
 
 _READ_THE_LOG = "run `up`; for the gateway's log, run `hermes-stacks logs STACK`"
@@ -134,7 +128,7 @@ def differences(found: dict[str, str], fresh: dict[str, str]) -> Iterator[str]:
 @check(
     "gateway.agent",
     "When it is asked, the running gateway has the model, the tools and the settings that were proven.",
-    "run `hermes-stacks restart STACK`",
+    "run `up`, or repair a Hermes that you installed yourself; then run `hermes-stacks restart STACK`",
     when=lambda plan: plan.patch_policy.get("has_unit"),
     stage="verify",
 )
@@ -147,6 +141,8 @@ def gateway_has_the_proven_agent(subject: Subject, plan: Plan, request: pytest.F
     expect(found, "no running gateway answers")
     assert found
     expect("error" not in found, printable(f"it cannot make an agent ({found.get('error')})"))
+    lost = printable(found["lost"][:200])
+    expect(not lost, f"it would not start again, since files of these Python packages are gone: {lost}")
     hermes: HermesTools = request.getfixturevalue("hermes")
     expect_none(list(differences(found, hermes.ability("description", plan.patch_policy["platforms"]))))
 

@@ -9,6 +9,7 @@ from hermes_stacks.hermes.providers import what_fails
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, expect
 from hermes_stacks.proof.hermes_tools import HermesTools
+from hermes_stacks.proof.subject import Subject
 
 # Others log in or speak in ways of their own, so their refusal of our request says nothing of Hermes's.
 _PLAIN_PROVIDERS = ("openrouter", "anthropic", "openai-api", "custom", "deepseek", "xai", "nvidia")
@@ -17,11 +18,11 @@ _PLAIN_PROVIDERS = ("openrouter", "anthropic", "openai-api", "custom", "deepseek
 @check(
     "model.key",
     "The model's endpoint accepts the key.",
-    "set a new key with `hermes-stacks secret set`, add credit, or correct `model`; then run `up`",
+    "set a new key with `hermes-stacks secret set`, add credit, or correct `model` or the network; run `up`",
     when=lambda plan: plan.model,
 )
 def endpoint_accepts_the_key(
-    hermes: HermesTools, plan: Plan, record_property: Callable[[str, object], None]
+    hermes: HermesTools, subject: Subject, plan: Plan, record_property: Callable[[str, object], None]
 ) -> None:
     answer = hermes.ask_model()
     provider = plan.stack.model.provider if plan.stack.model else answer.get("provider", "custom")
@@ -33,6 +34,9 @@ def endpoint_accepts_the_key(
         return
     finding = what_fails(answer)
     expect(not is_plain or answer["verdict"] in ("unknown", "invalid"), finding)
+    proven = subject.seen.generation.checks if subject.seen.generation else []
+    has_worked = any(each["id"] == "model.key" and each["status"] == "passed" for each in proven)
+    expect(subject.request.candidate or not (is_plain and has_worked), f"it no longer works: {finding}")
     # An outage at the provider must not take an update back.
     record_property(
         "warning", f"The model {plan.model} is NOT known to work: {finding}. Check `model`, and the network."

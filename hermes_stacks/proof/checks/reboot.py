@@ -9,8 +9,10 @@ from pathlib import PurePosixPath
 
 from testinfra.host import Host
 
+from hermes_stacks.onhost import backups
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, dedicated, expect_none
+from hermes_stacks.proof.observations import overrides, unit_properties
 from hermes_stacks.spec.text import is_within
 
 _NAMESPACES = re.compile(
@@ -26,13 +28,18 @@ def closed_namespaces(sysctls: str) -> Iterator[str]:
 
 def cleaning_rules(tmpfiles: str, folders: list[str]) -> Iterator[str]:
     """Reads all of tmpfiles.d, for the rules that empty one of the folders or delete its old files."""
-    rules = [[*line.split(), *"-----"] for line in tmpfiles.splitlines() if re.match(r"\s*\w\S*\s+/", line)]
+    rules, source = [], "tmpfiles.d"
+    for line in tmpfiles.splitlines():
+        if re.fullmatch(r"# /\S+\.conf", line):
+            source = line[2:]
+        elif re.match(r"\s*\w\S*\s+/", line):
+            rules.append([*line.split(), *"-----", source])
     for folder in map(PurePosixPath, folders):
         own = [rule for rule in rules if any(_matches(place, rule[1]) for place in (folder, *folder.parents))]
         is_spared = any(kind[0] == "x" for kind, *_ in own)
-        for kind, path, _, _, _, age, *_ in own:
+        for kind, path, _, _, _, age, *_, source in own:
             if kind[0] in "DR" or (kind[0] in "devqQC" and age != "-" and not is_spared):
-                yield f"tmpfiles.d deletes files of {folder}, by its rule for {path}"
+                yield f"{source} deletes files of {folder}, by its rule for {path}"
 
 
 def covering_mounts(fstab: str, mounted: str, folders: list[str]) -> Iterator[str]:
@@ -51,7 +58,7 @@ def _matches(place: PurePosixPath, pattern: str) -> bool:
 @check(
     "host.reboot",
     "The account's firewall, sandbox and data would outlast a reboot and the host's cleaning.",
-    "remove the line that the finding names; run `up` for a unit, and `chage -E -1` for an expiry",
+    "remove what the finding names; run `up` for a disabled unit, and `chage -E -1` for an expiry",
     when=dedicated,
     stage="verify",
 )
@@ -60,6 +67,8 @@ def settings_outlast_a_reboot(host: Host, plan: Plan) -> None:
     units = [f"hermes-stacks.{kind}.{layout.account}.service" for kind in ("firewall", "proxy")]
     listed = host.run("systemctl list-unit-files --no-legend -- %s %s", *units).stdout.splitlines()
     findings = [f"{unit} is {state}" for unit, state, *_ in map(str.split, listed) if state != "enabled"]
+    for unit in units + (backups.units(layout.policy) if plan.stack.backup else []):
+        findings += overrides(host, unit_properties(host, unit))
     expiry = host.check_output("getent shadow %s | cut -d: -f8", layout.account)
     if expiry.isdigit() and int(expiry) * 86400 <= time.time():
         findings.append(f"{layout.account} has expired, so its session would not start")
