@@ -118,7 +118,8 @@ def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event)
     inventory = {"all": {"hosts": {"stack-host": request["inventory"]}}}
     (folder / "hosts.json").write_text(json.dumps(inventory))
     (folder / "vars.yml").write_text(request["variables"])
-    (folder / "ansible.cfg").touch()  # in place of the user's own
+    # In place of the user's own. By default, Ansible looks for a task's result a thousand times a second.
+    (folder / "ansible.cfg").write_text("[defaults]\ninternal_poll_interval = 0.005\n")
     events = _Events()
 
     def should_cancel() -> bool:

@@ -53,7 +53,7 @@ def chat(host, port, command):
 
 
 @contextmanager
-def asked_throughout(host, port, pause=2):
+def asked_throughout(host, port, pause=4):
     """Gives a list that afterwards has each turn's beginning, end and success. The first and last succeed."""
     log, turns = "/run/asker.log", []
 

@@ -1,6 +1,8 @@
 """An Ansible callback that reports nothing. Ansible forks for each task, and this makes the forks cheaper."""
 
 import gc
+import importlib
+from functools import cache
 
 from ansible.plugins import loader
 from ansible.plugins.callback import CallbackBase
@@ -16,3 +18,5 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         loader.filter_loader.get("default")
         loader.test_loader.get("defined")
         loader.lookup_loader.get("ansible.builtin.file")
+        # Mitogen compiles the same helpers again for each module, to see what they import.
+        importlib.import_module("ansible_mitogen.module_finder").__dict__["compile"] = cache(compile)

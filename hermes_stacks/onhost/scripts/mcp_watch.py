@@ -11,7 +11,7 @@ from collections.abc import Callable
 from .adapters import Installed
 
 CONNECTING = ("configured", "connecting")
-_LOOKS_APART, _LONGEST_PAUSE = 2, 60
+_LOOKS_APART, _WHILE_ALL_IS_WELL, _LONGEST_PAUSE = 2, 15, 60
 
 
 def watch_mcp_servers(version: str, record: Callable[[dict[str, str]], None]) -> None:
@@ -33,6 +33,7 @@ def watch_mcp_servers(version: str, record: Callable[[dict[str, str]], None]) ->
                     connect()
                     pause = min(2 * pause, _LONGEST_PAUSE)
                     due = time.monotonic() + pause
-            time.sleep(_LOOKS_APART)
+            # Each look makes Hermes copy all of its settings.
+            time.sleep(_WHILE_ALL_IS_WELL if recorded == {} else _LOOKS_APART)
 
     threading.Thread(target=watch, daemon=True).start()
