@@ -138,7 +138,11 @@ class Trial:
                 "RUN hash git || cp .git-program /usr/local/bin/git; git --version"
             )
             bot.tell(f"PLAY chat {_REFERENCES}")
+            start = bot.since
             self._wait_for_play("chat")
+            # The subagent's report is a turn of its own, which the next message would interrupt.
+            if '"name": "delegate_task"' in host.run("cat /run/played-chat").stdout:
+                bot.wait_for("ASYNC DELEGATION", since=start)
             bot.tell(f"SAY Sent.\nMEDIA:{self.workdir}/link.png\nMEDIA:{self.workdir}/note.txt")
             bot.wait_for("^note.txt")
             self._run_a_job()
@@ -155,7 +159,7 @@ class Trial:
         (tool,) = (name for each in tools if (name := each["function"]["name"]).startswith("cronjob"))
         job = {"action": "create", "schedule": "0 0 1 1 *", "prompt": "Now:\nPLAY job", "deliver": "local"}
 
-        def call(**arguments):  # the subagent's report may come in between
+        def call(**arguments):
             return self.bot.ask(f"CALL {tool} {json.dumps(arguments)}", answer=r'RESULT {\s*"(success|error)')
 
         made = call(**job, workdir=self.workspace)
