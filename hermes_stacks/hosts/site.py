@@ -13,7 +13,7 @@ from hermes_stacks.assets import ON_HOST
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import answers, connection, interpreters
 from hermes_stacks.hosts.openssh import route_to
-from hermes_stacks.onhost import machine
+from hermes_stacks.onhost import machine, shell_commands
 from hermes_stacks.onhost.machine import Facts
 from hermes_stacks.onhost.scripts.archive import chunks_of
 from hermes_stacks.spec.host import Host
@@ -40,6 +40,7 @@ _IN_VIEW = (
     "sh",
 )
 _HEARTBEAT_SECONDS = 10
+_IDLE_SECONDS, _IDLE_SHELL_SECONDS = 1.5, 10  # enough for a run of calls; sshd allows only ten sessions
 _IMPORT = re.compile(r"^ *from \.([\w.]*) import (\([^)]*\)|[\w, ]*)", re.MULTILINE)
 # Any line about sudo, but for the warning that it prints before it goes on.
 _SUDO_REFUSAL = re.compile(r"^(?!sudo: unable to resolve host).*\bsudo.*", re.MULTILINE)
@@ -152,8 +153,19 @@ class Site:
 
     def call(self, function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         """Runs a function of `onhost` on the host, in one round trip. Arguments travel on stdin."""
-        request = self._request(function, args, kwargs, serves=True)
+        request = self._request(function, args, kwargs, serves=_IDLE_SECONDS)
         return cast(R, self._answer(interpreters.ask(self.host, self.as_admin([*_PYTHON, _BOOT]), request)))
+
+    def shell(self, way_in: Sequence[str], script: str) -> connection.Finished:
+        """Runs a script from a Python that waits for the next. Without a `way_in`, it is that of `call`."""
+        command = [*way_in, *_PYTHON, _BOOT] if way_in else self.as_admin([*_PYTHON, _BOOT])
+        idle = _IDLE_SHELL_SECONDS if way_in else _IDLE_SECONDS
+        request = replace(self, machine=None)._request(shell_commands.run, [script], {}, serves=idle)
+        if (result := interpreters.ask(self.host, command, request)).status:
+            return replace(result, stdout="")  # the way in failed, and has said why
+        with answers.answer_of(self.host):
+            status, stdout, stderr = self._answer(result)
+            return connection.Finished(int(status), str(stdout), str(stderr))
 
     @contextmanager
     def _started(self, request: bytes) -> Iterator[connection.Process]:

@@ -12,7 +12,6 @@ from types import ModuleType
 from typing import Any
 
 _PACKAGES = ("remote", "remote.scripts")
-_IDLE_SECONDS = 1.5  # enough for a run of calls, and sshd allows a connection only ten sessions
 
 
 class _SentSources:
@@ -58,7 +57,10 @@ def _answer_apart(request: dict[str, Any]) -> int:
 
 
 def _serve(request: dict[str, Any], sources: dict[str, str]) -> None:
-    """Each request is acknowledged before it is begun, so that one which is not can safely be sent again."""
+    """Each request is acknowledged before it is begun, so that one which is not can safely be sent again.
+
+    Its `serves` has the seconds to wait for the next.
+    """
     os.dup2(1, 2)
     while True:
         sources.update(request["sources"])
@@ -66,7 +68,7 @@ def _serve(request: dict[str, Any], sources: dict[str, str]) -> None:
         for name in ("machine", request["module"]):
             importlib.import_module(f"remote.{name}")
         print(f"\nended {_answer_apart(request)}", flush=True)
-        if not (select.select([0], [], [], _IDLE_SECONDS)[0] and (line := sys.stdin.buffer.readline())):
+        if not (select.select([0], [], [], request["serves"])[0] and (line := sys.stdin.buffer.readline())):
             return
         request = json.loads(line)
 

@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from hermes_stacks.errors import StackError, without_passwords
+from hermes_stacks.proof.fixtures import ONLY_CHECKS
 from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.results import CRASHED, Result, Status
 from hermes_stacks.proof.selection import CheckPlugin, check_of
@@ -36,6 +37,9 @@ class _Events:
 
     def emit(self, **event: Any) -> None:
         self._out.write(json.dumps(event) + "\n")
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.stash[ONLY_CHECKS] = True
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if check := check_of(item):

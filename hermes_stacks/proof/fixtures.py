@@ -13,6 +13,15 @@ from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.subject import Subject
 
 SUBJECT = pytest.StashKey[Subject]()
+ONLY_CHECKS = pytest.StashKey[bool]()
+"""Set in a proof, where no user's test runs that might change the host."""
+
+
+def _entered(config: pytest.Config, *options: str) -> Host:
+    site = config.stash[SUBJECT].site
+    if ONLY_CHECKS in config.stash:
+        return shells.lasting_shell(site, site.entered(options))
+    return shells.shell_on(site, lambda command: site.entered([*options, *command]))
 
 
 @pytest.fixture(scope="session")
@@ -32,28 +41,32 @@ def nonce() -> str:
 
 
 @pytest.fixture(scope="session")
-def host(subject: Subject) -> Host:
+def host(pytestconfig: pytest.Config, subject: Subject) -> Host:
     """Hermes's host: as root for a dedicated account, else as you."""
+    if ONLY_CHECKS in pytestconfig.stash:
+        return shells.lasting_shell(subject.site)
     return shells.shell_on(subject.site, subject.site.as_admin)
 
 
 @pytest.fixture(scope="session")
-def account(subject: Subject) -> Host:
+def account(pytestconfig: pytest.Config, subject: Subject) -> Host:
     """Hermes's host, as the stack's account and with Hermes's environment, outside the wall."""
     if (enter := f"{subject.site.policy}/enter") not in subject.seen.files:
         fail(f"{enter} is missing, so nothing can run as Hermes does. Run `up`.")
-    return shells.shell_on(subject.site, lambda command: subject.site.entered(["--outside", *command]))
+    return _entered(pytestconfig, "--outside")
 
 
 @pytest.fixture(scope="session")
-def wall(subject: Subject, account: Host) -> Host:
+def wall(pytestconfig: pytest.Config, account: Host) -> Host:
     """Hermes's own place: what a program gets that Hermes was tricked into running."""
-    return shells.shell_on(subject.site, subject.site.entered)
+    return _entered(pytestconfig)
 
 
 @pytest.fixture(scope="session")
-def worker(subject: Subject) -> Host:
+def worker(request: pytest.FixtureRequest, subject: Subject) -> Host:
     """The machine that runs the commands, as their account, outside the sandbox."""
+    if ONLY_CHECKS in request.config.stash and not subject.target:
+        return request.getfixturevalue("account")
     site = subject.target or subject.site
     return shells.shell_on(site, site.as_account)
 

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from testinfra.backend.base import BaseBackend, CommandResult
@@ -35,7 +36,14 @@ def _host(name: str, run: _Run) -> Host:
     return host
 
 
+def lasting_shell(site: Site, way_in: Sequence[str] = ()) -> Host:
+    """Goes the way in once for a run of commands. That way takes much longer than most commands do."""
+    return _host(str(site.host), partial(site.shell, way_in))
+
+
 def shell_on(site: Site, wrap: Callable[[Sequence[str]], list[str]]) -> Host:
+    """Goes the way in for each command, and so sees what has changed about it."""
+
     def run(command: str) -> connection.Finished:
         wrapped = wrap(["sh", "-c", f"cd /; PATH=$PATH:/usr/sbin:/sbin\n{command}"])
         if site.host.is_local:

@@ -56,7 +56,7 @@ def _lost_packages() -> list[str]:
     files = {
         name: getattr(module, "__dict__", {}).get("__file__") for name, module in sys.modules.copy().items()
     }
-    installed = {name: path for name, path in files.items() if _INSTALLED.fullmatch(str(path))}
+    installed = {name: str(path) for name, path in files.items() if _INSTALLED.fullmatch(str(path))}
     return sorted({name.partition(".")[0] for name, path in installed.items() if not os.path.exists(path)})
 
 
