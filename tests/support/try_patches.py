@@ -132,6 +132,28 @@ class Variables(unittest.TestCase):
             assert DockerEnvironment._build_init_env_args(sandbox) == ["-e", "WEATHER_KEY"]
 
 
+class Files(unittest.TestCase):
+    def setUp(self):
+        from tools.environments.local import LocalEnvironment
+        from tools.file_operations import ShellFileOperations
+
+        (folder := HOME / self._testMethodName).mkdir()
+        self.folder, self.files = folder, ShellFileOperations(LocalEnvironment(cwd=str(folder)))
+
+    def test_a_link_is_written_through(self):
+        (self.folder / "private").touch(0o600)
+        (link := self.folder / "link").symlink_to("private")
+        assert not self.files.write_file(str(link), "new").error
+        assert (link.is_symlink(), link.read_text(), link.stat().st_mode & 0o777) == (True, "new", 0o600)
+
+    def test_the_working_folder_is_searched_without_ripgrep(self):
+        for name in ("inner/note", ".git/note"):
+            (path := self.folder / name).parent.mkdir()
+            path.write_text("sought")
+        (found,) = self.files._search_with_grep("sought", ".", None, 50, 0, "content", 0).matches
+        assert found.path.endswith("/inner/note")
+
+
 class Jobs(unittest.TestCase):
     def setUp(self):
         for path in HOME.glob("cron/stack-*.json"):

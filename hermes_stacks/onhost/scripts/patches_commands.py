@@ -119,11 +119,15 @@ def _background_path(policy: Policy, original: Any, registry: Any, *given: Any, 
 
 
 @patch("own_sandbox", "tools.file_operations:ShellFileOperations._exec")
-def _new_file_mode(policy: Policy, original: Any, files: Any, command: str, *more: Any, **named: Any) -> Any:
-    """Before 0.22, a new file keeps the mode of the temporary file that it was."""
-    moving = '; mv -f "$tmp" "$t"; trap - EXIT'
+def _file_commands(policy: Policy, original: Any, files: Any, command: str, *more: Any, **named: Any) -> Any:
+    """Before 0.22, a new file keeps a temporary file's mode, a link is replaced, and `.` is not searched."""
+    moving, making = '; mv -f "$tmp" "$t"; trap - EXIT', 'tmp="$(mktemp -p "$d" '
     if command.endswith(f'cat > "$tmp"{moving}'):
-        command = command.removesuffix(moving) + f'; [ -e "$t" ] || chmod =rw "$tmp" || true{moving}'
+        following = 'if [ -L "$t" ]; then t=$(readlink -f -- "$t"); d=${t%/*}/; fi; '
+        command = (following + making).join(command.removesuffix(moving).rsplit(making, 1))
+        command += f'; [ -e "$t" ] || chmod =rw "$tmp" || true{moving}'
+    elif command.startswith("set -o pipefail; grep -rnH --exclude-dir='.*' "):
+        command = command.replace("'.*'", "'.[!./]*'", 1)
     return original(files, command, *more, **named)
 
 
