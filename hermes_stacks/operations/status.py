@@ -67,15 +67,22 @@ class Health:
 
 
 def _pending(in_force: Stack, stated: Stack) -> list[str]:
-    old, new = (
-        each.model_dump(mode="json", by_alias=True, exclude_unset=True) for each in (in_force, stated)
-    )
-    found = {f"secrets.{name}" for name in replaced_secrets(old, new)}
-    for values in (old, new):
-        values |= {"host": "", "secrets": dict.fromkeys(values.get("secrets", ()), "")}
-    before, after = ({".".join(path): value for path, value in leaves(each)} for each in (old, new))
-    found |= {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
-    return sorted(map(printable, found - {"secrets"}))
+    """Names the keys that are written otherwise, unless they only spell out a default."""
+
+    def differing(*, as_written: bool) -> set[str]:
+        old, new = (
+            each.model_dump(mode="json", by_alias=True, exclude_unset=as_written, warnings=False)
+            for each in (in_force, stated)
+        )
+        found = {f"secrets.{name}" for name in replaced_secrets(old, new)}
+        for values in (old, new):
+            values |= {"host": "", "secrets": dict.fromkeys(values.get("secrets", ()), "")}
+        before, after = ({".".join(path): value for path, value in leaves(each)} for each in (old, new))
+        return found | {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
+
+    real = differing(as_written=False)
+    keys = differing(as_written=True) - {"secrets"}
+    return sorted(printable(key) for key in keys if any(f"{each}.".startswith(f"{key}.") for each in real))
 
 
 def _iso(moment: float | None) -> str | None:

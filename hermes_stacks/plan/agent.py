@@ -62,7 +62,7 @@ def _calls_a_turn(stack: Stack) -> int | None:
     own = stack.settings.get("agent")
     given = (own.get("max_turns") if isinstance(own, dict) else None, stack.settings.get("max_turns"))
     calls = str(next((each for each in given if each is not None), _CALLS_A_TURN))
-    return int(calls) or None if calls.isdecimal() else None
+    return int(calls) or None if calls.isdecimal() and len(calls) < 10 else None
 
 
 def patch_policy(context: Context, sandbox: Sandbox) -> Tree:

@@ -37,7 +37,7 @@ class Approvals(Section):
     deny: list[Word] = []
     """Commands to block, as patterns such as `*git push*`. Added to those of the presets."""
     write_roots: list[SandboxPath] | None = None
-    """Where Hermes's file tools may write. Default: what the sandbox may write to."""
+    """Where Hermes's file tools may write. Default: /tmp, and the workspace and mounts if writable."""
 
 
 _Name = Annotated[Text, matching(r"[A-Za-z0-9][\w-]{0,47}", "a name of letters, digits, - and _", "crm")]

@@ -32,21 +32,25 @@ def _measure(value: Any, units: dict[str, int], smallest: str, example: str) -> 
         raise Invalid(f"`{value}` is not a number with a known unit", f"write it like {example}")
     amount = round(Fraction(match[1]) * units[match[2]])
     if not 1 <= amount <= _LARGEST:
-        raise Invalid(f"`{value}` is out of range", f"give at least {smallest}, like {example}")
+        raise Invalid(
+            f"`{value}` is out of range", f"give {smallest if amount < 1 else 'less'}, like {example}"
+        )
     return amount
 
 
 def _size(value: Any) -> int:
-    return _measure(value, _MEBIBYTES, "1MiB", "512MiB or 4GiB")
+    return _measure(value, _MEBIBYTES, "at least 1MiB", "512MiB or 4GiB")
 
 
 def _duration(value: Any) -> int:
-    return _measure(value, _SECONDS, "1s", "90s, 3m or 1h")
+    return _measure(value, _SECONDS, "at least 1s", "90s, 3m or 1h")
 
 
 def _amount(value: Any) -> float:
     if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", str(value)) or float(value) < 0.01:
-        raise Invalid(f"`{value}` is not a positive number", "write a number such as 2, or `unlimited`")
+        raise Invalid(
+            f"`{value}` is not a positive number, from 0.01", "write a number such as 2, or `unlimited`"
+        )
     return float(value)
 
 

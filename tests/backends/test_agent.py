@@ -56,6 +56,7 @@ def model(provider):
         ({"agent": {"own_jobs": "all"}}, "agent.own_jobs", "write `none`"),
         ({"agent": {"own_jobs": {"shortest": "10s"}}}, "agent.own_jobs.shortest", "between 1m and 24h"),
         ({"settings": {"agent": {"max_turns": "unlimited"}}}, "settings.agent.max_turns", "without end"),
+        ({"settings": {"agent": {"max_turns": "9" * 5000}}}, "settings.agent.max_turns", "without end"),
         (
             {"settings": {"tts": {"providers": {"a": {"command": "a"}}}}},
             "settings.tts.providers.a.command",

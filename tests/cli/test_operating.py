@@ -92,11 +92,14 @@ def test_each_fault_is_one_problem_with_its_fix(change, state, words):
     [
         ({}, [], "accepted"),
         ({"account": {"limits": {"memory": "4096MiB"}}, "host": "me@gw1"}, [], "accepted"),
+        ({"approvals": {"cron": "deny"}}, [], "accepted"),
+        ({"env": {"TOKEN": {"secret": "KEY"}}}, ["env.TOKEN.secret"], "accepted"),
         ({"secrets": {"KEY": {"secure": "v1:new"}}}, ["secrets.KEY"], "pending"),
         ({"secrets": secrets("OTHER"), "backup": None}, ["backup.repository", "secrets.OTHER"], "accepted"),
         ({"model": {"name": "other/model"}}, ["model.name"], "pending"),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_what_is_not_in_force_is_pending(change, pending, model):
     values = WELL["stack"] | {"secrets": secrets("KEY")}
     found = merge(WELL, {"stack": {"secrets": {"KEY": {"secure": marks_of(values)["KEY"]}}}})
