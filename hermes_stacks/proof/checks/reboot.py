@@ -77,9 +77,7 @@ def settings_outlast_a_reboot(host: Host, plan: Plan) -> None:
     data = [layout.home, *([layout.workspace] if "host-workspace" in plan.sandbox.guarantees else [])]
     if plan.stack.backup and plan.stack.backup.repository.startswith("/"):
         data.append(plan.stack.backup.repository)
-    listings = (
-        host.run(f"findmnt --json --list -o TARGET {each}").stdout
-        for each in ("--fstab -O +noauto --invert", "")
-    )
-    findings += covering_mounts(next(listings), next(listings), data)
+    listing = "findmnt --json --list -o TARGET"
+    planned = host.run(f"{listing} --fstab -O +noauto --invert").stdout  # it fails for an empty fstab
+    findings += covering_mounts(planned, host.check_output(listing), data)
     expect_none([*findings, *cleaning_rules(host.check_output("systemd-tmpfiles --cat-config"), data)])
