@@ -13,6 +13,7 @@ from hermes_stacks.onhost.gateway_state import GatewayState
 from hermes_stacks.onhost.scripts import driver, model_probe
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.proof.checks import reboot
+from hermes_stacks.proof.checks.gateway import differences
 from hermes_stacks.proof.checks.hermes import settings_resolve
 from hermes_stacks.proof.child import _verdict
 from tests.support import Sabotage
@@ -129,6 +130,23 @@ def test_which_rules_of_tmpfiles_delete_the_workspace(rules, is_harmful):
 def test_the_file_of_a_harmful_rule_is_named():
     rules = "# /etc/tmpfiles.d/a.conf\nd /run/a - - -\n\n# /etc/tmpfiles.d/b.conf\ne /srv - - - 1d"
     assert next(reboot.cleaning_rules(rules, ["/srv/a"])).startswith("/etc/tmpfiles.d/b.conf deletes")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"model": "dearer"}, "its model is dearer"),
+        ({"endpoint": ""}, "another endpoint"),
+        ({"tools": "memory send_message"}, "it lacks the tools terminal"),
+        ({"settings.approvals": "2"}, "other values for settings.approvals"),
+        ({"settings.hooks": "1"}, "other values for settings.hooks"),
+    ],
+)
+def test_each_way_in_which_a_gateway_differs_from_a_new_hermes(change, words):
+    fresh = {"model": "m", "endpoint": "e", "tools": "memory terminal", "settings.approvals": "1"}
+    assert list(differences(fresh, fresh)) == []
+    (finding,) = differences(fresh | change, fresh)
+    assert words in finding
 
 
 def test_the_last_sysctl_counts():
