@@ -17,6 +17,6 @@ def host_bundle() -> str | None:
 
 
 def trust_variables() -> dict[str, str]:
-    """Is empty if the host has only its distribution's authorities, so that the image's own then apply."""
+    """Returns the variables that point programs at the host's bundle, or none if nothing was added to it."""
     added = (file for folder in _ADDED_AUTHORITIES for file in Path(folder).rglob("*") if file.is_file())
     return dict.fromkeys(_BUNDLE_VARIABLES, BUNDLE_IN_CONTAINER) if host_bundle() and any(added) else {}

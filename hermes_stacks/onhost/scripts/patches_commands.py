@@ -120,7 +120,10 @@ def _background_path(policy: Policy, original: Any, registry: Any, *given: Any, 
 
 @patch("own_sandbox", "tools.file_operations:ShellFileOperations._exec")
 def _file_commands(policy: Policy, original: Any, files: Any, command: str, *more: Any, **named: Any) -> Any:
-    """Before 0.22, a new file keeps a temporary file's mode, a link is replaced, and `.` is not searched."""
+    """Corrects the shell commands of the file tools.
+
+    Before 0.22, a new file keeps a temporary file's mode, a link is replaced, and `.` is not searched.
+    """
     moving, making = '; mv -f "$tmp" "$t"; trap - EXIT', 'tmp="$(mktemp -p "$d" '
     if command.endswith(f'cat > "$tmp"{moving}'):
         following = 'if [ -L "$t" ]; then t=$(readlink -f -- "$t"); d=${t%/*}/; fi; '

@@ -183,7 +183,7 @@ def tmpfs_is_sized(containers: list[Tree], sandbox: Host, plan: Plan) -> None:
 
 @check(
     "docker.mounts",
-    "Containers see nothing of the host but the stack's mounts, Hermes's skills and its authorities.",
+    "Containers see only the stack's mounts, Hermes's skills and the host's certificate authorities.",
     _REPLACE,
     when=_ON_DOCKER,
 )
