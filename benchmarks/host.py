@@ -10,7 +10,7 @@ from benchmarks.delay import Relay
 from benchmarks.timing import medians, report
 from hermes_stacks.assets import ROLES
 from hermes_stacks.hosts.playbook import Step, run_steps
-from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.planner import Plan, make_plan
 from hermes_stacks.project.loading import context_of, with_digests
 from hermes_stacks.trees import Tree, merge
@@ -128,7 +128,7 @@ def _new_client(project: Project, host: Host, values: Tree, rounds: int) -> None
     def ours() -> None:
         plan = next(plans)
         run_steps(
-            Site.of(plan.stack.host, plan.layout, f"project/{plan.name}"),
+            StackHost.of(plan.stack.host, plan.layout, f"project/{plan.name}"),
             _steps(plan),
             "/usr/bin/python3",
             lambda _: None,

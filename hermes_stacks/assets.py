@@ -1,9 +1,9 @@
-"""Where the files that travel with the package are."""
+"""Finds the files that travel with the package, and builds the host agent's archive."""
 
-import base64
 import hashlib
+import io
 import re
-import zlib
+import zipfile
 from functools import cache
 from pathlib import Path
 
@@ -12,34 +12,29 @@ ROLES = (_DATA / "roles").resolve()
 TEMPLATES = (_DATA / "templates").resolve()
 EXAMPLES = (_DATA / "examples").resolve()
 PRESETS = (_DATA / "presets").resolve()
-ON_HOST = Path(__file__).parent / "onhost"
-_FUTURE = "from __future__ import annotations\n"  # allowed only at the top of a file
-# `from .module import names`, or `from . import modules` for what they declare.
-_NEIGHBOURS = re.compile(r"^from \.(\w*) import (\([^)]*\)|[\w, ]+).*\n", re.MULTILINE)
+_PACKAGE = Path(__file__).parent
+_MAIN = """import importlib, sys
+importlib.import_module("hermes_stacks." + sys.argv.pop(1)).main()
+"""
 
 
-def script(name: str) -> str:
-    """One of onhost/scripts as a single file: what it imports from its neighbours is written into it."""
-    written: set[str] = set()
-
-    def once(module: str) -> str:
-        if module in written:
-            return ""
-        written.add(module)
-        source = (ON_HOST / "scripts" / f"{module}.py").read_text()
-        return _NEIGHBOURS.sub(sources, source)
-
-    def sources(line: re.Match[str]) -> str:
-        return "".join(map(once, re.findall(r"\w+", re.sub("#.*", "", line[1] or line[2]))))
-
-    whole = once(name)
-    return _FUTURE + whole.replace(_FUTURE, "") if len(written) > 1 and _FUTURE in whole else whole
+@cache
+def host_modules() -> dict[str, Path]:
+    """Finds the modules that run on a host, by their names relative to this package."""
+    patterns = ("host_agent/**/*.py", "backends/*/host/*.py", "services/*/host/*.py")
+    paths = sorted(path for pattern in patterns for path in _PACKAGE.glob(pattern))
+    return {".".join(path.relative_to(_PACKAGE).with_suffix("").parts): path for path in paths}
 
 
-def script_argument(name: str) -> str:
-    """Packs a script for `python -c`. Linux allows a command over SSH 128 KiB, which some would fill."""
-    packed = base64.b64encode(zlib.compress(script(name).encode())).decode()
-    return f'import base64, zlib; exec(zlib.decompress(base64.b64decode("{packed}")))'
+@cache
+def host_agent() -> bytes:
+    """Builds the host agent's zipapp. It is not compressed, so that every machine builds the same bytes."""
+    members = {path.relative_to(_PACKAGE.parent): path.read_bytes() for path in host_modules().values()}
+    packages = {folder / "__init__.py": b"" for path in members for folder in path.parents[:-1]}
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for path, content in sorted((packages | members | {Path("__main__.py"): _MAIN.encode()}).items()):
+            archive.writestr(zipfile.ZipInfo(str(path)), content)
+    return packed.getvalue()
 
 
 def files_of(path: Path) -> list[Path]:

@@ -59,7 +59,7 @@ class Problem:
         return f"{place}: {self.message}\n    fix: {self.fix}"
 
 
-class Doubt(Problem):
+class ValidationWarning(Problem):
     """One that only gets a warning."""
 
 

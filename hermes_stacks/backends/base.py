@@ -10,10 +10,10 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import PlainSerializer
 
 from hermes_stacks.backends.keys import HANDLED_FOR_ALL, unnamed_keys
-from hermes_stacks.errors import Doubt, Problem
+from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.versions import NEWEST, Hermes
-from hermes_stacks.onhost.machine import Obstacle
-from hermes_stacks.onhost.scripts.hermes_mounts import CREDENTIAL_FILES
+from hermes_stacks.host_agent.sandbox.hermes_mounts import CREDENTIAL_FILES
+from hermes_stacks.host_agent.system.machine import Obstacle
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.layout import LOGIN_HOME, Layout, layout_of
@@ -145,7 +145,7 @@ class Context:
 
     def newly_refused(self, key: str, message: str, fix: str) -> Problem:
         """For what a released stack could have."""
-        return (Doubt if self.stack.schema_ == 1 else Problem)(key, message, fix)
+        return (ValidationWarning if self.stack.schema_ == 1 else Problem)(key, message, fix)
 
     def missing_secret(self, key: str, name: str) -> Iterator[Problem]:
         if name not in self.stack.secrets:
@@ -192,7 +192,7 @@ class Sandbox:
     secret_env: dict[str, str] = field(default_factory=dict)
     """More lines for .env: the secret that fills each."""
     policy_files: dict[str, Tree] = field(default_factory=dict)
-    """By name: {"script": MODULE} from onhost/scripts, {"data": JSON}, or root's own {"secrets": NAMES}."""
+    """By name: {"script": MODULE} of the host agent, {"data": JSON}, or root's own {"secrets": NAMES}."""
     skips_approvals: bool = False
     """Hermes trusts some containers, and then asks nobody."""
     on_path: bool = False

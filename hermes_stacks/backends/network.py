@@ -6,7 +6,7 @@ from hermes_stacks.trees import Tree
 
 
 def network_filter(context: Context) -> Tree:
-    """Return the part of a guard's policy that onhost/scripts/network_rules.py reads."""
+    """Return the part of a guard's policy that host_agent/sandbox/network_rules.py reads."""
     stack = context.stack
     if UNFILTERED in stack.private_networks or context.wall_obstacle == "system":  # only Linux has nftables
         return {}

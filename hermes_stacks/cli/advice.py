@@ -9,7 +9,7 @@ from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import StackError
 from hermes_stacks.hermes.providers import PROVIDERS
 from hermes_stacks.hermes.versions import NEWEST, NEWEST_ON_PYPI
-from hermes_stacks.onhost.machine import BWRAP_PROBE, succeeds
+from hermes_stacks.host_agent.system.machine import BWRAP_PROBE, succeeds
 from hermes_stacks.plan.planner import problems
 from hermes_stacks.project.project import Project
 

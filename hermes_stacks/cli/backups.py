@@ -18,7 +18,7 @@ from hermes_stacks.cli.selection import Selection, standing_of
 from hermes_stacks.errors import StackError, UsageError, printable
 from hermes_stacks.operations import backup as saving
 from hermes_stacks.operations import restore as restoring
-from hermes_stacks.operations.standing import Standing
+from hermes_stacks.operations.deployed import DeployedStack
 from hermes_stacks.plan.backup import clock_warnings
 from hermes_stacks.trees import Tree
 
@@ -74,7 +74,7 @@ def backup(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no half of a file is left
 
     def job(name: str, progress: Progress) -> Outcome:
-        standing = Standing(selection.project, selection.project.load(name, sources=False).context)
+        standing = DeployedStack(selection.project, selection.project.load(name, sources=False).context)
         progress("Saving")
         path = Path(out, f"{name}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.tar") if is_folder else Path(out)
         try:

@@ -8,17 +8,16 @@ from typing import Annotated
 
 import typer
 
-from hermes_stacks import assets
 from hermes_stacks.backends.base import Context
 from hermes_stacks.cli import advice, terminal
 from hermes_stacks.cli.options import StackName
 from hermes_stacks.cli.selection import standing_of
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.hermes.compare import parse_config
+from hermes_stacks.host_agent.update import home, running
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.installation import located_hermes
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import home, running
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.operations.outcomes import paused_notice
 from hermes_stacks.project.project import Project
 
@@ -41,7 +40,7 @@ def _require_model(project: Project, context: Context, config: str) -> None:
         print(f"{pending} Until you run `hermes-stacks up {name}`, the old one answers.", file=sys.stderr)
 
 
-def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
+def _ready_agent(name: str) -> tuple[StackHost, dict[str, str]]:
     """Its place and its Hermes, by what the host has on record."""
     standing = standing_of(name)
     project, context, site = standing.project, standing.context, standing.entrance()
@@ -64,11 +63,10 @@ def _ready_agent(name: str) -> tuple[Site, dict[str, str]]:
     return site, installed
 
 
-def _answer(site: Site, installed: dict[str, str], text: str) -> int:
-    source = assets.script_argument("query")
+def _answer(site: StackHost, installed: dict[str, str], text: str) -> int:
     request = json.dumps(installed | {"text": text}).encode() + b"\n"
-    command = site.entered([installed["python"], "-I", "-c", source])
-    result = connection.run(site.host, command, request, hold_stdin=True)
+    process = site.start(site.entered([installed["python"], "-I"]), "host_agent.in_hermes.query")
+    result = connection.completed(site.host, connection.finish(process, request, hold_stdin=True))
     stdout, stderr = (terminal.plain(said).strip("\n") for said in (result.stdout, result.stderr))
     if result.status:
         print(f"The turn failed on {site.host}.", *filter(None, [stdout, stderr]), sep="\n", file=sys.stderr)

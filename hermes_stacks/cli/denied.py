@@ -7,7 +7,7 @@ from hermes_stacks.cli import terminal
 from hermes_stacks.cli.options import Json, StackName
 from hermes_stacks.cli.selection import standing_of
 from hermes_stacks.errors import UsageError
-from hermes_stacks.onhost import denials
+from hermes_stacks.host_agent.observe import denials
 
 
 def denied(stack: StackName, as_json: Json = False) -> None:

@@ -18,7 +18,7 @@ from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackNames, 
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.cli.summary import show_summary, was_proven
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts.substrate import ADOPT, DEEP
+from hermes_stacks.hosts.provisioner import ADOPT, DEEP
 from hermes_stacks.operations.sharing import shared_scope_notices
 from hermes_stacks.project.engine_events import Operation, operate
 from hermes_stacks.project.pulumi_stack import PulumiStack

@@ -11,7 +11,7 @@ from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, StackName, StackNames, Yes
 from hermes_stacks.cli.selection import Selection, refuse_renamed
 from hermes_stacks.errors import StackError
-from hermes_stacks.operations.standing import Standing
+from hermes_stacks.operations.deployed import DeployedStack
 from hermes_stacks.project.engine_events import Operation
 from hermes_stacks.project.state import State
 
@@ -19,7 +19,7 @@ from hermes_stacks.project.state import State
 def _refuse_if_up_without_state(selection: Selection, name: str) -> None:
     project = selection.project
     try:
-        foothold = Standing(project, project.load(name, sources=False).context).hermes
+        foothold = DeployedStack(project, project.load(name, sources=False).context).hermes
     except StackError:
         foothold = None  # only the state can tell of a host that cannot be asked
     if foothold:

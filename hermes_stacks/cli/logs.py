@@ -13,9 +13,9 @@ from hermes_stacks.cli import terminal, times
 from hermes_stacks.cli.options import All, StackNames
 from hermes_stacks.cli.selection import hostings_of
 from hermes_stacks.errors import StackError
-from hermes_stacks.onhost import logs as on_host
-from hermes_stacks.onhost.logs import Line
-from hermes_stacks.operations.hosting import Hosting
+from hermes_stacks.host_agent.observe import logs as on_host
+from hermes_stacks.host_agent.observe.logs import Line
+from hermes_stacks.operations.hosting import StacksOnHost
 from hermes_stacks.project.project import Project
 
 _USUAL_LINES = 50
@@ -23,7 +23,7 @@ _News = SimpleQueue[list[Line] | str | None]
 """A batch of lines, an error, or the end of one host's."""
 
 
-def _listen(hosting: Hosting, news: _News, since: float, most: int | None, follow: bool) -> None:
+def _listen(hosting: StacksOnHost, news: _News, since: float, most: int | None, follow: bool) -> None:
     batch: list[Line] = []
     try:
         for said in hosting.site.lines(on_host.send, hosting.project, hosting.policies, since, most, follow):

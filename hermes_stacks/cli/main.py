@@ -10,12 +10,12 @@ import typer
 from typer.core import TyperGroup
 
 from hermes_stacks.cli import (
+    adopt,
     backups,
     chat,
     denied,
     deploy,
     destroy,
-    handmade,
     history,
     logs,
     offline,
@@ -68,8 +68,8 @@ for action in (secrets.generate, secrets.get, secrets.remove):
     secret.command()(action)
 app.add_typer(secret, name="secret")
 app.command("list")(offline.list_stacks)
-app.command("import")(handmade.import_stack)
-app.command()(handmade.audit)
+app.command("import")(adopt.import_stack)
+app.command()(adopt.audit)
 for command in (
     *(setup.init, setup.new, setup.env, offline.check, offline.show, offline.render, offline.schema),
     *(deploy.preview, deploy.up, deploy.drift, destroy.destroy, destroy.recover),

@@ -6,20 +6,20 @@ from typing import Self
 from hermes_stacks.backends.base import Context
 from hermes_stacks.cli.sudo import ask_for_sudo
 from hermes_stacks.errors import InvalidStack, StackError, UsageError
-from hermes_stacks.operations.hosting import Hosting, by_host
-from hermes_stacks.operations.standing import Standing, renamed
+from hermes_stacks.operations.deployed import DeployedStack, renamed
+from hermes_stacks.operations.hosting import StacksOnHost, by_host
 from hermes_stacks.project.loading import StackFile
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.project.state import Deployment, State
 
 
-def standing_of(name: str) -> Standing:
+def standing_of(name: str) -> DeployedStack:
     """For a command that works on one stack's hosts, without the engine."""
     project = Project.find()
     context = project.load(name, sources=False).context
     ask_for_sudo([context])
-    return Standing(project, context)
+    return DeployedStack(project, context)
 
 
 def refuse_renamed(state: State, name: str) -> None:
@@ -27,7 +27,7 @@ def refuse_renamed(state: State, name: str) -> None:
         raise renamed(f"The state has {owner} up, with its secrets", owner, is_up=True)
 
 
-def hostings_of(project: Project, names: list[str]) -> tuple[list[Hosting], dict[str, InvalidStack]]:
+def hostings_of(project: Project, names: list[str]) -> tuple[list[StacksOnHost], dict[str, InvalidStack]]:
     """For a command that only asks the hosts. Also returns the stacks whose files cannot be used."""
     contexts, invalid = [], {}
     for name in names:

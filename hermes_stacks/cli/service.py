@@ -8,10 +8,10 @@ from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, StackNames
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import UsageError
-from hermes_stacks.onhost import service
-from hermes_stacks.onhost.gateway_state import unconnected
+from hermes_stacks.host_agent.observe.gateway_state import unconnected
+from hermes_stacks.host_agent.update import service
+from hermes_stacks.operations.deployed import DeployedStack
 from hermes_stacks.operations.first_copy import FirstCopy
-from hermes_stacks.operations.standing import Standing
 
 _Step = Callable[[str], dict[str, dict[str, str]] | None]
 
@@ -22,7 +22,7 @@ def _on_each(
     selection.ask_for_sudo()
 
     def job(name: str, progress: Progress) -> Outcome:
-        standing = Standing(selection.project, selection.file(name).context)
+        standing = DeployedStack(selection.project, selection.file(name).context)
         if not standing.hermes.is_up:
             raise standing.not_up(standing.hermes)
         if not (gateway := standing.plan.stack.gateway):

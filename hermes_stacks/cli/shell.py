@@ -10,9 +10,9 @@ from hermes_stacks.cli import terminal
 from hermes_stacks.cli.options import StackName
 from hermes_stacks.cli.selection import standing_of
 from hermes_stacks.errors import StackError, UsageError
+from hermes_stacks.host_agent.sandbox.shell import on_a_new_terminal, terminal_kind
 from hermes_stacks.hosts import connection
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost.scripts.shell import on_a_new_terminal, terminal_kind
+from hermes_stacks.hosts.stack_host import StackHost
 
 _Raw = Annotated[
     bool, typer.Option("--raw", help="Let it colour text and move the cursor, as an editor or a menu must.")
@@ -28,7 +28,7 @@ def _say(words: str) -> None:
     terminal.console(stderr=True).print(words, style="bold", soft_wrap=True)
 
 
-def _hand_over(site: Site, command: list[str], *, raw: bool) -> int:
+def _hand_over(site: StackHost, command: list[str], *, raw: bool) -> int:
     if not _has_terminal():
         stdout, stderr = (terminal.passing_on(stream, raw=raw) for stream in (sys.stdout, sys.stderr))
         return connection.relay(site.host, site.entered(command), stdout, stderr)

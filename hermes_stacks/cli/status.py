@@ -13,7 +13,7 @@ from hermes_stacks.cli.metrics import metrics_of
 from hermes_stacks.cli.options import All, Json, StackNames
 from hermes_stacks.cli.selection import hostings_of
 from hermes_stacks.errors import UsageError
-from hermes_stacks.operations.status import Ailment, Health, health_on
+from hermes_stacks.operations.status import Health, HealthProblem, health_on
 from hermes_stacks.project.project import Project
 
 _PATIENCE_SECONDS = 4  # after which the hosts that have answered are shown without the others
@@ -88,7 +88,10 @@ def status(
     hostings, invalid = hostings_of(project, names)
     found = [
         Health(
-            name, "", "unknown", [Ailment(str(each).partition("\n")[0], each.fix) for each in error.problems]
+            name,
+            "",
+            "unknown",
+            [HealthProblem(str(each).partition("\n")[0], each.fix) for each in error.problems],
         )
         for name, error in invalid.items()
     ]

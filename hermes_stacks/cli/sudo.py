@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.onhost import machine
+from hermes_stacks.host_agent.system import machine
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.spec.host import Host
 from hermes_stacks.trees import Tree

@@ -13,7 +13,7 @@ from hermes_stacks.cli.fleet import Outcome, finish
 from hermes_stacks.cli.options import All, Json, StackNames
 from hermes_stacks.cli.selection import hostings_of
 from hermes_stacks.errors import UsageError
-from hermes_stacks.onhost.usage import TOKENS
+from hermes_stacks.host_agent.observe.usage import TOKENS
 from hermes_stacks.operations.usage import usage_on
 from hermes_stacks.project.project import Project
 from hermes_stacks.trees import Tree

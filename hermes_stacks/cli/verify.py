@@ -14,8 +14,8 @@ from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, StackName, StackNames
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import StackError, UsageError
+from hermes_stacks.operations.deployed import DeployedStack
 from hermes_stacks.operations.overview import Overview, overview_of
-from hermes_stacks.operations.standing import Standing
 from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.results import Report
 from hermes_stacks.proof.run import prove
@@ -68,7 +68,7 @@ def verify(
         reports[name] = report = prove(request, progress)
         if html and report.checks:
             context = selection.project.load(name, sources=False).context
-            overviews[name] = overview_of(Standing(selection.project, context))
+            overviews[name] = overview_of(DeployedStack(selection.project, context))
         return Outcome(name, "ok" if report.ok else "failed", report.tally, report.error, report.public)
 
     outcomes = run_all(selection.names, job, parallel)

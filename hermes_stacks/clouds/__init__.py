@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping
 
-from .base import BaseClient
-from .daytona import DaytonaClient
-from .errors import CloudError, NotOursError, RefusedError, SetupError, ThrottledError, UnreachableError
-from .interface import Access, CloudClient, Evidence, Leftover, Removal, Throwaway
-from .modal import ModalClient
-from .retries import Options
-from .vercel import VercelClient
+from hermes_stacks.clouds.base import BaseClient
+from hermes_stacks.clouds.daytona import DaytonaClient
+from hermes_stacks.clouds.errors import (
+    CloudError,
+    NotOursError,
+    RefusedError,
+    SetupError,
+    ThrottledError,
+    UnreachableError,
+)
+from hermes_stacks.clouds.interface import Access, CloudClient, Evidence, Leftover, Removal, Throwaway
+from hermes_stacks.clouds.modal import ModalClient
+from hermes_stacks.clouds.retries import Options
+from hermes_stacks.clouds.vercel import VercelClient
 
 __all__ = [
     "Access",

@@ -6,8 +6,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from hermes_stacks.clouds import Access, Evidence, Leftover, client_for
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, home
+from hermes_stacks.host_agent.update import claims, home
+from hermes_stacks.hosts.stack_host import StackHost
 
 
 class CloudAccount:
@@ -34,7 +34,7 @@ class CloudAccount:
         """What no second stack may use."""
         return self.scopes(access) if exclusive or self.client.has_one_sandbox else []
 
-    def evidence(self, site: Site) -> Evidence:
+    def evidence(self, site: StackHost) -> Evidence:
         site, _ = site.resolved()
         if not (record := site.call(claims.record_of, site.policy, site.owner)):
             return Evidence()
@@ -42,7 +42,7 @@ class CloudAccount:
         files = {paths[path]: file["text"] for path, file in site.call(home.read, list(paths)).items()}
         return Evidence(files, datetime.fromtimestamp(record["since"], UTC))
 
-    def leftovers(self, site: Site, *, exclusive: bool) -> list[Leftover]:
+    def leftovers(self, site: StackHost, *, exclusive: bool) -> list[Leftover]:
         return self.client.leftovers(replace(self.evidence(site), dedicated=exclusive))
 
     def describe(self, leftovers: list[Leftover], *, purgeable: bool = True) -> list[str]:

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import ClassVar
 
-from .errors import NotOursError
-from .interface import Access, Evidence, Leftover, Removal, Throwaway
-from .retries import Options, eventually
+from hermes_stacks.clouds.errors import NotOursError
+from hermes_stacks.clouds.interface import Access, Evidence, Leftover, Removal, Throwaway
+from hermes_stacks.clouds.retries import Options, eventually
 
 _THROWAWAY_TASK = re.compile(r"proof-[0-9a-f]{16}")
 

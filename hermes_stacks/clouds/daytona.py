@@ -6,13 +6,13 @@ from urllib.parse import quote
 import httpx
 from pydantic import AwareDatetime, RootModel
 
-from .base import BaseClient
-from .errors import RefusedError, ThrottledError
-from .interface import Access, Evidence, Leftover, Removal, Throwaway
-from .ownership import by_scope
-from .rest import Answer, RestApi
-from .retries import Options, eventually
-from .settings import endpoint, required
+from hermes_stacks.clouds.base import BaseClient
+from hermes_stacks.clouds.errors import RefusedError, ThrottledError
+from hermes_stacks.clouds.interface import Access, Evidence, Leftover, Removal, Throwaway
+from hermes_stacks.clouds.ownership import by_scope
+from hermes_stacks.clouds.rest import Answer, RestApi
+from hermes_stacks.clouds.retries import Options, eventually
+from hermes_stacks.clouds.settings import endpoint, required
 
 _NEEDED_PERMISSIONS = ("write:sandboxes", "delete:sandboxes")
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from .base import BaseClient
-from .errors import CloudError, RefusedError
-from .interface import Access, Evidence, Leftover
-from .modal_rpc import ENDPOINT_VARIABLE, DeniedError, ModalRpc
-from .ownership import Verdict, by_scope, recorded_ids
-from .retries import Options
+from hermes_stacks.clouds.base import BaseClient
+from hermes_stacks.clouds.errors import CloudError, RefusedError
+from hermes_stacks.clouds.interface import Access, Evidence, Leftover
+from hermes_stacks.clouds.modal_rpc import ENDPOINT_VARIABLE, DeniedError, ModalRpc
+from hermes_stacks.clouds.ownership import Verdict, by_scope, recorded_ids
+from hermes_stacks.clouds.retries import Options
 
 _APP = "hermes-agent"
 _SNAPSHOT_STORE = "modal_snapshots.json"

@@ -10,9 +10,9 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from .errors import CloudError, RefusedError, SetupError, ThrottledError, UnreachableError
-from .retries import Options, with_retries
-from .settings import endpoint, is_loopback, required
+from hermes_stacks.clouds.errors import CloudError, RefusedError, SetupError, ThrottledError, UnreachableError
+from hermes_stacks.clouds.retries import Options, with_retries
+from hermes_stacks.clouds.settings import endpoint, is_loopback, required
 
 ENDPOINT_VARIABLE = "MODAL_SERVER_URL"
 _TRANSIENT = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "INTERNAL", "UNKNOWN"}

@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 from typing import NamedTuple
 
-from .interface import Evidence
+from hermes_stacks.clouds.interface import Evidence
 
 _PROVIDER_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 

@@ -10,7 +10,7 @@ from hermes_stacks.backends.cloud import CloudBackend
 from hermes_stacks.errors import StackError
 from hermes_stacks.hermes.compare import parse_env
 from hermes_stacks.hosts import connection
-from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.planner import Plan
 
 _MANAGED = "HERMES_MANAGED_DIR"
@@ -31,7 +31,7 @@ class _View:
     files: dict[str, str]
 
     @classmethod
-    def of(cls, site: Site, python: str, names: Sequence[str], paths: Sequence[str]) -> Self:
+    def of(cls, site: StackHost, python: str, names: Sequence[str], paths: Sequence[str]) -> Self:
         command = site.entered([python, "-I", "-S", "-c", _LOOK])
         result = connection.run(site.host, command, json.dumps([names, paths]).encode())
         if result.status:
@@ -39,7 +39,9 @@ class _View:
         return cls(*json.loads(result.stdout.splitlines()[-1]))
 
 
-def rivals(backend: CloudBackend, plan: Plan, site: Site, python: str, own: Mapping[str, str]) -> list[str]:
+def rivals(
+    backend: CloudBackend, plan: Plan, site: StackHost, python: str, own: Mapping[str, str]
+) -> list[str]:
     """Sentences that name variables and files, never values. `own` is the stack's .env, as on the host."""
     own_path, modal_file = f"{plan.layout.home}/.env", f"{plan.layout.account_home}/.modal.toml"
     wanted = {name: own.get(name, "") for name in backend.credentials}

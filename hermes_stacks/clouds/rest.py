@@ -13,9 +13,9 @@ import httpx
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
-from .errors import CloudError, SetupError, ThrottledError, UnreachableError
-from .retries import Options, with_retries
-from .settings import is_loopback
+from hermes_stacks.clouds.errors import CloudError, SetupError, ThrottledError, UnreachableError
+from hermes_stacks.clouds.retries import Options, with_retries
+from hermes_stacks.clouds.settings import is_loopback
 
 
 class Answer(BaseModel):

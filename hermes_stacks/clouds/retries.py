@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from .errors import TransientError
+from hermes_stacks.clouds.errors import TransientError
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import httpx
 
-from .errors import SetupError
+from hermes_stacks.clouds.errors import SetupError
 
 _SAFE_IN_A_HEADER = re.compile(r"[!-~]+")
 

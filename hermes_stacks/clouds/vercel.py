@@ -7,13 +7,13 @@ from urllib.parse import quote
 
 import httpx
 
-from .base import BaseClient
-from .errors import RefusedError, SetupError
-from .interface import Access, Evidence, Leftover
-from .rest import RestApi
-from .retries import Options
-from .settings import endpoint, required
-from .vercel_objects import (
+from hermes_stacks.clouds.base import BaseClient
+from hermes_stacks.clouds.errors import RefusedError, SetupError
+from hermes_stacks.clouds.interface import Access, Evidence, Leftover
+from hermes_stacks.clouds.rest import RestApi
+from hermes_stacks.clouds.retries import Options
+from hermes_stacks.clouds.settings import endpoint, required
+from hermes_stacks.clouds.vercel_objects import (
     SNAPSHOT_STORE,
     CurrentToken,
     Project,
@@ -22,7 +22,7 @@ from .vercel_objects import (
     Snapshot,
     SnapshotPage,
 )
-from .vercel_objects import judge as judge_ownership
+from hermes_stacks.clouds.vercel_objects import judge as judge_ownership
 
 _JWT = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]*")
 _PAGE_SIZE = 50

@@ -2,9 +2,9 @@
 
 from pydantic import AwareDatetime
 
-from .interface import Evidence
-from .ownership import OLDER_THAN_STACK, Verdict, by_scope, predates_stack, recorded_ids
-from .rest import Answer
+from hermes_stacks.clouds.interface import Evidence
+from hermes_stacks.clouds.ownership import OLDER_THAN_STACK, Verdict, by_scope, predates_stack, recorded_ids
+from hermes_stacks.clouds.rest import Answer
 
 SNAPSHOT_STORE = "vercel_sandbox_snapshots.json"
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from hermes_stacks.errors import Problem
-from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
+from hermes_stacks.host_agent.backup.backup_names import BACKUP_SECRETS
 from hermes_stacks.spec.text import has_control_characters
 
 _PLACEHOLDERS = {"dummy", "changeme", "example", "none", "***"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.env_values import why_unwritable
-from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
+from hermes_stacks.host_agent.backup.backup_names import BACKUP_SECRETS
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.variables import steers_hermes
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from hermes_stacks.onhost.scripts.adapters import ADAPTERS
+from hermes_stacks.host_agent.in_hermes.adapters import ADAPTERS
 
 NEWEST_ON_PYPI = "0.19.0"
 # The releases that need only their version, oldest first. One without a commit comes from PyPI.

@@ -8,8 +8,8 @@ from typing import Annotated, Any, cast
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from hermes_stacks.errors import StackError
+from hermes_stacks.host_agent.system.machine import Facts
 from hermes_stacks.hosts.role_specs import Undeclared
-from hermes_stacks.onhost.machine import Facts
 from hermes_stacks.spec.stack import NAME_PATTERN
 from hermes_stacks.trees import Tree
 

@@ -112,8 +112,8 @@ def completed(host: Host, result: Finished) -> Finished:
     return Finished(result.status, result.stdout, result.stderr.replace(_MARK, ""))
 
 
-def run(host: Host, command: Sequence[str], stdin: bytes = b"", *, hold_stdin: bool = False) -> Finished:
-    return completed(host, finish(spawn(host, command), stdin, hold_stdin=hold_stdin))
+def run(host: Host, command: Sequence[str], stdin: bytes = b"") -> Finished:
+    return completed(host, finish(spawn(host, command), stdin))
 
 
 def _pass_on(stream: IO[bytes], write: Writer) -> bytes:

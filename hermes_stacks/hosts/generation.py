@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, StringConstraints, TypeAdapter
 
-from hermes_stacks.assets import ON_HOST
+from hermes_stacks.assets import host_modules
 from hermes_stacks.backends.base import Role
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.answers import Line, Release, refusing
@@ -52,8 +52,8 @@ def _require_policy_file(name: str, file: Tree, *, is_earlier: bool) -> None:
         raise Undeclared(f"a policy file cannot be named {name!r:.60}")
     match file:
         case {"script": script}:
-            is_module = isinstance(script, str) and re.fullmatch(r"\w+", script)
-            if not (is_module and (is_earlier or (ON_HOST / f"scripts/{script}.py").is_file())):
+            is_module = isinstance(script, str) and re.fullmatch(r"\w+(\.\w+)*", script)
+            if not (is_module and (is_earlier or script in host_modules())):
                 raise Undeclared(f"there is no script {script!r:.60}")
         case {"secrets": names}:
             TypeAdapter(list[Line]).validate_python(names)

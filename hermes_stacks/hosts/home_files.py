@@ -1,5 +1,6 @@
 """config.yaml, .env and the policy files as a plan wants them, and how those on a host differ."""
 
+import hashlib
 import json
 import time
 from collections.abc import Iterable, Mapping
@@ -10,10 +11,11 @@ from typing import Any, Self
 from hermes_stacks import assets
 from hermes_stacks.hermes import compare
 from hermes_stacks.hermes.render import env_values, render_config, render_env
+from hermes_stacks.host_agent import bootstrap
+from hermes_stacks.host_agent.update import agent_files, home
+from hermes_stacks.host_agent.update.generations import IMAGE_ID
 from hermes_stacks.hosts.observation import FoundFiles
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import agent, home
-from hermes_stacks.onhost.generations import IMAGE_ID
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.changes import sandbox_settings
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup, merge
@@ -53,7 +55,7 @@ class OurKeys:
 
 @dataclass(frozen=True)
 class HomeFiles:
-    site: Site
+    site: StackHost
     plan: Plan
     python: str
     image_id: str
@@ -70,7 +72,11 @@ class HomeFiles:
 
     @property
     def paths(self) -> list[str]:
-        return [self.config_path, self.env_path, *self._policy()]
+        return [self.config_path, self.env_path, *self._policy(), self._archive]
+
+    @property
+    def _archive(self) -> str:
+        return f"{self.site.policy}/{bootstrap.archive_name(assets.host_agent())}"
 
     @property
     def stamped(self) -> list[str]:
@@ -87,14 +93,13 @@ class HomeFiles:
             if "secrets" in file:
                 text = json.dumps({key: self.secrets.get(key) for key in file["secrets"]})
             elif "script" in file:
-                source = assets.script(file["script"])
-                text = f"#!{self.python} -IS\n{source}"
+                text = bootstrap.script(self.python, PurePosixPath(self._archive).name, file["script"])
             else:
                 text = json.dumps(file["data"], indent=2, sort_keys=True) + "\n"
             rendered[f"{self.site.policy}/{name}"] = text, mode
         if files := self.plan.context.files:
             contents = {file.path: {"base64": file.base64, "executable": file.executable} for file in files}
-            rendered[f"{self.site.policy}/{agent.CONTENTS}"] = json.dumps(contents), self._mode()
+            rendered[f"{self.site.policy}/{agent_files.CONTENTS}"] = json.dumps(contents), self._mode()
         if self.image_id:
             rendered[f"{self.site.policy}/{IMAGE_ID}"] = f"{self.image_id}\n", self._mode()
         return rendered
@@ -109,7 +114,8 @@ class HomeFiles:
             secret = {variable: self.secrets.get(name) for variable, name in self.plan.secret_env.items()}
             text = found[self.env_path]["text"]
             drift |= compare.env_drift(text, self.plan.env, secret, dedicated=bool(self.site.account))
-        for path, (text, _) in self._policy().items():
+        texts = {path: text for path, (text, _) in self._policy().items()}
+        for path, text in (texts | {self._archive: hashlib.sha256(assets.host_agent()).hexdigest()}).items():
             if path not in found or found[path]["text"] == text:
                 continue
             if PurePosixPath(path).name not in self.plan.secret_files:

@@ -4,14 +4,14 @@ from pydantic import TypeAdapter
 
 from hermes_stacks.assets import ROLES
 from hermes_stacks.backends.base import Role
+from hermes_stacks.host_agent.system import hermes
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.answers import Release, answer_of
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import hermes
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.planner import Plan
 
 
-def located_hermes(site: Site, command: str) -> dict[str, str]:
+def located_hermes(site: StackHost, command: str) -> dict[str, str]:
     """Its `command`, `python`, `version` and `source`. Empty where there is none."""
     with answer_of(site.host):
         found = site.call(hermes.locate, command, site.account)
@@ -23,7 +23,7 @@ def installing_role(plan: Plan) -> Role | None:
     return next((role for role in plan.roles if role.name in ("hermes_pypi", "hermes_source")), None)
 
 
-def what_changed(site: Site, python: str, role: Role) -> str:
+def what_changed(site: StackHost, python: str, role: Role) -> str:
     """Empty while nothing has."""
     script = (ROLES / "hermes_contents/files/contents.py").read_text()
     command = [python, "-ISc", script, role.variables["prefix"], "shared" if site.account else "own", "check"]

@@ -1,7 +1,7 @@
 """Keeps a host's Python running between calls. Starting one takes longer than most calls do."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from hermes_stacks.hosts import connection
@@ -19,14 +19,14 @@ def _takes(process: Process, request: bytes) -> bool:
     return False
 
 
-def ask(host: Host, command: Sequence[str], request: bytes) -> Finished:
-    """`command` starts the other end, which is `_serve` in onhost/__main__.py."""
-    idle = _idle[host, tuple(command)]
+def ask(host: Host, python: Sequence[str], start: Callable[[], Process], request: bytes) -> Finished:
+    """Sends a request to an idle server that the command `python` started, or to a new one."""
+    idle = _idle[host, tuple(python)]
     while True:
         try:
             process, is_new = idle.pop(), False
         except IndexError:
-            process, is_new = connection.spawn(host, command), True
+            process, is_new = start(), True
         if _takes(process, request):
             break
         ended = connection.finish(process)

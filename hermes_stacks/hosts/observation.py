@@ -7,11 +7,11 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from hermes_stacks.backends.base import Role
+from hermes_stacks.host_agent.observe import observation
+from hermes_stacks.host_agent.observe.gateway_state import unconnected
 from hermes_stacks.hosts.answers import answer_of
 from hermes_stacks.hosts.generation import Generation, roles_in
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import observation
-from hermes_stacks.onhost.gateway_state import unconnected
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.gateway import Gateway
 
 FoundFiles = dict[str, dict[str, str]]
@@ -40,7 +40,7 @@ class Observation:
 
     @classmethod
     def of(
-        cls, site: Site, home: str, *, with_roles: bool = False, with_faults: bool = False
+        cls, site: StackHost, home: str, *, with_roles: bool = False, with_faults: bool = False
     ) -> "Observation":
         found = site.call(observation.take, site.policy, home, site.account, with_roles, with_faults)
         with answer_of(site.host):

@@ -14,7 +14,7 @@ from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.environment import child_environment
 from hermes_stacks.hosts.openssh import route_to
 from hermes_stacks.hosts.shared_ssh import NO_ROOM, ssh_options
-from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.host import Host
 from hermes_stacks.trees import Tree
 
@@ -32,7 +32,7 @@ class Step:
 @dataclass(frozen=True)
 class Played:
     owned: list[Tree]
-    """What the roles reported as theirs, for `onhost.snapshot`, with NEXT_STEP between steps."""
+    """What the roles reported as theirs, for `snapshot.take`, with NEXT_STEP between steps."""
     shared: Tree
     """What they found out for the stack's other host."""
     changed: list[str]
@@ -52,7 +52,7 @@ def _inventory(host: Host, *, via_sudo: bool) -> Tree:
     return {"ansible_host": host.address, "ansible_user": route_to(host).user}
 
 
-def _request(site: Site, steps: Sequence[Step], python: str, *, root: bool, via_sudo: bool) -> Tree:
+def _request(site: StackHost, steps: Sequence[Step], python: str, *, root: bool, via_sudo: bool) -> Tree:
     inventory = _inventory(site.host, via_sudo=via_sudo)
     variables = {
         "ansible_python_interpreter": python,  # not in the inventory, whose values are templates
@@ -125,7 +125,13 @@ def _play(request: Tree, progress: Progress, *, via_sudo: bool) -> Played | str:
 
 
 def run_steps(
-    site: Site, steps: Sequence[Step], python: str, progress: Progress, *, root: bool, check: bool = False
+    site: StackHost,
+    steps: Sequence[Step],
+    python: str,
+    progress: Progress,
+    *,
+    root: bool,
+    check: bool = False,
 ) -> Played:
     # Ansible leaves the terminal, and with it sudo's ticket, so here it is started as root.
     via_sudo = root and site.host.is_local and os.getuid() != 0

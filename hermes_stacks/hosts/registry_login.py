@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from hermes_stacks.backends.base import Role
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
-from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 
 # What a pipe holds is gone once nobody has it open, and this shell ends with our connection.
@@ -19,7 +19,7 @@ _PIPE_BYTES = 2**16
 
 
 @contextmanager
-def lent(site: Site, roles: list[Role], secrets: Mapping[str, str]) -> Iterator[None]:
+def lent(site: StackHost, roles: list[Role], secrets: Mapping[str, str]) -> Iterator[None]:
     """Meanwhile root can read the login once, from the pipe that a role names in `login_pipe`."""
     pipe = next(filter(None, (role.variables.get("login_pipe") for role in roles)), None)
     if not (pipe and all(name in secrets for name in REGISTRY_LOGIN)):

@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import IO
 
 from hermes_stacks.errors import StackError, UsageError
-from hermes_stacks.onhost import backups
-from hermes_stacks.onhost.scripts import archive
-from hermes_stacks.onhost.scripts.archive import Damaged, Reader
-from hermes_stacks.onhost.scripts.packing import folders_of
-from hermes_stacks.operations.standing import Foothold, Standing
+from hermes_stacks.host_agent.backup import archive, backups
+from hermes_stacks.host_agent.backup.archive import Damaged, Reader
+from hermes_stacks.host_agent.backup.packing import folders_of
+from hermes_stacks.operations.deployed import DeployedStack, HostDeployment
 from hermes_stacks.plan.backup import id_kind
 from hermes_stacks.trees import Tree
 
 
-def places_of(standing: Standing, *, must_be_up: bool) -> list[tuple[Foothold, dict[str, str]]]:
+def places_of(standing: DeployedStack, *, must_be_up: bool) -> list[tuple[HostDeployment, dict[str, str]]]:
     """Each host, with the folder of each part that it has."""
     places = []
     for foothold in standing.footholds:
@@ -31,7 +30,7 @@ def places_of(standing: Standing, *, must_be_up: bool) -> list[tuple[Foothold, d
     return places
 
 
-def _backup_of(standing: Standing) -> Iterator[bytes]:
+def _backup_of(standing: DeployedStack) -> Iterator[bytes]:
     """gzip streams may be joined, so each host compresses its own parts."""
     places = places_of(standing, must_be_up=False)
     yield gzip.compress(archive.beginning(standing.name, (part for _, each in places for part in each)))
@@ -52,7 +51,7 @@ def _notes(chunks: Iterator[bytes]) -> dict[str, Tree]:
         ) from None
 
 
-def stream(standing: Standing, out: IO[bytes]) -> dict[str, Tree]:
+def stream(standing: DeployedStack, out: IO[bytes]) -> dict[str, Tree]:
     """Checks the backup as it passes. Returns the notes of each part."""
 
     def written() -> Iterator[bytes]:
@@ -64,7 +63,7 @@ def stream(standing: Standing, out: IO[bytes]) -> dict[str, Tree]:
     return _notes(written())
 
 
-def save(standing: Standing, path: Path) -> dict[str, Tree]:
+def save(standing: DeployedStack, path: Path) -> dict[str, Tree]:
     """The file gets its name once it has been read back. Returns the notes of each part."""
     if os.path.lexists(path):
         raise UsageError(f"{path} exists, and was left alone. Name a new file.")
@@ -83,13 +82,13 @@ def save(standing: Standing, path: Path) -> dict[str, Tree]:
     return notes
 
 
-def _scheduling(standing: Standing) -> Foothold:
+def _scheduling(standing: DeployedStack) -> HostDeployment:
     if not standing.hermes.is_up:
         raise standing.not_up(standing.hermes)
     return standing.hermes
 
 
-def snapshots_of(standing: Standing) -> list[Tree]:
+def snapshots_of(standing: DeployedStack) -> list[Tree]:
     """All in its repository, the oldest first. Those of other stacks are among them."""
     site = _scheduling(standing).site
     return [
@@ -103,6 +102,6 @@ def snapshots_of(standing: Standing) -> list[Tree]:
     ]
 
 
-def snapshot_now(standing: Standing) -> Tree:
+def snapshot_now(standing: DeployedStack) -> Tree:
     site = _scheduling(standing).site
     return site.upload(None, backups.save_now, site.policy)

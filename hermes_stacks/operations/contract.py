@@ -1,16 +1,17 @@
 """Holds a host's Hermes to the names that its adapter uses, before an update comes to depend on them."""
 
+import inspect
 import json
 import re
 from dataclasses import dataclass
 
-from hermes_stacks import assets
 from hermes_stacks.errors import StackError
 from hermes_stacks.hermes.versions import NEWEST
+from hermes_stacks.host_agent.in_hermes import adapters
+from hermes_stacks.host_agent.in_hermes.startup import required_patches
+from hermes_stacks.host_agent.system import hermes
 from hermes_stacks.hosts.installation import installing_role, what_changed
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import hermes
-from hermes_stacks.onhost.scripts.mends import required_patches
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.planner import Plan
 
 _OF_HERMES = re.compile(r"(agent|tools|gateway|cron|hermes_cli)\.")
@@ -18,7 +19,7 @@ _OF_HERMES = re.compile(r"(agent|tools|gateway|cron|hermes_cli)\.")
 
 @dataclass
 class Contract:
-    site: Site
+    site: StackHost
     plan: Plan
     python: str
     """The host's own."""
@@ -35,7 +36,7 @@ class Contract:
         # They are the planned version's. Another one is refused for being that.
         if_planned = f"{patched} if sys.argv[1] == {self.plan.context.hermes.version!r} else ()"
         ending = f"import json\nprint(json.dumps(missing(*sys.argv[1:], {with_plugin}, {if_planned})))"
-        program = f"{assets.script('adapters')}\n{ending}"
+        program = f"{inspect.getsource(adapters)}\n{ending}"
         found = self.site.call(hermes.answer_to, program, self.plan.hermes_command, self.site.account)
         answer = found.get("answer", "").strip().rpartition("\n")[2]
         if answer.startswith('["'):

@@ -3,26 +3,26 @@
 import os
 from collections.abc import Callable, Mapping
 
+from hermes_stacks.host_agent.update import snapshot
 from hermes_stacks.hosts.generation import EARLIER_RELEASE, Prepared
 from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.observation import Observation
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.hosts.substrate import DEEP, Substrate
-from hermes_stacks.onhost import snapshot
+from hermes_stacks.hosts.provisioner import DEEP, Provisioner
+from hermes_stacks.hosts.stack_host import StackHost
+from hermes_stacks.operations.desired import DesiredState
 from hermes_stacks.operations.outcomes import paused_notice
-from hermes_stacks.operations.wanted import Wanted
 from hermes_stacks.plan.stored import StoredPlan
 
 Drift = dict[str, str]
 
 
-def _of_roles(substrate: Substrate, prepared: Prepared, found: Mapping[str, str]) -> Drift:
+def _of_roles(substrate: Provisioner, prepared: Prepared, found: Mapping[str, str]) -> Drift:
     tasks = substrate.would_change(prepared) if os.environ.get(DEEP) else []
     return prepared.drift(found) | {f'the task "{task}"': "would change something" for task in tasks}
 
 
 def drift_of(
-    site: Site, wanted: Wanted, number: int, notify: Callable[[str], None]
+    site: StackHost, wanted: DesiredState, number: int, notify: Callable[[str], None]
 ) -> tuple[Drift, StoredPlan]:
     """`number` is the generation that `wanted` became. Also returns the plan that is in force."""
     plan, python = wanted.plan.plan(), wanted.machine["python"]
@@ -35,12 +35,12 @@ def drift_of(
         in_force = wanted.plan if current.number == number else current.plan
         return {"the generation": f"is outdated: {EARLIER_RELEASE}"}, in_force
     drift = _of_roles(
-        Substrate(site, python, lambda _: None, wanted.sources), current.prepared, seen.snapshot
+        Provisioner(site, python, lambda _: None, wanted.sources), current.prepared, seen.snapshot
     )
     if seen.roles != current.prepared.roles:
         drift["the host"] = "has changes from an update that did not finish"
     if (far := wanted.target_site(site)) and wanted.target_machine and current.target.applied:
-        substrate = Substrate(far, wanted.target_machine["python"], lambda _: None)
+        substrate = Provisioner(far, wanted.target_machine["python"], lambda _: None)
         kept = substrate.kept()
         drift |= _of_roles(substrate, kept, far.call(snapshot.take, kept.owned))
         if kept.roles != current.target.roles:

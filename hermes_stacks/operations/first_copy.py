@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from hermes_stacks.adopt.backup_zip import BackupZip
 from hermes_stacks.errors import StackError, printable
-from hermes_stacks.handmade.backup_zip import BackupZip
-from hermes_stacks.hosts.handmade import site_of_user
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import first_copy, handmade
+from hermes_stacks.host_agent.adopt import existing, first_copy
+from hermes_stacks.hosts.other_user import site_of_user
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.spec.copy_from import CopyFrom
 
@@ -20,13 +20,13 @@ _TOO_LATE = "`copy_from` copied nothing, because this stack has been up before a
 
 @dataclass(frozen=True)
 class FirstCopy:
-    site: Site
+    site: StackHost
     plan: Plan
     due: CopyFrom | None = None
     is_too_late: bool = False
 
     @classmethod
-    def unless_in_use(cls, site: Site, plan: Plan, *, is_first: bool) -> Self:
+    def unless_in_use(cls, site: StackHost, plan: Plan, *, is_first: bool) -> Self:
         """Refuses before the host is changed."""
         if not (source := plan.stack.copy_from):
             return cls(site, plan)
@@ -42,7 +42,7 @@ class FirstCopy:
                 BackupZip(Path(source.zip).expanduser())
             elif source.user and source.home and (self.due or self.plan.stack.gateway):
                 site = site_of_user(self.site.host, source.user)
-                if not (rival := site.call(handmade.rival, source.user, source.home)) and self.due:
+                if not (rival := site.call(existing.rival, source.user, source.home)) and self.due:
                     site.call(first_copy.require_ready, source.user, source.home)
         except StackError as error:
             raise StackError(f"{printable(str(error))}\nTo do without it, remove `copy_from`.") from None

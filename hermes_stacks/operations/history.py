@@ -7,14 +7,15 @@ from contextlib import chdir
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, StackError, UsageError
 from hermes_stacks.hermes.compare import parse_env
+from hermes_stacks.host_agent.system import machine
+from hermes_stacks.host_agent.update import claims, generations
 from hermes_stacks.hosts.answers import answer_of
 from hermes_stacks.hosts.generation import FORMAT, Generation
 from hermes_stacks.hosts.installation import located_hermes
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, generations, machine
-from hermes_stacks.operations.standing import Standing
+from hermes_stacks.hosts.stack_host import StackHost
+from hermes_stacks.operations.deployed import DeployedStack
+from hermes_stacks.operations.desired import DesiredState
 from hermes_stacks.operations.update import update
-from hermes_stacks.operations.wanted import Wanted
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.project.source_links import link_problems
@@ -22,7 +23,7 @@ from hermes_stacks.proof.results import Report
 from hermes_stacks.trees import Tree
 
 
-def generations_of(standing: Standing) -> list[Generation]:
+def generations_of(standing: DeployedStack) -> list[Generation]:
     """The oldest first."""
     site = standing.hermes.site
     if not standing.hermes.is_up:
@@ -32,7 +33,7 @@ def generations_of(standing: Standing) -> list[Generation]:
     return [Generation.read(record, site.policy) for record in site.call(generations.records, site.policy)]
 
 
-def chosen(standing: Standing, number: int | None) -> Generation:
+def chosen(standing: DeployedStack, number: int | None) -> Generation:
     """By default, the one that the current one replaced."""
     kept = {generation.number: generation for generation in generations_of(standing)}
     assert standing.generation
@@ -54,7 +55,7 @@ def chosen(standing: Standing, number: int | None) -> Generation:
     return kept[number].model_copy(update={"plan": plan})
 
 
-def _facts_now(site: Site, context: Context) -> Tree:
+def _facts_now(site: StackHost, context: Context) -> Tree:
     """Those that `up` asks the host for, and that may have changed since a generation was made."""
     facts: Tree = {}
     if not context.stack.install:
@@ -64,7 +65,7 @@ def _facts_now(site: Site, context: Context) -> Tree:
     return facts
 
 
-def planned_again(standing: Standing, generation: Generation) -> Generation:
+def planned_again(standing: DeployedStack, generation: Generation) -> Generation:
     """With a plan by today's code. The stored one may be an earlier release's, and is the host's word."""
     site, stored = standing.hermes.site, generation.plan
     with answer_of(site.host):
@@ -79,7 +80,7 @@ def planned_again(standing: Standing, generation: Generation) -> Generation:
     return generation.model_copy(update={"plan": plan, "format": FORMAT})
 
 
-def secrets_of(standing: Standing, generation: Generation) -> dict[str, str]:
+def secrets_of(standing: DeployedStack, generation: Generation) -> dict[str, str]:
     site = standing.hermes.site
 
     def kept(name: str) -> str:
@@ -96,7 +97,7 @@ def secrets_of(standing: Standing, generation: Generation) -> dict[str, str]:
 
 
 def roll_back(
-    standing: Standing, generation: Generation, secrets: dict[str, str], progress: Callable[[str], None]
+    standing: DeployedStack, generation: Generation, secrets: dict[str, str], progress: Callable[[str], None]
 ) -> Report:
     """For a generation that was planned again."""
     site, facts = standing.hermes.site.resolved()
@@ -108,9 +109,9 @@ def roll_back(
         raise InvalidStack(links)
     target_machine = None
     if target := generation.plan.sandbox.target:
-        target_machine = Site.of(target.host, target.layout, site.owner).described()
+        target_machine = StackHost.of(target.host, target.layout, site.owner).described()
     sources = list(standing.context.stack.local_sources.values())
     with chdir(standing.project.root):  # where the stack's paths begin
         return update(
-            site, Wanted(generation.plan, secrets, facts, target_machine, sources, generation), progress
+            site, DesiredState(generation.plan, secrets, facts, target_machine, sources, generation), progress
         )[1]

@@ -4,21 +4,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.project.project import Project
 from hermes_stacks.spec.host import Host
 
 
 @dataclass(frozen=True)
-class Hosting:
+class StacksOnHost:
     project: str
     contexts: dict[str, Context]
     """By name. Either all have dedicated accounts, and root is asked, or none has."""
 
     @property
-    def site(self) -> Site:
+    def site(self) -> StackHost:
         first = next(iter(self.contexts.values()))
-        return Site.of(first.stack.host, first.layout, f"{self.project}/{first.name}")
+        return StackHost.of(first.stack.host, first.layout, f"{self.project}/{first.name}")
 
     @property
     def policies(self) -> dict[str, str]:
@@ -28,8 +28,8 @@ class Hosting:
         return f"{name} is not up on {self.site.host}. Run `hermes-stacks up {name}` first."
 
 
-def by_host(project: Project, contexts: Iterable[Context]) -> list[Hosting]:
+def by_host(project: Project, contexts: Iterable[Context]) -> list[StacksOnHost]:
     groups: dict[tuple[Host, bool], dict[str, Context]] = {}
     for context in contexts:
         groups.setdefault((context.stack.host, context.stack.dedicated), {})[context.name] = context
-    return [Hosting(project.name, group) for group in groups.values()]
+    return [StacksOnHost(project.name, group) for group in groups.values()]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from hermes_stacks.onhost.usage import TOKENS
+from hermes_stacks.host_agent.observe.usage import TOKENS
+from hermes_stacks.operations.deployed import DeployedStack
 from hermes_stacks.operations.hosting import by_host
-from hermes_stacks.operations.standing import Standing
 from hermes_stacks.operations.status import Health, health_on
 from hermes_stacks.operations.usage import usage_on
 from hermes_stacks.plan.planner import Plan
@@ -65,7 +65,7 @@ def reach_of(plan: Plan) -> Iterator[str]:
         yield "Whoever has the key to its API can talk to it there."
 
 
-def overview_of(standing: Standing) -> Overview:
+def overview_of(standing: DeployedStack) -> Overview:
     (hosting,) = by_host(standing.project, [standing.context])
     (health,) = health_on(hosting)
     today = datetime.now(UTC).date()

@@ -4,23 +4,23 @@ from collections.abc import Callable
 from functools import partial
 
 from hermes_stacks.backends.base import Role
+from hermes_stacks.host_agent.update import snapshot
 from hermes_stacks.hosts import registry_login
 from hermes_stacks.hosts.generation import Prepared
 from hermes_stacks.hosts.observation import Observation
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.hosts.substrate import Substrate, outdated, with_peer
-from hermes_stacks.onhost import snapshot
-from hermes_stacks.operations.wanted import Wanted
+from hermes_stacks.hosts.provisioner import Provisioner, outdated, with_peer
+from hermes_stacks.hosts.stack_host import StackHost
+from hermes_stacks.operations.desired import DesiredState
 from hermes_stacks.plan import changes
 
 
 class Preparation:
     def __init__(
-        self, site: Site, wanted: Wanted, seen: Observation, progress: Callable[[str], None]
+        self, site: StackHost, wanted: DesiredState, seen: Observation, progress: Callable[[str], None]
     ) -> None:
         self._wanted, self._last_begun = wanted, seen.roles
         self._with_login = partial(registry_login.lent, site, secrets=wanted.secrets)
-        self._near = Substrate(site, wanted.machine["python"], progress, wanted.sources)
+        self._near = Provisioner(site, wanted.machine["python"], progress, wanted.sources)
         self.roles = with_peer(wanted.plan.roles, wanted.target_machine or {})
 
         self.before = seen.generation.prepared if seen.generation else Prepared()
@@ -30,9 +30,9 @@ class Preparation:
         self._known = Prepared(shared=self.before.shared) if self.drift else self.before
         self._like = wanted.again.prepared if wanted.again else self.before
 
-        self._far: Substrate | None = None
+        self._far: Provisioner | None = None
         if (far_site := wanted.target_site(site)) and wanted.target_machine:
-            self._far = Substrate(far_site, wanted.target_machine["python"], progress)
+            self._far = Provisioner(far_site, wanted.target_machine["python"], progress)
             self._far_before = self._far.kept()
             self._old_far_roles = self._far_before.roles or self._far.on_host()
 
@@ -73,7 +73,7 @@ class Preparation:
         return changes.needs_a_stop(self._near.on_host(), self._old_roles)
 
     def undo(self) -> None:
-        def put_back(substrate: Substrate, roles: list[Role], before: Prepared) -> None:
+        def put_back(substrate: Provisioner, roles: list[Role], before: Prepared) -> None:
             if roles and substrate.on_host() != roles:
                 substrate.converge(roles, before, before)
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import purge
+from hermes_stacks.host_agent.update import purge
+from hermes_stacks.hosts.stack_host import StackHost
+from hermes_stacks.operations.deployed import DeployedStack, HostDeployment
 from hermes_stacks.operations.sharing import other_users
-from hermes_stacks.operations.standing import Foothold, Standing
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.spec.account import Account
@@ -26,7 +26,7 @@ class Remains:
             deletion()
 
 
-def _on_host(foothold: Foothold) -> Remains:
+def _on_host(foothold: HostDeployment) -> Remains:
     foothold.refuse_stranded(purging=True)
     site = foothold.site
     folders = site.call(purge.doomed, site.policy, site.owner, foothold.data)
@@ -37,7 +37,7 @@ def _on_host(foothold: Foothold) -> Remains:
     return Remains(doomed, kept, [lambda: site.call(purge.purge, site.policy, site.owner, foothold.data)])
 
 
-def _unrecorded(standing: Standing) -> Remains:
+def _unrecorded(standing: DeployedStack) -> Remains:
     """What is in the stack's usual places without a record, and what it has in the other account mode."""
     stack, site = standing.context.stack, standing.hermes.site
     login = replace(site, account=None)
@@ -47,7 +47,7 @@ def _unrecorded(standing: Standing) -> Remains:
         standing.name, stack.model_copy(update={"account": Account.model_validate({"mode": mode})})
     )
 
-    def found(asker: Site, layout: Layout) -> list[str]:
+    def found(asker: StackHost, layout: Layout) -> list[str]:
         places = with_home([layout.policy, layout.data, layout.home, layout.workspace], home)
         return asker.call(purge.existing, places)
 
@@ -62,7 +62,7 @@ def _unrecorded(standing: Standing) -> Remains:
     return Remains(kept=kept)
 
 
-def _at_provider(standing: Standing) -> Remains:
+def _at_provider(standing: DeployedStack) -> Remains:
     from hermes_stacks.clouds import RefusedError  # httpx is slow to import
     from hermes_stacks.clouds.account import CloudAccount
 
@@ -87,7 +87,7 @@ def _at_provider(standing: Standing) -> Remains:
     )
 
 
-def remains_of(standing: Standing) -> Remains:
+def remains_of(standing: DeployedStack) -> Remains:
     """Only looks. A stack that is still up is refused."""
     parts = [_on_host(foothold) for foothold in standing.footholds] + [_unrecorded(standing)]
     if standing.context.stack.is_cloud:

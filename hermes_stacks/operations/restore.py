@@ -9,11 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from hermes_stacks.errors import StackError, UsageError, printable
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import backups, home, restoring, running, trial
-from hermes_stacks.onhost.scripts.archive import Damaged, Reader, chunks_of
+from hermes_stacks.host_agent.backup import backups, restoring
+from hermes_stacks.host_agent.backup.archive import Damaged, Reader, chunks_of
+from hermes_stacks.host_agent.update import home, running, transaction
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.operations.backup import places_of, snapshots_of
-from hermes_stacks.operations.standing import Standing
+from hermes_stacks.operations.deployed import DeployedStack
 from hermes_stacks.plan.backup import id_kind
 
 
@@ -38,13 +39,13 @@ def _require_made_of(what: object, made_of: str, wanted: str) -> None:
         raise UsageError(f"{what} is a backup of {name}. If that is meant, add --from {name}.")
 
 
-def _require_places(standing: Standing, parts: list[str]) -> None:
+def _require_places(standing: DeployedStack, parts: list[str]) -> None:
     here = [part for _, folders in places_of(standing, must_be_up=True) for part in folders]
     if missing := [part for part in parts if part not in here]:
         raise UsageError(f"The backup has a {missing[0]}, and {standing.name} has none on its host.")
 
 
-def _check_file(standing: Standing, path: Path, made_of: str) -> None:
+def _check_file(standing: DeployedStack, path: Path, made_of: str) -> None:
     if not path.is_file():
         raise UsageError(f"{path} is read twice, so it must be a file, not a pipe.")
     try:
@@ -55,7 +56,7 @@ def _check_file(standing: Standing, path: Path, made_of: str) -> None:
     _require_places(standing, list(reader.notes))
 
 
-def _full_id(standing: Standing, short: str, made_of: str) -> str:
+def _full_id(standing: DeployedStack, short: str, made_of: str) -> str:
     found = [each for each in snapshots_of(standing) if each["id"].startswith(short.strip().lower())]
     if len(found) != 1 or len(short) < 4:
         raise UsageError(
@@ -66,12 +67,12 @@ def _full_id(standing: Standing, short: str, made_of: str) -> str:
 
 
 def _put_in_place(
-    standing: Standing, name: str, source: Path | str, progress: Callable[[str], None]
+    standing: DeployedStack, name: str, source: Path | str, progress: Callable[[str], None]
 ) -> Restored:
     near, plan, done = standing.hermes.site, standing.plan, Restored()
     ids = id_kind(standing.context, plan.sandbox)
 
-    def chunks(site: Site) -> Iterator[bytes] | None:
+    def chunks(site: StackHost) -> Iterator[bytes] | None:
         if isinstance(source, Path):
             return _read(source)
         return None if site is near else near.download(backups.send_snapshot, near.policy, source)
@@ -80,8 +81,7 @@ def _put_in_place(
     for foothold, folders in places:
         site = foothold.site
         progress(f"Unpacking on {site.host}, beside the live files")
-        settling = site.program(foothold.python, trial.resume, site.policy)
-        site.call(restoring.begin, site.policy, name, site.account, folders, settling)
+        site.call(restoring.begin, site.policy, name, site.account, folders)
         snapshot = source if isinstance(source, str) and site is near else None
         staged = site.upload(
             chunks(site), restoring.stage, site.policy, name, snapshot, ids if site is near else "own"
@@ -97,7 +97,7 @@ def _put_in_place(
     return done
 
 
-def _how_it_stands(standing: Standing) -> str:
+def _how_it_stands(standing: DeployedStack) -> str:
     try:
         sites = [foothold.site for foothold in standing.footholds]
         if any(site.call(home.is_being_restored, site.policy) for site in sites):
@@ -111,7 +111,7 @@ def _how_it_stands(standing: Standing) -> str:
 
 
 def restore(
-    standing: Standing, source: Path | str, made_of: str, progress: Callable[[str], None]
+    standing: DeployedStack, source: Path | str, made_of: str, progress: Callable[[str], None]
 ) -> Restored:
     """`source` is a file, or the id of a snapshot."""
     if isinstance(source, Path):
@@ -125,7 +125,7 @@ def restore(
     try:
         with ExitStack() as held:
             for site in sites:
-                held.enter_context(site.holding(on_wait, trial.hold, site.policy))
+                held.enter_context(site.holding(on_wait, transaction.hold, site.policy))
             done = _put_in_place(standing, name, source, progress)
             for site in reversed(sites):
                 site.call(restoring.commit, site.policy, name)

@@ -8,12 +8,12 @@ from typing import Literal
 
 from hermes_stacks.errors import StackError, printable, without_passwords
 from hermes_stacks.hermes.providers import what_fails
+from hermes_stacks.host_agent.observe import status
+from hermes_stacks.host_agent.observe.access import LOCKED
+from hermes_stacks.host_agent.observe.gateway_state import unconnected
 from hermes_stacks.hosts.answers import Damaged, answer_of
 from hermes_stacks.hosts.generation import EARLIER_RELEASE, FORMAT
-from hermes_stacks.onhost import status
-from hermes_stacks.onhost.access import LOCKED
-from hermes_stacks.onhost.gateway_state import unconnected
-from hermes_stacks.operations.hosting import Hosting
+from hermes_stacks.operations.hosting import StacksOnHost
 from hermes_stacks.plan.backup import fault_of
 from hermes_stacks.plan.stored import replaced_secrets
 from hermes_stacks.spec.gateway import NEEDS
@@ -32,7 +32,7 @@ _UNIT_ENDINGS = {
 
 
 @dataclass(frozen=True)
-class Ailment:
+class HealthProblem:
     cause: str
     fix: str
 
@@ -45,7 +45,7 @@ class Health:
     host: str
     state: State
     """`ready` is for a stack without a gateway."""
-    problems: list[Ailment]
+    problems: list[HealthProblem]
     platforms: dict[str, str] = field(default_factory=dict)
     model: str | None = None
     """`accepted`, `refused`, `unreachable`, `not checked`, or `pending` if only the one that runs is good."""
@@ -91,7 +91,7 @@ def _iso(moment: float | None) -> str | None:
 
 @dataclass(frozen=True)
 class _Answer:
-    """What onhost/status.py says of a stack that has a generation."""
+    """What host_agent/observe/status.py says of a stack that has a generation."""
 
     name: str
     found: Tree
@@ -138,23 +138,23 @@ class _Answer:
         limit = (self.stack.account.limits.memory or 0) * 2**20
         return self.found["memory"] | ({"limit": limit} if limit else {}) if "memory" in self.found else None
 
-    def _why_stopped(self) -> Ailment:
+    def _why_stopped(self) -> HealthProblem:
         unit = self.found["unit"]
         if self.found["is_changing"]:
-            return Ailment(
+            return HealthProblem(
                 "the gateway is stopped for an update or a restore", f"wait, or run `{self._run('up')}`"
             )
         if unit["Result"] == "success" and unit["ActiveState"] in ("inactive", "deactivating"):
-            return Ailment(
+            return HealthProblem(
                 "the gateway was stopped", f"run `{self._run('restart')}`, or `{self._run('pause')}`"
             )
         again = ", and is being started again" if unit["SubState"] == "auto-restart" else ""
         ending = _UNIT_ENDINGS.get(unit["Result"], "ended")
-        return Ailment(
+        return HealthProblem(
             f"the gateway {ending}{again}", f"read `{self._run('logs')}`, then run `{self._run('restart')}`"
         )
 
-    def _of_gateway(self) -> Iterator[Ailment]:
+    def _of_gateway(self) -> Iterator[HealthProblem]:
         stamp, is_changing = self.found["stamp"], self.found["is_changing"]
         # Without a gateway, Hermes may rewrite its own files.
         is_unproven = not is_changing and (stamp == "missing" or (stamp == "outdated" and self.stack.gateway))
@@ -162,24 +162,28 @@ class _Answer:
             cause = (
                 "its last proof failed" if stamp == "missing" else "its files were changed since their proof"
             )
-            yield Ailment(f"{cause}, so the agent cannot start", f"run `{self._run('up')}`")
+            yield HealthProblem(f"{cause}, so the agent cannot start", f"run `{self._run('up')}`")
         for thing, what in self.found.get("gateway", {}).items():
             if thing == "the gateway" and self.found["unit"]["ActiveState"] != "active":
                 yield from () if is_unproven else [self._why_stopped()]
             elif thing.startswith("https://"):
-                yield Ailment(f"{thing} {what}", f"point the name at this host, and run `{self._run('up')}`")
+                yield HealthProblem(
+                    f"{thing} {what}", f"point the name at this host, and run `{self._run('up')}`"
+                )
             else:
-                yield Ailment(
+                yield HealthProblem(
                     f"{thing} {what}", f"run `{self._run('pause' if self.found['paused'] else 'restart')}`"
                 )
         if self.found.get("is_disabled") and not is_changing:
-            yield Ailment("the gateway would not start after a reboot", f"run `{self._run('up')}`")
+            yield HealthProblem("the gateway would not start after a reboot", f"run `{self._run('up')}`")
         if rival := self.found.get("rival"):
-            yield Ailment("the Hermes that it was copied from has a gateway too", printable(rival))
+            yield HealthProblem("the Hermes that it was copied from has a gateway too", printable(rival))
         if self.found["stopped_itself"] and self.state != "paused":
-            yield Ailment("Hermes's own emergency stop is on", f"run `{self._run('hermes', '-- resume')}`")
+            yield HealthProblem(
+                "Hermes's own emergency stop is on", f"run `{self._run('hermes', '-- resume')}`"
+            )
 
-    def _of_platforms(self) -> Iterator[Ailment]:
+    def _of_platforms(self) -> Iterator[HealthProblem]:
         if not (gateway := self.stack.gateway) or self.state != "running" or self.found["paused"]:
             return
         lacking = unconnected(gateway.hermes_names, self.found["platforms"])
@@ -189,25 +193,31 @@ class _Answer:
                 secret = next(
                     (each for each in secrets if re.search("TOKEN|PASSWORD|SECRET|KEY", each)), secrets[0]
                 )
-                yield Ailment(f"{name} refuses the gateway ({lacking[theirs]})", self._new_secret(secret))
+                yield HealthProblem(
+                    f"{name} refuses the gateway ({lacking[theirs]})", self._new_secret(secret)
+                )
             elif theirs in lacking:
                 fix = f"read `{self._run('logs')}`; unless {name} has an outage, run `{self._run('restart')}`"
-                yield Ailment(f"{name} is not connected ({lacking[theirs]})", fix)
+                yield HealthProblem(f"{name} is not connected ({lacking[theirs]})", fix)
 
-    def _of_model(self) -> Iterator[Ailment]:
+    def _of_model(self) -> Iterator[HealthProblem]:
         answer = self.found.get("model", {})
         if self.found.get("lacks_proxy") and not self.found["is_changing"]:
-            yield Ailment("its proxy is stopped, so it reaches no site", f"run `{self._run('up')}`")
+            yield HealthProblem("its proxy is stopped, so it reaches no site", f"run `{self._run('up')}`")
         elif answer.get("verdict") == "bad key" and answer["key"]:
-            yield Ailment(f"the model does not work: {what_fails(answer)}", self._new_secret(answer["key"]))
+            yield HealthProblem(
+                f"the model does not work: {what_fails(answer)}", self._new_secret(answer["key"])
+            )
         elif answer.get("verdict") == "no credit":
-            yield Ailment(f"the model does not work: {what_fails(answer)}", "add credit at the provider")
+            yield HealthProblem(
+                f"the model does not work: {what_fails(answer)}", "add credit at the provider"
+            )
         elif self.model in ("refused", "unreachable"):
             fix = f"see whether the provider has an outage, check `model`, and run `{self._run('up')}`"
-            yield Ailment(f"the model does not work: {what_fails(answer)}", fix)
+            yield HealthProblem(f"the model does not work: {what_fails(answer)}", fix)
         elif (reason := self.found.get("failed_turn")) and self.state != "paused":
             fix = f"put that right at the provider, then try `{self._run('chat', '-q hello')}`"
-            yield Ailment(f"the model failed the last turn ({reason})", fix)
+            yield HealthProblem(f"the model failed the last turn ({reason})", fix)
 
     def _on_job(self, action: str, job: Tree) -> str:
         # The agent chose the id, and the operator may paste the command.
@@ -215,21 +225,23 @@ class _Answer:
             "hermes", f"-- cron {action}", job["id"] if re.fullmatch(r"\w[\w-]*", job["id"]) else "ID"
         )
 
-    def _of_work(self) -> Iterator[Ailment]:
+    def _of_work(self) -> Iterator[HealthProblem]:
         for job in self.found.get("jobs", []) if self.state != "paused" else ():
             fix = f"correct it, then run `{self._on_job('run', job)}`"
-            yield Ailment(f"the job {job['name']!r} failed ({job['error']!r})", fix)
+            yield HealthProblem(f"the job {job['name']!r} failed ({job['error']!r})", fix)
         for server in self.found.get("servers", []) if self.state == "running" else ():
             if server["name"] in self.stack.agent.mcp:
                 fix = (
                     f"bring it back, and the gateway connects within minutes; `{self._run('logs')}` says more"
                 )
-                yield Ailment(f"the MCP server {server['name']} gives no tool ({server['reason']})", fix)
+                yield HealthProblem(
+                    f"the MCP server {server['name']} gives no tool ({server['reason']})", fix
+                )
         for job in self.found.get("held_jobs", []):
             fix = f"run `{self._on_job('remove', job)}`, or `resume` in its place to allow it as it is"
-            yield Ailment(f"the job {job['name']!r} does not run ({job['rule']!r})", fix)
+            yield HealthProblem(f"the job {job['name']!r} does not run ({job['rule']!r})", fix)
 
-    def _of_room(self) -> Iterator[Ailment]:
+    def _of_room(self) -> Iterator[HealthProblem]:
         full = {
             disk["limit"]: disk
             for disk in reversed(self.found["disks"])
@@ -239,52 +251,54 @@ class _Answer:
         larger = "raise `account.limits.disk`" if self.stack.account.limits.disk else "enlarge the disk"
         for disk in full.values():
             cause = f"the disk of {disk['path']} is {disk['used'] / disk['limit']:.0%} full"
-            yield Ailment(cause, f"delete files through `{self._run('shell')}`, or {larger}")
+            yield HealthProblem(cause, f"delete files through `{self._run('shell')}`, or {larger}")
         if (memory := self.memory) and memory["used"] >= _NEARLY_FULL * memory["limit"]:
-            yield Ailment("its memory is nearly used up", f"run `{self._run('restart')}`, or give it more")
+            yield HealthProblem(
+                "its memory is nearly used up", f"run `{self._run('restart')}`, or give it more"
+            )
         if (workspace := self.found.get("read_only")) and self.stack.workspace.writable:
-            yield Ailment(f"{workspace} cannot be written by Hermes", f"run `{self._run('up')}`")
+            yield HealthProblem(f"{workspace} cannot be written by Hermes", f"run `{self._run('up')}`")
         for thing, what in self.found["data"].items():
             if what == "is damaged":
                 without = f"to do without it, delete it on the host and run `{self._run('up')}`"
-                yield Ailment(f"{thing} {what}", f"run `{self._run('restore', 'BACKUP')}`; {without}")
+                yield HealthProblem(f"{thing} {what}", f"run `{self._run('restore', 'BACKUP')}`; {without}")
             elif what == LOCKED:
-                yield Ailment(f"{thing} {what}", "end that process, which `lslocks` on the host names")
+                yield HealthProblem(f"{thing} {what}", "end that process, which `lslocks` on the host names")
             elif not thing.startswith("the disk"):
-                yield Ailment(f"{thing} {what}", f"run `{self._run('up')}`")
+                yield HealthProblem(f"{thing} {what}", f"run `{self._run('up')}`")
             elif not full:
-                yield Ailment(f"{thing} {what}", f"delete files, or {larger}")
+                yield HealthProblem(f"{thing} {what}", f"delete files, or {larger}")
 
-    def problems(self) -> Iterator[Ailment]:
+    def problems(self) -> Iterator[HealthProblem]:
         if is_earlier := self.found["generation"]["format"] < FORMAT:
-            yield Ailment(EARLIER_RELEASE, f"run `{self._run('up')}`")
+            yield HealthProblem(EARLIER_RELEASE, f"run `{self._run('up')}`")
         for topic in (self._of_gateway, self._of_platforms, self._of_model, self._of_work, self._of_room):
             yield from topic()
         if (reason := self.found.get("crashed_turn")) and self.state != "paused" and not self.found["data"]:
             fix = f"read `{self._run('logs')}`, put that right, and try `{self._run('chat', '-q hi')}`"
-            yield Ailment(f"Hermes failed in the last turn ({reason})", fix)
+            yield HealthProblem(f"Hermes failed in the last turn ({reason})", fix)
         # An earlier release's launcher is asked otherwise.
         if (fault := self.found.get("sandbox")) and not (is_earlier or self.found["is_changing"]):
-            yield Ailment(fault, f"run `{self._run('up')}`")
+            yield HealthProblem(fault, f"run `{self._run('up')}`")
         if (path := self.found.get("closed_code")) and not self.found["is_changing"]:
-            yield Ailment(
+            yield HealthProblem(
                 f"Hermes cannot start, since {path} is missing or closed to its account",
                 f"run `{self._run('up')}`; repair a Hermes that you installed yourself",
             )
         if self.found.get("lacks_firewall") and not self.found["is_changing"]:
-            yield Ailment(
+            yield HealthProblem(
                 "its firewall is gone, so it reaches the host and private networks",
                 f"run `{self._run('up')}`",
             )
         if fault := self.found.get("unreadable"):
-            yield Ailment(fault, f"run `{self._run('verify')}`")
+            yield HealthProblem(fault, f"run `{self._run('verify')}`")
         if self.stack.backup and (fault := fault_of(self.stack.backup, self.found["backup"])):
             command = self._run("up") if "timer is" in fault else self._run("backups", "--now")
-            yield Ailment(fault, f"run `{command}`")
+            yield HealthProblem(fault, f"run `{command}`")
 
 
 def without_details(name: str, host: str, state: State, cause: str, fix: str) -> Health:
-    return Health(name, host, state, [Ailment(printable(cause), fix)])
+    return Health(name, host, state, [HealthProblem(printable(cause), fix)])
 
 
 def judged(name: str, host: str, found: Tree | None, stated: Stack | None = None) -> Health:
@@ -321,7 +335,10 @@ def _judged(name: str, host: str, found: Tree | None, stated: Stack | None) -> H
         name,
         host,
         answer.state,
-        [Ailment(printable(without_passwords(problem.cause)), problem.fix) for problem in answer.problems()],
+        [
+            HealthProblem(printable(without_passwords(problem.cause)), problem.fix)
+            for problem in answer.problems()
+        ],
         platforms=answer.platforms,
         model=answer.model,
         generation=found["generation"]["number"],
@@ -335,7 +352,7 @@ def _judged(name: str, host: str, found: Tree | None, stated: Stack | None) -> H
     )
 
 
-def health_on(hosting: Hosting, with_files: list[str] | None = None) -> list[Health]:
+def health_on(hosting: StacksOnHost, with_files: list[str] | None = None) -> list[Health]:
     """Given the names of the stacks `with_files`, the project's others on this host are added."""
     host = str(hosting.site.host)
     try:
@@ -351,7 +368,7 @@ def health_on(hosting: Hosting, with_files: list[str] | None = None) -> list[Hea
     for name, answer in answers.items():
         if not re.fullmatch(NAME_PATTERN, name):  # it goes into a command that the operator may paste
             continue
-        lost = Ailment(
+        lost = HealthProblem(
             "it is up without a stack file", f"put the file back, or run `hermes-stacks destroy {name}`"
         )
         health = judged(name, host, answer)

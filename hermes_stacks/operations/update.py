@@ -9,18 +9,19 @@ from functools import partial
 from typing import Any
 
 from hermes_stacks.errors import StackError
+from hermes_stacks.host_agent.system import locks
+from hermes_stacks.host_agent.update import cleanup, running, transaction
+from hermes_stacks.host_agent.update.generations import IMAGE_ID
 from hermes_stacks.hosts.generation import EARLIER_RELEASE, Generation, Prepared
 from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.observation import Observation
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import locks, running, tidying, trial
-from hermes_stacks.onhost.generations import IMAGE_ID
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.operations.contract import Contract
+from hermes_stacks.operations.desired import DesiredState
 from hermes_stacks.operations.first_copy import FirstCopy
 from hermes_stacks.operations.outcomes import UNKNOWN, NotProven, after_failure, paused_notice
 from hermes_stacks.operations.preparation import Preparation
-from hermes_stacks.operations.wanted import Wanted
 from hermes_stacks.plan import agent, changes
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.request import Request
@@ -34,7 +35,9 @@ def _has_later_checks(plan: Plan) -> bool:
 
 
 class _Update:
-    def __init__(self, site: Site, wanted: Wanted, progress: Callable[[str], None], held: ExitStack) -> None:
+    def __init__(
+        self, site: StackHost, wanted: DesiredState, progress: Callable[[str], None], held: ExitStack
+    ) -> None:
         self.site, self.wanted, self.progress, self.held = site, wanted, progress, held
         self.id, self.plan = uuid.uuid4().hex, wanted.plan.plan()
         self.seen = seen = Observation.of(site, self.plan.layout.home, with_roles=True)
@@ -63,9 +66,7 @@ class _Update:
             "was_running": self.is_live,
             "reloads": {item["path"]: item["reload"] for item in owned if "reload" in item},
         }
-        return site.call(
-            trial.begin, site.policy, undoing, site.program(self.python, trial.resume, site.policy)
-        )
+        return site.call(transaction.begin, site.policy, undoing)
 
     def _wait_until_idle(self) -> None:
         if self.is_live and not self.is_stopped:
@@ -94,7 +95,7 @@ class _Update:
 
     def _stop_for_roles(self) -> None:
         self.is_stopped = True
-        self.site.call(trial.stop_for_roles, self.site.policy, self.id, self._replaces_sandbox())
+        self.site.call(transaction.stop_for_roles, self.site.policy, self.id, self._replaces_sandbox())
 
     def _prepare(self) -> tuple[Prepared, Prepared]:
         preparation, roles = self.preparation, self.preparation.roles
@@ -169,7 +170,9 @@ class _Update:
         )
         # Read anew: your own Hermes may have changed its settings while the roles ran.
         found = self.seen.files if site.account else Observation.of(site, self.plan.layout.home).files
-        view = site.call(trial.stage, policy, self.id, files.rendered(found, self.wanted.written_before))
+        view = site.call(
+            transaction.stage, policy, self.id, files.rendered(found, self.wanted.written_before)
+        )
         versions, starting = self._versions(), (files.stamped, self._platforms())
         mountable = all(
             found.get(path, {}).get("ownership", "").startswith("root:") for path in files.paths[:2]
@@ -180,15 +183,15 @@ class _Update:
             self._take_turn()
             self.progress("Switching the gateway")
             self.is_stopped = True
-            site.call(trial.switch, policy, self.id, reset, versions, list(starting))
+            site.call(transaction.switch, policy, self.id, reset, versions, list(starting))
         else:
             self._take_turn()
             self.is_stopped = True
-            site.call(trial.switch, policy, self.id, reset, versions, None)
+            site.call(transaction.switch, policy, self.id, reset, versions, None)
             report = self._prove(candidate)
             if self.plan.stack.gateway and not self.seen.paused:
                 self.progress("Starting the gateway")
-            site.call(trial.start, policy, self.id, *starting)
+            site.call(transaction.start, policy, self.id, *starting)
 
         if candidate.prepared.roles != self.preparation.roles:  # only the new allowlist is needed now
             site.call(running.wait_until_idle, self.site.policy, self.plan.layout.home, self.plan.ports)
@@ -218,13 +221,13 @@ class _Update:
         site, made = self.site, proven.model_dump(mode="json")
         self.may_be_committed = True
         try:
-            site.call(trial.commit, site.policy, self.id, made)
+            site.call(transaction.commit, site.policy, self.id, made)
         except StackError:
-            self.may_be_committed = site.call(trial.is_committed, site.policy, made)
+            self.may_be_committed = site.call(transaction.is_committed, site.policy, made)
             if not self.may_be_committed:
                 raise
         try:
-            site.call(tidying.tidy, site.policy, site.account, self.plan.layout.software)
+            site.call(cleanup.tidy, site.policy, site.account, self.plan.layout.software)
         except StackError as error:
             return [f"What earlier generations left could not be deleted. {error}"]
         return []
@@ -243,7 +246,7 @@ class _Update:
         except StackError as error:
             obstacles.append(str(error))
         try:
-            site.call(trial.settle, site.policy, not obstacles)
+            site.call(transaction.roll_back, site.policy, not obstacles)
             now = Observation.of(site, self.plan.layout.home)
         except StackError as error:
             return StackError("\n".join(dict.fromkeys([str(failure), *obstacles, str(error), UNKNOWN])))
@@ -264,9 +267,11 @@ class _Update:
         )
 
 
-def update(site: Site, wanted: Wanted, progress: Callable[[str], None]) -> tuple[Generation, Report]:
+def update(
+    site: StackHost, wanted: DesiredState, progress: Callable[[str], None]
+) -> tuple[Generation, Report]:
     on_wait = partial(progress, "Waiting for another update of this stack")
-    with site.holding(on_wait, trial.hold, site.policy), ExitStack() as held:
+    with site.holding(on_wait, transaction.hold, site.policy), ExitStack() as held:
         attempt = _Update(site, wanted, progress, held)
         attempt.contract.require_if_there()
         try:

@@ -3,12 +3,12 @@
 from datetime import date
 
 from hermes_stacks.errors import StackError, printable
-from hermes_stacks.onhost import usage
-from hermes_stacks.operations.hosting import Hosting
+from hermes_stacks.host_agent.observe import usage
+from hermes_stacks.operations.hosting import StacksOnHost
 from hermes_stacks.trees import Tree
 
 
-def usage_on(hosting: Hosting, first: date, last: date) -> dict[str, list[Tree] | str]:
+def usage_on(hosting: StacksOnHost, first: date, last: date) -> dict[str, list[Tree] | str]:
     """Each stack's rows, by day and model, or the reason why there are none."""
     try:
         answers = hosting.site.call(usage.take, hosting.project, hosting.policies, str(first), str(last))

@@ -5,14 +5,14 @@ import zlib
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.errors import Doubt, Problem
+from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.env_values import why_unwritable
 from hermes_stacks.hermes.locks import uv_name
 from hermes_stacks.hermes.passthrough import is_hermes_own_variable
 from hermes_stacks.hermes.skills import Skill
-from hermes_stacks.onhost import agent as on_host
-from hermes_stacks.onhost.scripts.adapters import PRIVATE
-from hermes_stacks.onhost.scripts.job_rules import STACK_JOB
+from hermes_stacks.host_agent.in_hermes.adapters import PRIVATE
+from hermes_stacks.host_agent.in_hermes.job_rules import STACK_JOB
+from hermes_stacks.host_agent.update import agent_files as on_host
 from hermes_stacks.plan import tools
 from hermes_stacks.spec.agent import Job, McpServer, OwnJobs
 from hermes_stacks.spec.base import suggest
@@ -66,7 +66,7 @@ def _calls_a_turn(stack: Stack) -> int | None:
 
 
 def patch_policy(context: Context, sandbox: Sandbox) -> Tree:
-    """For the patches of tools, jobs and model calls, in onhost/scripts."""
+    """Returns the policy for the patches of tools, jobs and model calls."""
     stack, is_newer = context.stack, context.hermes.at_least("0.22.0")
     return tools.patch_policy(stack, sandbox) | {
         "own_jobs": own_jobs(stack).model_dump(),
@@ -168,7 +168,7 @@ def _job_problems(stack: Stack) -> Iterator[Problem]:
             "add `gateway`; write `gateway: {}` for one without any platform",
         )
     elif "cronjob" in (stack.agent.toolsets or ()) and not stack.gateway:
-        yield Doubt(
+        yield ValidationWarning(
             "agent.toolsets", "without a gateway, nothing runs the jobs of `cronjob`", "add `gateway`"
         )
     platforms = stack.gateway.platforms if stack.gateway else {}
@@ -198,10 +198,10 @@ def _file_problems(context: Context) -> Iterator[Problem]:
     for key, skill in skills_of(context).items():
         for name in (name for name in skill.variables if name not in stack.env):
             fix = f"add `{name}: {{secret: {name}}}` to `env`"
-            yield Doubt(key, f"the skill {skill.name} asks for the variable {name}", fix)
+            yield ValidationWarning(key, f"the skill {skill.name} asks for the variable {name}", fix)
         for name in (name for name in skill.credential_files if name not in stack.agent.credential_files):
             fix = f"add `{name}: {{secret: NAME}}` to `agent.credential_files`"
-            yield Doubt(key, f"the skill {skill.name} asks for the file {name}", fix)
+            yield ValidationWarning(key, f"the skill {skill.name} asks for the file {name}", fix)
 
 
 def _skill_path_problems(context: Context) -> Iterator[Problem]:
@@ -215,7 +215,7 @@ def _skill_path_problems(context: Context) -> Iterator[Problem]:
                 found[file.key, "/".join(parts[: parts.index(name) + 1])] = f"{on_host.SKILLS}/{name}"
     for (key, named), real in found.items():
         message = f"names {named} in the Hermes home, but a stack's skill is in {real}"
-        yield Doubt(key, message, f"write {real} in the skill's files")
+        yield ValidationWarning(key, message, f"write {real} in the skill's files")
 
 
 def _speech_problems(context: Context) -> Iterator[Problem]:

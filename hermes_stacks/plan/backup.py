@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.errors import Problem, printable
-from hermes_stacks.onhost.scripts import backup_names as names
+from hermes_stacks.host_agent.backup import backup_names as names
 from hermes_stacks.plan.rules import OUR_FOLDERS
 from hermes_stacks.spec.backup import Backup
 from hermes_stacks.spec.text import overlap
@@ -112,7 +112,7 @@ def policy_files(context: Context, sandbox: Sandbox) -> dict[str, Tree]:
     if backup.sftp:
         settings["sftp"] = {**backup.sftp, "host_key": backup.host_key}
     return {
-        names.SCRIPT: {"script": "scheduled_backup"},
+        names.SCRIPT: {"script": "host_agent.backup.scheduled_backup"},
         names.SETTINGS: {"data": settings},
         names.SECRETS: {"secrets": _secrets(backup)},
     }

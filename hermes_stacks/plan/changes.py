@@ -7,7 +7,7 @@ from typing import Any
 
 from hermes_stacks.assets import has_tasks
 from hermes_stacks.backends.base import Role
-from hermes_stacks.onhost.running import BROKEN_SANDBOX
+from hermes_stacks.host_agent.update.running import BROKEN_SANDBOX
 from hermes_stacks.plan.settings import FREE_TERMINAL_KEYS
 from hermes_stacks.plan.stored import StoredPlan, replaced_secrets
 from hermes_stacks.trees import Tree, leaves, lookup, merge

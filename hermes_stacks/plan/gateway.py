@@ -1,7 +1,7 @@
 """Hermes's gateway as a hardened unit, with its site in Caddy."""
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.onhost.seals import PLUGINS, SEALED
+from hermes_stacks.host_agent.update.seals import PLUGINS, SEALED
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.trees import Tree, lookup
 

@@ -5,13 +5,13 @@ from pathlib import PurePosixPath
 
 from hermes_stacks.backends import backend_named
 from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.errors import Doubt, Problem
+from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.config import common_config, with_secret_references
 from hermes_stacks.hermes.defaults import default_config
 from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
-from hermes_stacks.onhost.running import gateway_unit
-from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
-from hermes_stacks.onhost.scripts.model_probe import model_named
+from hermes_stacks.host_agent.backup.backup_names import BACKUP_SECRETS
+from hermes_stacks.host_agent.observe.model_probe import model_named
+from hermes_stacks.host_agent.update.running import gateway_unit
 from hermes_stacks.plan import agent, backup, gateway, network, platforms, removed, tools, wall
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
@@ -136,15 +136,15 @@ def _findings(context: Context) -> list[Problem]:
 
 
 def problems(context: Context) -> list[Problem]:
-    return [finding for finding in _findings(context) if not isinstance(finding, Doubt)]
+    return [finding for finding in _findings(context) if not isinstance(finding, ValidationWarning)]
 
 
 def doubts(context: Context) -> list[Problem]:
-    return [finding for finding in _findings(context) if isinstance(finding, Doubt)]
+    return [finding for finding in _findings(context) if isinstance(finding, ValidationWarning)]
 
 
 def _mends(context: Context, sandbox: Sandbox) -> Tree:
-    """The policy of onhost/scripts/mends.py."""
+    """The policy of host_agent/in_hermes/startup.py."""
     stack, target = context.stack, sandbox.target
     skills = [skill.name for skill in agent.skills_of(context).values()]
     isolated = "isolated" in sandbox.guarantees
@@ -246,9 +246,9 @@ def make_plan(context: Context) -> Plan:
         | skill_secrets
         | sandbox.secret_env,
         policy_files={
-            "enter": {"script": "enter"},
+            "enter": {"script": "host_agent.launcher.enter"},
             "enter.json": {"data": _entry(context, sandbox, hermes.command)},
-            "mended-hermes": {"script": "mended_hermes"},
+            "mended-hermes": {"script": "host_agent.in_hermes.command_line"},
             **wall.policy_files(context, sandbox, hermes.command, with_secret_references(config)),
             **sandbox.policy_files,
             **agent.policy_files(context),

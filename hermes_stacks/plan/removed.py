@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.errors import Doubt, Problem
+from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.extras import MEMORY_EXTRAS
 from hermes_stacks.hermes.providers import PROVIDERS, provider_named
 from hermes_stacks.trees import lookup
@@ -29,7 +29,7 @@ def problems(context: Context) -> Iterator[Problem]:
     may_download = lookup(stack.settings, ("security", "allow_lazy_installs")) is True
     for key, name in _asked(context) if context.hermes.at_least("0.23.0") else ():
         if name in _PLUGINS:
-            kind = Problem if is_ours and not may_download else Doubt
+            kind = Problem if is_ours and not may_download else ValidationWarning
             yield kind(key, f"`{name}` is a plugin in {hermes}, and `up` does not install it", fix)
         elif is_ours and name in MEMORY_EXTRAS:
             yield Problem(key, f"{hermes} no longer has the extra `{name}`", fix)

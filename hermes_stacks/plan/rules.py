@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.errors import Doubt, Problem
+from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.providers import PROVIDERS, provider_named
 from hermes_stacks.hermes.vocabulary import GATEWAY_SECTIONS
 from hermes_stacks.spec.base import suggest
@@ -110,12 +110,14 @@ def _model_problems(context: Context) -> Iterator[Problem]:
         message = f"hermes-stacks knows no provider `{model.provider}` in Hermes {context.hermes.series}"
         fix = suggest(model.provider, PROVIDERS, "check its name, or use `custom` with a `base_url`")
         is_surely_wrong = not context.hermes.at_least("0.20.0") and "plugins" not in context.stack.settings
-        yield (context.newly_refused if is_surely_wrong else Doubt)("model.provider", message, fix)
+        yield (context.newly_refused if is_surely_wrong else ValidationWarning)(
+            "model.provider", message, fix
+        )
     keys = (provider_named(model.provider) or PROVIDERS["custom"]).keys.split()
     if keys and not (model.api_key or context.stack.secrets.keys() & keys):
         (missing,) = context.missing_secret("model.provider", keys[0])
         # Your own account may have the key from `hermes setup`.
-        kind = context.newly_refused if context.stack.dedicated else Doubt
+        kind = context.newly_refused if context.stack.dedicated else ValidationWarning
         yield missing if model.provider in _ALWAYS_KEYED else kind(missing.key, missing.message, missing.fix)
     if model.provider == "custom" and not model.base_url:
         yield Problem("model.base_url", "is required for a custom provider", "add the endpoint's URL")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.errors import Doubt, Problem
+from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.vocabulary import top_settings
 from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.variables import steers_hermes
@@ -72,4 +72,6 @@ def settings_problems(context: Context, managed: Tree) -> Iterator[Problem]:
             yield context.newly_refused(f"settings.{'.'.join(path)}", reason, "remove it")
     for key in (key for key in settings if key not in known and not key.isupper() and key[:1] != "_"):
         message = f"is not known as a setting of Hermes {context.hermes.series}, and may have no effect"
-        yield Doubt(f"settings.{key}", message, suggest(key, known, "check it against Hermes's manual"))
+        yield ValidationWarning(
+            f"settings.{key}", message, suggest(key, known, "check it against Hermes's manual")
+        )

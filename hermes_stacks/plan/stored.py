@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from hermes_stacks.backends import backend_named
 from hermes_stacks.backends.base import AgentFile, Context, Role, Sandbox
 from hermes_stacks.errors import InvalidStack, StackError
-from hermes_stacks.onhost.machine import Obstacle
+from hermes_stacks.host_agent.system.machine import Obstacle
 from hermes_stacks.plan.account import target_roles
 from hermes_stacks.plan.planner import Plan, make_plan, problems
 from hermes_stacks.spec.stack import Stack

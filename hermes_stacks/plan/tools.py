@@ -1,9 +1,9 @@
-"""Which tools the model gets. onhost/scripts/patches_tools.py holds Hermes to it."""
+"""Which tools the model gets. host_agent/in_hermes/patches/tools.py holds Hermes to it."""
 
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Sandbox
-from hermes_stacks.errors import Doubt, Problem
+from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.toolsets import DEFAULT_TOOLSETS, SAFE_TOOLS, TOOLSET_NEEDS, UNSAFE_TOOLSETS
 from hermes_stacks.hermes.vocabulary import TOOLSETS
 from hermes_stacks.spec.base import suggest
@@ -98,19 +98,23 @@ def problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
             yield Problem("agent.toolsets", f"`{name}` {unsafe[name]}, outside the sandbox", "remove it")
         elif name not in TOOLSETS and name not in SAFE_TOOLS:
             fix = "remove it; `mcp` is enough" if name in agent.mcp else suggest(name, SAFE_TOOLS)
-            yield (Doubt if may_exist else Problem)("agent.toolsets", f"`{name}` is not a known toolset", fix)
+            yield (ValidationWarning if may_exist else Problem)(
+                "agent.toolsets", f"`{name}` is not a known toolset", fix
+            )
         elif name in TOOLSET_NEEDS:
             need, starts, section = TOOLSET_NEEDS[name]
             has_secret = any(secret.startswith(tuple(starts.split())) for secret in stack.secrets)
             if not (has_secret or section in stack.settings):  # the host or a login may still provide it
                 fix = "provide that, or remove the toolset; `up` fails if none of its tools works"
-                yield Doubt("agent.toolsets", f"`{name}` needs {need}", fix)
+                yield ValidationWarning("agent.toolsets", f"`{name}` needs {need}", fix)
     for key, names in _in_settings(stack).items():
         for name in (name for name in names if name in unsafe):
-            yield Doubt(key, f"names `{name}`, which is not offered, because it {unsafe[name]}", "remove it")
+            yield ValidationWarning(
+                key, f"names `{name}`, which is not offered, because it {unsafe[name]}", "remove it"
+            )
     for path, value in leaves(fixed_config(context, sandbox)):
         if lookup(stack.settings, path) not in (MISSING, value, False):
-            yield Doubt(
+            yield ValidationWarning(
                 f"settings.{'.'.join(path)}", "has no effect, since its tools are not offered", "remove it"
             )
     for name in agent.mcp.keys() & TOOLSETS:

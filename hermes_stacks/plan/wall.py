@@ -46,7 +46,7 @@ def _shown(context: Context) -> list[str]:
 
 
 def launcher_policy(context: Context, sandbox: Sandbox) -> Tree:
-    """Returns the policy of onhost/scripts/wall.py, which is empty where there is no wall."""
+    """Returns the policy of host_agent/launcher/wall.py, which is empty where there is no wall."""
     if not context.has_wall:
         return {}
     nests = nests_sandboxes(sandbox)
@@ -108,10 +108,10 @@ def policy_files(context: Context, sandbox: Sandbox, hermes_command: str, config
         "secret_variables": stack.secret_variables,
     }
     return {
-        "wall-init": {"script": "wall_init"},
-        "guard-client": {"script": "guard_stand_in"},
-        "bubblewrap-init": {"script": "bwrap_init"},
-        "sidecar": {"script": "sidecar"},
+        "wall-init": {"script": "host_agent.launcher.wall_init"},
+        "guard-client": {"script": "host_agent.launcher.guard_client"},
+        "bubblewrap-init": {"script": "host_agent.sandbox.bwrap_init"},
+        "sidecar": {"script": "host_agent.sandbox.sidecar"},
         "sidecar.json": {"data": sidecars},
     }
 

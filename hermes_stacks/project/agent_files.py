@@ -10,7 +10,7 @@ from pathlib import Path
 from hermes_stacks.backends.base import AgentFile
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.skills import Skill
-from hermes_stacks.onhost.agent import SKILLS, SOUL, script_of
+from hermes_stacks.host_agent.update.agent_files import SKILLS, SOUL, script_of
 from hermes_stacks.spec.agent import Agent
 from hermes_stacks.spec.base import Invalid
 

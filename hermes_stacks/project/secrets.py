@@ -4,7 +4,7 @@ import re
 from secrets import token_hex
 
 from hermes_stacks.errors import InvalidStack
-from hermes_stacks.onhost.scripts.backup_names import PASSWORD
+from hermes_stacks.host_agent.backup.backup_names import PASSWORD
 from hermes_stacks.plan.planner import doubts
 from hermes_stacks.project.layers import merged, read_layers
 from hermes_stacks.project.project import Project

@@ -1,6 +1,5 @@
 """Declares checks, and says which of them a stack gets."""
 
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -14,7 +13,7 @@ from hermes_stacks.backends.base import Guarantee
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.request import Request
 
-FOLDER = Path(__file__).parent / "checks"
+_PACKAGE = Path(__file__).parents[1]
 Condition = Callable[[Plan], object]
 F = TypeVar("F", bound=Callable[..., None])
 Stage = Literal["up", "switched", "verify"]
@@ -56,13 +55,15 @@ def check(
     return declare
 
 
-def modules() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules([str(FOLDER)])]
+def modules() -> dict[str, Path]:
+    """Finds the modules with checks, by name: the common ones, and those of each backend and service."""
+    paths = sorted([*_PACKAGE.glob("proof/checks/[!_]*.py"), *_PACKAGE.glob("*/*/checks.py")])
+    return {".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts): path for path in paths}
 
 
 def all_checks() -> list[Check]:
     for name in modules():
-        import_module(f"hermes_stacks.proof.checks.{name}")
+        import_module(name)
     return sorted(_declared.values(), key=lambda declared: declared.id)
 
 

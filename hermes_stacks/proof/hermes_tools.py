@@ -5,7 +5,6 @@ import secrets
 from types import TracebackType
 from typing import Any, Self
 
-from hermes_stacks import assets
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
 from hermes_stacks.proof.subject import Subject
@@ -16,9 +15,8 @@ class HermesTools:
     def __init__(self, subject: Subject, task: str | None = None) -> None:
         self.task = task or f"verify-{secrets.token_hex(4)}"
         self._subject = subject
-        source = assets.script_argument("driver")
-        command = subject.site.entered([subject.hermes["python"], "-I", "-c", source])
-        self._process = connection.spawn(subject.site.host, command)
+        python = subject.site.entered([subject.hermes["python"], "-I"])
+        self._process = subject.site.start(python, "host_agent.in_hermes.driver")
 
     def __enter__(self) -> Self:
         plan = self._subject.plan
@@ -73,7 +71,7 @@ class HermesTools:
         return self._ask("ask_model", list(self._subject.plan.secret_env))
 
     def ability(self, name: str, *arguments: Any) -> Tree:
-        """What the method of that name in onhost/scripts/abilities.py returns."""
+        """What the method of that name in host_agent/in_hermes/abilities.py returns."""
         return self._ask("ability", name, *arguments)
 
     def environment(self) -> Tree:

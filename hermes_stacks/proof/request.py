@@ -20,7 +20,7 @@ class Request:
     candidate: Tree | None = None
     """The generation that an update wants proven. Otherwise it is the host's current one."""
     view: list[list[str]] = field(default_factory=list)
-    """For a rehearsal; see `Site.view`."""
+    """For a rehearsal; see `StackHost.view`."""
     replaces_sandbox: bool = False
     """Whether the live sandboxes are about to go, and so are not the candidate's to answer for."""
     after_switch: bool = False

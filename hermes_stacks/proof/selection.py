@@ -1,5 +1,6 @@
 """Adds a stack's checks to a pytest run."""
 
+from pathlib import Path
 from types import FunctionType
 
 import pytest
@@ -23,6 +24,10 @@ def _position(item: pytest.Item) -> int:
     return _FIRST_TOPICS.index(topic) if topic in _FIRST_TOPICS else len(_FIRST_TOPICS)
 
 
+def _topic_of(module: Path) -> str:
+    return module.parent.name if module.stem == "checks" else module.stem
+
+
 class CheckPlugin:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
@@ -34,8 +39,8 @@ class CheckPlugin:
     @pytest.hookimpl(tryfirst=True)  # so that -k sees the checks too
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
         plan, request = self.subject.plan, self.subject.request
-        for name in catalogue.modules():
-            module = pytest.Module.from_parent(session, path=catalogue.FOLDER / f"{name}.py")
+        for path in sorted(catalogue.modules().values(), key=_topic_of):
+            module = pytest.Module.from_parent(session, path=path)
             items += (
                 item
                 for item in session.genitems(module)

@@ -10,7 +10,7 @@ from testinfra.host import Host
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
-from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.proof.hermes_tools import HermesTools
 
 _STARTED = "hermes-stacks-started"
@@ -36,12 +36,12 @@ def _host(name: str, run: _Run) -> Host:
     return host
 
 
-def lasting_shell(site: Site, way_in: Sequence[str] = ()) -> Host:
+def lasting_shell(site: StackHost, way_in: Sequence[str] = ()) -> Host:
     """Goes the way in once for a run of commands. That way takes much longer than most commands do."""
     return _host(str(site.host), partial(site.shell, way_in))
 
 
-def shell_on(site: Site, wrap: Callable[[Sequence[str]], list[str]]) -> Host:
+def shell_on(site: StackHost, wrap: Callable[[Sequence[str]], list[str]]) -> Host:
     """Goes the way in for each command, and so sees what has changed about it."""
 
     def run(command: str) -> connection.Finished:
@@ -67,7 +67,7 @@ def shell_through_hermes(tools: HermesTools) -> Host:
     return _host("sandbox", run)
 
 
-def shell_without_hermes(site: Site, guard: Sequence[str]) -> Host:
+def shell_without_hermes(site: StackHost, guard: Sequence[str]) -> Host:
     def run(command: str) -> connection.Finished:
         script = f"echo {_STARTED}\n{command}"
         result = connection.run(site.host, site.entered([*guard, "bash"]), script.encode())

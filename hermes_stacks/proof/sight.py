@@ -1,5 +1,6 @@
 """What a sandbox, or Hermes behind its wall, can see of the host. The script `sight` does the looking."""
 
+import inspect
 import json
 import shlex
 from collections.abc import Collection, Iterable
@@ -8,9 +9,9 @@ from typing import Any
 
 from testinfra.host import Host
 
-from hermes_stacks import assets
 from hermes_stacks.backends.bubblewrap import private_paths
-from hermes_stacks.onhost.scripts.file_view import socket_files
+from hermes_stacks.host_agent.observe import sight
+from hermes_stacks.host_agent.sandbox.file_view import socket_files
 from hermes_stacks.proof.catalogue import control
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.spec.text import is_within
@@ -37,7 +38,7 @@ class Sight:
     """Outside any sandbox."""
 
     def _ask(self, shell: Host, *request: Any) -> dict[str, Any]:
-        command = [self.subject.python, "-ISc", assets.script("sight"), json.dumps(request)]
+        command = [self.subject.python, "-ISc", inspect.getsource(sight), json.dumps(request)]
         answer = shell.run(shlex.join(command))
         control(answer.stdout.startswith("{"), f"it did not run: {(answer.stderr or answer.stdout)[-300:]}")
         return dict(json.loads(answer.stdout))

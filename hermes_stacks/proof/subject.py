@@ -7,13 +7,13 @@ from typing import Self
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, StackError
+from hermes_stacks.host_agent.update import claims
+from hermes_stacks.host_agent.update.generations import IMAGE_ID
 from hermes_stacks.hosts.generation import Generation, needs_an_update
 from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.observation import Observation
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims
-from hermes_stacks.onhost.generations import IMAGE_ID
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.changes import stack_changes
 from hermes_stacks.plan.planner import Plan, make_plan, problems
 from hermes_stacks.plan.stored import StoredPlan
@@ -37,7 +37,7 @@ def _differences(generation: Generation, stated: StoredPlan) -> list[str]:
 @dataclass(frozen=True)
 class Subject:
     request: Request
-    site: Site
+    site: StackHost
     python: str
     """The host's own."""
     plan: Plan
@@ -50,7 +50,7 @@ class Subject:
     @classmethod
     def of(cls, request: Request) -> Self:
         context = context_of(request.name, request.values, Path(request.project), request.digests)
-        site, facts = Site.of(context.stack.host, context.layout, request.owner).resolved()
+        site, facts = StackHost.of(context.stack.host, context.layout, request.owner).resolved()
         site, python = replace(site, view=request.view), facts["python"]
         if request.candidate:
             candidate = Generation.model_validate(request.candidate)
@@ -93,9 +93,9 @@ class Subject:
         return replace(self.plan.context, project=str(Path(self.request.project).resolve()))
 
     @property
-    def target(self) -> Site | None:
+    def target(self) -> StackHost | None:
         target = self.plan.sandbox.target
-        return Site.of(target.host, target.layout, self.site.owner) if target else None
+        return StackHost.of(target.host, target.layout, self.site.owner) if target else None
 
     @property
     def files(self) -> HomeFiles:

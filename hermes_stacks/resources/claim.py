@@ -8,25 +8,26 @@ from functools import partial
 from typing import get_args
 
 from hermes_stacks.errors import StackError, printable
-from hermes_stacks.hosts import substrate
+from hermes_stacks.host_agent.system import machine
+from hermes_stacks.host_agent.update import claims, home, purge, seals
+from hermes_stacks.hosts import provisioner
 from hermes_stacks.hosts.answers import answer_of
 from hermes_stacks.hosts.generation import Prepared
 from hermes_stacks.hosts.installation import located_hermes
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import claims, home, machine, purge, seals
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.resources.engine_link import show_progress, warn
 from hermes_stacks.resources.provider import Provider, drifted, site_of
 from hermes_stacks.spec.layout import policy_of, with_home
 from hermes_stacks.trees import Tree
 
 
-def _hermes_version(site: Site, state: Tree) -> str:
+def _hermes_version(site: StackHost, state: Tree) -> str:
     """Of a Hermes that we did not install; empty if there is none."""
     command = state.get("hermes_command")
     return located_hermes(site, command).get("version", "") if command else ""
 
 
-def _wall_obstacle(site: Site, state: Tree) -> str:
+def _wall_obstacle(site: StackHost, state: Tree) -> str:
     found = site.call(machine.wall_obstacle, site.host.sudo) if state.get("asks_for_wall") else ""
     return found if found in get_args(machine.Obstacle) else ""
 
@@ -52,7 +53,7 @@ def _refuse_stranding(inputs: Tree, before: Tree) -> None:
         warn(inputs["urn"], f"The workspace has moved. Its files stay in {old}.")
 
 
-def _refuse_other_mode(site: Site, login_home: str, origin: str) -> None:
+def _refuse_other_mode(site: StackHost, login_home: str, origin: str) -> None:
     """Refuses a stack that is up in the other account mode, which a lost state no longer says."""
     policy = policy_of(site.owner.partition("/")[2], dedicated=not site.account, login_home=login_home)
     found: Tree | None = None
@@ -85,7 +86,7 @@ class ClaimProvider(Provider):
             site.policy,
             wanted | {"owner": site.owner, "account": site.account, "pick": inputs.get("pick", [])},
             inputs["own_folders"],
-            bool(before or os.environ.get(substrate.ADOPT)),
+            bool(before or os.environ.get(provisioner.ADOPT)),
         )
         with answer_of(site.host):
             ports = {name: int(ports[name]) for name in inputs.get("pick", [])}
@@ -119,6 +120,8 @@ class ClaimProvider(Provider):
                 state["urn"],
                 f"These may hold credentials, and stay until `purge`: {printable(', '.join(doubtful))}",
             )
-        roles = substrate.Substrate(site, state["machine"]["python"], partial(show_progress, state["urn"]))
+        roles = provisioner.Provisioner(
+            site, state["machine"]["python"], partial(show_progress, state["urn"])
+        )
         roles.converge([], Prepared(), Prepared())
         site.call(claims.release, site.policy, site.owner)

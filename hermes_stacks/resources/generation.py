@@ -3,10 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
+from hermes_stacks.host_agent.update import home
 from hermes_stacks.hosts.home_files import OurKeys
-from hermes_stacks.onhost import home
+from hermes_stacks.operations.desired import DesiredState
 from hermes_stacks.operations.drift import drift_of
-from hermes_stacks.operations.wanted import Wanted
 from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.resources.engine_link import show_progress, warn
 from hermes_stacks.resources.provider import Provider, drifted, site_of
@@ -14,10 +14,10 @@ from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree
 
 
-def _wanted(state: Tree) -> Wanted:
+def _wanted(state: Tree) -> DesiredState:
     plan = StoredPlan.model_validate(state)
     sources = list(Stack.model_validate(plan.values).local_sources.values())
-    return Wanted(plan, state["secrets"], state["machine"], state.get("target_machine"), sources)
+    return DesiredState(plan, state["secrets"], state["machine"], state.get("target_machine"), sources)
 
 
 class GenerationProvider(Provider):

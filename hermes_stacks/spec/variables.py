@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator
 
-from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
+from hermes_stacks.host_agent.backup.backup_names import BACKUP_SECRETS
 from hermes_stacks.spec.base import Invalid, Section
 from hermes_stacks.spec.text import Text, as_text, matching
 

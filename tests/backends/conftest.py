@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from hermes_stacks import assets
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.spec.layout import with_home
+from tests.support.host_agent import install_script
 from tests.support.offline import secrets
 
 # Answers from the file beside it, by the first word that it has there. Otherwise it reports its call.
@@ -33,10 +33,10 @@ class Guarded:
             "OPENAI_API_KEY": "k",
             **plan.env,
         }
-        script = assets.script(plan.policy_files[name]["script"])
+        install_script(script := root / "policy" / name, plan.policy_files[name]["script"])
         # These tests have no business in this machine's journal.
-        quiet = script.replace("syslog.syslog(", "(lambda *_: None)(")
-        self.write(f"policy/{name}", f"#!{sys.executable} -IS\n{quiet}")
+        quiet = "import syslog; syslog.syslog = lambda *_: None\nmain()"
+        script.write_text(script.read_text().replace("main()", quiet))
         self.write(f"policy/{name}.json", json.dumps(self.policy))
         self.write(self.program, STUB)
         self.write(f"{self.home}/.env", 'CLIENT="a\\\\b \\"SeCrEt\\""\n')

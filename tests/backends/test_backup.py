@@ -1,7 +1,7 @@
 import pytest
 
 from hermes_stacks.errors import InvalidStack
-from hermes_stacks.onhost.scripts.backup_names import BACKUP_SECRETS
+from hermes_stacks.host_agent.backup.backup_names import BACKUP_SECRETS
 from hermes_stacks.plan import changes
 from hermes_stacks.plan.planner import make_plan
 from tests.support.offline import secrets

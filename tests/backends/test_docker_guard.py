@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from hermes_stacks.errors import InvalidStack
-from hermes_stacks.onhost.scripts.liveness import sandbox_fault
+from hermes_stacks.host_agent.sandbox.liveness import sandbox_fault
 
 IMAGE, IMAGE_ID, OURS = "registry.example/sandbox:1", "sha256:" + "1" * 64, "c" * 64
 HAND_BACK = (

@@ -13,8 +13,8 @@ import pytest
 from hermes_stacks.assets import ROLES
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.hermes.versions import PLUGIN_COMMITS, RELEASES
-from hermes_stacks.onhost.hermes import locate
-from hermes_stacks.onhost.machine import Refused
+from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.system.hermes import locate
 from hermes_stacks.plan.planner import make_plan, problems
 from hermes_stacks.project.loading import context_of
 

@@ -10,8 +10,8 @@ import pytest
 from hermes_stacks.cli import terminal, usage
 from hermes_stacks.cli.main import app
 from hermes_stacks.cli.times import moment_of
+from hermes_stacks.host_agent.observe.access import LOCKED
 from hermes_stacks.hosts.generation import FORMAT
-from hermes_stacks.onhost.access import LOCKED
 from hermes_stacks.operations.status import judged
 from hermes_stacks.plan.stored import marks_of
 from hermes_stacks.spec.stack import Stack

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from hermes_stacks.clouds import Removal
-
-from .fakes import CASES, FakeDaytona
+from tests.clouds.fakes import CASES, FakeDaytona
 
 pytestmark = pytest.mark.slow
 

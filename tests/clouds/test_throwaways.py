@@ -1,8 +1,7 @@
 import pytest
 
 from hermes_stacks.clouds import NotOursError, Removal, Throwaway
-
-from .fakes.rest import Reply
+from tests.clouds.fakes.rest import Reply
 
 
 def start_sandbox(fake, throwaway):

@@ -4,8 +4,7 @@ from datetime import timedelta
 import pytest
 
 from hermes_stacks.clouds import RefusedError
-
-from .fakes.rest import Reply
+from tests.clouds.fakes.rest import Reply
 
 
 def test_a_good_credential_is_proven_without_writing(fake, connect):

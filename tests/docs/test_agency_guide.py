@@ -286,7 +286,7 @@ def test_following_logs_on_a_terminal(agency, clients, host):
         assert exit_code(terminal) == 130
     shown = terminal.logfile_read.getvalue()
     assert not re.search("\x1b|\r(?!\n)|root only|SeCrEt", shown)
-    wait_until(host, "! pgrep -f 'request=json[.]loads'")
+    wait_until(host, "! pgrep -f 'host_agent[.]server'")
     host.run(f"rm {bravo.home}/logs/mcp-stderr.log")
     until_status(clients.carol, lambda row: not row["problems"])
 

@@ -1,5 +1,6 @@
 """The bundled patches, on a stand-in for Hermes that has just the functions of a test."""
 
+import inspect
 import json
 import os
 import subprocess
@@ -8,8 +9,9 @@ import sys
 import pytest
 
 from hermes_stacks import assets
-from hermes_stacks.onhost.scripts import sandbox_files
-from hermes_stacks.onhost.scripts.patches_children import put_hermes_on_path, starts_a_gateway
+from hermes_stacks.host_agent.in_hermes import hiding, patching, sandbox_files
+from hermes_stacks.host_agent.in_hermes.patches.children import put_hermes_on_path, starts_a_gateway
+from tests.support.host_agent import install_script
 from tests.support.strace import used_outside_sandboxes
 
 SEALED = "def t(key): return 'unpatched'\nif __name__ == '__main__': print(t('gateway.model.saved_global'))\n"
@@ -51,7 +53,7 @@ def python(folder, *arguments, **environment):
     ],
 )
 def test_hermes_does_not_run_without_a_required_patch(tmp_path, source, output, status):
-    write(tmp_path, {"patching.py": assets.script("patching"), "a/__init__.py": "", "a/c.py": source})
+    write(tmp_path, {"patching.py": inspect.getsource(patching), "a/__init__.py": "", "a/c.py": source})
     done = python(tmp_path, "-c", REQUIRED)
     assert (done.stdout, done.returncode) == (output, status)
     assert ("mine at " in done.stderr) == bool(status)
@@ -61,7 +63,8 @@ def test_hermes_does_not_run_without_a_required_patch(tmp_path, source, output, 
 def hermes(tmp_path):
     """Runs code as a Hermes would, with one patch in force."""
     policy = {"home": str(tmp_path), "sealed": True, "has_unit": True}
-    files = {"mended-hermes": assets.script("mended_hermes"), "enter.json": json.dumps({"mends": policy})}
+    files = {"enter.json": json.dumps({"mends": policy})}
+    install_script(tmp_path / "mended-hermes", "host_agent.in_hermes.command_line")
     files |= {"agent/__init__.py": "", "agent/i18n.py": SEALED, "hermes_cli/__init__.py": ""}
     write(tmp_path, files | {"hermes_cli/main.py": ASK, "bin/hermes": ASK})
     (tmp_path / "bin/hermes").chmod(0o755)
@@ -123,12 +126,10 @@ def test_other_programs_start_as_they_are_and_a_second_gateway_does_not(hermes):
 )
 def test_what_a_sandbox_writes_is_hidden_from_python(tmp_path, code):
     files = dict.fromkeys(("work/file", "outside", "home/sandboxes/docker/default/home/file"), "#!/bin/sh\n")
-    write(tmp_path, files | {"hiding.py": assets.script("hiding")})
+    write(tmp_path, files)
     (tmp_path / "work/file").chmod(0o755)
     (tmp_path / "work/out").symlink_to(tmp_path / "home")
-    start = (
-        f"import subprocess, pathlib; from hiding import *; work = pathlib.Path({str(tmp_path / 'work')!r});"
-    )
+    start = f"import subprocess, pathlib; from {hiding.__name__} import *; work = pathlib.Path({str(tmp_path / 'work')!r});"
     hide = "HiddenFolders({'home': f'{work.parent}/home', 'agent_writes': [str(work)]}).hide();"
     controls = "assert work.is_dir() and not (work / 'file').exists(); open(work.parent / 'outside');"
     assert python(tmp_path, "-c", start + code).returncode == 0
@@ -167,3 +168,12 @@ def test_a_trace_counts_the_wall_as_outside_and_a_sandbox_as_inside():
         "/work/link",
         "/secret",
     }
+
+
+def test_startup_declares_the_patches_of_every_topic():
+    program = "import sys, hermes_stacks.host_agent.in_hermes.startup; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    topics = [f"hermes_stacks.{name}" for name in assets.host_modules() if ".patches." in name]
+    assert [name for name in topics if name not in loaded] == [
+        "hermes_stacks.host_agent.in_hermes.patches.__init__"
+    ]

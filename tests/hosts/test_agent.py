@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from hermes_stacks.onhost import agent, claims
-from hermes_stacks.onhost.machine import Refused
-from hermes_stacks.onhost.scripts import outbox
+from hermes_stacks.host_agent.in_hermes import outbox
+from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.update import agent_files, claims
 
 JOB = {"prompt": "p", "schedule": {"kind": "interval", "minutes": 5}, "enabled": True, "stack_timezone": ""}
-SKILL = f"{agent.SKILLS}/crm/SKILL.md"
+SKILL = f"{agent_files.SKILLS}/crm/SKILL.md"
 
 
 @pytest.fixture
@@ -26,14 +26,14 @@ def home(tmp_path):
 
 def put(home, files=(), jobs=None):
     contents = {path: {"base64": base64.b64encode(b"ours").decode(), "executable": False} for path in files}
-    (home.parent / agent.CONTENTS).write_text(json.dumps(contents))
-    (home.parent / agent.WANTED).write_text(json.dumps({"jobs": jobs or {}}))
-    agent.put_in_place(str(home.parent), str(home), None)
+    (home.parent / agent_files.CONTENTS).write_text(json.dumps(contents))
+    (home.parent / agent_files.WANTED).write_text(json.dumps({"jobs": jobs or {}}))
+    agent_files.put_in_place(str(home.parent), str(home), None)
     assert faults(home) == {}
 
 
 def faults(home):
-    return agent.faults(str(home.parent), str(home), None)
+    return agent_files.faults(str(home.parent), str(home), None)
 
 
 def stored(home):
@@ -41,7 +41,7 @@ def stored(home):
 
 
 def test_what_is_removed_goes_and_the_agents_own_comes_back(home):
-    put(home, [agent.SOUL, SKILL, "scripts/hermes-stacks-a.sh"], {"stack-a": JOB})
+    put(home, [agent_files.SOUL, SKILL, "scripts/hermes-stacks-a.sh"], {"stack-a": JOB})
     assert (home / "SOUL.md").read_text() == "ours"
     (home / "scripts/state.txt").touch()
     put(home)

@@ -15,13 +15,13 @@ from pathlib import Path
 
 import pytest
 
-from hermes_stacks.onhost import home, restoring
-from hermes_stacks.onhost.scripts import archive, packing
-from hermes_stacks.onhost.scripts.adapters import CREDENTIALS
-from hermes_stacks.onhost.scripts.archive import Damaged, Reader
-from hermes_stacks.onhost.scripts.deletion import remove_tree
-from hermes_stacks.onhost.scripts.home_contents import found_in
-from hermes_stacks.onhost.scripts.owners import Ids
+from hermes_stacks.host_agent.backup import archive, packing, restoring
+from hermes_stacks.host_agent.backup.archive import Damaged, Reader
+from hermes_stacks.host_agent.backup.home_contents import found_in
+from hermes_stacks.host_agent.backup.owners import Ids
+from hermes_stacks.host_agent.in_hermes.adapters import CREDENTIALS
+from hermes_stacks.host_agent.system.deletion import remove_tree
+from hermes_stacks.host_agent.update import home, own_archive
 
 NAMES = [
     "a",
@@ -63,7 +63,10 @@ class Agent:
     def stage(self, backup):
         self.monkeypatch.setattr(restoring, "_sent", lambda: [backup])
         remove_tree(Path(self.policy, "trial"))
-        restoring.begin(self.policy, "1", None, self.folders, "")
+        self.monkeypatch.setattr(
+            own_archive, "install", lambda *_: "agent.pyz"
+        )  # this code runs from no archive
+        restoring.begin(self.policy, "1", None, self.folders)
         return restoring.stage(self.policy, "1", None, "host")
 
     def restore(self, backup):

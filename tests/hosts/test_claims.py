@@ -2,8 +2,8 @@
 
 import pytest
 
-from hermes_stacks.onhost import claims, generations
-from hermes_stacks.onhost.machine import Refused
+from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.update import claims, generations
 
 
 @pytest.fixture

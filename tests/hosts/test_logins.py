@@ -13,7 +13,7 @@ from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.fabric_session import connection_to
 from hermes_stacks.hosts.playbook import Step, run_steps
-from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.host import Host
 from tests.lab import start_host
 
@@ -90,7 +90,7 @@ def play(tmp_path):
     (tasks / "main.yml").write_text(json.dumps([{"name": "Look", "ansible.builtin.command": "id"}]))
 
     def run(place):
-        site = Site(place, None, "/nonexistent", "project/stack")
+        site = StackHost(place, None, "/nonexistent", "project/stack")
         return run_steps(site, [Step(str(tasks.parent), {})], "/usr/bin/python3", print, root=False).changed
 
     return run
@@ -201,4 +201,4 @@ def test_a_full_connection_gets_a_second(login, host, play):
 def test_why_sudo_fails_is_named(login, host, rule, advice):
     host.run("cat > /etc/sudoers.d/guest", stdin=f"{rule}\n")
     with pytest.raises(StackError, match=advice):
-        Site(login(user="guest"), "hermes-stack", "/etc/hermes-stacks/stack", "project/stack").resolved()
+        StackHost(login(user="guest"), "hermes-stack", "/etc/hermes-stacks/stack", "project/stack").resolved()

@@ -5,7 +5,7 @@ import platform
 
 import pytest
 
-from hermes_stacks.onhost import machine
+from hermes_stacks.host_agent.system import machine
 
 IOREG = """+-o J314sAP  <class IOPlatformExpertDevice, id 0x100000211, registered, matched, active>
     {

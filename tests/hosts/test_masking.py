@@ -2,7 +2,7 @@
 
 import pytest
 
-from hermes_stacks.onhost.scripts.masking import Mask
+from hermes_stacks.host_agent.system.masking import Mask
 
 PAGE = """<html><head><meta type="copyright" content="The Squid Software Foundation and contributors">
 </head><body id=ERR_ACCESS_DENIED>

@@ -10,10 +10,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from hermes_stacks.onhost import activity, fleet, tidying, usage
-from hermes_stacks.onhost.known_secrets import known_secrets
-from hermes_stacks.onhost.scripts.log_bound import LARGEST_LOG, trim_logs
-from hermes_stacks.onhost.scripts.masking import Mask
+from hermes_stacks.host_agent.in_hermes.log_bound import LARGEST_LOG, trim_logs
+from hermes_stacks.host_agent.observe import activity, fleet, usage
+from hermes_stacks.host_agent.system.known_secrets import known_secrets
+from hermes_stacks.host_agent.system.masking import Mask
+from hermes_stacks.host_agent.update import cleanup
 
 AMOUNTS = (
     "input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, estimated_cost_usd, cost_status"
@@ -215,7 +216,7 @@ def test_only_installations_that_nothing_names_are_deleted(stack, tmp_path):
     neighbour.write("trial/undo.json", "{}")
 
     def left():
-        tidying.tidy(str(stack.policy), None, str(software.parent))
+        cleanup.tidy(str(stack.policy), None, str(software.parent))
         return sorted(os.listdir(software))
 
     assert len(left()) == 5

@@ -10,7 +10,7 @@ import pytest
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.playbook import Step, _play, _request, run_steps
-from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.host import Host
 
 pytestmark = pytest.mark.slow
@@ -29,7 +29,7 @@ def run_as(tmp_path, monkeypatch):
         tasks.mkdir(parents=True)
         task = {"name": "Look", "ansible.builtin.command": "id", "become": True, "become_user": user}
         (tasks / "main.yml").write_text(json.dumps([task]))
-        site = Site(Host(address="local"), None, str(tmp_path), "project/stack")
+        site = StackHost(Host(address="local"), None, str(tmp_path), "project/stack")
         return run_steps(site, [Step(str(tasks.parent), {})], "/usr/bin/python3", print, root=False)
 
     return run
@@ -58,7 +58,7 @@ def test_nothing_that_a_host_says_is_a_template_or_a_variable(tmp_path):
     ).items():
         (role / name).parent.mkdir(parents=True)
         (role / name).write_text(content)
-    site = Site(Host(address="local"), None, str(tmp_path), "project/stack")
+    site = StackHost(Host(address="local"), None, str(tmp_path), "project/stack")
     request = _request(
         site, [Step("role", {"text": text})], shlex.quote(str(python)), root=False, via_sudo=False
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from hermes_stacks.onhost import claims, purge
+from hermes_stacks.host_agent.update import claims, purge
 
 
 @pytest.fixture

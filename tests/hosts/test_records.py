@@ -16,8 +16,8 @@ from hermes_stacks.hosts import role_specs
 from hermes_stacks.hosts.answers import claim_in
 from hermes_stacks.hosts.connection import Finished
 from hermes_stacks.hosts.generation import FORMAT, Generation, Prepared, roles_in
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.hosts.substrate import Substrate
+from hermes_stacks.hosts.provisioner import Provisioner
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.spec.host import Host
@@ -27,7 +27,7 @@ from tests.support.release import RELEASED
 
 POLICY = "/etc/hermes-stacks/kept"
 TEMPLATE = "{{ lookup('pipe', 'touch X') }}x"
-SITE = Site(Host(address="local"), None, POLICY, "project/kept")
+SITE = StackHost(Host(address="local"), None, POLICY, "project/kept")
 RELEASES = sorted(folder.name for folder in RELEASED.iterdir())
 
 
@@ -73,7 +73,7 @@ DAMAGES = [
     with_script("../../../../secrets"),
     with_script("/etc/passwd"),
     with_script("not_ours") | {"format": FORMAT},
-    with_script("enter", name="../other/enter"),
+    with_script("host_agent.launcher.enter", name="../other/enter"),
     {"plan": {"policy_files": {"empty": {}}}},
     {"plan": {"stack": "{"}},
     {"plan": {"stack": '{"backend": "nothing", "secrets": {}}'}},
@@ -163,7 +163,7 @@ def role_constants(role):
     ],
 )
 def test_only_the_stack_file_names_an_upload(role, key, tmp_path):
-    substrate = Substrate(SITE, "python3", print, [named := str(tmp_path / "named")])
+    substrate = Provisioner(SITE, "python3", print, [named := str(tmp_path / "named")])
     given = [substrate._step(Role(role, {key: path}), Prepared()).variables[key] for path in (named, ".keys")]
     assert given == [named, f"/dev/null/{key}"]
 

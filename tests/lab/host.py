@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from tests.lab import cgroups
 from tests.lab.identity import Identity
@@ -55,6 +56,15 @@ class Host:
         self._process.wait(self._boot_seconds)
         self._stop()
         self._start()
+
+    @contextmanager
+    def without_power(self) -> Iterator[Path]:
+        """Kill every process at once. Gives the root file system of a container host, and then boots it."""
+        self._stop()
+        try:
+            yield self._identity.directory / "disk/root"
+        finally:
+            self._start()
 
     @contextmanager
     def alias(self, name: str) -> Iterator[None]:

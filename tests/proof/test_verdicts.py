@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from hermes_stacks.onhost import access, additions
-from hermes_stacks.onhost.gateway_state import GatewayState
-from hermes_stacks.onhost.scripts import driver, model_probe
+from hermes_stacks.host_agent.in_hermes import driver
+from hermes_stacks.host_agent.observe import access, additions, model_probe
+from hermes_stacks.host_agent.observe.gateway_state import GatewayState
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.proof.checks import reboot
 from hermes_stacks.proof.checks.gateway import differences

@@ -76,7 +76,7 @@ SABOTAGE = [
 ]
 
 
-class Site(BaseHTTPRequestHandler):
+class StackHost(BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200)
         self.end_headers()
@@ -88,7 +88,7 @@ class Site(BaseHTTPRequestHandler):
 @pytest.fixture(scope="module")
 def web():
     """The port of a server that is not on the clients' host."""
-    with ThreadingHTTPServer((CONTROLLER_ADDRESS, 0), Site) as server:
+    with ThreadingHTTPServer((CONTROLLER_ADDRESS, 0), StackHost) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server.server_port
         server.shutdown()

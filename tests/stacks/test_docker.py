@@ -69,6 +69,13 @@ SABOTAGE = [
         saves="$home/config.yaml",
         finding="empty",
     ),
+    Sabotage(
+        "files.content",
+        "a changed host agent",
+        "sed -i s/Refused/Accepts/ $policy/agent-*.pyz",
+        saves="$policy/agent-*.pyz",
+        finding=".pyz is not what this version of hermes-stacks writes",
+    ),
     Sabotage("files.modes", "a readable .env", "chmod 644 $home/.env", saves="$home/.env", finding="0644"),
     Sabotage(
         "hermes.version",

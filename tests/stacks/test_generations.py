@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -173,13 +173,12 @@ def test_a_switch_that_is_cut_short_leaves_the_old_generation(stack, host, fate)
         run = start_up(stack.project, "bot")
         assert any("Switching the gateway" in line for line in run.stderr)
         switched = f"timeout 60 sh -c 'until grep -q 420 {stack.home}/config.yaml; do sleep 0.02; done'"
-        cut = f" && pkill -KILL -f 'request=json[.]loads' && systemctl stop {UNIT}"
-        host.run(switched + (cut if "power" in fate else ""))
-        os.killpg(run.pid, signal.SIGKILL)
-        run.communicate()
+        host.run(switched)
+        with host.without_power() if "power" in fate else nullcontext() as disk:
+            os.killpg(run.pid, signal.SIGKILL)
+            run.communicate()
+            assert not disk or (disk / stack.policy[1:] / "trial/undo.json").exists()
     if "power" in fate:
-        host.run(f"test -e {stack.policy}/trial/undo.json")
-        host.reboot()
         start_fake_model(host)
     host.run(f"timeout 90 sh -c 'while [ -e {stack.policy}/trial ]; do sleep 0.2; done'")
     with asked_throughout(host, PORT):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from hermes_stacks.host_agent.sandbox.shell import SHELL
 from hermes_stacks.hosts.playbook import Step, run_steps
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost.scripts.shell import SHELL
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.host import Host
 from tests.lab import sandbox_archive, start_host
 from tests.lab.apptainer import PREFIX
@@ -136,7 +136,7 @@ def test_the_firewalls_sabotage_is_caught(dedicated, host):
 
 def test_a_port_that_is_kept_on_loopback_answers_nowhere_else(dedicated, host, neighbour):
     """Through the role, since the lab has no Teams."""
-    site = Site(Host(address=host.name), dedicated.account, dedicated.policy, "project/apart")
+    site = StackHost(Host(address=host.name), dedicated.account, dedicated.policy, "project/apart")
     variables = {"account": dedicated.account, "policy": dedicated.policy, "loopback_ports": [NAMED_PORT]}
     run_steps(site, [Step("hermes_firewall", variables)], "/usr/bin/python3", print, root=True)
     ports = {(address, port) for address in (host.address, "fd77::8") for port in (OPEN_PORT, NAMED_PORT)}

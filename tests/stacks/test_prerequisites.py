@@ -6,7 +6,7 @@ import pytest
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.playbook import Step, run_steps
-from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.host import Host
 from tests.lab import SANDBOX_IMAGE, sandbox_archive, start_host
 from tests.lab.conda import MIRROR
@@ -26,7 +26,7 @@ dpkg-deb --build ce && dpkg --install ce.deb
 
 
 def play(host, *steps, root=True, progress=lambda task: None):
-    site = Site(Host(address=host.name), "agent" if root else None, "/unused", "project/stack")
+    site = StackHost(Host(address=host.name), "agent" if root else None, "/unused", "project/stack")
     return run_steps(site, steps, "/usr/bin/python3", progress, root=root)
 
 

@@ -6,9 +6,9 @@ import shlex
 import pytest
 
 from hermes_stacks.errors import StackError
+from hermes_stacks.host_agent.update import snapshot
 from hermes_stacks.hosts.playbook import Step, run_steps
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import snapshot
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.host import Host
 from tests.lab import sandbox_archive, start_host
 
@@ -32,7 +32,7 @@ def host():
 
 
 def site_of(host):
-    return Site(Host(address=host.name), ACCOUNT, DATA, "project/acme")
+    return StackHost(Host(address=host.name), ACCOUNT, DATA, "project/acme")
 
 
 def play(host, *steps):

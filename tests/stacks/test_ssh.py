@@ -76,8 +76,8 @@ SABOTAGE = [
     Sabotage(
         "ssh.host-key",
         "a guard that trusts at first sight",
-        "sed -i s/HostKeyChecking=yes/HostKeyChecking=no/ $policy/ssh",
-        saves="$policy/ssh",
+        "sed -i s/HostKeyChecking=yes/HostKeyChecking=off/ $policy/agent-*.pyz",
+        saves="$policy/agent-*.pyz",
         finding="never seen",
     ),
 ]

@@ -11,7 +11,7 @@ import pytest
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.playbook import Step, run_steps
-from hermes_stacks.hosts.site import Site
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.host import Host
 from tests.lab import sandbox_archive, start_host, start_vm
 from tests.lab.apptainer import PREFIX, apptainer_prefix
@@ -59,7 +59,7 @@ def permit(host, *probes, how="program"):
         )
         for probe in probes
     ]
-    site = Site(Host(address=host.name), "admin", "/etc/hermes-stacks/vm", "lab/vm")
+    site = StackHost(Host(address=host.name), "admin", "/etc/hermes-stacks/vm", "lab/vm")
     return run_steps(site, steps, "/usr/bin/python3", lambda _: None, root=True)
 
 

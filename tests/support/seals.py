@@ -1,14 +1,16 @@
 """What an administrator does with `chattr`, which a bare host lacks."""
 
+import inspect
+import re
 from contextlib import contextmanager
 
-from hermes_stacks.assets import ON_HOST
+from hermes_stacks.host_agent.update import seals
 
 _NAMES = ("config.yaml", ".env", "plugins")
 
 
 def _set(host, stack, names, immutable):
-    source = (ON_HOST / "seals.py").read_text().replace("from . import files", "")
+    source = re.sub("from hermes_stacks.*", "", inspect.getsource(seals))
     source += f"for name in {names!r}: _set(Path({stack.home!r}, name), immutable={immutable})"
     host.run("python3 -", stdin=source)
 

@@ -8,8 +8,8 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.backends.base import Role
-from hermes_stacks.hosts.site import Site
-from hermes_stacks.onhost import probes
+from hermes_stacks.host_agent.observe import probes
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.confinement import needs_session
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof import shells
@@ -25,7 +25,7 @@ _WHO = {"account": "the account", "subordinate": "a container's user"}
 
 @dataclass(frozen=True)
 class _Place:
-    site: Site
+    site: StackHost
     account: str
     root: Host
     variables: Tree
@@ -37,7 +37,7 @@ class _Place:
 
 def _places(subject: Subject, role: str) -> Iterator[_Place]:
     """The accounts that get this role."""
-    sites: list[tuple[Site, list[Role]]] = [(subject.site, subject.plan.roles)]
+    sites: list[tuple[StackHost, list[Role]]] = [(subject.site, subject.plan.roles)]
     if subject.target:
         sites.append((subject.target, subject.plan.target_roles))
     for site, roles in sites:

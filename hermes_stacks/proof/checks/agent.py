@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 import pytest
 from testinfra.host import Host
 
-from hermes_stacks.onhost.agent import SKILLS, SOUL
-from hermes_stacks.onhost.scripts.job_rules import STACK_JOB, held_jobs
-from hermes_stacks.onhost.seals import HOME_MARKER
+from hermes_stacks.host_agent.in_hermes.job_rules import STACK_JOB, held_jobs
+from hermes_stacks.host_agent.update.agent_files import SKILLS, SOUL
+from hermes_stacks.host_agent.update.seals import HOME_MARKER
 from hermes_stacks.plan import agent, tools
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pytest
 
 from hermes_stacks.errors import printable
-from hermes_stacks.onhost import backups
+from hermes_stacks.host_agent.backup import backups
 from hermes_stacks.plan.backup import clock_warnings, fault_of
 from hermes_stacks.proof.catalogue import check, expect
 from hermes_stacks.proof.subject import Subject

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pytest
 
-from hermes_stacks.onhost import additions
+from hermes_stacks.host_agent.observe import additions
 from hermes_stacks.proof.catalogue import check, dedicated, expect_none
 from hermes_stacks.proof.subject import Subject
 

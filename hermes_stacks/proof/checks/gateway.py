@@ -8,9 +8,11 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.errors import printable
-from hermes_stacks.hosts.handmade import site_of_user
-from hermes_stacks.onhost import gateway_patches, handmade, live, running
-from hermes_stacks.onhost.scripts.mends import required_patches
+from hermes_stacks.host_agent.adopt import existing
+from hermes_stacks.host_agent.in_hermes.startup import required_patches
+from hermes_stacks.host_agent.observe import gateway_patches, live
+from hermes_stacks.host_agent.update import running
+from hermes_stacks.hosts.other_user import site_of_user
 from hermes_stacks.plan.gateway import hardening, is_public_name
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes
@@ -200,7 +202,7 @@ def original_is_stopped(subject: Subject, plan: Plan) -> None:
     source = plan.stack.copy_from
     assert source
     site = site_of_user(subject.site.host, source.user)
-    rival = site.call(handmade.rival, source.user or "", source.home or "")
+    rival = site.call(existing.rival, source.user or "", source.home or "")
     expect(not rival, printable(rival))
 
 

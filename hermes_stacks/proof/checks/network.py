@@ -4,7 +4,7 @@ import shlex
 
 from testinfra.host import Host
 
-from hermes_stacks.onhost import probes
+from hermes_stacks.host_agent.observe import probes
 from hermes_stacks.plan.network import commands_filter
 from hermes_stacks.proof.catalogue import check, control, expect_none
 from hermes_stacks.proof.subject import Subject

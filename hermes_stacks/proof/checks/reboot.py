@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from testinfra.host import Host
 
-from hermes_stacks.onhost import backups
+from hermes_stacks.host_agent.backup import backups
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, dedicated, expect_none
 from hermes_stacks.proof.observations import overrides, unit_properties

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from testinfra.host import Host
 
 from hermes_stacks.backends.bubblewrap import binds_of
-from hermes_stacks.onhost import running
+from hermes_stacks.host_agent.update import running
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes, writable_folders
 from hermes_stacks.proof import shells

@@ -1,4 +1,4 @@
-"""Deletes without following a link or crossing a mount. onhost/scripts has a link to this file."""
+"""Deletes without following a link or crossing a mount. The host agent has a link to this file."""
 
 from __future__ import annotations
 

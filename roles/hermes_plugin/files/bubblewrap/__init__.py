@@ -1,7 +1,7 @@
 """Gives Hermes the terminal backend `bubblewrap`. It runs in Hermes's own process.
 
 The stack's guard decides what a sandbox is. This only hands commands to the sandbox's first process, whose
-protocol is described in hermes_stacks/onhost/scripts/bwrap_init.py.
+protocol is described in hermes_stacks/host_agent/sandbox/bwrap_init.py.
 """
 
 import json

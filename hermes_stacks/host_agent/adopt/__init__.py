@@ -1,0 +1,1 @@
+"""Reads, audits and copies a Hermes that was set up by hand."""

@@ -1,0 +1,1 @@
+"""Saves and restores the workspace and the memory."""

@@ -1,0 +1,1 @@
+"""Code that runs in Hermes's own process and under its Python."""

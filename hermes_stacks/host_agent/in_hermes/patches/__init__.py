@@ -1,0 +1,1 @@
+"""The patches of Hermes, by topic. docs/hermes.md lists them."""

@@ -1,0 +1,1 @@
+"""Starts Hermes behind its wall, and supervises it."""

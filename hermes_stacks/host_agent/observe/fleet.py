@@ -1,0 +1,79 @@
+"""One question about many stacks of a host, in one command."""
+
+from __future__ import annotations
+
+import json
+import os
+import pwd
+import selectors
+import signal
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.system import users
+from hermes_stacks.host_agent.update import claims
+
+
+class Claimed(NamedTuple):
+    policy: str
+    home: str
+    account: str | None
+    claim: dict[str, Any]
+
+    def become_account(self) -> None:
+        """The account can plant anything in its home, so only the account reads there."""
+        if self.account:
+            users.become(pwd.getpwnam(self.account).pw_uid)
+
+
+def expanded(policy: str) -> str:
+    """Asking for the login's home first would take a command of its own."""
+    return policy.replace("${HOME}", os.path.expanduser("~"))
+
+
+def claimed(project: str, policies: Mapping[str, str]) -> dict[str, Claimed]:
+    """By name, those of the stacks that this host knows, also after `destroy`."""
+    found = {}
+    for name, written in policies.items():
+        if claim := claims.record_of(policy := expanded(written), f"{project}/{name}"):
+            found[name] = Claimed(policy, claim["paths"]["home"], claim["account"], claim)
+    return found
+
+
+def _answer(work: Callable[[], Any]) -> Any:
+    try:
+        return work()
+    except (Refused, OSError) as error:
+        return {"error": str(error)}
+    except Exception as error:  # whose text may quote what it tripped over
+        return {"error": f"its files could not be read ({type(error).__name__})"}
+
+
+def side_by_side(works: Mapping[str, Callable[[], Any]], seconds: int) -> dict[str, Any]:
+    """Each in a process of its own, so that none can hang or fail another. A failure is {"error": reason}."""
+    waiting, children, said = selectors.DefaultSelector(), [], dict.fromkeys(works, b"")
+    for name, work in works.items():
+        reading, writing = os.pipe()
+        if not (child := os.fork()):
+            try:
+                with open(writing, "w") as pipe:
+                    pipe.write(json.dumps(_answer(work)))
+            finally:
+                os._exit(0)
+        os.close(writing)
+        children.append(child)
+        waiting.register(reading, selectors.EVENT_READ, name)
+    deadline, answers = time.monotonic() + seconds, {}
+    while waiting.get_map() and (left := deadline - time.monotonic()) > 0:
+        for ready, _ in waiting.select(left):
+            said[ready.data] += (chunk := os.read(ready.fd, 2**16))
+            if not chunk:
+                waiting.unregister(ready.fd)
+                answers[ready.data] = (
+                    json.loads(said[ready.data]) if said[ready.data].endswith(b"}") else None
+                )
+    for child in children:
+        os.kill(child, signal.SIGKILL)
+    return {name: answers.get(name) or {"error": f"there was no answer in {seconds} s"} for name in works}

@@ -1,0 +1,62 @@
+"""How a stack stands on its host, in one answer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hermes_stacks.host_agent.observe import access, live
+from hermes_stacks.host_agent.observe.gateway_state import GatewayState
+from hermes_stacks.host_agent.system import processes, users
+from hermes_stacks.host_agent.update import (
+    agent_files,
+    claims,
+    generations,
+    home,
+    own_archive,
+    running,
+    seals,
+    snapshot,
+)
+
+
+def _faults(
+    policy: str, hermes_home: str, account: str | None, plan: Any, unit: dict[str, str]
+) -> dict[str, dict[str, str]]:
+    if account and not users.exists(account):
+        return {
+            topic: {"the account": "is missing"} for topic in ("seals", "readers", "data", "gateway", "agent")
+        }
+    ports = [listener["port"] for listener in plan.get("listeners", [])]
+    unfinished = {"a restore": "has not finished"} if home.is_being_restored(policy) else {}
+    return {
+        "seals": seals.faults(policy, hermes_home, account),
+        "readers": access.readers(policy, hermes_home, account, ports) if account else {},
+        "data": access.data_faults(hermes_home, account) | unfinished,
+        "agent": agent_files.faults(policy, hermes_home, account),
+        "gateway": live.gateway_faults(policy, hermes_home, account, plan, unit) if account else {},
+    }
+
+
+def take(
+    policy: str, hermes_home: str, account: str | None, with_roles: bool, with_faults: bool
+) -> dict[str, Any]:
+    """`with_roles` adds what the roles own and the sandboxes. `with_faults` tries out what runs."""
+    record = generations.current_record(policy)
+    applied = record.get("prepared", {}).get("applied", []) if record and with_roles else []
+    paths = [f"{hermes_home}/config.yaml", f"{hermes_home}/.env", *home.policy_files(policy)]
+    plan = (record or {}).get("plan", {})
+    broken = plan.get("sandbox", {}).get("broken")
+    (unit,) = processes.unit_states([running.gateway_unit(policy)]).values() if account else [{}]
+    return {
+        "generation": record,
+        "numbers": generations.numbers(policy),
+        "roles": claims.applied_roles(policy),
+        "files": home.read(paths) | own_archive.installed(policy),
+        "snapshot": snapshot.take([item for each in applied for item in each["owned"]]),
+        "stamp": running.stamp_state(policy),
+        "gateway": unit.get("ActiveState", ""),
+        "paused": running.is_paused(policy),
+        "platforms": GatewayState(hermes_home, unit["MainPID"]).platforms if account else {},
+        "sandboxes": running.broken_sandboxes(policy, account, broken) if broken and with_roles else {},
+        "faults": _faults(policy, hermes_home, account, plan, unit) if with_faults else {},
+    }

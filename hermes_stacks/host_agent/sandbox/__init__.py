@@ -1,0 +1,1 @@
+"""What the guards of all backends and the sidecars share."""

@@ -1,0 +1,1 @@
+"""Reads and changes a host's files, users, processes and locks."""

@@ -1,0 +1,1 @@
+../../../roles/hermes_delete/files/deletion.py

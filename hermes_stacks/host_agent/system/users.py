@@ -1,0 +1,59 @@
+"""Lets root act as another user."""
+
+from __future__ import annotations
+
+import json
+import os
+import pwd
+from collections.abc import Callable
+from typing import Any
+
+from hermes_stacks.host_agent.protocol import Refused
+
+STRANGER = 65534
+
+
+def exists(name: str) -> bool:
+    try:
+        return bool(pwd.getpwnam(name))
+    except KeyError:
+        return False
+
+
+def become(uid: int) -> None:
+    """For good, and with the user's groups, since one of them can exempt it from hidepid."""
+    try:
+        user = pwd.getpwuid(uid)
+    except KeyError:  # a subordinate id
+        user = pwd.getpwuid(STRANGER)
+    os.initgroups(user.pw_name, user.pw_gid)
+    os.setgid(user.pw_gid)
+    os.setuid(uid)
+
+
+def log_in_as(name: str) -> None:
+    """For the rest of this process, with the environment of a login."""
+    if not exists(name):
+        raise Refused(f"there is no user {name}.")
+    if (user := pwd.getpwnam(name)).pw_uid != os.getuid():
+        become(user.pw_uid)
+        os.environ.clear()
+        os.environ.update(HOME=user.pw_dir, USER=name, LOGNAME=name, PATH="/usr/local/bin:/usr/bin:/bin")
+        os.environ["XDG_RUNTIME_DIR"] = f"/run/user/{user.pw_uid}"
+
+
+def as_user(uid: int, work: Callable[[], Any]) -> Any:
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            become(uid)
+            os.write(writing, json.dumps(work()).encode())
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading) as pipe:
+        answer = pipe.read()
+    os.waitpid(child, 0)
+    if not answer:
+        raise Refused(f"a step could not run as user {uid}")
+    return json.loads(answer)

@@ -1,0 +1,129 @@
+"""The Hermes home's two files, and the policy files that go with them."""
+
+from __future__ import annotations
+
+import os
+import pwd
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from hermes_stacks.host_agent.backup.backup_names import RESTORE_JOURNAL, SECRETS
+from hermes_stacks.host_agent.backup.home_contents import found_in
+from hermes_stacks.host_agent.in_hermes.adapters import CREDENTIALS, MAY_HOLD_CREDENTIALS
+from hermes_stacks.host_agent.observe import access
+from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.system import files, locks, users
+from hermes_stacks.host_agent.system.deletion import remove_tree
+from hermes_stacks.host_agent.system.known_secrets import known_secrets
+from hermes_stacks.host_agent.system.masking import Mask
+from hermes_stacks.host_agent.update import agent_files, claims, generations, own_archive, running, seals
+
+OUR_KEYS = "keys.json"
+
+
+def require_ours(home: str, owner: str, account: str | None) -> None:
+    if account:
+        files.require_safe_parents(home, account)
+    if Path(home).is_symlink() and account:
+        raise Refused(f"{home} has become a link, so it was left alone.")
+    if (files.read_text(Path(home) / seals.HOME_MARKER) or "").strip() != owner:
+        raise Refused(f"{home} is not marked as this stack's, so it was left alone.")
+
+
+def put_in_order(policy: str, home: str, owner: str, account: str | None) -> list[str]:
+    """Repairs what neither a role nor a new file does. Returns what the operator should know of that."""
+    require_ours(home, owner, account)
+    with seals.lifted(policy, home, account):
+        if account and users.exists(account):
+            access.repair(policy, home, account)
+        if account and Path(home, seals.HOME_MARKER).lstat().st_uid:
+            files.write_together({Path(home, seals.HOME_MARKER): (owner + "\n", 0o644)})
+        return seals.clear(home, account)
+
+
+def read(paths: list[str]) -> dict[str, dict[str, str]]:
+    """Leaves out what is not a regular file."""
+    texts = {path: files.read_text(Path(path)) for path in paths}
+    return {
+        path: {"text": text, "ownership": files.ownership(Path(path).lstat())}
+        for path, text in texts.items()
+        if text is not None
+    }
+
+
+def policy_files(policy: str) -> list[str]:
+    """Those that an update writes. The roles' own have other endings."""
+    others = (claims.RECORD, "roles.json", running.STAMP)
+    found = [path for path in Path(policy).glob("[!.]*") if path.is_file() and path.suffix in ("", ".json")]
+    return sorted(str(path) for path in found if path.name not in others)
+
+
+def is_being_restored(policy: str) -> bool:
+    return Path(policy, RESTORE_JOURNAL).exists()
+
+
+def take_back_restore(policy: str, **how: bool) -> None:
+    if is_being_restored(policy):
+        from hermes_stacks.host_agent.backup import restoring  # slow to load, and seldom needed
+
+        restoring.take_back(policy, **how)
+
+
+def _delete_credentials(home: Path, mask: Mask) -> tuple[list[str], list[str]]:
+    """Also from the logs. Returns what went wrong, and what stays though it may hold one."""
+    failures = []
+    for path in found_in(home, ("logs/*",)):
+        with suppress(OSError):  # one that the account cannot write, Hermes did not
+            text = os.fsdecode(path.read_bytes()) if path.is_file() and not path.is_symlink() else ""
+            if (masked := mask(text)) != text:
+                path.write_bytes(os.fsencode(masked))
+    for path in found_in(home, CREDENTIALS):
+        try:
+            remove_tree(path)
+        except OSError as error:
+            failures.append(str(error))
+    return failures, list(map(str, found_in(home, MAY_HOLD_CREDENTIALS)))
+
+
+def remove(policy: str, owner: str) -> list[str]:
+    """config.yaml stays: without it, Hermes would run commands on the host. So does the list of our keys.
+
+    Returns what else stays that may hold a credential.
+    """
+    record = claims.record_of(policy, owner)
+    if not record or "home" not in record["paths"]:
+        return []
+    home, account = Path(record["paths"]["home"]), record["account"]
+    with locks.locked(Path(policy, locks.UPDATE)):  # a killed update may still be going back
+        take_back_restore(policy, restart=False)
+        remove_tree(Path(policy, generations.TRIAL))
+    running.withdraw(policy, account)
+    mask = Mask(())
+    with suppress(Refused, ValueError, LookupError):  # a damaged record must not keep the secrets in place
+        mask = Mask(known_secrets(policy, str(home)))
+    generations.remove_all(policy)
+    failures: list[str] = []
+    doubtful: list[str] = []
+    if home.exists():
+        require_ours(str(home), owner, account)
+        if account:
+            seals.lift(str(home))
+        for name in (".env", ".op.env", "auth.json"):
+            files.remove_file(home / name)
+            files.remove_staged(home / name)
+        if not account:
+            failures, doubtful = _delete_credentials(home, mask)
+        elif users.exists(account):  # which can plant links in its folders, so root keeps out
+            uid = pwd.getpwnam(account).pw_uid
+            failures, doubtful = users.as_user(uid, partial(_delete_credentials, home, mask))
+    for name in (SECRETS, agent_files.SECRETS, running.PAUSED):
+        Path(policy, name).unlink(missing_ok=True)
+    running.withdraw(policy, account, reset="required")  # after the secrets, since it can fail
+    if failures:
+        raise Refused(f"a credential could not be deleted. Delete it, and run `destroy` again: {failures[0]}")
+    for path in map(Path, policy_files(policy)):
+        if path.name != OUR_KEYS:
+            path.unlink()
+    own_archive.remove_unused(policy)
+    return doubtful

@@ -1,0 +1,77 @@
+"""Restarts, pauses and resumes a gateway. Each waits for an update that is under way."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hermes_stacks.host_agent.observe import live
+from hermes_stacks.host_agent.observe.gateway_state import GatewayState
+from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.system import files, locks
+from hermes_stacks.host_agent.update import claims, generations, running, transaction
+
+
+@contextlib.contextmanager
+def _settled(policy: str) -> Iterator[tuple[str, Any]]:
+    """Gives the home, and the plan in force."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a lost connection must not leave it half done
+    with locks.locked(Path(policy, locks.UPDATE)):
+        transaction.roll_back(policy)
+        plan = (generations.current_record(policy) or {}).get("plan", {})
+        if not live.role_in(plan, "hermes_gateway"):
+            raise Refused(f"it has no proven gateway. Run `hermes-stacks up {Path(policy).name}`.")
+        yield claims.record_at(policy)["paths"]["home"], plan
+
+
+def _wait_until_idle(policy: str, home: str, plan: Any) -> None:
+    running.wait_until_idle(policy, home, [listener["port"] for listener in plan["listeners"]])
+
+
+def _require_stamp(policy: str) -> None:
+    if running.stamp_state(policy) != "current":
+        raise Refused(
+            "its files are not those of the last proof, so the gateway would not start. Nothing was "
+            f"changed. Run `hermes-stacks up {Path(policy).name}`."
+        )
+
+
+def restart(policy: str) -> dict[str, dict[str, str]]:
+    """Returns its platforms. As in an update, the gateways of a host take turns."""
+    with _settled(policy) as (home, plan), locks.locked(Path(policy).parent / ".switch.lock"):
+        if running.is_paused(policy):
+            raise Refused(f"it is paused. To start it, run `hermes-stacks resume {Path(policy).name}`.")
+        _require_stamp(policy)
+        _wait_until_idle(policy, home, plan)
+        running.stop_gateway(policy)
+        running.start_gateway(policy, home)
+        return GatewayState(home, running.main_pid(policy)).platforms
+
+
+def pause(policy: str) -> None:
+    with _settled(policy) as (home, plan):
+        unit = Path("/etc/systemd/system", running.gateway_unit(policy))
+        if f"/{running.PAUSED}\n" not in (files.read_text(unit) or ""):
+            raise Refused(
+                f"its unit would start at the next boot. Run `hermes-stacks up {Path(policy).name}`."
+            )
+        _wait_until_idle(policy, home, plan)
+        files.write_together({Path(policy, running.PAUSED): ("", 0o644)})
+        running.stop_gateway(policy)
+        stop = plan["sandbox"].get("stop")
+        if stop and (reason := running.entered(policy, claims.record_at(policy)["account"], stop)[1]):
+            raise Refused(f"the gateway is paused, but its sandbox could not be stopped: {reason}")
+
+
+def resume(policy: str) -> dict[str, dict[str, str]]:
+    """Returns its platforms. One that runs is left alone."""
+    with _settled(policy) as (home, _):
+        _require_stamp(policy)
+        Path(policy, running.PAUSED).unlink(missing_ok=True)
+        files.sync(Path(policy))
+        if running.gateway_state(policy) != "active":
+            running.start_gateway(policy, home)
+        return GatewayState(home, running.main_pid(policy)).platforms

@@ -1,0 +1,142 @@
+"""Brings a host to a list of roles, running only those that changed and taking away those that went."""
+
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from hermes_stacks.assets import has_tasks, role_digest
+from hermes_stacks.backends.base import Role
+from hermes_stacks.host_agent.system import locks, machine
+from hermes_stacks.host_agent.update import claims, seals, snapshot
+from hermes_stacks.hosts.answers import answer_of, refusing
+from hermes_stacks.hosts.generation import Applied, Prepared, roles_in
+from hermes_stacks.hosts.playbook import NEXT_STEP, Played, Progress, Step, run_steps
+from hermes_stacks.hosts.role_specs import local_files
+from hermes_stacks.hosts.stack_host import StackHost
+from hermes_stacks.plan.changes import DOWNLOADS, identity, to_remove
+from hermes_stacks.trees import Tree
+
+ADOPT = "HERMES_STACKS_ADOPT"  # set, it lets a new stack file take over its namesake on a host
+DEEP = "HERMES_STACKS_DEEP"  # set, it adds Ansible's check mode to a refresh
+
+
+def with_peer(roles: list[Role], peer: Mapping[str, object]) -> list[Role]:
+    with answer_of("the stack's other host"):
+        return [
+            replace(role, variables=role.variables | {key: peer[key] for key in role.from_peer})
+            for role in roles
+        ]
+
+
+def outdated(roles: list[Role], on_host: list[Role], before: Prepared) -> list[Role]:
+    """`on_host` are the roles that were last begun there, and `before` has those that are known to hold."""
+    done = [each.role for each in before.applied if each.code == role_digest(each.role.name)]
+    return [role for role in roles if role not in done or role not in on_host]
+
+
+def _by_step(owned: list[Tree]) -> list[list[Tree]]:
+    steps: list[list[Tree]] = [[]]
+    for item in owned:
+        steps.append([]) if item == NEXT_STEP else steps[-1].append(item)
+    return steps
+
+
+@dataclass(frozen=True)
+class Provisioner:
+    """What Ansible prepares on one host."""
+
+    site: StackHost
+    python: str
+    progress: Progress
+    sources: Collection[str] = ()
+    """The paths that the stack file names. A record on a host cannot have any other uploaded."""
+
+    def _step(self, role: Role, like: Prepared, tasks: str = "main") -> Step:
+        written = {key: path for key in local_files(role.name) if (path := role.variables.get(key))}
+        uploads = {
+            key: str(Path(path).expanduser().resolve()) if path in self.sources else f"/dev/null/{key}"
+            for key, path in written.items()
+        }
+        return Step(role.name, like.held_by(role) | role.variables | uploads, tasks)
+
+    def _play(self, steps: list[Step], roles: list[Role], *, check: bool = False) -> Played:
+        site, probes = self.site, [list(role.needs_root_unless) for role in roles]
+        root = bool(site.account) or (site.host.sudo and site.call(machine.gets_root, probes))
+        return run_steps(site, steps, self.python, self.progress, root=root, check=check)
+
+    def _locked(self) -> AbstractContextManager[None]:
+        def on_wait() -> None:
+            self.progress("Waiting for another stack's playbook on this host")
+
+        return self.site.holding(on_wait, locks.hold, self.site.policy, "playbook")
+
+    def on_host(self) -> list[Role]:
+        return roles_in(self.site.call(claims.applied_roles, self.site.policy), self.site.policy)
+
+    def kept(self) -> Prepared:
+        """What the roles made of an SSH target. It keeps that itself: Hermes's host has no say there."""
+        policy = self.site.policy
+        with refusing(f"{policy}/{claims.PREPARED}", "Delete that file, and run `up` again."):
+            return Prepared.model_validate(self.site.call(claims.prepared, policy)).checked()
+
+    def keep(self, prepared: Prepared) -> Prepared:
+        self.site.call(claims.record_prepared, self.site.policy, prepared.model_dump(mode="json"))
+        return prepared
+
+    def _record(self, roles: list[Role]) -> None:
+        plain = TypeAdapter(list[Role]).dump_python(roles, mode="json")
+        self.site.call(claims.record_roles, self.site.policy, plain)
+
+    def converge(self, roles: list[Role], before: Prepared, like: Prepared) -> Prepared:
+        """With no roles, this is the removal. What they held in `like`, such as an image's id, is kept."""
+        on_host = self.on_host()
+        dropped, stale = to_remove(on_host, roles), outdated(roles, on_host, before)
+        if any(role.name == "hermes_firewall" for role in dropped):  # which ends all that the account runs
+            stale = roles
+        steps = [self._step(role, Prepared(), "remove") for role in reversed(dropped)]
+        steps += [self._step(role, like) for role in stale]
+        done, shared = {identity(each.role): each for each in before.applied}, before.shared
+        if steps:
+            with self._locked():
+                self._record(roles + dropped)
+                for role in (role for role in (*dropped, *stale) if role.variables.get("protected")):
+                    self.site.call(seals.lift, role.variables["home"], (seals.PLUGINS,))
+                played = self._play(steps, roles)
+            with answer_of(self.site.host):
+                reported = zip(stale, _by_step(played.owned)[len(dropped) :], strict=True)
+                applied = [
+                    Applied(role=role, code=role_digest(role.name), owned=owned) for role, owned in reported
+                ]
+                shared = shared | Prepared(applied=applied, shared=played.shared).checked().shared
+            done |= {identity(each.role): each for each in applied}
+        if dropped or (on_host != roles and not steps):
+            self._record(roles)
+        prepared = Prepared(applied=[done[identity(role)] for role in roles], shared=shared)
+        found = self.site.call(snapshot.take, prepared.owned) if steps else before.snapshot
+        return prepared.model_copy(update={"snapshot": found})
+
+    def download(self, roles: list[Role], before: Prepared, like: Prepared) -> None:
+        """That part of the roles which leaves a running agent alone, ahead of a change that does not."""
+        on_host = self.on_host()
+
+        def engine_of(role: Role) -> list[object]:
+            return [role.name, *map(role.variables.get, ("engine", "rootless", "variables"))]
+
+        steps = []
+        for role in outdated(roles, on_host, before):
+            lacks_engine = role.name == "hermes_image" and engine_of(role) not in map(engine_of, on_host)
+            if role.name in DOWNLOADS and not lacks_engine:
+                steps.append(self._step(role, like))
+            elif has_tasks(role.name, "prepare"):
+                steps.append(self._step(role, like, "prepare"))
+        if steps:
+            with self._locked():
+                self._play(steps, roles)
+
+    def would_change(self, prepared: Prepared) -> list[str]:
+        """The tasks, by Ansible's check mode."""
+        steps = [self._step(role, prepared) for role in prepared.roles]
+        return self._play(steps, prepared.roles, check=True).changed if steps else []

@@ -1,1 +1,0 @@
-../../data/roles/hermes_delete/files/deletion.py
