@@ -21,7 +21,7 @@ importlib.import_module("hermes_stacks." + sys.argv.pop(1)).main()
 @cache
 def host_modules() -> dict[str, Path]:
     """Finds the modules that run on a host, by their names relative to this package."""
-    patterns = ("host_agent/**/*.py", "backends/*/host/*.py", "services/*/host/*.py")
+    patterns = ("host_agent/**/*.py", "backends/*/host/*.py", "services/*/host/*.py", "migrations/host/*.py")
     paths = sorted(path for pattern in patterns for path in _PACKAGE.glob(pattern))
     return {".".join(path.relative_to(_PACKAGE).with_suffix("").parts): path for path in paths}
 

@@ -69,7 +69,7 @@ class _Platform:
         draft.used -= {path for path in lists if "*" not in str(lookup(draft.home.config, path))}
         is_open = is_true(self._take(f"{self.prefix}_ALLOW_ALL_USERS")) or "*" in users
         for_all = [self._take("GATEWAY_ALLOW_ALL_USERS")]
-        if draft.context().hermes.at_least("0.22.0"):
+        if draft.context().hermes.has("allow_all_in_config"):
             draft.used |= {*_ALLOW_ALL}
             for_all += [lookup(draft.home.config, path) for path in _ALLOW_ALL]
         is_open |= any(map(is_true, for_all)) and not any(users)

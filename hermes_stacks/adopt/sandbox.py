@@ -35,7 +35,7 @@ def _in_force(draft: Draft, found: Found) -> Tree:
         draft.used_variables.add(name)
         if stated.get(key, value) == value:
             stated[key] = value
-        elif Hermes(found.version).at_least("0.22.0") or name not in draft.home.env:
+        elif Hermes(found.version).has("config_outranks_env") or name not in draft.home.env:
             draft.note("left out", name, f"Hermes took terminal.{key} from config.yaml.")
         else:
             text = (

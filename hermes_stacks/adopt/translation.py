@@ -16,7 +16,7 @@ from hermes_stacks.hermes.versions import NEWEST, NEWEST_ON_PYPI, RELEASES, Herm
 from hermes_stacks.host_agent.adopt import first_copy
 from hermes_stacks.host_agent.in_hermes.job_rules import broken_rules
 from hermes_stacks.plan.agent import own_jobs
-from hermes_stacks.plan.planner import doubts, make_plan
+from hermes_stacks.plan.planner import make_plan, validation_warnings
 from hermes_stacks.spec.agent import Approvals
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.images import REGISTRY_LOGIN
@@ -195,7 +195,7 @@ def _note_stacks_own(draft: Draft, found: Found) -> None:
             "`status` then names them, and says how to allow each."
         )
         draft.note("attention", "cron/jobs.json", text)
-    for doubt in doubts(context):
+    for doubt in validation_warnings(context):
         draft.note("attention", doubt.key.removeprefix("settings."), f"In a stack, {as_clause(doubt)}.")
     named = {".".join(path): value for path, value in leaves(draft.values.get("settings", {}))}
     named |= {

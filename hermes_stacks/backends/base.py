@@ -1,16 +1,17 @@
 """What a backend is given, and what it gives back."""
 
+import re
 from abc import ABC, abstractmethod
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import PlainSerializer
 
 from hermes_stacks.backends.keys import HANDLED_FOR_ALL, unnamed_keys
-from hermes_stacks.errors import Problem, ValidationWarning
+from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.versions import NEWEST, Hermes
 from hermes_stacks.host_agent.sandbox.hermes_mounts import CREDENTIAL_FILES
 from hermes_stacks.host_agent.system.machine import Obstacle
@@ -57,12 +58,30 @@ class AgentFile:
     """That names it, or its folder."""
     path: str
     """Relative to the home."""
-    base64: str
+    base64: str = ""
+    """Its content, unless that is text."""
     executable: bool = False
+    parts: list[str] = field(default_factory=list)
+    """Its text, which `pulumi preview --diff` can show. It is cut wherever it has our mark LOGIN_HOME."""
+
+    @classmethod
+    def of(cls, key: str, path: str, content: bytes, *, executable: bool) -> Self:
+        text = content.decode(errors="replace")
+        if "\0" in text or text.encode() != content:
+            return cls(key, path, b64encode(content).decode(), executable)
+        return cls(key, path, "", executable, re.split(r"(?<=\$)(?=\{HOME\})", text))
+
+    @property
+    def content(self) -> bytes:
+        return b64decode(self.base64) + "".join(self.parts).encode()
+
+    @property
+    def encoded(self) -> str:
+        return b64encode(self.content).decode()
 
     @property
     def text(self) -> str:
-        return b64decode(self.base64).decode(errors="replace")
+        return self.content.decode(errors="replace")
 
 
 @dataclass(frozen=True)
@@ -142,10 +161,6 @@ class Context:
         """For a role that pulls. Your own account is the agent's too, so it is lent no login."""
         lent = self.stack.dedicated and all(name in self.stack.secrets for name in REGISTRY_LOGIN)
         return {"login_pipe": f"{self.layout.policy}/registry-login"} if lent else {}
-
-    def newly_refused(self, key: str, message: str, fix: str) -> Problem:
-        """For what a released stack could have."""
-        return (ValidationWarning if self.stack.schema_ == 1 else Problem)(key, message, fix)
 
     def missing_secret(self, key: str, name: str) -> Iterator[Problem]:
         if name not in self.stack.secrets:

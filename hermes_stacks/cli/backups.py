@@ -14,12 +14,12 @@ import typer
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, StackName, StackNames
-from hermes_stacks.cli.selection import Selection, standing_of
+from hermes_stacks.cli.selection import Selection, deployed_stack
 from hermes_stacks.errors import StackError, UsageError, printable
 from hermes_stacks.operations import backup as saving
 from hermes_stacks.operations import restore as restoring
 from hermes_stacks.operations.deployed import DeployedStack
-from hermes_stacks.plan.backup import clock_warnings
+from hermes_stacks.services.backup import clock_warnings
 from hermes_stacks.trees import Tree
 
 _MOST_SHOWN = 20
@@ -74,11 +74,11 @@ def backup(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no half of a file is left
 
     def job(name: str, progress: Progress) -> Outcome:
-        standing = DeployedStack(selection.project, selection.project.load(name, sources=False).context)
+        deployed = DeployedStack(selection.project, selection.project.load(name, sources=False).context)
         progress("Saving")
         path = Path(out, f"{name}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.tar") if is_folder else Path(out)
         try:
-            notes = saving.stream(standing, sys.stdout.buffer) if streams else saving.save(standing, path)
+            notes = saving.stream(deployed, sys.stdout.buffer) if streams else saving.save(deployed, path)
         except OSError as error:
             raise StackError(f"The backup could not be written to {path}, here: {error.strerror}.") from None
         return Outcome(name, "ok", str(path), details={"file": str(path), **_details(notes)})
@@ -97,11 +97,11 @@ def backups(
     as_json: Json = False,
 ) -> None:
     """List the snapshots in the repository of a stack's scheduled backups."""
-    standing = standing_of(stack)
+    deployed = deployed_stack(stack)
     if now:
-        details = _details((saved := saving.snapshot_now(standing))["notes"])
+        details = _details((saved := saving.snapshot_now(deployed))["notes"])
         _print_notes(stack, details | {"warnings": details["warnings"] + clock_warnings(saved)})
-    found = saving.snapshots_of(standing)
+    found = saving.snapshots_of(deployed)
     if as_json:
         print(json.dumps({"stacks": [{"stack": stack, "snapshots": found}]}, indent=2))
     elif not found:
@@ -131,10 +131,10 @@ def restore(
     """Put a backup into a stack that is up, on any host. What is in the way is moved aside, never deleted."""
     if not (source := file or snapshot) or (file and snapshot):
         raise UsageError("Name either a file or, with --snapshot, a snapshot.")
-    standing = standing_of(stack)
+    deployed = deployed_stack(stack)
 
     def job(name: str, progress: Progress) -> Outcome:
-        details = asdict(restoring.restore(standing, source, origin or stack, progress))
+        details = asdict(restoring.restore(deployed, source, origin or stack, progress))
         if reason := details.pop("not_running"):
             error = f"The files are restored, but {reason}\nRun `hermes-stacks up {stack}`."
             return Outcome(name, "failed", error=error, details=details)

@@ -1,16 +1,20 @@
 """What an operation changes, in the stack file's own keys. The resources are shown only on request."""
 
 import json
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from typing import Any
 
 import yaml
 
 from hermes_stacks.cli.fleet import Outcome
-from hermes_stacks.errors import printable
-from hermes_stacks.plan.changes import file_changes, interruptions, possible_interruptions, stack_changes
+from hermes_stacks.errors import StackError, printable
+from hermes_stacks.operations.desired import DesiredState
+from hermes_stacks.operations.update.steps import described, possible_interruptions
+from hermes_stacks.plan.changes import file_changes, stack_changes
 from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.project.engine_events import Operation
+from hermes_stacks.resources.inputs import site_of
 from hermes_stacks.spec.layout import with_home
 from hermes_stacks.trees import Tree
 
@@ -19,7 +23,7 @@ _HEADLINE_KEYS = ("backend", "host", "install", "image", "model", "gateway")
 
 
 def _plan_in(inputs: Tree, home: str) -> StoredPlan | None:
-    """None where the engine does not know all of it yet or has masked a part, and in 0.1.0's state."""
+    """Reads a plan from a generation's inputs. Returns None if a part is unknown, masked or missing."""
     try:
         stored = StoredPlan.model_validate(with_home(inputs, home))
         stored.plan()
@@ -28,27 +32,53 @@ def _plan_in(inputs: Tree, home: str) -> StoredPlan | None:
     return stored
 
 
-def details_of(operation: Operation) -> Tree:
-    """For the JSON output."""
+def _plans(operation: Operation) -> tuple[StoredPlan | None, StoredPlan | None]:
     home = operation.before.get("machine", {}).get("home", "/")
-    old, new = _plan_in(operation.before, home), _plan_in(operation.after, home)
+    return _plan_in(operation.before, home), _plan_in(operation.after, home)
+
+
+def _only_the_claim_changes(operation: Operation) -> bool:
+    """A preview then lists the generation too, since that depends on the claim."""
+    old, new = _plans(operation)
+    same_code = operation.before.get("roles_digest") == operation.after.get("roles_digest")
+    return bool(old and old == new and same_code and not (operation.drift or operation.new_secrets))
+
+
+def with_forecast(operation: Operation, *, ask_host: bool) -> Operation:
+    """Adds to a preview the steps that `up` would take, by what the host says now."""
+    from hermes_stacks.operations.update.situation import forecast  # slow to import
+
+    before, new, update = operation.before, _plans(operation)[1], {}
+    if ask_host and new and "machine" in before and not _only_the_claim_changes(operation):
+        drifted = (name for variable, name in new.secret_env.items() if f".env {variable}" in operation.drift)
+        with suppress(StackError, LookupError, ValueError):  # as when the engine does not know the host yet
+            state = with_home(
+                {"site": operation.after["site"], "machine": before["machine"]}, before["machine"]["home"]
+            )
+            desired = DesiredState(new, {}, before["machine"], before.get("target_machine"))
+            update = described(forecast(site_of(state), desired, [*operation.new_secrets, *drifted]))
+    return replace(operation, update=update)
+
+
+def details_of(operation: Operation) -> Tree:
+    """Returns the operation's part of the JSON output."""
+    old, new = _plans(operation)
     details = {
         "changes": list(map(asdict, operation.changes)),
         "drift": operation.drift,
         "notices": operation.notices,
         "file_changes": file_changes(old, new) if old and new else {},
+        "stack_changes": stack_changes(old, new, operation.new_secrets) if old and new else {},
+        "steps": [],
+        "interruptions": [],
     }
-    if not (old and new):
-        possible = possible_interruptions(new) if new and operation.before else []
-        return details | {"stack_changes": {}, "interruptions": possible}
-    # A preview also lists the generation when only its claim changes, since it depends on that.
-    same_code = operation.before.get("roles_digest") == operation.after.get("roles_digest")
-    if old == new and same_code and not (operation.drift or operation.new_secrets):
-        return details | {"stack_changes": {}, "interruptions": []}
-    return details | {
-        "stack_changes": stack_changes(old, new, operation.new_secrets),
-        "interruptions": interruptions(old, new, operation.new_secrets, operation.drift),
-    }
+    if new and operation.before and not _only_the_claim_changes(operation):
+        plan = new.plan()
+        possible = possible_interruptions(
+            has_gateway=bool(plan.stack.gateway), has_sandbox=bool(plan.sandbox.reset)
+        )
+        details["interruptions"] = possible
+    return details | operation.update
 
 
 def in_brief(operation: Operation, *, done: bool) -> str:
@@ -111,6 +141,8 @@ def show_changes(outcome: Outcome, values: Tree, *, verbose: bool) -> None:
         lines.append(
             "The host or Pulumi's state does not match the stack file yet. For details, pass --verbose."
         )
-    lines += details["interruptions"] + (_resource_lines(details["changes"]) if verbose else [])
+    lines += details["interruptions"]
+    lines += [f"Steps: {', '.join(details['steps'])}."] if details["steps"] else []
+    lines += _resource_lines(details["changes"]) if verbose else []
     print(f"{outcome.stack}: {outcome.summary}", *(f"  {printable(line)}" for line in lines), sep="\n")
     show_notices(outcome)

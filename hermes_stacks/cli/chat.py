@@ -11,14 +11,15 @@ import typer
 from hermes_stacks.backends.base import Context
 from hermes_stacks.cli import advice, terminal
 from hermes_stacks.cli.options import StackName
-from hermes_stacks.cli.selection import standing_of
+from hermes_stacks.cli.selection import deployed_stack
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.hermes.compare import parse_config
-from hermes_stacks.host_agent.update import home, running
+from hermes_stacks.host_agent.protocol import PAUSED
+from hermes_stacks.host_agent.update import home
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.stack_host import StackHost
-from hermes_stacks.operations.outcomes import paused_notice
+from hermes_stacks.operations.update.outcomes import paused_notice
 from hermes_stacks.project.project import Project
 
 _NOT_COMPARED = ("model", "secrets")  # the one has its own message, and the record lacks the other's values
@@ -42,20 +43,20 @@ def _require_model(project: Project, context: Context, config: str) -> None:
 
 def _ready_agent(name: str) -> tuple[StackHost, dict[str, str]]:
     """Its place and its Hermes, by what the host has on record."""
-    standing = standing_of(name)
-    project, context, site = standing.project, standing.context, standing.entrance()
-    entry, paused = f"{site.policy}/enter.json", f"{site.policy}/{running.PAUSED}"
-    config = f"{standing.hermes.claim['paths']['home']}/config.yaml"
+    deployed = deployed_stack(name)
+    project, context, site = deployed.project, deployed.context, deployed.entrance()
+    entry, paused = f"{site.policy}/enter.json", f"{site.policy}/{PAUSED}"
+    config = f"{deployed.hermes.claim['paths']['home']}/config.yaml"
     found = site.call(home.read, [entry, config, paused])
     if entry not in found or config not in found:
-        raise standing.not_up(standing.hermes)
-    installed = located_hermes(site, standing.plan.hermes_command)
+        raise deployed.not_up(deployed.hermes)
+    installed = located_hermes(site, deployed.plan.hermes_command)
     if not installed:
         raise StackError(f"There is no Hermes on {site.host}. {advice.adding_hermes(project, context)}")
     _require_model(project, context, found[config]["text"])
-    if paused in found and standing.plan.stack.gateway:  # a newer Hermes would start a gateway for the chat
+    if paused in found and deployed.plan.stack.gateway:  # a newer Hermes would start a gateway for the chat
         raise StackError(paused_notice(name))
-    stated, in_force = dict(context.stack), dict(standing.plan.stack)
+    stated, in_force = dict(context.stack), dict(deployed.plan.stack)
     if pending := [key for key in stated if stated[key] != in_force[key] and key not in _NOT_COMPARED]:
         print(
             f"Until you run `hermes-stacks up {name}`, the old {', '.join(pending)} applies.", file=sys.stderr

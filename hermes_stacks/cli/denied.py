@@ -5,23 +5,23 @@ from datetime import UTC, datetime
 
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.options import Json, StackName
-from hermes_stacks.cli.selection import standing_of
+from hermes_stacks.cli.selection import deployed_stack
 from hermes_stacks.errors import UsageError
 from hermes_stacks.host_agent.observe import denials
 
 
 def denied(stack: StackName, as_json: Json = False) -> None:
     """Show what the stack's account tried to reach and was denied."""
-    standing = standing_of(stack)
-    has_proxy, rows = bool(standing.context.stack.account.egress), []
-    if not (standing.context.stack.dedicated or standing.plan.sandbox.target):
+    deployed = deployed_stack(stack)
+    has_proxy, rows = bool(deployed.context.stack.account.egress), []
+    if not (deployed.context.stack.dedicated or deployed.plan.sandbox.target):
         raise UsageError(f"{stack} runs in your own account, where refused connections are not recorded.")
-    for foothold in (each for each in standing.footholds if each.site.account):
-        if not foothold.is_up:
-            raise standing.not_up(foothold)
-        for row in foothold.site.call(denials.denials, foothold.claim["account"], has_proxy):
+    for deployment in (each for each in deployed.deployments if each.site.account):
+        if not deployment.is_up:
+            raise deployed.not_up(deployment)
+        for row in deployment.site.call(denials.denials, deployment.claim["account"], has_proxy):
             last = datetime.fromtimestamp(row["last"], UTC).isoformat()
-            rows.append(row | {"last": last, "account": foothold.claim["account"]})
+            rows.append(row | {"last": last, "account": deployment.claim["account"]})
     if as_json:
         print(json.dumps({"stacks": [{"stack": stack, "denied": rows}]}, indent=2))
     elif rows:
@@ -31,7 +31,7 @@ def denied(stack: StackName, as_json: Json = False) -> None:
             "reason",
             "count",
             "last",
-            *(["account"] if standing.plan.sandbox.target else []),
+            *(["account"] if deployed.plan.sandbox.target else []),
         ]
         terminal.print_table(
             [column.capitalize() for column in columns], ([str(row[key]) for key in columns] for row in rows)

@@ -12,7 +12,7 @@ import typer
 from hermes_stacks.backends.base import Context
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.advice import way_around_bubblewrap
-from hermes_stacks.cli.changes import details_of, in_brief, show_changes, show_notices
+from hermes_stacks.cli.changes import details_of, in_brief, show_changes, show_notices, with_forecast
 from hermes_stacks.cli.fleet import Job, Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackNames, Verbose, Yes
 from hermes_stacks.cli.selection import Selection
@@ -22,6 +22,7 @@ from hermes_stacks.hosts.provisioner import ADOPT, DEEP
 from hermes_stacks.operations.sharing import shared_scope_notices
 from hermes_stacks.project.engine_events import Operation, operate
 from hermes_stacks.project.pulumi_stack import PulumiStack
+from hermes_stacks.resources.unchanged import unchanged_stacks
 
 _INTERRUPTED = re.compile(r"update cancell?ed|The engine was stopped")
 _NOT_READ = (
@@ -46,13 +47,21 @@ def _show_changes(selection: Selection, verbose: bool, outcome: Outcome) -> None
     show_changes(outcome, selection.file(outcome.stack).values, verbose=verbose)
 
 
+def _unchanged(selection: Selection, *, refresh: bool) -> dict[str, Operation]:
+    return unchanged_stacks(selection.project, selection.files()) if refresh else {}
+
+
 def _previewing(
     selection: Selection, *, refresh: bool = True, deep: bool = False, as_drift: bool = False
 ) -> Job:
+    unchanged = _unchanged(selection, refresh=refresh and not deep)
+
     def job(name: str, progress: Progress) -> Outcome:
-        selection.file(name)
-        arguments = ["preview", f"--refresh={str(refresh).lower()}"]
-        operation = operate_on(selection.engine(name), arguments, progress, {DEEP: "1"} if deep else {})
+        selection.own_file(name)
+        if not (operation := unchanged.get(name)):
+            arguments = ["preview", f"--refresh={str(refresh).lower()}"]
+            operation = operate_on(selection.engine(name), arguments, progress, {DEEP: "1"} if deep else {})
+            operation = with_forecast(operation, ask_host=refresh)
         status = "drift" if as_drift and operation.changes else "ok"
         return Outcome(name, status, in_brief(operation, done=False), details=details_of(operation))  # type: ignore[arg-type]
 
@@ -145,12 +154,16 @@ def up(
                 else:
                     print(f"{outcome.stack}: {outcome.error}")
         terminal.confirm("Go on?")
+    unchanged = _unchanged(selection, refresh=refresh)
 
     def job(name: str, progress: Progress) -> Outcome:
         arguments = ["up", "--yes", "--skip-preview", f"--refresh={str(refresh).lower()}"]
-        context = selection.file(name).context
+        context = selection.own_file(name).context
         with way_around_bubblewrap(selection.project, context), _explaining_interrupts(context):
-            operation = operate_on(selection.engine(name), arguments, progress, {ADOPT: "1"} if adopt else {})
+            variables = {ADOPT: "1"} if adopt else {}
+            operation = unchanged.get(name) or operate_on(
+                selection.engine(name), arguments, progress, variables
+            )
         operation.notices += shared_scope_notices(selection.project, context, operation.outputs)
         if not (refresh or operation.after):
             operation.notices.append(_NOT_READ)

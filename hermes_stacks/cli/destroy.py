@@ -19,15 +19,15 @@ from hermes_stacks.project.state import State
 def _refuse_if_up_without_state(selection: Selection, name: str) -> None:
     project = selection.project
     try:
-        foothold = DeployedStack(project, project.load(name, sources=False).context).hermes
+        deployment = DeployedStack(project, project.load(name, sources=False).context).hermes
     except StackError:
-        foothold = None  # only the state can tell of a host that cannot be asked
-    if foothold:
-        foothold.refuse_stranded()
+        deployment = None  # only the state can tell of a host that cannot be asked
+    if deployment:
+        deployment.refuse_stranded()
     refuse_renamed(State(project.root), name)
-    if foothold and foothold.is_up:
+    if deployment and deployment.is_up:
         raise StackError(
-            f"{name} is up on {foothold.site.host}, but its state is not here, so nothing was removed. "
+            f"{name} is up on {deployment.site.host}, but its state is not here, so nothing was removed. "
             "Use the state that it was made with, or run `up` and then `destroy`."
         )
 

@@ -10,27 +10,36 @@ from hermes_stacks.cli import terminal
 from hermes_stacks.cli.changes import key_lines
 from hermes_stacks.cli.fleet import Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import Json, StackName, Yes
-from hermes_stacks.cli.selection import standing_of
+from hermes_stacks.cli.selection import deployed_stack
 from hermes_stacks.errors import printable
 from hermes_stacks.hosts.generation import Generation, needs_an_update
 from hermes_stacks.hosts.observation import Observation
-from hermes_stacks.operations.history import chosen, generations_of, planned_again, roll_back, secrets_of
-from hermes_stacks.operations.outcomes import what_is_amiss
-from hermes_stacks.plan.changes import interruptions, stack_changes
+from hermes_stacks.operations.history import (
+    chosen,
+    desired_again,
+    generations_of,
+    planned_again,
+    roll_back,
+    secrets_of,
+)
+from hermes_stacks.operations.update.outcomes import what_is_amiss
+from hermes_stacks.operations.update.situation import forecast
+from hermes_stacks.operations.update.steps import Situation, interruptions
+from hermes_stacks.plan.changes import stack_changes
 from hermes_stacks.trees import Tree
 
 
 def history(stack: StackName, as_json: Json = False) -> None:
     """List the generations that the stack's host keeps."""
-    standing = standing_of(stack)
-    kept = generations_of(standing)
+    deployed = deployed_stack(stack)
+    kept = generations_of(deployed)
     rows: list[Tree] = [
         each.model_dump(include={"number", "proven_at", "hermes_version", "changes"})
-        | {"current": each == standing.generation}
+        | {"current": each == deployed.generation}
         for each in kept
     ]
-    now = Observation.of(standing.hermes.site, standing.hermes.claim["paths"]["home"])
-    amiss = what_is_amiss(now, has_gateway=bool(standing.plan.stack.gateway))
+    now = Observation.of(deployed.hermes.site, deployed.hermes.claim["paths"]["home"])
+    amiss = what_is_amiss(now, has_gateway=bool(deployed.plan.stack.gateway))
     if as_json:
         print(
             json.dumps({"stacks": [{"stack": stack, "generations": rows, "in_force": not amiss}]}, indent=2)
@@ -51,13 +60,15 @@ def history(stack: StackName, as_json: Json = False) -> None:
     )
     if amiss:
         print(f"\nThe current generation is NOT in force. {amiss}")
-    if now.generation and now.generation.is_earlier:
-        print(f"\n{needs_an_update(stack)}")
+    if now.generation and now.generation.void_because:
+        print(f"\n{needs_an_update(stack, now.generation.void_because)}")
 
 
-def _consequences(current: Generation, earlier: Generation, secrets: list[str]) -> list[str]:
+def _consequences(
+    current: Generation, earlier: Generation, secrets: list[str], situation: Situation
+) -> list[str]:
     lines = key_lines(stack_changes(current.plan, earlier.plan, secrets))
-    lines += interruptions(current.plan, earlier.plan, secrets, [])
+    lines += interruptions(situation)
     if earlier.plan.plan().stack.install and current.hermes_version != earlier.hermes_version:
         lines.append(
             f"The databases go back to how Hermes {earlier.hermes_version} left them. Later conversations "
@@ -75,20 +86,22 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Go back to an earlier generation, with its secrets. The stack file stays as it is."""
-    standing = standing_of(stack)
-    earlier = chosen(standing, to)
-    current = standing.generation
+    deployed = deployed_stack(stack)
+    earlier = chosen(deployed, to)
+    current = deployed.generation
     assert current
-    theirs, secrets = secrets_of(standing, current), secrets_of(standing, earlier)
+    theirs, secrets = secrets_of(deployed, current), secrets_of(deployed, earlier)
     differing = [name for name, value in secrets.items() if theirs.get(name) != value]
-    earlier = planned_again(standing, earlier)
-    lines = (f"  {printable(line)}" for line in _consequences(current, earlier, differing))
+    earlier = planned_again(deployed, earlier)
+    site, desired = desired_again(deployed, earlier, secrets)
+    situation = forecast(site, desired, differing)
+    lines = (f"  {printable(line)}" for line in _consequences(current, earlier, differing, situation))
     print(f"{stack}: from generation {current.number} to {earlier.number}", *lines, sep="\n", file=sys.stderr)
     if not yes:
         terminal.confirm("Go on?")
 
     def job(name: str, progress: Progress) -> Outcome:
-        report = roll_back(standing, earlier, secrets, progress)
+        report = roll_back(deployed.project.root, site, desired, progress)
         return Outcome(
             name, "ok", report.tally, details={"generation": earlier.number, "warnings": report.warnings}
         )

@@ -11,11 +11,11 @@ import typer
 
 from hermes_stacks.cli import terminal, times
 from hermes_stacks.cli.options import All, StackNames
-from hermes_stacks.cli.selection import hostings_of
+from hermes_stacks.cli.selection import stacks_by_host
 from hermes_stacks.errors import StackError
 from hermes_stacks.host_agent.observe import logs as on_host
 from hermes_stacks.host_agent.observe.logs import Line
-from hermes_stacks.operations.hosting import StacksOnHost
+from hermes_stacks.operations.by_host import StacksOnHost
 from hermes_stacks.project.project import Project
 
 _USUAL_LINES = 50
@@ -23,20 +23,20 @@ _News = SimpleQueue[list[Line] | str | None]
 """A batch of lines, an error, or the end of one host's."""
 
 
-def _listen(hosting: StacksOnHost, news: _News, since: float, most: int | None, follow: bool) -> None:
+def _listen(group: StacksOnHost, news: _News, since: float, most: int | None, follow: bool) -> None:
     batch: list[Line] = []
     try:
-        for said in hosting.site.lines(on_host.send, hosting.project, hosting.policies, since, most, follow):
+        for said in group.site.lines(on_host.send, group.project, group.policies, since, most, follow):
             if not said.strip():
                 news.put(batch)
                 batch = []
             elif "stacks" in (entry := json.loads(said)):
-                for name in sorted(hosting.contexts.keys() - entry["stacks"]):
-                    news.put(hosting.not_up(name))
+                for name in sorted(group.contexts.keys() - entry["stacks"]):
+                    news.put(group.not_up(name))
             else:
                 batch.append(Line(**entry))
     except StackError as error:
-        news.put(f"{', '.join(hosting.contexts)}: {error}")
+        news.put(f"{', '.join(group.contexts)}: {error}")
     finally:
         news.put(None)
 
@@ -78,14 +78,14 @@ def logs(
     start = times.moment_of(since).timestamp() if since else 0
     project = Project.find()
     names = project.select(stacks or [], everything)
-    hostings, invalid = hostings_of(project, names)
+    groups, invalid = stacks_by_host(project, names)
     for error in invalid.values():
         print(error, file=sys.stderr)
     news: _News = SimpleQueue()
     request = (start, _USUAL_LINES if most is None and not since else most, follow)
-    for hosting in hostings:
-        Thread(target=_listen, args=[hosting, news, *request], daemon=True).start()
-    width, open_hosts, has_failed = max(map(len, names)), len(hostings), False
+    for group in groups:
+        Thread(target=_listen, args=[group, news, *request], daemon=True).start()
+    width, open_hosts, has_failed = max(map(len, names)), len(groups), False
     waiting: list[Line] = []
     while open_hosts:
         item = news.get()

@@ -14,7 +14,8 @@ from hermes_stacks.cli.fleet import Outcome, finish
 from hermes_stacks.cli.options import All, Json, StackName, StackNames
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import InvalidStack, StackError, UsageError
-from hermes_stacks.plan.planner import doubts, make_plan
+from hermes_stacks.migrations.stack_file import read_stack
+from hermes_stacks.plan.planner import make_plan, validation_warnings
 from hermes_stacks.project.layers import ADDING_UP, origins, with_files
 from hermes_stacks.project.loading import StackFile, with_digests
 from hermes_stacks.project.project import Project
@@ -22,7 +23,6 @@ from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.project.state import Deployment, State
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.schema import stack_file_schema
-from hermes_stacks.spec.validation import validate
 from hermes_stacks.trees import leaves
 
 
@@ -35,7 +35,7 @@ def check(stacks: StackNames = None, everything: All = False, as_json: Json = Fa
             details = {"problems": list(map(vars, file.problems)), "warnings": []}
             outcomes.append(Outcome(name, "invalid", error=str(file), details=details))
             continue
-        warnings = list(with_files(doubts(file.context), file.layers))
+        warnings = list(with_files(validation_warnings(file.context), file.layers))
         outcomes.append(Outcome(name, "ok", details={"problems": [], "warnings": list(map(vars, warnings))}))
         for warning in () if as_json else warnings:
             print(f"warning: {warning}", file=sys.stderr)
@@ -64,7 +64,7 @@ def _described(source: StackFile | InvalidStack | Deployment) -> list[str]:
         site, values = source.claims[0]["site"], source.values
         host, account = Host.model_validate(site["host"]), site.get("account")
         workspace = source.claims[-1]["paths"].get("workspace", "")
-        stack = validate(values)[0] if values else None
+        stack = read_stack("", values)[0] if values else None
     else:
         plan = make_plan(source.context)
         stack, host, account, workspace = plan.stack, plan.stack.host, plan.layout.account, plan.workspace

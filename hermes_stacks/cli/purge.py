@@ -8,7 +8,7 @@ import typer
 
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.options import StackName
-from hermes_stacks.cli.selection import standing_of
+from hermes_stacks.cli.selection import deployed_stack
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.operations.purge import remains_of
 from hermes_stacks.project.project import Project
@@ -40,13 +40,13 @@ def purge(
     retire: Annotated[bool, typer.Option("--retire", help="Then move its file to stacks/retired.")] = False,
 ) -> None:
     """Delete a destroyed stack's workspace, memory and account for good."""
-    standing = standing_of(stack)
-    remains = remains_of(standing)
-    if (elsewhere := _host_in_state(standing.project, stack)) and retire:
+    deployed = deployed_stack(stack)
+    remains = remains_of(deployed)
+    if (elsewhere := _host_in_state(deployed.project, stack)) and retire:
         raise UsageError(f"{stack} is up on {elsewhere}, and needs its file. Leave out --retire.")
     terminal.print_list("This stays:", remains.kept)
-    terminal.print_list("This will be deleted for good:", remains.doomed)
-    if remains.doomed:
+    terminal.print_list("This will be deleted for good:", remains.paths_to_purge)
+    if remains.paths_to_purge:
         if (confirm or typer.prompt(f"\nType {stack} to go on")) != stack:
             raise UsageError("That is not the stack's name, so nothing was deleted.")
         remains.delete()
@@ -54,9 +54,9 @@ def purge(
     elif remains.kept:
         print("\nNothing was deleted.")
     else:
-        hosts = " or ".join(str(foothold.site.host) for foothold in standing.footholds)
+        hosts = " or ".join(str(deployment.site.host) for deployment in deployed.deployments)
         print(f"Nothing is left of {stack} on {hosts}.")
     if elsewhere:
         print(f"{stack} is up on {elsewhere}. Put that back as its `host`.")
     elif retire or elsewhere is not None:
-        _offer_to_retire(standing.project, stack, retire=retire, may_ask=sys.stdin.isatty() and not confirm)
+        _offer_to_retire(deployed.project, stack, retire=retire, may_ask=sys.stdin.isatty() and not confirm)

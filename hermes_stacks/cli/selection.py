@@ -6,15 +6,15 @@ from typing import Self
 from hermes_stacks.backends.base import Context
 from hermes_stacks.cli.sudo import ask_for_sudo
 from hermes_stacks.errors import InvalidStack, StackError, UsageError
+from hermes_stacks.operations.by_host import StacksOnHost, by_host
 from hermes_stacks.operations.deployed import DeployedStack, renamed
-from hermes_stacks.operations.hosting import StacksOnHost, by_host
 from hermes_stacks.project.loading import StackFile
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.project.state import Deployment, State
 
 
-def standing_of(name: str) -> DeployedStack:
+def deployed_stack(name: str) -> DeployedStack:
     """For a command that works on one stack's hosts, without the engine."""
     project = Project.find()
     context = project.load(name, sources=False).context
@@ -27,7 +27,7 @@ def refuse_renamed(state: State, name: str) -> None:
         raise renamed(f"The state has {owner} up, with its secrets", owner, is_up=True)
 
 
-def hostings_of(project: Project, names: list[str]) -> tuple[list[StacksOnHost], dict[str, InvalidStack]]:
+def stacks_by_host(project: Project, names: list[str]) -> tuple[list[StacksOnHost], dict[str, InvalidStack]]:
     """For a command that only asks the hosts. Also returns the stacks whose files cannot be used."""
     contexts, invalid = [], {}
     for name in names:
@@ -52,6 +52,8 @@ class Selection:
         self.project, self.fileless = Project.find(), fileless or {}
         self.names = self.project.select(patterns or [], everything, self.fileless)
         self.loaded = self.project.load_all(sources=sources)
+        for name in set(self.names) - self.loaded.keys() - self.fileless.keys():  # a component's other name
+            self.loaded[name] = self.project.load(name, sources=sources)
 
     @classmethod
     def for_removal(cls, patterns: list[str] | None, everything: bool) -> Self:
@@ -76,8 +78,17 @@ class Selection:
             raise file
         return file
 
+    def own_file(self, name: str) -> StackFile:
+        """Returns the stack's file, for a command that runs our Pulumi program on it."""
+        if stack := (file := self.file(name)).made_by:
+            raise UsageError(f"Your own program makes {name}, so run it with `pulumi`, on the stack {stack}.")
+        return file
+
+    def files(self) -> list[StackFile]:
+        return [file for name in self.names if isinstance(file := self.loaded.get(name), StackFile)]
+
     def contexts(self) -> list[Context]:
-        return [file.context for name in self.names if isinstance(file := self.loaded.get(name), StackFile)]
+        return [file.context for file in self.files()]
 
     def ask_for_sudo(self, *, installing: bool = False) -> None:
         sites = [claim["site"] for deployment in self.fileless.values() for claim in deployment.claims]

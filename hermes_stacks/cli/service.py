@@ -9,7 +9,7 @@ from hermes_stacks.cli.options import All, Json, Parallel, StackNames
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.errors import UsageError
 from hermes_stacks.host_agent.observe.gateway_state import unconnected
-from hermes_stacks.host_agent.update import service
+from hermes_stacks.host_agent.update import control
 from hermes_stacks.operations.deployed import DeployedStack
 from hermes_stacks.operations.first_copy import FirstCopy
 
@@ -22,15 +22,15 @@ def _on_each(
     selection.ask_for_sudo()
 
     def job(name: str, progress: Progress) -> Outcome:
-        standing = DeployedStack(selection.project, selection.file(name).context)
-        if not standing.hermes.is_up:
-            raise standing.not_up(standing.hermes)
-        if not (gateway := standing.plan.stack.gateway):
+        deployed = DeployedStack(selection.project, selection.file(name).context)
+        if not deployed.hermes.is_up:
+            raise deployed.not_up(deployed.hermes)
+        if not (gateway := deployed.plan.stack.gateway):
             raise UsageError(f"{name} has no gateway, so nothing of it runs by itself.")
-        if step is not service.pause:
-            FirstCopy.unless_in_use(standing.hermes.site, standing.plan, is_first=False)
+        if step is not control.pause:
+            FirstCopy.unless_in_use(deployed.hermes.site, deployed.plan, is_first=False)
         progress(doing)
-        platforms = standing.hermes.site.call(step, standing.hermes.site.policy)
+        platforms = deployed.hermes.site.call(step, deployed.hermes.site.policy)
         if lacking := {} if platforms is None else unconnected(gateway.hermes_names, platforms):
             reasons = " or ".join(f"{platform} ({reason})" for platform, reason in lacking.items())
             error = f"The gateway runs, but is NOT connected to {reasons}. Ask `hermes-stacks status {name}`."
@@ -40,7 +40,7 @@ def _on_each(
     def show(outcome: Outcome) -> None:
         if len(selection.names) == 1:
             ending = f" To start it again, run: hermes-stacks resume {outcome.stack}" * (
-                step is service.pause
+                step is control.pause
             )
             print(terminal.pasteable(f"{outcome.stack} is {done}.{ending}"))
 
@@ -52,7 +52,7 @@ def restart(
 ) -> None:
     """Restart the gateways, once their running turns have finished."""
     selection = Selection(stacks, everything, sources=False)
-    _on_each(selection, service.restart, "Restarting", "running again", parallel, as_json)
+    _on_each(selection, control.restart, "Restarting", "running again", parallel, as_json)
 
 
 def pause(
@@ -60,7 +60,7 @@ def pause(
 ) -> None:
     """Stop the gateways and their jobs until `resume`. A pause outlasts `up` and a reboot."""
     selection = Selection(stacks, everything, sources=False)
-    _on_each(selection, service.pause, "Pausing", "paused", parallel, as_json)
+    _on_each(selection, control.pause, "Pausing", "paused", parallel, as_json)
 
 
 def resume(
@@ -68,4 +68,4 @@ def resume(
 ) -> None:
     """End a pause."""
     selection = Selection(stacks, everything, sources=False)
-    _on_each(selection, service.resume, "Starting the gateway", "running", parallel, as_json)
+    _on_each(selection, control.resume, "Starting the gateway", "running", parallel, as_json)

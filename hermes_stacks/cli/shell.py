@@ -8,7 +8,7 @@ import typer
 
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.options import StackName
-from hermes_stacks.cli.selection import standing_of
+from hermes_stacks.cli.selection import deployed_stack
 from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.host_agent.sandbox.shell import on_a_new_terminal, terminal_kind
 from hermes_stacks.hosts import connection
@@ -50,19 +50,19 @@ def shell(
     raw: _Raw = False,
 ) -> NoReturn:
     """Open a shell, or run a command, in the agent's live sandbox."""
-    standing = standing_of(stack)
-    if standing.context.stack.is_cloud:
+    deployed = deployed_stack(stack)
+    if deployed.context.stack.is_cloud:
         raise UsageError(
             f"The sandbox of {stack} is at its provider, whose own tools can enter it. "
             f"For a command in a new one, use: hermes-stacks run {stack} -- COMMAND"
         )
-    site = standing.entrance()
-    if not (way_in := standing.plan.sandbox.shell):
+    site = deployed.entrance()
+    if not (way_in := deployed.plan.sandbox.shell):
         raise StackError(
             f"The host has the scripts of an earlier hermes-stacks. Run `hermes-stacks up {stack}`."
         )
     if is_session := _has_terminal() and not command:
-        place = "sandbox" if "isolated" in standing.plan.sandbox.guarantees else "account (NO sandbox)"
+        place = "sandbox" if "isolated" in deployed.plan.sandbox.guarantees else "account (NO sandbox)"
         _say(f"You are in the {place} of {stack}. Leave with `exit`.")
     status = _hand_over(site, [*way_in, *(command or ["bash"])], raw=raw)
     if is_session:
@@ -76,10 +76,10 @@ def hermes(
     raw: _Raw = False,
 ) -> NoReturn:
     """Run one of Hermes's own commands as the stack's account, for pairing, jobs or a login."""
-    standing = standing_of(stack)
-    if standing.context.stack.dedicated and arguments[:2] in (["config", "set"], ["config", "edit"]):
+    deployed = deployed_stack(stack)
+    if deployed.context.stack.dedicated and arguments[:2] in (["config", "set"], ["config", "edit"]):
         raise UsageError(
             f"Hermes cannot change the settings of {stack}. Write them under `hermes:settings` in the stack "
             f"file, and run `hermes-stacks up {stack}`."
         )
-    raise typer.Exit(_hand_over(standing.entrance(), ["hermes", *arguments], raw=raw))
+    raise typer.Exit(_hand_over(deployed.entrance(), ["hermes", *arguments], raw=raw))

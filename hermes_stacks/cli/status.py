@@ -11,7 +11,7 @@ import typer
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.metrics import metrics_of
 from hermes_stacks.cli.options import All, Json, StackNames
-from hermes_stacks.cli.selection import hostings_of
+from hermes_stacks.cli.selection import stacks_by_host
 from hermes_stacks.errors import UsageError
 from hermes_stacks.operations.status import Health, HealthProblem, health_on
 from hermes_stacks.project.project import Project
@@ -85,7 +85,7 @@ def status(
         raise UsageError("Pass --json or --prometheus, not both.")
     project = Project.find()
     names = project.select(stacks or [], everything or not stacks)
-    hostings, invalid = hostings_of(project, names)
+    groups, invalid = stacks_by_host(project, names)
     found = [
         Health(
             name,
@@ -95,11 +95,13 @@ def status(
         )
         for name, error in invalid.items()
     ]
-    unlisted = None if stacks else names
-    with ThreadPoolExecutor(len(hostings) or 1) as pool:
-        asked = {pool.submit(health_on, hosting, unlisted): hosting.site.host for hosting in hostings}
+    unlisted = None if stacks or project.has_own_program else names
+    with ThreadPoolExecutor(len(groups) or 1) as pool:
+        asked = {pool.submit(health_on, group, unlisted): group.site.host for group in groups}
         answered, slow = wait(asked, None if as_json or prometheus else _PATIENCE_SECONDS)
-        found += {health.stack: health for future in answered for health in future.result()}.values()
+        found += {
+            (health.stack, health.host): health for future in answered for health in future.result()
+        }.values()
         found.sort(key=lambda health: health.stack)
         if found and not (as_json or prometheus):
             _show(found)

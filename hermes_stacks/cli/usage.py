@@ -11,7 +11,7 @@ import typer
 from hermes_stacks.cli import terminal, times
 from hermes_stacks.cli.fleet import Outcome, finish
 from hermes_stacks.cli.options import All, Json, StackNames
-from hermes_stacks.cli.selection import hostings_of
+from hermes_stacks.cli.selection import stacks_by_host
 from hermes_stacks.errors import UsageError
 from hermes_stacks.host_agent.observe.usage import TOKENS
 from hermes_stacks.operations.usage import usage_on
@@ -80,10 +80,10 @@ def usage(
     if first > last:
         raise UsageError(f"--since is {first}, which is after the last day, {last}.")
     project = Project.find()
-    hostings, invalid = hostings_of(project, project.select(stacks or [], everything or not stacks))
+    groups, invalid = stacks_by_host(project, project.select(stacks or [], everything or not stacks))
     outcomes = [Outcome(name, "invalid", error=str(error)) for name, error in invalid.items()]
-    with ThreadPoolExecutor(len(hostings) or 1) as pool:
-        for answers in pool.map(lambda hosting: usage_on(hosting, first, last), hostings):
+    with ThreadPoolExecutor(len(groups) or 1) as pool:
+        for answers in pool.map(lambda group: usage_on(group, first, last), groups):
             for name, found in answers.items():
                 if isinstance(found, str):
                     outcomes.append(Outcome(name, "failed", error=found))

@@ -100,7 +100,7 @@ def run(
     subject = Subject.of(Request.from_project(selection.project, stack, sources=False))
     if not subject.hermes:
         raise StackError(f"{subject.site.host} has no Hermes. Install it, or add `install` to the stack.")
-    if subject.seen.stamp == "missing":
+    if subject.observed.stamp == "missing":
         print(f"The sandbox of {stack} is NOT proven, so this command may not be confined.", file=sys.stderr)
     with (CloudTools if subject.plan.stack.is_cloud else HermesTools)(subject) as tools:
         if (found := tools.settings["terminal"]["env_type"]) != subject.plan.stack.backend:

@@ -23,7 +23,6 @@ _NO_FORGETTING = {"sessions": {"auto_prune": False}}  # it would delete old conv
 
 def default_config(stack: Stack, hermes: Hermes) -> Tree:
     config: Tree = {"gateway": {"systemd_watchdog_seconds": _WATCHDOG_SECONDS}} if stack.gateway else {}
-    # A stack of schema 1 may rely on the downloads, but none ever ran on a Hermes with update checks.
     if hermes.has("update_checks"):
         return merge(merge(config, _NO_DOWNLOADS), _NO_UPDATE_CHECKS | _NO_FORGETTING)
-    return merge(merge(config, _NO_DOWNLOADS), _NO_SCANNER) if stack.schema_ > 1 else config
+    return merge(merge(config, _NO_DOWNLOADS), _NO_SCANNER)

@@ -41,5 +41,5 @@ GATEWAY_SECTIONS = ("platforms", "gateway", "api_server", *(name for name in NEE
 
 
 def top_settings(hermes: Hermes) -> list[str]:
-    newer = _SETTINGS_OF_22.split() if hermes.at_least("0.20.0") else []
+    newer = _SETTINGS_OF_22.split() if hermes.has("settings_of_22") else []
     return [*_SETTINGS.split(), *GATEWAY_SECTIONS, *newer]

@@ -1,7 +1,7 @@
 """Starts a program of the host agent from its archive.
 
-A program is a module with a `main`, named relative to `hermes_stacks`. A script in the policy folder finds the
-archive beside itself. Any other caller uses the loader, which is sent the archive if the host lacks it.
+A program is a module with a `main`, named relative to `hermes_stacks`. A script in the policy folder finds
+the archive beside itself. Any other caller uses the loader, which is sent the archive if the host lacks it.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ else:
     os.write(1, {_WANTED!r})
     while len(data) < int(size):
         data += os.read(0, int(size) - len(data)) or sys.exit(1)
-if sys.platform == "linux":
+if hasattr(os, "memfd_create"):  # a Mac lacks it, and so do some portable builds of Python
     copy = open(os.memfd_create("agent"), "wb")
 else:
     copy = importlib.import_module("tempfile").TemporaryFile()

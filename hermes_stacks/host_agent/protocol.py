@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Refused(Exception):
@@ -31,3 +32,64 @@ class Request(NamedTuple):
     @classmethod
     def decode(cls, line: bytes) -> Request:
         return cls(**json.loads(line))
+
+
+FindingKind = Literal[
+    # The gateway
+    "stray_gateway", "runs_while_paused", "gateway_inactive", "gateway_disabled", "gateway_frozen",
+    "gateway_unproven", "gateway_out_of_tasks", "slice_out_of_tasks", "gateway_silent", "gateway_phase",
+    "other_profiles", "replaced_database", "replaced_folder", "listener_public", "listener_silent",
+    "no_certificate", "site_not_served", "site_misrouted", "emergency_stop",
+    # Other services, the firewall and the sandbox
+    "service_stopped", "backup_failed", "backup_late", "firewall_gone", "sandbox_broken", "sandboxes_unknown",
+    "sandbox_dead", "hermes_closed",
+    # Files
+    "missing", "foreign", "altered", "unwritable", "closed", "damaged", "locked", "disk_full", "unfinished",
+    "placeholder_filled", "other_profile", "job_paused", "job_altered", "cannot_be_kept",
+    # Other users
+    "group_member", "reader", "open_socket",
+]  # fmt: skip
+
+
+class Finding(NamedTuple):
+    """One thing that is wrong on a host. hosts/findings.py has the sentence and the fix for each kind."""
+
+    kind: FindingKind
+    subject: str
+    values: Sequence[str] = ()
+
+
+class Service(NamedTuple):
+    """A systemd unit that runs for as long as its stack is up. A role writes and enables the unit."""
+
+    name: str
+    """Names it in `logs`."""
+    unit: str
+    title: str
+    """Names it in a finding, as in "its proxy"."""
+    loss: str
+    """What follows while it is stopped, as in "it reaches no site"."""
+    logs: Sequence[str] = ()
+    """The units whose journal `logs` shows."""
+    files: Sequence[str] = ()
+    """The policy files that it reads as it starts. An update or its rollback restarts it if one changes."""
+    pauses: bool = False
+    """Whether `pause` stops it. Its unit then needs `ConditionPathExists=!` with the file PAUSED."""
+
+
+GATEWAY, PROXY, BACKUP = "gateway", "proxy", "backup"  # the services that the host agent knows more about
+PAUSED = ".paused"  # in the policy folder
+SECRET_FILES = "*-secrets*"  # in the policy folder: JSON objects that root alone can read
+
+
+def gateway_unit(policy: str) -> str:
+    """Names the gateway's unit. Hermes rewrites units named hermes-gateway*, so ours is named otherwise."""
+    return f"hermes-stacks-{os.path.basename(policy)}.service"
+
+
+def backup_unit(policy: str, kind: Literal["service", "timer"]) -> str:
+    return f"hermes-stacks.backup.{os.path.basename(policy)}.{kind}"
+
+
+def proxy_unit(account: str) -> str:
+    return f"hermes-stacks.proxy.{account}.service"

@@ -10,11 +10,9 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 from hermes_stacks.errors import StackError
 from hermes_stacks.host_agent.system.machine import Facts
 from hermes_stacks.hosts.role_specs import Undeclared
+from hermes_stacks.project.state import PULUMI_SIGNATURE
 from hermes_stacks.spec.stack import NAME_PATTERN
 from hermes_stacks.trees import Tree
-
-# Pulumi takes a map with this key for one of its own values, such as a file of this machine.
-_PULUMI_SIGNATURE = "4dabf18193072939515e22adb298388d"
 
 Line = Annotated[str, StringConstraints(pattern=r"^\P{Cc}*$")]
 AbsolutePath = Annotated[str, StringConstraints(pattern=r"^/\P{Cc}*$")]
@@ -42,8 +40,8 @@ def answer_of(host: object) -> AbstractContextManager[None]:
 
 
 def _plain(found: Tree) -> Tree:
-    if _PULUMI_SIGNATURE in found:
-        raise ValueError(_PULUMI_SIGNATURE)
+    if PULUMI_SIGNATURE in found:
+        raise ValueError(PULUMI_SIGNATURE)
     return found
 
 

@@ -16,12 +16,12 @@ from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.spec.stack import NAME_PATTERN
 from hermes_stacks.trees import Tree
 
-FORMAT = 2  # 1 is that of release 0.2.0, whose Hermes has no wall
-EARLIER_RELEASE = "an earlier hermes-stacks set it up, and left Hermes itself unconfined"
+FORMAT = 2
+NO_RECORD = "an earlier hermes-stacks set it up, and kept no record"
 
 
-def needs_an_update(name: str) -> StackError:
-    return StackError(f"{name} is NOT proven: {EARLIER_RELEASE}. Run `hermes-stacks up {name}`.")
+def needs_an_update(name: str, reason: str) -> StackError:
+    return StackError(f"{name} is NOT proven: {reason}. Run `hermes-stacks up {name}`.")
 
 
 def roles_in(record: object, policy: str) -> list[Role]:
@@ -46,14 +46,12 @@ class _Shared(BaseModel, extra="forbid", defer_build=True):
     public_key: Annotated[str, StringConstraints(pattern=r"^ssh-ed25519 [\w+/=]+( \P{Cc}*)?$")] = ""
 
 
-def _require_policy_file(name: str, file: Tree, *, is_earlier: bool) -> None:
-    """An earlier release may have had other scripts. Nothing writes or compares those."""
+def _require_policy_file(name: str, file: Tree) -> None:
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise Undeclared(f"a policy file cannot be named {name!r:.60}")
     match file:
         case {"script": script}:
-            is_module = isinstance(script, str) and re.fullmatch(r"\w+(\.\w+)*", script)
-            if not (is_module and (is_earlier or script in host_modules())):
+            if not (isinstance(script, str) and script in host_modules()):
                 raise Undeclared(f"there is no script {script!r:.60}")
         case {"secrets": names}:
             TypeAdapter(list[Line]).validate_python(names)
@@ -130,11 +128,8 @@ class Generation(BaseModel, frozen=True, defer_build=True):
     checks: list[Tree] = []
     model_endpoint: Tree = {}
     """Where the proof saw Hermes ask its model, and the name of the `key`. `status` asks there again."""
-
-    @property
-    def is_earlier(self) -> bool:
-        """Whether an earlier release made it, so that its plan is not one that today's code would make."""
-        return self.format < FORMAT
+    void_because: Line = ""
+    """Why its proof no longer counts, so that nothing is started on it and only `up` goes on."""
 
     def _checked(self) -> Self:
         stored, target = self.plan, self.plan.sandbox.target
@@ -146,7 +141,7 @@ class Generation(BaseModel, frozen=True, defer_build=True):
         ):
             require_role(role)
         for name, file in stored.policy_files.items():
-            _require_policy_file(name, file, is_earlier=self.is_earlier)
+            _require_policy_file(name, file)
         self.prepared.checked()
         self.target.checked()
         TypeAdapter(Release | None).validate_python(stored.host_version)
@@ -164,4 +159,6 @@ class Generation(BaseModel, frozen=True, defer_build=True):
         with refusing(f"A generation in {policy}/generations", "Delete that folder, and run `up` again."):
             if record["format"] > FORMAT:
                 raise StackError(f"A later hermes-stacks has written {policy}. Upgrade this one to read it.")
+            if record["format"] != FORMAT:
+                raise ValueError("format")
             return cls.model_validate(record)._checked()

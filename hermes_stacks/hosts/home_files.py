@@ -41,6 +41,15 @@ def _parsed(text: str) -> Any:
         return None
 
 
+def kept_secrets(plan: Plan, kept: Mapping[str, str]) -> dict[str, str | None]:
+    """Reads a generation's secrets from its copies of the files, by their names. None is one that is lost."""
+    env = compare.parse_env(kept.get(".env", ""))
+    found = {name: env.get(variable) for variable, name in plan.secret_env.items()}
+    for file, names in plan.secret_files.items():
+        found |= dict.fromkeys(names) | json.loads(kept.get(file) or "{}")
+    return found
+
+
 @dataclass(frozen=True)
 class OurKeys:
     """What we wrote into files that also hold your own settings."""
@@ -98,7 +107,7 @@ class HomeFiles:
                 text = json.dumps(file["data"], indent=2, sort_keys=True) + "\n"
             rendered[f"{self.site.policy}/{name}"] = text, mode
         if files := self.plan.context.files:
-            contents = {file.path: {"base64": file.base64, "executable": file.executable} for file in files}
+            contents = {file.path: {"base64": file.encoded, "executable": file.executable} for file in files}
             rendered[f"{self.site.policy}/{agent_files.CONTENTS}"] = json.dumps(contents), self._mode()
         if self.image_id:
             rendered[f"{self.site.policy}/{IMAGE_ID}"] = f"{self.image_id}\n", self._mode()
@@ -159,7 +168,7 @@ class HomeFiles:
             for path, file in found.items()
             if path.endswith(".json")
         }
-        return sandbox_settings(self._found_values(found)[0], data)
+        return sandbox_settings(self._found_values(found)[0], data, self.plan.sandbox)
 
     def rendered(self, found: FoundFiles, earlier: OurKeys) -> dict[str, tuple[str, int]]:
         """Each file's text and mode. What you added in your own account stays; what we wrote earlier goes."""

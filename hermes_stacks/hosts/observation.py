@@ -9,10 +9,12 @@ from pydantic import TypeAdapter
 from hermes_stacks.backends.base import Role
 from hermes_stacks.host_agent.observe import observation
 from hermes_stacks.host_agent.observe.gateway_state import unconnected
+from hermes_stacks.host_agent.protocol import Finding
 from hermes_stacks.hosts.answers import answer_of
 from hermes_stacks.hosts.generation import Generation, roles_in
 from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.gateway import Gateway
+from hermes_stacks.trees import Tree
 
 FoundFiles = dict[str, dict[str, str]]
 """The `text` and the `ownership` of each regular file, by its path."""
@@ -21,7 +23,7 @@ FoundFiles = dict[str, dict[str, str]]
 @dataclass(frozen=True)
 class Observation:
     generation: Generation | None
-    """The current one. None before the first proof, and where an earlier release last ran `up`."""
+    """The current one. None before the first proof, and where the host has no record."""
     numbers: list[int]
     roles: list[Role]
     """Those that were last begun."""
@@ -33,16 +35,21 @@ class Observation:
     paused: bool
     platforms: dict[str, dict[str, str]]
     """The `state` and `reason` of each that the running gateway has, by Hermes's name for it."""
-    sandboxes: dict[str, str]
+    sandboxes: list[Finding]
     """What is wrong with the live ones."""
-    faults: dict[str, dict[str, str]]
-    """By topic, what is wrong with each thing that was tried out."""
+    faults: dict[str, list[Finding]]
+    """What the probes found, by topic."""
 
     @classmethod
     def of(
         cls, site: StackHost, home: str, *, with_roles: bool = False, with_faults: bool = False
     ) -> "Observation":
         found = site.call(observation.take, site.policy, home, site.account, with_roles, with_faults)
+        return cls.read(site, found)
+
+    @classmethod
+    def read(cls, site: StackHost, found: Tree) -> "Observation":
+        """Checks the host's answer."""
         with answer_of(site.host):
             record, roles = found["generation"], roles_in(found["roles"], site.policy)
             generation = None if record is None else Generation.read(record, site.policy)

@@ -114,8 +114,6 @@ def _play(request: Tree, progress: Progress, *, via_sudo: bool) -> Played | str:
             event = json.loads(line) if line.startswith('{"') else {"failure": line.strip() or failure}
             if "task" in event:
                 progress(event["task"])
-            if "notice" in event:
-                print(event["notice"], file=sys.stderr)
             changed += [event["changed"]] if "changed" in event else []
             failure = event.get("failure", failure)
             end = event if "status" in event else end

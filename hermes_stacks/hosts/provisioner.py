@@ -16,7 +16,8 @@ from hermes_stacks.hosts.generation import Applied, Prepared, roles_in
 from hermes_stacks.hosts.playbook import NEXT_STEP, Played, Progress, Step, run_steps
 from hermes_stacks.hosts.role_specs import local_files
 from hermes_stacks.hosts.stack_host import StackHost
-from hermes_stacks.plan.changes import DOWNLOADS, identity, to_remove
+from hermes_stacks.plan.changes import identity, to_remove
+from hermes_stacks.plan.role_traits import traits_of
 from hermes_stacks.trees import Tree
 
 ADOPT = "HERMES_STACKS_ADOPT"  # set, it lets a new stack file take over its namesake on a host
@@ -54,13 +55,13 @@ class Provisioner:
     sources: Collection[str] = ()
     """The paths that the stack file names. A record on a host cannot have any other uploaded."""
 
-    def _step(self, role: Role, like: Prepared, tasks: str = "main") -> Step:
+    def _step(self, role: Role, previous: Prepared, tasks: str = "main") -> Step:
         written = {key: path for key in local_files(role.name) if (path := role.variables.get(key))}
         uploads = {
             key: str(Path(path).expanduser().resolve()) if path in self.sources else f"/dev/null/{key}"
             for key, path in written.items()
         }
-        return Step(role.name, like.held_by(role) | role.variables | uploads, tasks)
+        return Step(role.name, previous.held_by(role) | role.variables | uploads, tasks)
 
     def _play(self, steps: list[Step], roles: list[Role], *, check: bool = False) -> Played:
         site, probes = self.site, [list(role.needs_root_unless) for role in roles]
@@ -90,14 +91,14 @@ class Provisioner:
         plain = TypeAdapter(list[Role]).dump_python(roles, mode="json")
         self.site.call(claims.record_roles, self.site.policy, plain)
 
-    def converge(self, roles: list[Role], before: Prepared, like: Prepared) -> Prepared:
-        """With no roles, this is the removal. What they held in `like`, such as an image's id, is kept."""
+    def converge(self, roles: list[Role], before: Prepared, previous: Prepared) -> Prepared:
+        """Applies the roles that changed, and removes those that went. They keep what `previous` pinned."""
         on_host = self.on_host()
         dropped, stale = to_remove(on_host, roles), outdated(roles, on_host, before)
         if any(role.name == "hermes_firewall" for role in dropped):  # which ends all that the account runs
             stale = roles
         steps = [self._step(role, Prepared(), "remove") for role in reversed(dropped)]
-        steps += [self._step(role, like) for role in stale]
+        steps += [self._step(role, previous) for role in stale]
         done, shared = {identity(each.role): each for each in before.applied}, before.shared
         if steps:
             with self._locked():
@@ -118,7 +119,7 @@ class Provisioner:
         found = self.site.call(snapshot.take, prepared.owned) if steps else before.snapshot
         return prepared.model_copy(update={"snapshot": found})
 
-    def download(self, roles: list[Role], before: Prepared, like: Prepared) -> None:
+    def download(self, roles: list[Role], before: Prepared, previous: Prepared) -> None:
         """That part of the roles which leaves a running agent alone, ahead of a change that does not."""
         on_host = self.on_host()
 
@@ -128,10 +129,10 @@ class Provisioner:
         steps = []
         for role in outdated(roles, on_host, before):
             lacks_engine = role.name == "hermes_image" and engine_of(role) not in map(engine_of, on_host)
-            if role.name in DOWNLOADS and not lacks_engine:
-                steps.append(self._step(role, like))
+            if traits_of(role.name).downloads and not lacks_engine:
+                steps.append(self._step(role, previous))
             elif has_tasks(role.name, "prepare"):
-                steps.append(self._step(role, like, "prepare"))
+                steps.append(self._step(role, previous, "prepare"))
         if steps:
             with self._locked():
                 self._play(steps, roles)

@@ -10,18 +10,15 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import ansible_mitogen
 import ansible_runner
 import psutil
-from ansible.release import __version__ as ansible_version
 
 from hermes_stacks.assets import ROLES
 
-# Mitogen patches Ansible's internals, and itself refuses only versions that are too old.
-_MITOGEN_SUPPORTS = ((2, 10), (2, 19))
 _PREFIX = "hermes-stacks-play-"
 # Mitogen starts from an encoded program. It quotes that when it fails, and so does a sudo that refuses.
 _MITOGEN_COMMAND = re.compile(r"( Command was: | -c \S{0,2}import sys;sys\.path=).*")
@@ -30,18 +27,6 @@ _MITOGEN_COMMAND = re.compile(r"( Command was: | -c \S{0,2}import sys;sys\.path=
 def _emit(**event: Any) -> None:
     with suppress(BrokenPipeError):
         os.write(1, json.dumps(event).encode() + b"\n")
-
-
-def strategy_settings(version: str) -> dict[str, str]:
-    series = tuple(map(int, version.split(".")[:2]))
-    mitogen = find_spec("ansible_mitogen")
-    if not (mitogen and mitogen.origin and _MITOGEN_SUPPORTS[0] <= series <= _MITOGEN_SUPPORTS[1]):
-        _emit(
-            notice=f"Mitogen is not known to support Ansible {version}; using stock Ansible, which is slower."
-        )
-        return {}
-    plugins = Path(mitogen.origin).parent / "plugins" / "strategy"
-    return {"ANSIBLE_STRATEGY_PLUGINS": str(plugins), "ANSIBLE_STRATEGY": "mitogen_linear"}
 
 
 def _lock(folder: Path | str) -> int:
@@ -150,7 +135,8 @@ def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event)
             "ANSIBLE_SSH_ARGS": shlex.join(request["ssh_options"]),
             "ANSIBLE_SSH_TRANSFER_METHOD": "piped",  # sftp and scp fail where the login prints
             "ANSIBLE_TIMEOUT": "30",
-            **strategy_settings(ansible_version),
+            "ANSIBLE_STRATEGY_PLUGINS": str(Path(ansible_mitogen.__file__).parent / "plugins" / "strategy"),
+            "ANSIBLE_STRATEGY": "mitogen_linear",
         },
         settings={"pexpect_timeout": 0.2},
         event_handler=events,

@@ -12,32 +12,32 @@ from hermes_stacks.host_agent.backup import archive, backups
 from hermes_stacks.host_agent.backup.archive import Damaged, Reader
 from hermes_stacks.host_agent.backup.packing import folders_of
 from hermes_stacks.operations.deployed import DeployedStack, HostDeployment
-from hermes_stacks.plan.backup import id_kind
+from hermes_stacks.services.backup import id_kind
 from hermes_stacks.trees import Tree
 
 
-def places_of(standing: DeployedStack, *, must_be_up: bool) -> list[tuple[HostDeployment, dict[str, str]]]:
+def places_of(deployed: DeployedStack, *, must_be_up: bool) -> list[tuple[HostDeployment, dict[str, str]]]:
     """Each host, with the folder of each part that it has."""
     places = []
-    for foothold in standing.footholds:
-        if not (foothold.is_up if must_be_up else foothold.claim):
-            raise standing.not_up(foothold)
-        paths = dict(foothold.claim["paths"])
+    for deployment in deployed.deployments:
+        if not (deployment.is_up if must_be_up else deployment.claim):
+            raise deployed.not_up(deployment)
+        paths = dict(deployment.claim["paths"])
         # After a failed update, the claim names a workspace that the agent never moved to.
-        if "workspace" in paths and standing.workspace:
-            paths["workspace"] = standing.workspace
-        places.append((foothold, folders_of(paths)))
+        if "workspace" in paths and deployed.workspace:
+            paths["workspace"] = deployed.workspace
+        places.append((deployment, folders_of(paths)))
     return places
 
 
-def _backup_of(standing: DeployedStack) -> Iterator[bytes]:
+def _backup_of(deployed: DeployedStack) -> Iterator[bytes]:
     """gzip streams may be joined, so each host compresses its own parts."""
-    places = places_of(standing, must_be_up=False)
-    yield gzip.compress(archive.beginning(standing.name, (part for _, each in places for part in each)))
-    ids = id_kind(standing.context, standing.plan.sandbox)
-    for foothold, folders in places:
-        site = foothold.site
-        scratch = foothold.data if site.account else foothold.tmp
+    places = places_of(deployed, must_be_up=False)
+    yield gzip.compress(archive.beginning(deployed.name, (part for _, each in places for part in each)))
+    ids = id_kind(deployed.context, deployed.plan.sandbox)
+    for deployment, folders in places:
+        site = deployment.site
+        scratch = deployment.data if site.account else deployment.tmp
         yield from site.download(backups.send_parts, site.policy, folders, site.account, scratch, ids)
     yield gzip.compress(archive.END)
 
@@ -51,11 +51,11 @@ def _notes(chunks: Iterator[bytes]) -> dict[str, Tree]:
         ) from None
 
 
-def stream(standing: DeployedStack, out: IO[bytes]) -> dict[str, Tree]:
+def stream(deployed: DeployedStack, out: IO[bytes]) -> dict[str, Tree]:
     """Checks the backup as it passes. Returns the notes of each part."""
 
     def written() -> Iterator[bytes]:
-        for chunk in _backup_of(standing):
+        for chunk in _backup_of(deployed):
             out.write(chunk)
             yield chunk
         out.flush()
@@ -63,7 +63,7 @@ def stream(standing: DeployedStack, out: IO[bytes]) -> dict[str, Tree]:
     return _notes(written())
 
 
-def save(standing: DeployedStack, path: Path) -> dict[str, Tree]:
+def save(deployed: DeployedStack, path: Path) -> dict[str, Tree]:
     """The file gets its name once it has been read back. Returns the notes of each part."""
     if os.path.lexists(path):
         raise UsageError(f"{path} exists, and was left alone. Name a new file.")
@@ -72,7 +72,7 @@ def save(standing: DeployedStack, path: Path) -> dict[str, Tree]:
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}-")
     try:
         with open(descriptor, "w+b") as file:
-            file.writelines(_backup_of(standing))
+            file.writelines(_backup_of(deployed))
             file.seek(0)
             os.fsync(descriptor)
             notes = _notes(archive.chunks_of(file))
@@ -82,15 +82,15 @@ def save(standing: DeployedStack, path: Path) -> dict[str, Tree]:
     return notes
 
 
-def _scheduling(standing: DeployedStack) -> HostDeployment:
-    if not standing.hermes.is_up:
-        raise standing.not_up(standing.hermes)
-    return standing.hermes
+def _scheduling(deployed: DeployedStack) -> HostDeployment:
+    if not deployed.hermes.is_up:
+        raise deployed.not_up(deployed.hermes)
+    return deployed.hermes
 
 
-def snapshots_of(standing: DeployedStack) -> list[Tree]:
+def snapshots_of(deployed: DeployedStack) -> list[Tree]:
     """All in its repository, the oldest first. Those of other stacks are among them."""
-    site = _scheduling(standing).site
+    site = _scheduling(deployed).site
     return [
         {
             "id": each["id"],
@@ -102,6 +102,6 @@ def snapshots_of(standing: DeployedStack) -> list[Tree]:
     ]
 
 
-def snapshot_now(standing: DeployedStack) -> Tree:
-    site = _scheduling(standing).site
+def snapshot_now(deployed: DeployedStack) -> Tree:
+    site = _scheduling(deployed).site
     return site.upload(None, backups.save_now, site.policy)

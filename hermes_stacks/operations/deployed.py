@@ -8,7 +8,7 @@ from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import StackError
 from hermes_stacks.host_agent.update import claims, generations, running
 from hermes_stacks.hosts.answers import claim_in, refusing
-from hermes_stacks.hosts.generation import Generation, needs_an_update
+from hermes_stacks.hosts.generation import NO_RECORD, Generation, needs_an_update
 from hermes_stacks.hosts.provisioner import Provisioner
 from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.planner import Plan, make_plan
@@ -86,20 +86,20 @@ class DeployedStack:
     @cached_property
     def hermes(self) -> HostDeployment:
         """On the host that runs Hermes."""
-        return self._foothold(self.context.stack.host, self.context.layout)
+        return self._deployment(self.context.stack.host, self.context.layout)
 
     @cached_property
-    def footholds(self) -> list[HostDeployment]:
+    def deployments(self) -> list[HostDeployment]:
         """On Hermes's host, and then on an SSH target."""
         target = self.plan.sandbox.target
-        return [self.hermes, *([self._foothold(target.host, target.layout)] if target else [])]
+        return [self.hermes, *([self._deployment(target.host, target.layout)] if target else [])]
 
     @property
     def workspace(self) -> str:
         """That of the generation in force, where the host has one. An SSH target is asked itself."""
         with suppress(StackError):
             if self.plan.sandbox.target:
-                far = self.footholds[-1]
+                far = self.deployments[-1]
                 roles = Provisioner(far.site, far.python, lambda _: None).kept().roles
                 return next(
                     (
@@ -122,11 +122,11 @@ class DeployedStack:
             raise StackError(
                 f"The sandbox of {name} is not proven, so nothing was started. Run `hermes-stacks up {name}`."
             )
-        if not self.generation or self.generation.is_earlier:
-            raise needs_an_update(name)
+        if reason := self.generation.void_because if self.generation else NO_RECORD:
+            raise needs_an_update(name, reason)
         return site
 
-    def _foothold(self, host: Host, layout: Layout) -> HostDeployment:
+    def _deployment(self, host: Host, layout: Layout) -> HostDeployment:
         site, facts = StackHost.of(host, layout, f"{self.project.name}/{self.name}").resolved()
         data, tmp = with_home([layout.data, layout.tmp], facts["home"])
         with refusing(f"{site.policy}/{claims.RECORD} on {host}", "Delete that file, and run `up` again."):
@@ -137,8 +137,8 @@ class DeployedStack:
         is_another_teams = ours and theirs and ours != theirs
         return HostDeployment(site, facts["python"], data, tmp, {}, {} if is_another_teams else claim)
 
-    def not_up(self, foothold: HostDeployment) -> StackError:
+    def not_up(self, deployment: HostDeployment) -> StackError:
         advice = f"Run `hermes-stacks up {self.name}` first."
-        if owner := foothold.stranded.get("owner"):
+        if owner := deployment.stranded.get("owner"):
             advice = f"If {owner} there is yours, put `name: {owner.partition('/')[0]}` back in Pulumi.yaml."
-        return StackError(f"{self.name} is not up on {foothold.site.host}. {advice}")
+        return StackError(f"{self.name} is not up on {deployment.site.host}. {advice}")

@@ -18,10 +18,10 @@ class DesiredState:
     target_machine: Facts | None = None
     sources: Collection[str] = ()
     """The paths that may be uploaded."""
-    again: Generation | None = None
+    rollback_target: Generation | None = None
     """The earlier generation that this is, in a rollback."""
     written_before: OurKeys = field(default_factory=OurKeys)
-    """By a release that kept no record on the host."""
+    """What the last update wrote, for a host that has no record of it."""
 
     def target_site(self, site: StackHost) -> StackHost | None:
         if not ((target := self.plan.sandbox.target) and self.target_machine):

@@ -62,7 +62,7 @@ class FirstCopy:
     def make(self, progress: Callable[[str], None]) -> list[str]:
         """Returns warnings."""
         if not (source := self.due):
-            return [_TOO_LATE] * self.is_too_late
+            return []
         progress(f"Copying the agent's data from {source.home or source.zip}")
         self._require_source(source)  # preparing the host took a while
         try:
@@ -74,6 +74,10 @@ class FirstCopy:
         more = [f"{len(said) - _MOST_WARNINGS} more files were not copied."] * (len(said) > _MOST_WARNINGS)
         unseen = [_UNSEEN] if source.zip and self.plan.stack.gateway else []
         return [*map(printable, said[:_MOST_WARNINGS]), *more, *unseen]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [_TOO_LATE] if self.is_too_late else []
 
     def record(self) -> None:
         if self.due:

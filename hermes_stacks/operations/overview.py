@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from hermes_stacks.host_agent.observe.usage import TOKENS
+from hermes_stacks.operations.by_host import by_host
 from hermes_stacks.operations.deployed import DeployedStack
-from hermes_stacks.operations.hosting import by_host
 from hermes_stacks.operations.status import Health, health_on
 from hermes_stacks.operations.usage import usage_on
 from hermes_stacks.plan.planner import Plan
@@ -65,17 +65,17 @@ def reach_of(plan: Plan) -> Iterator[str]:
         yield "Whoever has the key to its API can talk to it there."
 
 
-def overview_of(standing: DeployedStack) -> Overview:
-    (hosting,) = by_host(standing.project, [standing.context])
-    (health,) = health_on(hosting)
+def overview_of(deployed: DeployedStack) -> Overview:
+    (group,) = by_host(deployed.project, [deployed.context])
+    (health,) = health_on(group)
     today = datetime.now(UTC).date()
     days = [today - timedelta(before) for before in reversed(range(_DAYS))]
-    rows = usage_on(hosting, days[0], today)[standing.name]
+    rows = usage_on(group, days[0], today)[deployed.name]
     turns, tokens = None, 0
     if not isinstance(rows, str):
         turns = {str(day): sum(row["turns"] for row in rows if row["day"] == str(day)) for day in days}
         tokens = sum(row[kind] for row in rows for kind in TOKENS)
-    plan = standing.plan if health.generation else None
+    plan = deployed.plan if health.generation else None
     return Overview(
         health, list(reach_of(plan)) if plan else [], turns, tokens, bool(plan and plan.stack.backup)
     )

@@ -16,7 +16,7 @@ from hermes_stacks.spec.layout import Layout, layout_of, with_home
 
 @dataclass
 class Remains:
-    doomed: list[str] = field(default_factory=list)
+    paths_to_purge: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     """Each with the reason why it stays."""
     deletions: list[Callable[[], None]] = field(default_factory=list)
@@ -26,25 +26,27 @@ class Remains:
             deletion()
 
 
-def _on_host(foothold: HostDeployment) -> Remains:
-    foothold.refuse_stranded(purging=True)
-    site = foothold.site
-    folders = site.call(purge.doomed, site.policy, site.owner, foothold.data)
+def _on_host(deployment: HostDeployment) -> Remains:
+    deployment.refuse_stranded(purging=True)
+    site = deployment.site
+    folders = site.call(purge.paths_to_purge, site.policy, site.owner, deployment.data)
     kept = [f"{path} on {site.host}, which is not this stack's alone" for path in folders["keep"]]
     if kept and site.account:
         kept.append(f"the locked account {site.account} on {site.host}, whose files may be there")
-    doomed = [f"{path} on {site.host}" for path in folders["delete"]]
-    return Remains(doomed, kept, [lambda: site.call(purge.purge, site.policy, site.owner, foothold.data)])
+    paths_to_purge = [f"{path} on {site.host}" for path in folders["delete"]]
+    return Remains(
+        paths_to_purge, kept, [lambda: site.call(purge.purge, site.policy, site.owner, deployment.data)]
+    )
 
 
-def _unrecorded(standing: DeployedStack) -> Remains:
+def _unrecorded(deployed: DeployedStack) -> Remains:
     """What is in the stack's usual places without a record, and what it has in the other account mode."""
-    stack, site = standing.context.stack, standing.hermes.site
+    stack, site = deployed.context.stack, deployed.hermes.site
     login = replace(site, account=None)
     home, kept = login.facts()["home"], []
     mode = "current" if stack.dedicated else "dedicated"
     other = layout_of(
-        standing.name, stack.model_copy(update={"account": Account.model_validate({"mode": mode})})
+        deployed.name, stack.model_copy(update={"account": Account.model_validate({"mode": mode})})
     )
 
     def found(asker: StackHost, layout: Layout) -> list[str]:
@@ -54,29 +56,29 @@ def _unrecorded(standing: DeployedStack) -> Remains:
     if with_home(other.policy, home) in (theirs := found(login, other)):
         reason = f"which a stack of this name has with `account.mode: {mode}`. To purge that, set that mode"
         kept += [f"{path} on {site.host}, {reason}" for path in theirs]
-    if not standing.hermes.claim:
-        ours = (path for path in found(site, standing.context.layout) if path not in theirs)
+    if not deployed.hermes.claim:
+        ours = (path for path in found(site, deployed.context.layout) if path not in theirs)
         kept += [f"{path} on {site.host}, which is not on record as this stack's" for path in ours]
     if stack.backup:
         kept.append(f"any snapshots in {stack.backup.repository}")
     return Remains(kept=kept)
 
 
-def _at_provider(standing: DeployedStack) -> Remains:
+def _at_provider(deployed: DeployedStack) -> Remains:
     from hermes_stacks.clouds import RefusedError  # httpx is slow to import
     from hermes_stacks.clouds.account import CloudAccount
 
-    stack, engine = standing.context.stack, PulumiStack(standing.project, standing.name)
+    stack, engine = deployed.context.stack, PulumiStack(deployed.project, deployed.name)
     if engine.has_resources():
-        return Remains(kept=[f"whatever is at the provider, since {standing.name} is up on another host"])
+        return Remains(kept=[f"whatever is at the provider, since {deployed.name} is up on another host"])
     # All by the stack file, since `exclusive` decides whether the sandboxes of others are deleted.
-    cloud, kept = CloudAccount(stack.backend, make_plan(standing.context).sandbox.env | engine.secrets()), []
+    cloud, kept = CloudAccount(stack.backend, make_plan(deployed.context).sandbox.env | engine.secrets()), []
     try:
         scopes = cloud.scopes(cloud.validate()) if stack.cloud.exclusive else []
-        for other, scope in other_users(standing.project, standing.context, scopes):
+        for other, scope in other_users(deployed.project, deployed.context, scopes):
             reason = f"which is up in {scope} too" if scope else "whose state cannot be read"
             kept.append(f"whatever may be {other}'s, {reason}")
-        found = cloud.leftovers(standing.hermes.site, exclusive=stack.cloud.exclusive and not kept)
+        found = cloud.leftovers(deployed.hermes.site, exclusive=stack.cloud.exclusive and not kept)
     except RefusedError as error:  # revoking the credential is a usual step of offboarding
         return Remains(kept=[f"whatever is at the provider, which could not be listed. {error}"])
     ours = [left for left in found if left.ours]
@@ -87,13 +89,13 @@ def _at_provider(standing: DeployedStack) -> Remains:
     )
 
 
-def remains_of(standing: DeployedStack) -> Remains:
+def remains_of(deployed: DeployedStack) -> Remains:
     """Only looks. A stack that is still up is refused."""
-    parts = [_on_host(foothold) for foothold in standing.footholds] + [_unrecorded(standing)]
-    if standing.context.stack.is_cloud:
-        parts.insert(0, _at_provider(standing))  # deleted first, since the evidence for it is in the home
+    parts = [_on_host(deployment) for deployment in deployed.deployments] + [_unrecorded(deployed)]
+    if deployed.context.stack.is_cloud:
+        parts.insert(0, _at_provider(deployed))  # deleted first, since the evidence for it is in the home
     return Remains(
-        [line for part in parts for line in part.doomed],
+        [line for part in parts for line in part.paths_to_purge],
         [line for part in parts for line in part.kept],
         [deletion for part in parts for deletion in part.deletions],
     )

@@ -15,7 +15,7 @@ from hermes_stacks.host_agent.update import home, running, transaction
 from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.operations.backup import places_of, snapshots_of
 from hermes_stacks.operations.deployed import DeployedStack
-from hermes_stacks.plan.backup import id_kind
+from hermes_stacks.services.backup import id_kind
 
 
 @dataclass
@@ -39,13 +39,13 @@ def _require_made_of(what: object, made_of: str, wanted: str) -> None:
         raise UsageError(f"{what} is a backup of {name}. If that is meant, add --from {name}.")
 
 
-def _require_places(standing: DeployedStack, parts: list[str]) -> None:
-    here = [part for _, folders in places_of(standing, must_be_up=True) for part in folders]
+def _require_places(deployed: DeployedStack, parts: list[str]) -> None:
+    here = [part for _, folders in places_of(deployed, must_be_up=True) for part in folders]
     if missing := [part for part in parts if part not in here]:
-        raise UsageError(f"The backup has a {missing[0]}, and {standing.name} has none on its host.")
+        raise UsageError(f"The backup has a {missing[0]}, and {deployed.name} has none on its host.")
 
 
-def _check_file(standing: DeployedStack, path: Path, made_of: str) -> None:
+def _check_file(deployed: DeployedStack, path: Path, made_of: str) -> None:
     if not path.is_file():
         raise UsageError(f"{path} is read twice, so it must be a file, not a pipe.")
     try:
@@ -53,33 +53,33 @@ def _check_file(standing: DeployedStack, path: Path, made_of: str) -> None:
     except Damaged as error:
         raise UsageError(f"{path} {error}. Nothing was changed.") from None
     _require_made_of(path, reader.manifest.get("stack", ""), made_of)
-    _require_places(standing, list(reader.notes))
+    _require_places(deployed, list(reader.notes))
 
 
-def _full_id(standing: DeployedStack, short: str, made_of: str) -> str:
-    found = [each for each in snapshots_of(standing) if each["id"].startswith(short.strip().lower())]
+def _full_id(deployed: DeployedStack, short: str, made_of: str) -> str:
+    found = [each for each in snapshots_of(deployed) if each["id"].startswith(short.strip().lower())]
     if len(found) != 1 or len(short) < 4:
         raise UsageError(
-            f"`{short}` does not name one snapshot. `hermes-stacks backups {standing.name}` lists them."
+            f"`{short}` does not name one snapshot. `hermes-stacks backups {deployed.name}` lists them."
         )
     _require_made_of(f"The snapshot {short}", found[0]["of"], made_of)
     return str(found[0]["id"])
 
 
 def _put_in_place(
-    standing: DeployedStack, name: str, source: Path | str, progress: Callable[[str], None]
+    deployed: DeployedStack, name: str, source: Path | str, progress: Callable[[str], None]
 ) -> Restored:
-    near, plan, done = standing.hermes.site, standing.plan, Restored()
-    ids = id_kind(standing.context, plan.sandbox)
+    near, plan, done = deployed.hermes.site, deployed.plan, Restored()
+    ids = id_kind(deployed.context, plan.sandbox)
 
     def chunks(site: StackHost) -> Iterator[bytes] | None:
         if isinstance(source, Path):
             return _read(source)
         return None if site is near else near.download(backups.send_snapshot, near.policy, source)
 
-    places = places_of(standing, must_be_up=True)
-    for foothold, folders in places:
-        site = foothold.site
+    places = places_of(deployed, must_be_up=True)
+    for deployment, folders in places:
+        site = deployment.site
         progress(f"Unpacking on {site.host}, beside the live files")
         site.call(restoring.begin, site.policy, name, site.account, folders)
         snapshot = source if isinstance(source, str) and site is near else None
@@ -87,9 +87,9 @@ def _put_in_place(
             chunks(site), restoring.stage, site.policy, name, snapshot, ids if site is near else "own"
         )
         done.parts, done.warnings = staged["parts"], done.warnings + staged["warnings"]
-        _require_places(standing, done.parts)
+        _require_places(deployed, done.parts)
     progress("Putting the files in place")
-    for site in (foothold.site for foothold, _ in places):
+    for site in (deployment.site for deployment, _ in places):
         done.asides += site.call(restoring.swap, site.policy, name, plan.ports)
     if plan.stack.gateway:
         progress("Starting the gateway")
@@ -97,12 +97,12 @@ def _put_in_place(
     return done
 
 
-def _how_it_stands(standing: DeployedStack) -> str:
+def _how_it_stands(deployed: DeployedStack) -> str:
     try:
-        sites = [foothold.site for foothold in standing.footholds]
+        sites = [deployment.site for deployment in deployed.deployments]
         if any(site.call(home.is_being_restored, site.policy) for site in sites):
-            return f"The restore could NOT be taken back yet. Run `hermes-stacks up {standing.name}`."
-        if not standing.plan.stack.gateway:
+            return f"The restore could NOT be taken back yet. Run `hermes-stacks up {deployed.name}`."
+        if not deployed.plan.stack.gateway:
             return "Nothing was restored."
         runs = sites[0].call(running.gateway_state, sites[0].policy) == "active"
         return f"Nothing was restored, and the gateway {'runs' if runs else 'is NOT running'}."
@@ -111,29 +111,29 @@ def _how_it_stands(standing: DeployedStack) -> str:
 
 
 def restore(
-    standing: DeployedStack, source: Path | str, made_of: str, progress: Callable[[str], None]
+    deployed: DeployedStack, source: Path | str, made_of: str, progress: Callable[[str], None]
 ) -> Restored:
     """`source` is a file, or the id of a snapshot."""
     if isinstance(source, Path):
         progress("Checking the backup")
-        _check_file(standing, source, made_of)
+        _check_file(deployed, source, made_of)
     else:
-        source = _full_id(standing, source, made_of)
+        source = _full_id(deployed, source, made_of)
     name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:4]}"
-    sites = [foothold.site for foothold, _ in places_of(standing, must_be_up=True)]
+    sites = [deployment.site for deployment, _ in places_of(deployed, must_be_up=True)]
     on_wait, done = partial(progress, "Waiting for another update of this stack"), None
     try:
         with ExitStack() as held:
             for site in sites:
                 held.enter_context(site.holding(on_wait, transaction.hold, site.policy))
-            done = _put_in_place(standing, name, source, progress)
+            done = _put_in_place(deployed, name, source, progress)
             for site in reversed(sites):
                 site.call(restoring.commit, site.policy, name)
     except StackError as error:
         stands = (
             "It is NOT known whether the restore took effect. Run it again."
             if done
-            else _how_it_stands(standing)
+            else _how_it_stands(deployed)
         )
         raise type(error)(f"{printable(str(error))}\n{stands}") from None
     return done

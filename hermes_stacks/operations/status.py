@@ -4,18 +4,22 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Literal
 
 from hermes_stacks.errors import StackError, printable, without_passwords
 from hermes_stacks.hermes.providers import what_fails
 from hermes_stacks.host_agent.observe import status
-from hermes_stacks.host_agent.observe.access import LOCKED
 from hermes_stacks.host_agent.observe.gateway_state import unconnected
+from hermes_stacks.host_agent.protocol import Finding
 from hermes_stacks.hosts.answers import Damaged, answer_of
-from hermes_stacks.hosts.generation import EARLIER_RELEASE, FORMAT
-from hermes_stacks.operations.hosting import StacksOnHost
-from hermes_stacks.plan.backup import fault_of
+from hermes_stacks.hosts.findings import WORDINGS, findings_in, sentence
+from hermes_stacks.hosts.generation import FORMAT, NO_RECORD
+from hermes_stacks.migrations.stack_file import stored_stack
+from hermes_stacks.operations.by_host import StacksOnHost
 from hermes_stacks.plan.stored import replaced_secrets
+from hermes_stacks.services import proxy
+from hermes_stacks.services.backup import schedule_findings
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.stack import NAME_PATTERN, Stack
 from hermes_stacks.trees import Tree, leaves
@@ -104,13 +108,32 @@ class _Answer:
     def _new_secret(self, secret: str, otherwise: str = "") -> str:
         return f"run `{self._run('secret set', secret)}`{otherwise}, then `{self._run('up')}`"
 
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        found = findings_in(self.found["findings"])
+        return [
+            each
+            for each in found
+            if not (self.found["is_changing"] and WORDINGS[each.kind].passes_with_update)
+        ]
+
+    def _problem(self, finding: Finding) -> HealthProblem:
+        stop = "pause" if self.found["paused"] else "restart"
+        fix = WORDINGS[finding.kind].fix.format(stack=self.name, stop=stop, enlarge=self._enlarge)
+        return HealthProblem(sentence(finding), fix)
+
+    @property
+    def _enlarge(self) -> str:
+        return "raise `account.limits.disk`" if self.stack.account.limits.disk else "enlarge the disk"
+
     @property
     def state(self) -> State:
         if not self.stack.gateway:
             return "ready" if self.found["stamp"] != "missing" else "down"
         if self.found["paused"]:
-            return "running" if self.found["gateway"] else "paused"
-        return "down" if {"the gateway", "the running gateway"} & set(self.found["gateway"]) else "running"
+            runs = any(each.kind in ("stray_gateway", "runs_while_paused") for each in self._findings)
+            return "running" if runs else "paused"
+        return "down" if any(WORDINGS[each.kind].is_outage for each in self._findings) else "running"
 
     @property
     def platforms(self) -> dict[str, str]:
@@ -154,7 +177,7 @@ class _Answer:
             f"the gateway {ending}{again}", f"read `{self._run('logs')}`, then run `{self._run('restart')}`"
         )
 
-    def _of_gateway(self) -> Iterator[HealthProblem]:
+    def _of_findings(self) -> Iterator[HealthProblem]:
         stamp, is_changing = self.found["stamp"], self.found["is_changing"]
         # Without a gateway, Hermes may rewrite its own files.
         is_unproven = not is_changing and (stamp == "missing" or (stamp == "outdated" and self.stack.gateway))
@@ -163,25 +186,13 @@ class _Answer:
                 "its last proof failed" if stamp == "missing" else "its files were changed since their proof"
             )
             yield HealthProblem(f"{cause}, so the agent cannot start", f"run `{self._run('up')}`")
-        for thing, what in self.found.get("gateway", {}).items():
-            if thing == "the gateway" and self.found["unit"]["ActiveState"] != "active":
-                yield from () if is_unproven else [self._why_stopped()]
-            elif thing.startswith("https://"):
-                yield HealthProblem(
-                    f"{thing} {what}", f"point the name at this host, and run `{self._run('up')}`"
-                )
-            else:
-                yield HealthProblem(
-                    f"{thing} {what}", f"run `{self._run('pause' if self.found['paused'] else 'restart')}`"
-                )
-        if self.found.get("is_disabled") and not is_changing:
-            yield HealthProblem("the gateway would not start after a reboot", f"run `{self._run('up')}`")
+        for finding in self._findings:
+            if finding.kind != "gateway_inactive":
+                yield self._problem(finding)
+            elif not is_unproven:
+                yield self._why_stopped()
         if rival := self.found.get("rival"):
             yield HealthProblem("the Hermes that it was copied from has a gateway too", printable(rival))
-        if self.found["stopped_itself"] and self.state != "paused":
-            yield HealthProblem(
-                "Hermes's own emergency stop is on", f"run `{self._run('hermes', '-- resume')}`"
-            )
 
     def _of_platforms(self) -> Iterator[HealthProblem]:
         if not (gateway := self.stack.gateway) or self.state != "running" or self.found["paused"]:
@@ -202,9 +213,9 @@ class _Answer:
 
     def _of_model(self) -> Iterator[HealthProblem]:
         answer = self.found.get("model", {})
-        if self.found.get("lacks_proxy") and not self.found["is_changing"]:
-            yield HealthProblem("its proxy is stopped, so it reaches no site", f"run `{self._run('up')}`")
-        elif answer.get("verdict") == "bad key" and answer["key"]:
+        if any(each.kind == "service_stopped" and each.subject == proxy.TITLE for each in self._findings):
+            return  # that is the cause
+        if answer.get("verdict") == "bad key" and answer["key"]:
             yield HealthProblem(
                 f"the model does not work: {what_fails(answer)}", self._new_secret(answer["key"])
             )
@@ -248,53 +259,31 @@ class _Answer:
             if disk["used"] >= _NEARLY_FULL * disk["limit"] > 0
             and disk["limit"] - disk["used"] < _ENOUGH_BYTES
         }
-        larger = "raise `account.limits.disk`" if self.stack.account.limits.disk else "enlarge the disk"
         for disk in full.values():
             cause = f"the disk of {disk['path']} is {disk['used'] / disk['limit']:.0%} full"
-            yield HealthProblem(cause, f"delete files through `{self._run('shell')}`, or {larger}")
+            yield HealthProblem(cause, f"delete files through `{self._run('shell')}`, or {self._enlarge}")
         if (memory := self.memory) and memory["used"] >= _NEARLY_FULL * memory["limit"]:
             yield HealthProblem(
                 "its memory is nearly used up", f"run `{self._run('restart')}`, or give it more"
             )
         if (workspace := self.found.get("read_only")) and self.stack.workspace.writable:
-            yield HealthProblem(f"{workspace} cannot be written by Hermes", f"run `{self._run('up')}`")
-        for thing, what in self.found["data"].items():
-            if what == "is damaged":
-                without = f"to do without it, delete it on the host and run `{self._run('up')}`"
-                yield HealthProblem(f"{thing} {what}", f"run `{self._run('restore', 'BACKUP')}`; {without}")
-            elif what == LOCKED:
-                yield HealthProblem(f"{thing} {what}", "end that process, which `lslocks` on the host names")
-            elif not thing.startswith("the disk"):
-                yield HealthProblem(f"{thing} {what}", f"run `{self._run('up')}`")
-            elif not full:
-                yield HealthProblem(f"{thing} {what}", f"delete files, or {larger}")
+            yield self._problem(Finding("unwritable", workspace))
+        for finding in findings_in(self.found["data"]):
+            if not (full and finding.kind == "disk_full"):
+                yield self._problem(finding)
 
     def problems(self) -> Iterator[HealthProblem]:
-        if is_earlier := self.found["generation"]["format"] < FORMAT:
-            yield HealthProblem(EARLIER_RELEASE, f"run `{self._run('up')}`")
-        for topic in (self._of_gateway, self._of_platforms, self._of_model, self._of_work, self._of_room):
+        if reason := self.found["void_because"]:
+            yield HealthProblem(reason, f"run `{self._run('up')}`")
+        for topic in (self._of_findings, self._of_platforms, self._of_model, self._of_work, self._of_room):
             yield from topic()
         if (reason := self.found.get("crashed_turn")) and self.state != "paused" and not self.found["data"]:
             fix = f"read `{self._run('logs')}`, put that right, and try `{self._run('chat', '-q hi')}`"
             yield HealthProblem(f"Hermes failed in the last turn ({reason})", fix)
-        # An earlier release's launcher is asked otherwise.
-        if (fault := self.found.get("sandbox")) and not (is_earlier or self.found["is_changing"]):
-            yield HealthProblem(fault, f"run `{self._run('up')}`")
-        if (path := self.found.get("closed_code")) and not self.found["is_changing"]:
-            yield HealthProblem(
-                f"Hermes cannot start, since {path} is missing or closed to its account",
-                f"run `{self._run('up')}`; repair a Hermes that you installed yourself",
-            )
-        if self.found.get("lacks_firewall") and not self.found["is_changing"]:
-            yield HealthProblem(
-                "its firewall is gone, so it reaches the host and private networks",
-                f"run `{self._run('up')}`",
-            )
         if fault := self.found.get("unreadable"):
             yield HealthProblem(fault, f"run `{self._run('verify')}`")
-        if self.stack.backup and (fault := fault_of(self.stack.backup, self.found["backup"])):
-            command = self._run("up") if "timer is" in fault else self._run("backups", "--now")
-            yield HealthProblem(fault, f"run `{command}`")
+        if self.stack.backup:
+            yield from map(self._problem, schedule_findings(self.stack.backup, self.found["backup"]))
 
 
 def without_details(name: str, host: str, state: State, cause: str, fix: str) -> Health:
@@ -319,11 +308,9 @@ def _judged(name: str, host: str, found: Tree | None, stated: Stack | None) -> H
     if "generation" not in found and found["stamp"] == "missing":
         return without_details(name, host, "down", "its first `up` has not succeeded", up)
     if "generation" not in found:
-        return without_details(
-            name, host, "unknown", "an earlier hermes-stacks set it up, and kept no record", up
-        )
+        return without_details(name, host, "unknown", NO_RECORD, up)
     try:
-        in_force = Stack.model_validate(found["stack"])
+        in_force = stored_stack(name, found["stack"])
         answer = _Answer(name, found, in_force, _pending(in_force, stated) if stated else [])
     except ValueError:
         answer = None
@@ -352,19 +339,17 @@ def _judged(name: str, host: str, found: Tree | None, stated: Stack | None) -> H
     )
 
 
-def health_on(hosting: StacksOnHost, with_files: list[str] | None = None) -> list[Health]:
+def health_on(group: StacksOnHost, with_files: list[str] | None = None) -> list[Health]:
     """Given the names of the stacks `with_files`, the project's others on this host are added."""
-    host = str(hosting.site.host)
+    host = str(group.site.host)
     try:
-        answers = hosting.site.call(status.take, hosting.project, hosting.policies, with_files)
+        answers = group.site.call(status.take, group.project, group.policies, with_files)
     except StackError as error:
         fix = "check that the host is up and reachable, and run this again"
         return [
-            without_details(name, host, "unknown", str(error).rstrip("."), fix) for name in hosting.contexts
+            without_details(name, host, "unknown", str(error).rstrip("."), fix) for name in group.contexts
         ]
-    found = [
-        judged(name, host, answers.pop(name, None), each.stack) for name, each in hosting.contexts.items()
-    ]
+    found = [judged(name, host, answers.pop(name, None), each.stack) for name, each in group.contexts.items()]
     for name, answer in answers.items():
         if not re.fullmatch(NAME_PATTERN, name):  # it goes into a command that the operator may paste
             continue

@@ -4,19 +4,19 @@ from datetime import date
 
 from hermes_stacks.errors import StackError, printable
 from hermes_stacks.host_agent.observe import usage
-from hermes_stacks.operations.hosting import StacksOnHost
+from hermes_stacks.operations.by_host import StacksOnHost
 from hermes_stacks.trees import Tree
 
 
-def usage_on(hosting: StacksOnHost, first: date, last: date) -> dict[str, list[Tree] | str]:
+def usage_on(group: StacksOnHost, first: date, last: date) -> dict[str, list[Tree] | str]:
     """Each stack's rows, by day and model, or the reason why there are none."""
     try:
-        answers = hosting.site.call(usage.take, hosting.project, hosting.policies, str(first), str(last))
+        answers = group.site.call(usage.take, group.project, group.policies, str(first), str(last))
     except StackError as error:
-        return dict.fromkeys(hosting.contexts, str(error))
+        return dict.fromkeys(group.contexts, str(error))
     found: dict[str, list[Tree] | str] = {}
-    for name in hosting.contexts:
-        answer = answers.get(name, {"error": hosting.not_up(name)})
+    for name in group.contexts:
+        answer = answers.get(name, {"error": group.not_up(name)})
         if "error" in answer:
             found[name] = printable(answer["error"])
         else:

@@ -67,7 +67,7 @@ def _calls_a_turn(stack: Stack) -> int | None:
 
 def patch_policy(context: Context, sandbox: Sandbox) -> Tree:
     """Returns the policy for the patches of tools, jobs and model calls."""
-    stack, is_newer = context.stack, context.hermes.at_least("0.22.0")
+    stack, is_newer = context.stack, context.hermes.has("chat_loops")
     return tools.patch_policy(stack, sandbox) | {
         "own_jobs": own_jobs(stack).model_dump(),
         "model_calls": _TURNS_A_MESSAGE * (_calls_a_turn(stack) or _CALLS_A_TURN),
@@ -105,7 +105,7 @@ def config(context: Context) -> Tree:
 def default_config(context: Context, sandbox: Sandbox) -> Tree:
     stack = context.stack
     found = tools.default_config(stack)
-    if context.hermes.at_least("0.20.0"):
+    if context.hermes.has("unlimited_turns"):
         found["agent"] = {"max_turns": _calls_a_turn(stack)}
         found["delegation"] = {"max_iterations": _CALLS_A_SUBAGENT}
     if stack.agent.mcp:  # `chat` would go on without a server that takes two seconds to start
@@ -137,7 +137,7 @@ def roles(context: Context) -> list[Role]:
 def _job(context: Context, name: str, job: Job) -> Tree:
     """In the form of Hermes's cron/jobs.json."""
     script = {"script": on_host.script_of(name, job.script).removeprefix("scripts/")} if job.script else {}
-    content = "".join(file.base64 for file in context.files if file.key == f"agent.jobs.{name}.script")
+    content = "".join(file.encoded for file in context.files if file.key == f"agent.jobs.{name}.script")
     return script | {
         "stack_script": f"{zlib.crc32(content.encode()):08x}",
         "name": name,

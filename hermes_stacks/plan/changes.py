@@ -1,40 +1,16 @@
-"""What lies between two plans, and what it costs a running agent. Previews and updates both ask here."""
+"""What lies between two plans, and what it costs a running agent."""
 
 import difflib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from hermes_stacks.assets import has_tasks
-from hermes_stacks.backends.base import Role
-from hermes_stacks.host_agent.update.running import BROKEN_SANDBOX
+from hermes_stacks.backends.base import Role, Sandbox
+from hermes_stacks.plan.role_traits import traits_of
 from hermes_stacks.plan.settings import FREE_TERMINAL_KEYS
 from hermes_stacks.plan.stored import StoredPlan, replaced_secrets
 from hermes_stacks.trees import Tree, leaves, lookup, merge
-
-# These add something beside what runs.
-DOWNLOADS = {
-    f"hermes_{name}"
-    for name in ("pypi", "source", "apptainer", "bubblewrap", "sif", "image", "runners", "sandbox_network")
-}
-# These restart something that a running turn may be using.
-RESTARTING = {f"hermes_{name}" for name in ("firewall", "docker_rootless")}
-_UNDER_A_RUNNING_AGENT = DOWNLOADS | {
-    f"hermes_{name}"
-    for name in (
-        "docker_rootless",
-        "docker_system",
-        "podman",
-        "limits",
-        "session",
-        "hidepid",
-        "gateway",
-        "backup",
-        "site",
-    )
-}
-_GUARDS = ("docker.json", "apptainer.json", "bubblewrap.json", "ssh.json")
-_WHAT_GOES = "with what the agent installed in it. The workspace stays."
 
 
 def stack_changes(old: StoredPlan, new: StoredPlan, secrets: Iterable[str] = ()) -> dict[str, list[Any]]:
@@ -62,7 +38,7 @@ def file_changes(old: StoredPlan, new: StoredPlan) -> dict[str, list[str]]:
     changes = {}
     for path in sorted({*before, *after}):
         was, now = before.get(path), after.get(path)
-        if not (was and now and (was.base64, was.executable) == (now.base64, now.executable)):
+        if not (was and now and (was.content, was.executable) == (now.content, now.executable)):
             texts = [file.text if file else "" for file in (was, now)]
             diff = list(difflib.unified_diff(texts[0].splitlines(), texts[1].splitlines(), lineterm=""))[2:]
             is_text = not any(mark in text for text in texts for mark in "\0\ufffd")
@@ -89,7 +65,7 @@ def _spares_the_agent(old: Tree | None, new: Role) -> bool:
         return bool(old.get("proxy")) == bool(new.variables.get("proxy"))
     if old and new.name == "hermes_disk":
         return bool(old["size"] <= new.variables["size"] and old["folders"] == new.variables["folders"])
-    return new.name in _UNDER_A_RUNNING_AGENT or (old or {}) == new.variables
+    return traits_of(new.name).live or (old or {}) == new.variables
 
 
 def differ(applied: list[Role], planned: list[Role]) -> bool:
@@ -105,9 +81,7 @@ def needs_a_stop(applied: list[Role], wanted: list[Role]) -> bool:
     """Whether the roles cannot be changed under a running agent."""
     before = {role.name: role.variables for role in applied}
     spared = all(_spares_the_agent(before.get(role.name), role) for role in wanted)
-    return not spared or any(
-        role.name not in ("hermes_backup", "hermes_site") for role in to_remove(applied, wanted)
-    )
+    return not (spared and all(traits_of(role.name).live_removal for role in to_remove(applied, wanted)))
 
 
 def with_both_allowlists(applied: list[Role], wanted: list[Role]) -> list[Role]:
@@ -128,55 +102,15 @@ def with_both_allowlists(applied: list[Role], wanted: list[Role]) -> list[Role]:
     return [widened(role) if role.name == "hermes_firewall" else role for role in wanted]
 
 
-def sandbox_settings(config: Tree, policy_data: Mapping[str, Any]) -> Tree:
-    """All that a sandbox is made from, apart from the secrets that it is given."""
+def sandbox_settings(config: Tree, policy_data: Mapping[str, Any], sandbox: Sandbox) -> Tree:
+    """Picks all that the sandbox is made from, apart from the secrets that it is given."""
     terminal = config["terminal"] if isinstance(config.get("terminal"), dict) else {}
     own = {key: value for key, value in terminal.items() if key not in (*FREE_TERMINAL_KEYS, "timeout")}
-    return {name: data for name, data in policy_data.items() if name in _GUARDS} | {"terminal": own}
+    return {name: policy_data.get(name) for name in sandbox.policy_files if name.endswith(".json")} | {
+        "terminal": own
+    }
 
 
 def planned_sandbox(plan: StoredPlan) -> Tree:
     data = {name: file["data"] for name, file in plan.policy_files.items() if "data" in file}
-    return sandbox_settings(plan.config, data)
-
-
-def possible_interruptions(new: StoredPlan) -> list[str]:
-    """Where the plan before this one is not known."""
-    plan = new.plan()
-    found = ["The gateway may be stopped while the host is changed and proven."] if plan.stack.gateway else []
-    return found + ([f"The sandbox may be replaced, {_WHAT_GOES}"] if plan.sandbox.reset else [])
-
-
-def interruptions(
-    old: StoredPlan, new: StoredPlan, secrets: Iterable[str], drift: Collection[str]
-) -> list[str]:
-    """In sentences. `secrets` names those with a new value, and `drift` what differs on the host."""
-    before, after, found = old.plan(), new.plan(), []
-    if before.stack.gateway and not after.stack.gateway:
-        found.append("The gateway is stopped and removed.")
-    elif before.stack.gateway and "the gateway" in drift:
-        found.append("The gateway is started.")
-    elif before.stack.gateway:
-        pauses = needs_a_stop(old.roles, new.roles) or old.target_roles != new.target_roles
-        found.append(
-            "The gateway is stopped while the host is changed and proven."
-            if pauses or before.context.hermes != after.context.hermes
-            else "The gateway restarts, once a running turn has finished."
-        )
-    given = after.stack.secret_variables.values()
-    if before.sandbox.reset and (
-        planned_sandbox(old) != planned_sandbox(new)
-        or any(name in given for name in secrets)
-        or any(unsettles_sandbox(name, new) for name in drift)
-    ):
-        found.append(f"The sandbox is replaced, {_WHAT_GOES}")
-    return found
-
-
-def unsettles_sandbox(drifted: str, stored: StoredPlan) -> bool:
-    """Whether a live sandbox may have been made from this thing while it was wrong."""
-    plan = stored.plan()
-    guards = [f"{plan.layout.policy}/{name}" for name in _GUARDS]
-    given = [f".env {name}" for name in plan.stack.secret_variables.values()]
-    wrong = (plan.workspace, "config.yaml", *given, *guards)
-    return drifted in (*wrong, BROKEN_SANDBOX) or drifted.startswith("config.yaml terminal.")
+    return sandbox_settings(plan.config, data, plan.sandbox)

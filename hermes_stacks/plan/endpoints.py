@@ -42,8 +42,6 @@ def loopback_ports(context: Context) -> list[int]:
     """Return the ports whose programs we cannot tell to listen on loopback alone."""
     stack = context.stack
     ports = [_CADDY_ADMIN_PORT] if any(each.domain for each in stack.listeners.values()) else []
-    if "teams" in stack.listeners and not (
-        context.hermes.at_least("0.22.0") or "TEAMS_HOST" in stack.secrets
-    ):
+    if "teams" in stack.listeners and not (context.hermes.has("teams_host") or "TEAMS_HOST" in stack.secrets):
         ports.append(context.ports["teams"])
     return ports

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Literal
 
 from hermes_stacks.backends import backend_named
 from hermes_stacks.backends.base import Context, Role, Sandbox
@@ -11,8 +12,8 @@ from hermes_stacks.hermes.defaults import default_config
 from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
 from hermes_stacks.host_agent.backup.backup_names import BACKUP_SECRETS
 from hermes_stacks.host_agent.observe.model_probe import model_named
-from hermes_stacks.host_agent.update.running import gateway_unit
-from hermes_stacks.plan import agent, backup, gateway, network, platforms, removed, tools, wall
+from hermes_stacks.host_agent.protocol import Service, gateway_unit
+from hermes_stacks.plan import agent, network, platforms, removed, tools, wall
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
     allowed_hosts,
@@ -23,6 +24,7 @@ from hermes_stacks.plan.exposures import exposures
 from hermes_stacks.plan.install import install_problems, installation
 from hermes_stacks.plan.rules import common_problems
 from hermes_stacks.plan.settings import settings_problems
+from hermes_stacks.services import planners
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.layout import Layout
@@ -48,6 +50,7 @@ class Plan:
     allowed_hosts: list[str] | None
     """None where the account's network is open."""
     listeners: list[Tree]
+    services: list[Service]
 
     @property
     def name(self) -> str:
@@ -128,7 +131,7 @@ def _findings(context: Context) -> list[Problem]:
         *network.problems(context),
         *agent.problems(context, sandbox),
         *platforms.problems(context, sandbox),
-        *backup.problems(context),
+        *(problem for service in planners() for problem in service.problems(context)),
         *backend.refusals(context.stack),
         *backend.problems(context),
         *settings_problems(context, _managed_config(context, sandbox)),
@@ -139,11 +142,21 @@ def problems(context: Context) -> list[Problem]:
     return [finding for finding in _findings(context) if not isinstance(finding, ValidationWarning)]
 
 
-def doubts(context: Context) -> list[Problem]:
+def validation_warnings(context: Context) -> list[Problem]:
     return [finding for finding in _findings(context) if isinstance(finding, ValidationWarning)]
 
 
-def _mends(context: Context, sandbox: Sandbox) -> Tree:
+def notices(plan: Plan) -> list[tuple[Literal["warn", "info"], str]]:
+    """Lists what every `preview` and `up` says of a stack, each with the level of Pulumi's log."""
+    found: list[tuple[Literal["warn", "info"], str]] = [
+        ("warn", str(each).lstrip(": ")) for each in validation_warnings(plan.context)
+    ]
+    if plan.allowed_hosts is not None:
+        found.append(("info", f"{plan.name} may reach: {', '.join(plan.allowed_hosts) or 'nothing'}"))
+    return found
+
+
+def _patch_policy(context: Context, sandbox: Sandbox) -> Tree:
     """The policy of host_agent/in_hermes/startup.py."""
     stack, target = context.stack, sandbox.target
     skills = [skill.name for skill in agent.skills_of(context).values()]
@@ -160,7 +173,7 @@ def _mends(context: Context, sandbox: Sandbox) -> Tree:
         "agent_writes": [*writable, *([sandbox.workdir] if target else [])] if isolated else [],
         "billed": bool(sandbox.credentials),
         "has_unit": bool(stack.gateway),
-        "reads_on_host": isolated and not context.hermes.at_least("0.22.0"),
+        "reads_on_host": isolated and not context.hermes.has("reads_through_sandbox"),
         "copied_to": f"{target.layout.account_home}/.hermes" if target else "",
         "in_prompt": {"soul": bool(stack.agent.soul), "skills": skills} if stack.agent.soul or skills else {},
         **agent.patch_policy(context, sandbox),
@@ -169,7 +182,7 @@ def _mends(context: Context, sandbox: Sandbox) -> Tree:
         "secret_names": sorted(stack.secrets),
         "mcp_servers": list(stack.agent.mcp),
         "platforms": tools.platforms_of(stack),
-        "jobs_in_process": not context.hermes.at_least("0.20.0"),
+        "jobs_in_process": not context.hermes.has("job_workers"),
         "sealed": stack.dedicated,
         "sidecar": f"{context.layout.policy}/sidecar" if context.has_wall else "",
         "alive": f"{context.hermes_tmp}/alive" if context.has_wall else "",
@@ -199,7 +212,7 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
         "join_slice": needs_session(context.stack),
         "reset": sandbox.reset,
         "unit": gateway_unit(layout.policy) if context.stack.gateway else "",
-        "mends": _mends(context, sandbox),
+        "mends": _patch_policy(context, sandbox),
         "wall": wall.launcher_policy(context, sandbox),
     }
 
@@ -213,8 +226,11 @@ def make_plan(context: Context) -> Plan:
     defaults = merge(default_config(stack, context.hermes), agent.default_config(context, sandbox))
     settings = merge(merge(defaults, stack.settings), tools.fixed_config(context, sandbox))
     skill_env, skill_secrets = agent.declared_variables(context)
-    withheld = (*_NOT_FOR_HERMES, *stack.agent.file_secrets)
     config = merge(merge(settings, _managed_config(context, sandbox)), _enabled_plugins(stack, sandbox))
+    services = [each for service in planners() if (each := service.plan(context, sandbox, config))]
+    service_files = {name: file for each in services for name, file in each.policy_files.items()}
+    for_services = (name for file in service_files.values() for name in file.get("secrets", ()))
+    withheld = (*_NOT_FOR_HERMES, *stack.agent.file_secrets, *for_services)
     write_roots = sandbox.write_roots if stack.approvals.write_roots is None else stack.approvals.write_roots
     return Plan(
         context=context,
@@ -227,8 +243,7 @@ def make_plan(context: Context) -> Plan:
             *network.roles(context, sandbox, has_sidecars=wall.has_sidecars(context, config)),
             *hermes.roles,
             *agent.roles(context),
-            *gateway.roles(context, sandbox, config),
-            *backup.roles(context),
+            *(role for each in services for role in each.roles),
         ],
         target_roles=target_roles(context, sandbox),
         config=with_secret_references(config) | {"_config_version": context.hermes.config_version},
@@ -252,9 +267,10 @@ def make_plan(context: Context) -> Plan:
             **wall.policy_files(context, sandbox, hermes.command, with_secret_references(config)),
             **sandbox.policy_files,
             **agent.policy_files(context),
-            **backup.policy_files(context, sandbox),
+            **service_files,
         },
         allowed_hosts=allowed_hosts(context, sandbox),
         listeners=platforms.listeners(context),
+        services=[each.service for each in services],
         exposures=list(exposures(context, sandbox)),
     )

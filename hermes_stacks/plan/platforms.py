@@ -9,7 +9,6 @@ from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree, lookup
 
 _LOOPBACK = "127.0.0.1"
-_FIRST_PLATFORMS = ("telegram", "discord", "slack", "mattermost", "signal", "email", "api")
 _PLATFORM_SETTINGS = ((), ("platforms",), ("gateway", "platforms"))
 # These must know the address at which they are called.
 _OWN_ADDRESSES = {"sms": ("SMS_WEBHOOK_URL", "/webhooks/twilio"), "line": ("LINE_PUBLIC_URL", "")}
@@ -45,7 +44,7 @@ def listeners(context: Context) -> list[Tree]:
     """For the host, which tries each."""
 
     def is_private(name: str) -> bool:
-        can_be = name != "teams" or context.hermes.at_least("0.22.0")
+        can_be = name != "teams" or context.hermes.has("teams_host")
         return can_be and f"{NEEDS[name].listens}_HOST" not in context.stack.secrets
 
     return [
@@ -65,12 +64,11 @@ def _unlisted(context: Context, in_env_file: Collection[str]) -> Iterator[Proble
         if stack.gateway and name not in stack.gateway.names:
             for variable in (each for each in needs.turned_on_by if each in in_env_file):
                 key = f"{'secrets' if variable in stack.secrets else 'env'}.{variable}"
-                was_refused = name in _FIRST_PLATFORMS and key == f"secrets.{needs.secrets.split()[0]}"
                 fix = f"add `gateway.{name}`, or remove the {'secret' if key[0] == 's' else 'variable'}"
-                yield (Problem if was_refused else context.newly_refused)(key, f"would turn {name} on", fix)
+                yield Problem(key, f"would turn {name} on", fix)
             if any(lookup(stack.settings, (*above, name, "enabled")) is True for above in _PLATFORM_SETTINGS):
                 message = f"turn {name} on, without an allowlist or address that is proven"
-                yield context.newly_refused("settings", message, f"add `gateway.{name}`")
+                yield Problem("settings", message, f"add `gateway.{name}`")
 
 
 def _platform_problems(context: Context, gateway: Gateway) -> Iterator[Problem]:

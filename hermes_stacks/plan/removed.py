@@ -27,7 +27,7 @@ def problems(context: Context) -> Iterator[Problem]:
     fix = "remove it, or pin a Hermes before 0.23"
     is_ours = stack.install and not stack.install.existing
     may_download = lookup(stack.settings, ("security", "allow_lazy_installs")) is True
-    for key, name in _asked(context) if context.hermes.at_least("0.23.0") else ():
+    for key, name in _asked(context) if context.hermes.has("parts_as_plugins") else ():
         if name in _PLUGINS:
             kind = Problem if is_ours and not may_download else ValidationWarning
             yield kind(key, f"`{name}` is a plugin in {hermes}, and `up` does not install it", fix)

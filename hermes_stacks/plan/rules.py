@@ -9,6 +9,7 @@ from hermes_stacks.hermes.providers import PROVIDERS, provider_named
 from hermes_stacks.hermes.vocabulary import GATEWAY_SECTIONS
 from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.images import REGISTRY_LOGIN
+from hermes_stacks.spec.layout import OUR_FOLDERS
 from hermes_stacks.spec.stack import BACKEND_NAMES, NAME_PATTERN
 from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.spec.variables import SecretRef
@@ -31,7 +32,6 @@ _ALWAYS_KEYED = ("openrouter", "anthropic", "openai-api")
 _OPENROUTER_URLS = r"https?://([^/]*\.)?openrouter\.ai([:/]|$)"
 _ANTHROPIC_URLS = r"https?://[^/]*(\.(anthropic|claude|azure)\.com([:/]|$)|/(.*/)?anthropic(/v1)?/*$)"
 _KIMI_URLS = r"https?://api\.kimi\.com/coding"
-OUR_FOLDERS = ("/etc/hermes-stacks", "/var/lib/hermes-stacks", "/opt/hermes-stacks")
 _PRIVATE_IN_HOME = (".hermes", ".ssh", ".docker", ".config/hermes-stacks", ".local/share/hermes-stacks")
 
 
@@ -109,15 +109,15 @@ def _model_problems(context: Context) -> Iterator[Problem]:
     elif not (provider_named(model.provider) or _is_own_provider(context, model.provider)):
         message = f"hermes-stacks knows no provider `{model.provider}` in Hermes {context.hermes.series}"
         fix = suggest(model.provider, PROVIDERS, "check its name, or use `custom` with a `base_url`")
-        is_surely_wrong = not context.hermes.at_least("0.20.0") and "plugins" not in context.stack.settings
-        yield (context.newly_refused if is_surely_wrong else ValidationWarning)(
-            "model.provider", message, fix
+        is_surely_wrong = (
+            not context.hermes.has("unlisted_providers") and "plugins" not in context.stack.settings
         )
+        yield (Problem if is_surely_wrong else ValidationWarning)("model.provider", message, fix)
     keys = (provider_named(model.provider) or PROVIDERS["custom"]).keys.split()
     if keys and not (model.api_key or context.stack.secrets.keys() & keys):
         (missing,) = context.missing_secret("model.provider", keys[0])
         # Your own account may have the key from `hermes setup`.
-        kind = context.newly_refused if context.stack.dedicated else ValidationWarning
+        kind = Problem if context.stack.dedicated else ValidationWarning
         yield missing if model.provider in _ALWAYS_KEYED else kind(missing.key, missing.message, missing.fix)
     if model.provider == "custom" and not model.base_url:
         yield Problem("model.base_url", "is required for a custom provider", "add the endpoint's URL")
@@ -128,15 +128,15 @@ def _ignored_model_keys(context: Context) -> Iterator[Problem]:
         return
     url, keys = (model.base_url or "").lower(), provider.keys.split()
     followed = {
-        PROVIDERS["openrouter"]: "" if context.hermes.at_least("0.22.0") else _OPENROUTER_URLS,
+        PROVIDERS["openrouter"]: "" if context.hermes.has("any_openrouter_url") else _OPENROUTER_URLS,
         PROVIDERS["anthropic"]: f"{_ANTHROPIC_URLS}|{_KIMI_URLS}",
     }
     if url and not re.match(followed.get(provider, ""), url):
         message = f"is ignored with `{model.provider}`, so requests would go to {provider.hosts}"
-        yield context.newly_refused("model.base_url", message, "write `provider: custom`")
+        yield Problem("model.base_url", message, "write `provider: custom`")
     elif keys and model.api_key and model.api_key.secret not in keys and ".azure.com" not in url:
         fix = f"remove it and set the secret {keys[0]}, or write `provider: custom` with a `base_url`"
-        yield context.newly_refused("model.api_key", f"is ignored with `{model.provider}`", fix)
+        yield Problem("model.api_key", f"is ignored with `{model.provider}`", fix)
 
 
 def _secrets_in_settings(context: Context) -> Iterator[tuple[KeyPath, str]]:

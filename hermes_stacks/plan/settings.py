@@ -69,7 +69,7 @@ def settings_problems(context: Context, managed: Tree) -> Iterator[Problem]:
     for path in _ON_THE_HOST if context.stack.backend != "local" else ():
         if lookup(settings, path) in (True, "true"):
             reason = "would run programs outside the sandbox, so it has no effect"
-            yield context.newly_refused(f"settings.{'.'.join(path)}", reason, "remove it")
+            yield Problem(f"settings.{'.'.join(path)}", reason, "remove it")
     for key in (key for key in settings if key not in known and not key.isupper() and key[:1] != "_"):
         message = f"is not known as a setting of Hermes {context.hermes.series}, and may have no effect"
         yield ValidationWarning(

@@ -10,10 +10,11 @@ from pydantic import BaseModel
 from hermes_stacks.backends import backend_named
 from hermes_stacks.backends.base import AgentFile, Context, Role, Sandbox
 from hermes_stacks.errors import InvalidStack, StackError
+from hermes_stacks.host_agent.protocol import Service
 from hermes_stacks.host_agent.system.machine import Obstacle
+from hermes_stacks.migrations.stack_file import stored_stack
 from hermes_stacks.plan.account import target_roles
 from hermes_stacks.plan.planner import Plan, make_plan, problems
-from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree, without_none
 
 _MARK = "sha256:"
@@ -68,6 +69,7 @@ class StoredPlan(BaseModel, frozen=True, defer_build=True):
     exposures: list[str]
     allowed_hosts: list[str] | None = None
     listeners: list[Tree] = []
+    services: list[Service] = []
 
     @classmethod
     def of(cls, plan: Plan, values: Tree) -> Self:
@@ -87,7 +89,7 @@ class StoredPlan(BaseModel, frozen=True, defer_build=True):
 
     def plan(self) -> Plan:
         facts = {name: getattr(self, name) for name in _FACTS}
-        context = Context(stack=Stack.model_validate(self.values), **facts)
+        context = Context(stack=stored_stack(self.name, self.values), **facts)
         return Plan(context, **{name: getattr(self, name) for name in _PARTS})
 
     def reached_as(self, stated: Plan) -> Self:

@@ -77,7 +77,7 @@ def fixed_config(context: Context, sandbox: Sandbox) -> Tree:
     if context.stack.gateway and not _has_kanban(context.stack, sandbox):
         found["kanban"] = {"dispatch_in_gateway": False}
     # Otherwise browser_exec takes the place of the browser's other tools.
-    if context.hermes.at_least("0.22.0") and "isolated" in sandbox.guarantees:
+    if context.hermes.has("browser_exec") and "isolated" in sandbox.guarantees:
         found["browser"] = {"backend": "off"}
     return found
 
@@ -92,7 +92,7 @@ def problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
     stack, agent = context.stack, context.stack.agent
     unsafe = UNSAFE_TOOLSETS if "isolated" in sandbox.guarantees else {}
     # A plugin may have more, and so may a later Hermes, whose new ones nobody has judged. The proof decides.
-    may_exist = "plugins" in stack.settings or (context.hermes.at_least("0.20.0") and not unsafe)
+    may_exist = "plugins" in stack.settings or (context.hermes.has("unlisted_toolsets") and not unsafe)
     for name in agent.toolsets or ():
         if name in unsafe:
             yield Problem("agent.toolsets", f"`{name}` {unsafe[name]}, outside the sandbox", "remove it")

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from base64 import b64encode
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
@@ -39,7 +38,7 @@ def _file(key: str, source: Path, place: str, room: _Room, *, is_text: bool = Tr
         content = source.read_text("utf-8-sig").encode() if is_text else source.read_bytes()
     except UnicodeDecodeError:
         raise Invalid(f"{source} is not UTF-8 text", "save it as UTF-8") from None
-    return AgentFile(key, place, b64encode(content).decode(), bool(status.st_mode & 0o100))
+    return AgentFile.of(key, place, content, executable=bool(status.st_mode & 0o100))
 
 
 def stays_behind(name: str) -> bool:
@@ -91,5 +90,5 @@ def read(agent: Agent, root: Path) -> tuple[list[AgentFile], list[Problem]]:
 
 def digests(files: list[AgentFile]) -> dict[str, str]:
     by_key = groupby(files, lambda file: file.key.partition("[")[0])
-    contents = {key: [(file.path, file.base64, file.executable) for file in each] for key, each in by_key}
+    contents = {key: [(file.path, file.encoded, file.executable) for file in each] for key, each in by_key}
     return {key: hashlib.sha256(repr(content).encode()).hexdigest()[:16] for key, content in contents.items()}

@@ -31,6 +31,7 @@ _UNINTERESTING = (
     "files",
     "drift",
     "scopes",
+    "services",
 )
 _ENGINE_NOISE = re.compile(r"(update|preview|refresh|destroy) failed$")
 _CHANGING = {"create", "update", "replace", "delete"}
@@ -56,6 +57,8 @@ class Operation:
     """The generation's inputs, if they change."""
     new_secrets: list[str] = field(default_factory=list)
     """The names of those whose value changes."""
+    update: Tree = field(default_factory=dict)
+    """The `steps` and `interruptions` of the generation's update, once they are known."""
 
     def take(self, event: Tree, progress: Callable[[str], None]) -> None:
         if diagnostic := event.get("diagnosticEvent"):
@@ -85,6 +88,8 @@ class Operation:
             self.changes.append(Change(name, step["op"], _changed_keys(old, new, step.get("diffs") or [])))
             if name.startswith("Generation "):
                 self.before, self.after = old.get("inputs", {}), new.get("inputs", {})
+                done = new.get("outputs", {}).get("update")
+                self.update = done if isinstance(done, dict) else {}
                 paths = (path.partition(".") for path in step.get("detailedDiff") or {})
                 self.new_secrets = [name for top, _, name in paths if top == "secrets" and name]
 

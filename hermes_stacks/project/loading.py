@@ -11,13 +11,13 @@ from pathlib import Path
 from hermes_stacks.assets import content_digest, files_of
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, Problem
+from hermes_stacks.migrations.stack_file import read_stack
 from hermes_stacks.plan.planner import problems as plan_problems
 from hermes_stacks.project import agent_files
 from hermes_stacks.project.layers import Layer, merged, read_layers, with_files
 from hermes_stacks.project.source_links import link_problems
 from hermes_stacks.spec.layout import with_home
 from hermes_stacks.spec.text import overlap
-from hermes_stacks.spec.validation import validate
 from hermes_stacks.trees import Tree
 
 _one_stack_at_a_time = threading.Lock()
@@ -30,6 +30,8 @@ class StackFile:
     context: Context
     values: Tree
     layers: list[Layer]
+    made_by: str = ""
+    """The Pulumi stack of the user's own program, if the values are from its state and not from a file."""
 
 
 def _sources(context: Context) -> dict[str, Path]:
@@ -72,7 +74,7 @@ def context_of(
     name: str, values: Mapping[str, object], root: Path, digests: Mapping[str, str] | None = None
 ) -> Context:
     """It hashes nothing. Without `digests`, it reads the agent's files and tries the other sources."""
-    stack, problems = validate(values)
+    stack, problems = read_stack(name, values)
     if stack:
         context = Context(name, stack, digests or {}, str(root.resolve()))
         if digests is None:

@@ -7,7 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
-from hermes_stacks.errors import InvalidStack, StackError, UsageError
+from hermes_stacks.assets import TEMPLATES
+from hermes_stacks.errors import InvalidStack, Problem, StackError, UsageError
+from hermes_stacks.project import programs
 from hermes_stacks.project.collisions import collisions
 from hermes_stacks.project.layers import with_files
 from hermes_stacks.project.loading import StackFile, load_stack
@@ -31,6 +33,38 @@ class Project:
                 settings = read_yaml(file, str(file))
                 return cls(folder, str(settings.get("name")), folder / settings.get("stackConfigDir", "."))
         raise UsageError("There is no Pulumi.yaml here or above. Make a project with `hermes-stacks init`.")
+
+    @property
+    def has_own_program(self) -> bool:
+        """Whether `pulumi up` runs anything else than the program that `init` writes."""
+        program, ours = self.root / "__main__.py", (TEMPLATES / "project/__main__.py").read_bytes()
+        is_ours = program.is_file() and program.read_bytes().split() == ours.split()
+        return not is_ours or "main" in read_yaml(self.root / "Pulumi.yaml", "Pulumi.yaml")
+
+    def _describes_a_stack(self, name: str) -> bool:
+        """Whether the stack has a file with keys of ours. A program's own configuration has none."""
+        path = self.stack_path(name)
+        return (
+            "/" not in name and os.path.isfile(path) and b"hermes:" in path.read_bytes().replace(b"\0", b"")
+        )
+
+    def _component(self, name: str) -> programs.Component | None:
+        """Finds the stack of that name among those that the user's own program made."""
+        if self._describes_a_stack(name) or not self.has_own_program:
+            return None
+        found = programs.named(self.root, name)
+        if len(found) > 1:
+            choices = sorted(
+                {each.name if each.pulumi_stack == name else each.pulumi_stack for each in found}
+            )
+            raise UsageError(f"`{name}` stands for more than one stack. Name one of: {', '.join(choices)}.")
+        return next(iter(found), None)
+
+    def _names_with_components(self) -> list[str]:
+        names = self.stack_names()
+        if not self.has_own_program or (names and all(map(self._describes_a_stack, names))):
+            return names
+        return [*filter(self._describes_a_stack, names), *programs.names(self.root)] or names
 
     def stack_path(self, name: str) -> Path:
         return self.stacks / f"Pulumi.{name}.yaml"
@@ -62,7 +96,7 @@ class Project:
         return name
 
     def select(self, patterns: list[str], everything: bool, fileless: Collection[str] = ()) -> list[str]:
-        known = sorted({*self.stack_names(), *fileless})
+        known = sorted({*self._names_with_components(), *fileless})
         if not known:
             raise UsageError("There is no stack yet. Add one with `hermes-stacks new NAME`.")
         if everything and patterns:
@@ -71,18 +105,28 @@ class Project:
             return known
         if not patterns:
             raise UsageError(f"Name a stack ({', '.join(known[:10])}), or pass --all.")
-        matches = ([n for n in known if fnmatchcase(n, p)] or [self.require(p)] for p in patterns)
+        matches = ([n for n in known if fnmatchcase(n, p)] or self._named(p) for p in patterns)
         return list(dict.fromkeys(name for names in matches for name in names))
+
+    def _named(self, name: str) -> list[str]:
+        found = programs.named(self.root, name) if self.has_own_program else []
+        if len(found) > 1 and found[0].pulumi_stack == name:
+            return [component.name for component in found]
+        return [name if found else self.require(name)]
 
     def load_all(self, *, sources: bool = True) -> dict[str, StackFile | InvalidStack]:
         """Each stack, or its problems, collisions with the others included."""
         loaded: dict[str, StackFile | InvalidStack] = {}
-        for name in self.stack_names():
+        for name in self._names_with_components():
             try:
                 loaded[name] = self.load(name, sources=sources)
             except InvalidStack as error:
                 loaded[name] = error
-        sound = {name: file for name, file in loaded.items() if isinstance(file, StackFile)}
+            except UsageError as error:
+                loaded[name] = InvalidStack([Problem("", str(error), "give each a name of its own", name)])
+        sound = {
+            name: file for name, file in loaded.items() if isinstance(file, StackFile) and not file.made_by
+        }
         state, unreadable = State(self.root, quick=True), False
 
         def claims_of(name: str) -> list[Tree]:
@@ -99,4 +143,6 @@ class Project:
 
     def load(self, name: str, *, sources: bool = True) -> StackFile:
         """Without `sources`, for a command that uploads nothing, the image and the like may be gone."""
+        if component := self._component(name):
+            return component.load(self.root, sources=sources)
         return load_stack(name, self.stack_path(self.require(name)), self.root, sources=sources)

@@ -5,7 +5,7 @@ from secrets import token_hex
 
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.host_agent.backup.backup_names import PASSWORD
-from hermes_stacks.plan.planner import doubts
+from hermes_stacks.plan.planner import validation_warnings
 from hermes_stacks.project.layers import merged, read_layers
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
@@ -36,7 +36,7 @@ def of_files(project: Project, stack: str) -> list[str]:
 
 def lacking(project: Project, stack: str) -> list[str]:
     try:
-        problems = doubts(project.load(stack, sources=False).context)
+        problems = validation_warnings(project.load(stack, sources=False).context)
     except InvalidStack as error:
         problems = error.problems
     named = (re.fullmatch(r"needs the secret (\w+)", problem.message) for problem in problems)

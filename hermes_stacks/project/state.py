@@ -16,7 +16,10 @@ from hermes_stacks.project.yaml_file import read_yaml
 from hermes_stacks.trees import Tree
 
 EXPORTED = "HERMES_STACKS_"  # before a variable's name, holds the value that `env` gave it
+# Pulumi takes a map with this key for one of its own values, such as a secret or a file of this machine.
+PULUMI_SIGNATURE = "4dabf18193072939515e22adb298388d"
 _QUICK_SECONDS = 10
+_USUAL_KINDS = {"pulumi-python", "Claim", "Generation"}
 
 
 def users_own(name: str) -> bool:
@@ -44,6 +47,27 @@ class Deployment:
         resources = self.tree.get("resources") or ()
         return [each.get("inputs", {}) for each in resources if each["type"].endswith(f"/hermes:{kind}")]
 
+    def resources(self, kind: str) -> list[Tree]:
+        """Lists our resources of one kind, each with its outputs and its inputs in one map."""
+        found = (
+            each for each in self.tree.get("resources") or () if each["type"].endswith(f"/hermes:{kind}")
+        )
+        return [each.get("outputs", {}) | each.get("inputs", {}) | {"urn": each["urn"]} for each in found]
+
+    @property
+    def outputs(self) -> Tree:
+        roots = (each for each in self.tree.get("resources") or () if each["type"] == "pulumi:pulumi:Stack")
+        return next((dict(root.get("outputs") or {}) for root in roots), {})
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no operation is pending, and no resource is left over or marked for the next run."""
+        marks = ("delete", "pendingReplacement", "taint", "initErrors")
+        resources = self.tree.get("resources") or ()
+        is_marked = any(each.get(mark) for each in resources for mark in marks)
+        kinds = (each["type"].rpartition(":")[2] for each in resources if each.get("custom"))
+        return not (is_marked or self.tree.get("pending_operations") or set(kinds) - _USUAL_KINDS)
+
     @property
     def claims(self) -> list[Tree]:
         """Hermes's host first; none unless the stack is up. Leaves out one that a program made secret."""
@@ -69,6 +93,8 @@ class State:
     root: Path
     quick: bool = False
     """Gives up on a backend that is silent, and installs no engine."""
+    is_users: bool = False
+    """Whether a program of the user's own made it, so that `pulumi login` may have chosen its place."""
 
     @cached_property
     def chosen_backend(self) -> str | None:
@@ -78,11 +104,15 @@ class State:
         backend = read_yaml(self.root / "Pulumi.yaml", "Pulumi.yaml").get("backend")
         return str(backend.get("url", "")) if isinstance(backend, dict) else None
 
+    @property
+    def _is_in_project(self) -> bool:
+        return self.chosen_backend is None and (not self.is_users or (self.root / ".state/.pulumi").is_dir())
+
     @cached_property
     def variables(self) -> dict[str, str]:
         """What plain `pulumi` needs to find the state."""
         variables = {"PULUMI_SKIP_UPDATE_CHECK": "true"}
-        if self.chosen_backend is None:
+        if self._is_in_project:
             variables["PULUMI_BACKEND_URL"] = f"file://{private_folder(self.root / '.state')}"
         if not shutil.which("pulumi"):
             engine = engine_path(self.root) if self.quick else own_engine(self.root)
@@ -114,7 +144,7 @@ class State:
     @cached_property
     def _filled(self) -> list[str]:
         """The stacks that may have resources. The project's folder is searched under every project name."""
-        is_ours = self.chosen_backend is None
+        is_ours = self._is_in_project
         if is_ours and not (self.root / ".state/.pulumi/stacks").is_dir():
             return []
         listed = self._ask("ls", "--json", *(["--all"] if is_ours else []))
@@ -124,9 +154,12 @@ class State:
         """Of the stacks that may be up. A slash marks one of another project or organization."""
         return [name for name in self._filled if "/" not in name]
 
+    def exported(self, name: str) -> Deployment:
+        """Reads one stack's state. Raises StackError for a stack that has none."""
+        return Deployment(self._ask("export", f"--stack={name}").get("deployment") or {})
+
     def deployment(self, name: str) -> Deployment:
-        exported = self._ask("export", f"--stack={name}") if name in self._filled else {}
-        return Deployment(exported.get("deployment") or {})
+        return self.exported(name) if name in self._filled else Deployment({})
 
     def earlier_owner(self, name: str) -> str | None:
         """`project/stack`, if the project's own folder has the stack up under another project name."""

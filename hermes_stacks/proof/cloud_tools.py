@@ -25,7 +25,7 @@ def backend_of(plan: Plan) -> CloudBackend:
 
 
 def _env_file(subject: Subject) -> dict[str, str]:
-    return parse_env(subject.seen.files.get(subject.files.env_path, {}).get("text", ""))
+    return parse_env(subject.observed.files.get(subject.files.env_path, {}).get("text", ""))
 
 
 def _credential(subject: Subject) -> dict[str, str]:

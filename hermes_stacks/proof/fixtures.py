@@ -2,15 +2,20 @@
 
 import secrets
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import pytest
 from testinfra.host import Host
 
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof import shells
 from hermes_stacks.proof.catalogue import fail
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.subject import Subject
+
+if TYPE_CHECKING:
+    import fabric
 
 SUBJECT = pytest.StashKey[Subject]()
 ONLY_CHECKS = pytest.StashKey[bool]()
@@ -51,7 +56,7 @@ def host(pytestconfig: pytest.Config, subject: Subject) -> Host:
 @pytest.fixture(scope="session")
 def account(pytestconfig: pytest.Config, subject: Subject) -> Host:
     """Hermes's host, as the stack's account and with Hermes's environment, outside the wall."""
-    if (enter := f"{subject.site.policy}/enter") not in subject.seen.files:
+    if (enter := f"{subject.site.policy}/enter") not in subject.observed.files:
         fail(f"{enter} is missing, so nothing can run as Hermes does. Run `up`.")
     return _entered(pytestconfig, "--outside")
 
@@ -76,6 +81,25 @@ def target(subject: Subject) -> Host:
     """The machine that runs the commands, as its administrator."""
     site = subject.target or subject.site
     return shells.shell_on(site, site.as_admin)
+
+
+def _fabric_connection(site: StackHost) -> Iterator["fabric.Connection"]:
+    from hermes_stacks.hosts.fabric_session import SharedConnection  # Fabric is slow to import
+
+    with SharedConnection(site.host) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def connection(subject: Subject) -> Iterator["fabric.Connection"]:
+    """Fabric's connection to Hermes's host, as the stack's login."""
+    yield from _fabric_connection(subject.site)
+
+
+@pytest.fixture(scope="session")
+def target_connection(subject: Subject) -> Iterator["fabric.Connection"]:
+    """Fabric's connection to the machine that runs the commands, as its login."""
+    yield from _fabric_connection(subject.target or subject.site)
 
 
 @pytest.fixture(scope="session")

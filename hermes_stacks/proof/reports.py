@@ -13,6 +13,7 @@ _TOPICS = {
     "hermes": "Hermes",
     "sandbox": "Sandbox",
     "gateway": "Gateway",
+    "services": "Host",
 }
 _BACKEND_TOPIC = "Backend"
 _GRAVEST_FIRST = ("failed", "not checked", "passed")
@@ -40,7 +41,9 @@ def render_report(kind: str, reports: Sequence[Report], overviews: Mapping[str, 
     ordered = sorted(reports, key=lambda report: (report.ok, report.stack))
     grid = {report.stack: _by_topic(report) for report in ordered}
     topics = [
-        topic for topic in (*_TOPICS.values(), _BACKEND_TOPIC) if any(topic in row for row in grid.values())
+        topic
+        for topic in dict.fromkeys([*_TOPICS.values(), _BACKEND_TOPIC])
+        if any(topic in row for row in grid.values())
     ]
     template = templates().get_template(f"report.{kind}.j2")
     text = template.render(

@@ -37,4 +37,5 @@ class Request:
         except InvalidStack:
             file, sources = project.load(name, sources=False), False
         digests = dict(with_digests(file.context).digests) if sources else {}
+        name = file.context.name
         return cls(name, f"{project.name}/{name}", file.values, digests, str(project.root))

@@ -9,9 +9,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from hermes_stacks.migrations.stack_file import stored_stack
 from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.results import Report, Result
-from hermes_stacks.spec.stack import Stack
 
 _CHILD = """
 from hermes_stacks.start_up import collect_seldom; collect_seldom()
@@ -50,7 +50,7 @@ def prove(request: Request, progress: Callable[[str], None]) -> Report:
                     last_words = line.strip() or last_words
     if not found.pop("finished", False):
         found.setdefault("error", f"The proof ended early. {last_words}")
-    stack, now = Stack.model_validate(request.values), datetime.now(UTC).isoformat(timespec="seconds")
+    stack, now = stored_stack(request.name, request.values), datetime.now(UTC).isoformat(timespec="seconds")
     return Report(
         request.name,
         stack.backend,

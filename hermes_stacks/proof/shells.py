@@ -48,9 +48,9 @@ def shell_on(site: StackHost, wrap: Callable[[Sequence[str]], list[str]]) -> Hos
         wrapped = wrap(["sh", "-c", f"cd /; PATH=$PATH:/usr/sbin:/sbin\n{command}"])
         if site.host.is_local:
             return connection.run(site.host, wrapped)
-        from hermes_stacks.hosts.fabric_session import connection_to  # Fabric is slow to import
+        from hermes_stacks.hosts.fabric_session import result_of  # Fabric is slow to import
 
-        return connection_to(site.host).result_of(shlex.join(wrapped))
+        return result_of(site.host, shlex.join(wrapped))
 
     return _host(str(site.host), run)
 

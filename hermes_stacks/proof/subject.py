@@ -9,7 +9,8 @@ from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.host_agent.update import claims
 from hermes_stacks.host_agent.update.generations import IMAGE_ID
-from hermes_stacks.hosts.generation import Generation, needs_an_update
+from hermes_stacks.hosts.findings import sentence
+from hermes_stacks.hosts.generation import NO_RECORD, Generation, needs_an_update
 from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.observation import Observation
@@ -61,10 +62,10 @@ class Subject:
             name = request.name
             raise StackError(f"{name} is not up on {site.host}. Run `hermes-stacks up {name}`.")
         context = replace(context, login_home=facts["home"])
-        seen = Observation.of(site, context.layout.home)
-        current = seen.generation
-        if current.is_earlier if current else seen.stamp != "missing":  # release 0.1.0 kept no record
-            raise needs_an_update(request.name)
+        observed = Observation.of(site, context.layout.home)
+        current = observed.generation
+        if reason := current.void_because if current else observed.stamp != "missing" and NO_RECORD:
+            raise needs_an_update(request.name, reason)
         if current:
             digests = request.digests or current.plan.digests
             facts_then = {
@@ -79,7 +80,7 @@ class Subject:
             raise StackError(f"The host has Hermes {found.get('version')}.\n{InvalidStack(refused)}")
         plan = stated = make_plan(context)
         if not current:
-            image_id = seen.files.get(f"{site.policy}/{IMAGE_ID}", {}).get("text", "").strip()
+            image_id = observed.files.get(f"{site.policy}/{IMAGE_ID}", {}).get("text", "").strip()
             return cls(request, site, python, plan, image_id, found, [])
         # Where the host's own Hermes has changed since, the record's plan is for another one.
         if context.stack.install or current.plan.host_version == context.host_version:
@@ -102,8 +103,8 @@ class Subject:
         return HomeFiles(self.site, self.plan, self.python, self.image_id)
 
     def findings(self, topic: str) -> list[str]:
-        return [f"{name} {what}" for name, what in self.seen.faults[topic].items()]
+        return list(map(sentence, self.observed.faults[topic]))
 
     @cached_property
-    def seen(self) -> Observation:
+    def observed(self) -> Observation:
         return Observation.of(self.site, self.plan.layout.home, with_faults=True)

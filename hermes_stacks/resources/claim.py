@@ -5,31 +5,19 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import get_args
 
 from hermes_stacks.errors import StackError, printable
-from hermes_stacks.host_agent.system import machine
-from hermes_stacks.host_agent.update import claims, home, purge, seals
+from hermes_stacks.host_agent.update import claims, home, purge
 from hermes_stacks.hosts import provisioner
 from hermes_stacks.hosts.answers import answer_of
 from hermes_stacks.hosts.generation import Prepared
-from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.stack_host import StackHost
+from hermes_stacks.operations.drift import claim_drift, hermes_version, wall_obstacle
 from hermes_stacks.resources.engine_link import show_progress, warn
-from hermes_stacks.resources.provider import Provider, drifted, site_of
+from hermes_stacks.resources.inputs import site_of
+from hermes_stacks.resources.provider import Provider, drifted
 from hermes_stacks.spec.layout import policy_of, with_home
 from hermes_stacks.trees import Tree
-
-
-def _hermes_version(site: StackHost, state: Tree) -> str:
-    """Of a Hermes that we did not install; empty if there is none."""
-    command = state.get("hermes_command")
-    return located_hermes(site, command).get("version", "") if command else ""
-
-
-def _wall_obstacle(site: StackHost, state: Tree) -> str:
-    found = site.call(machine.wall_obstacle, site.host.sudo) if state.get("asks_for_wall") else ""
-    return found if found in get_args(machine.Obstacle) else ""
 
 
 def _origin(inputs: Tree) -> str:
@@ -91,24 +79,13 @@ class ClaimProvider(Provider):
         with answer_of(site.host):
             ports = {name: int(ports[name]) for name in inputs.get("pick", [])}
         found = {
-            "hermes_version": _hermes_version(site, inputs),
-            "wall_obstacle": _wall_obstacle(site, inputs),
+            "hermes_version": hermes_version(site, inputs),
+            "wall_obstacle": wall_obstacle(site, inputs),
         }
         return {"machine": facts, "ports": ports, **found}
 
     def observe(self, state: Tree) -> Tree:
-        site = site_of(state)
-        needed = [*state["own_folders"], *state["mounts"].values()]
-        if "home" in state["paths"]:
-            needed.append(f"{state['paths']['home']}/{seals.HOME_MARKER}")
-        drift = dict.fromkeys(site.call(claims.missing, site.policy, site.owner, needed), "is missing")
-        if site.policy.endswith(".target") and site.facts()["host_keys"] != state["machine"]["host_keys"]:
-            drift["the target's host keys"] = "have changed"
-        if (version := _hermes_version(site, state)) != state["hermes_version"]:
-            drift["Hermes"] = f"was {state['hermes_version'] or 'absent'}, is {version or 'absent'}"
-        if state.get("wall_obstacle") and not _wall_obstacle(site, state):
-            drift["Hermes's wall"] = "can now be built"
-        return drifted(drift)
+        return drifted(claim_drift(site_of(state), state))
 
     def remove(self, state: Tree) -> None:
         site = site_of(state)

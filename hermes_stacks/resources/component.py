@@ -8,7 +8,7 @@ import pulumi
 
 from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.hermes.env_values import secret_problems
-from hermes_stacks.plan.planner import Plan, doubts
+from hermes_stacks.plan.planner import Plan, notices
 from hermes_stacks.resources import inputs, kinds
 from hermes_stacks.resources.image import check_push, login_for_pulls, pushed_image
 from hermes_stacks.resources.planning import refined, resolved_plan, shape_of
@@ -73,10 +73,8 @@ class HermesStack(pulumi.ComponentResource):
             check_push(shape)
         except StackError as error:
             stop(error)
-        for doubt in doubts(shape.context):
-            pulumi.log.warn(str(doubt).lstrip(": "), self)
-        if shape.allowed_hosts is not None:
-            pulumi.log.info(f"{name} may reach: {', '.join(shape.allowed_hosts) or 'nothing'}", self)
+        for level, notice in notices(shape):
+            getattr(pulumi.log, level)(notice, self)
         resolved = pulumi.Output.from_input(values)
         self._plan = resolved.apply(lambda final: resolved_plan(shape, final))
 

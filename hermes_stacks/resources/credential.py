@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.resources.engine_link import show_progress, warn
-from hermes_stacks.resources.provider import Provider, drifted, site_of
+from hermes_stacks.resources.inputs import site_of
+from hermes_stacks.resources.provider import Provider, drifted
 from hermes_stacks.trees import Tree
 
 if TYPE_CHECKING:

@@ -1,9 +1,12 @@
 """Each resource's inputs, taken from the plan. They are stored in the state, so keys are only ever added."""
 
 import hashlib
+from dataclasses import replace
 
 from hermes_stacks.assets import role_digest
-from hermes_stacks.backends.base import Target
+from hermes_stacks.backends.base import Context, Target
+from hermes_stacks.hosts.stack_host import StackHost
+from hermes_stacks.operations.desired import DesiredState
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.spec.host import Host
@@ -14,6 +17,30 @@ from hermes_stacks.trees import Tree, merge
 def _site(host: Host, layout: Layout, owner: str) -> Tree:
     site = {"host": host.model_dump(), "account": layout.account, "policy": layout.policy, "owner": owner}
     return {"site": merge({}, site)}
+
+
+def site_of(state: Tree) -> StackHost:
+    site, machine = state["site"], state.get("machine", {}).get("id")
+    return StackHost(
+        Host.model_validate(site["host"]), site.get("account"), site["policy"], site["owner"], machine
+    )
+
+
+def desired_state(state: Tree) -> DesiredState:
+    """Reads a generation's inputs back."""
+    plan = StoredPlan.model_validate(state)
+    sources = list(plan.plan().stack.local_sources.values())
+    return DesiredState(plan, state["secrets"], state["machine"], state.get("target_machine"), sources)
+
+
+def with_claim(context: Context, claim: Tree) -> Context:
+    """Adds what the claim found on the host, as the component does once those outputs are known."""
+    return replace(
+        context,
+        host_version=None if context.stack.install else claim["hermes_version"] or None,
+        wall_obstacle=claim["wall_obstacle"] if context.may_lack_wall else "",
+        picked_ports=claim["ports"] if 0 in context.ports.values() else {},
+    )
 
 
 def _own_site(plan: Plan, owner: str) -> Tree:

@@ -10,9 +10,7 @@ from typing import Any, ClassVar
 from pulumi import dynamic
 
 from hermes_stacks.errors import StackError
-from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.resources.engine_link import follow_engine
-from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import with_home
 from hermes_stacks.trees import Tree, map_scalars
 
@@ -27,14 +25,6 @@ def _whole_numbers(value: Any) -> Any:
 def _usable(state: Tree) -> Tree:
     state = _whole_numbers(state)
     return dict(with_home(state, state["machine"]["home"])) if "machine" in state else state
-
-
-def site_of(state: Tree) -> StackHost:
-    site = state["site"]
-    machine = state.get("machine", {}).get("id")
-    return StackHost(
-        Host.model_validate(site["host"]), site.get("account"), site["policy"], site["owner"], machine
-    )
 
 
 def drifted(drift: Mapping[str, str]) -> Tree:

@@ -34,8 +34,6 @@ class Install(GitSource):
     """By itself, a known release to install. With `commit` or `existing`, the version to expect."""
     untested: bool = False
     """Accept an untested Hermes if the checks pass. With no other key, use the host's own Hermes."""
-    branch: Annotated[Text, matching(r"\w[\w./-]*", "a branch or tag", "main")] | None = None
-    """Has no effect: the commit may be on any branch or tag."""
     extras: list[Annotated[Text, matching(r"[a-z0-9][a-z0-9-]*", "an extra's name", "youtube")]] = []
     """More extras of the hermes-agent package. Those that the stack needs are added unasked."""
     plugin: GitSource = Field(default_factory=GitSource)
@@ -48,8 +46,8 @@ class Install(GitSource):
         sources = sum(map(bool, (self.pypi, self.commit, self.existing)))
         if sources > 1 or bool(self.pypi) == bool(self.version):
             raise Invalid("must name one source and its version", _FORMS)
-        if (self.pypi or self.existing) and (self.url or self.archive or self.branch):
-            raise Invalid("`url`, `archive` and `branch` only apply to a `commit`", "remove them")
+        if (self.pypi or self.existing) and (self.url or self.archive):
+            raise Invalid("`url` and `archive` only apply to a `commit`", "remove them")
         if self.existing and self.extras:
             raise Invalid(
                 "hermes-stacks installs nothing into an `existing` Hermes",

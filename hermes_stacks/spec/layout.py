@@ -9,6 +9,7 @@ from hermes_stacks.trees import map_scalars
 # Stands for the login's home until the host is asked. Users' text cannot contain it, and Hermes
 # expands it, so files that were rendered offline work as they are.
 LOGIN_HOME = "${HOME}"
+OUR_FOLDERS = ("/etc/hermes-stacks", "/var/lib/hermes-stacks", "/opt/hermes-stacks")
 
 
 def with_home(value: Any, home: str) -> Any:
@@ -58,15 +59,14 @@ def layout_of(name: str, stack: Stack, login_home: str = LOGIN_HOME) -> Layout:
         return login_home + path[1:] if path.startswith("~") else path
 
     data = mine(f"~/.local/state/hermes-stacks/{name}")
-    # A person's own gateway serves every profile in ~/.hermes, without our guards.
-    home = f"~/.hermes/profiles/{name}" if stack.schema_ == 1 else f"{data}/hermes"
     return Layout(
         account=None,
         account_home=login_home,
         policy=policy_of(name, dedicated=False, login_home=login_home),
         data=data,
         software=mine("~/.local/share/hermes-stacks"),
-        home=mine(stack.home or home),
+        # Not in ~/.hermes: a person's own gateway serves every profile there, without our guards.
+        home=mine(stack.home or f"{data}/hermes"),
         workspace=mine(stack.workspace.path or f"~/hermes-workspaces/{name}"),
         tmp=f"{data}/tmp",
     )

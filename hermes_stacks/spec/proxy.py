@@ -65,8 +65,8 @@ def proxy_variables(stack: Stack) -> dict[str, str]:
 
 
 def command_variables(stack: Stack) -> dict[str, str]:
-    """With a way through the proxy for git's ssh. In schema 1 it could override a `core.sshCommand`."""
-    if not stack.account.egress or stack.schema_ == 1:
+    """Returns the proxy's variables, with a way through it for git's ssh."""
+    if not stack.account.egress:
         return proxy_variables(stack)
     for_ssh = {"EGRESS_TUNNEL": _TUNNEL, "GIT_SSH_COMMAND": _GIT_SSH}
     return proxy_variables(stack) | {name: value for name, value in for_ssh.items() if name not in stack.env}

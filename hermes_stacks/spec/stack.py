@@ -1,6 +1,7 @@
 """The stack: every key under `hermes:`."""
 
-from typing import Annotated, Literal, get_args
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -27,11 +28,17 @@ from hermes_stacks.spec.wall import Wall
 
 NEWEST_SCHEMA = 2
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,63}"  # what Hermes accepts as a profile
-BackendName = Literal[
-    "local", "bubblewrap", "docker", "ssh", "singularity", "modal", "daytona", "vercel_sandbox"
-]
-BACKEND_NAMES: tuple[str, ...] = get_args(BackendName)
+# Each is a package of hermes_stacks.backends, which is found here without being imported.
+BACKEND_NAMES = tuple(
+    sorted(path.parent.name for path in Path(__file__).parents[1].glob("backends/*/__init__.py"))
+)
 _BACKEND_ALIASES = {"bwrap": "bubblewrap", "apptainer": "singularity", "vercel": "vercel_sandbox"}
+
+
+if TYPE_CHECKING:
+    BackendName = str
+else:
+    BackendName = Literal[BACKEND_NAMES]
 
 
 def _known_schema(schema: int) -> int:
@@ -44,7 +51,7 @@ def _known_schema(schema: int) -> int:
 
 class Stack(Section):
     schema_: Annotated[int, AfterValidator(_known_schema), Field(alias="schema")] = 1
-    """The format of this file, which decides the defaults. New stacks have 2; see "Schemas" below."""
+    """The format of this file, which decides the default `home`. New stacks have 2; see "Schemas" below."""
     extends: list[str] = []
     """Presets from stacks/presets, merged in order, before this file."""
     backend: Annotated[BackendName, one_of(*BACKEND_NAMES, aliases=_BACKEND_ALIASES)]

@@ -132,7 +132,7 @@ def test_the_copy_is_repeated_until_an_update_succeeds_and_never_afterwards(old,
         attempt = FirstCopy.unless_in_use(site, plan, is_first=is_first)
         return attempt, attempt.make(lambda _: None)
 
-    assert "copied nothing" in update("added to a stack that is up", is_first=False)[1][0]
+    assert "copied nothing" in update("added to a stack that is up", is_first=False)[0].warnings[0]
     assert os.listdir(new) == []
     update("of an update that fails")
     update("of one that succeeds")[0].record()

@@ -3,7 +3,7 @@
 import pytest
 
 from hermes_stacks.errors import InvalidStack
-from hermes_stacks.plan.planner import doubts, make_plan
+from hermes_stacks.plan.planner import make_plan, validation_warnings
 from hermes_stacks.project.loading import with_digests
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.trees import merge
@@ -128,10 +128,10 @@ def test_refusals(load, values, key, words):
         ({"gateway": {}, "settings": {"platforms": {"webhook": {"enabled": True}}}}, "turn webhook on"),
     ],
 )
-def test_what_a_released_stack_could_have_is_refused_only_in_schema_2(load, values, words):
+@pytest.mark.parametrize("schema", [1, 2])
+def test_what_would_not_work_is_refused_in_every_schema(load, values, words, schema):
     with pytest.raises(InvalidStack, match=words):
-        load(SERVER | values)
-    assert words in str(*doubts(load(SERVER | values | {"schema": 1})))
+        load(SERVER | values | {"schema": schema})
 
 
 @pytest.mark.parametrize(
@@ -146,12 +146,12 @@ def test_what_a_released_stack_could_have_is_refused_only_in_schema_2(load, valu
     ],
 )
 def test_accepted_without_a_doubt(load, values):
-    assert doubts(load(SERVER | values)) == []
+    assert validation_warnings(load(SERVER | values)) == []
 
 
 def test_doubts(load):
     values = {"settings": {"mcp_server": {"a": 1}}, "agent": {"skills": ["crm"]}}
-    said = "\n".join(map(str, doubts(load(SERVER | values))))
+    said = "\n".join(map(str, validation_warnings(load(SERVER | values))))
     assert "did you mean `mcp_servers`" in said
     assert "add `KEY: {secret: KEY}` to `env`" in said
 
@@ -178,13 +178,13 @@ def test_settings_can_ask_for_a_safe_toolset_only(load):
     policy = patch_policy(context)
     assert {"video_analyze", "terminal"} <= set(policy["tools"]["names"])
     assert (policy["tools"]["toolsets"], policy["no_kanban"]) == ([], True)
-    assert ["is not offered" in str(doubt) for doubt in doubts(context)] == [True, True]
+    assert ["is not offered" in str(doubt) for doubt in validation_warnings(context)] == [True, True]
     assert "video_analyze" not in patch_policy(load(SERVER))["tools"]["names"]
 
 
 def test_settings_cannot_put_browser_exec_in_the_browsers_place(load):
     values = {"install": {"version": "0.23.5"}, "settings": {"browser": {"backend": "browser-use"}}}
-    assert [doubt.key for doubt in doubts(load(SERVER | values))] == ["settings.browser.backend"]
+    assert [doubt.key for doubt in validation_warnings(load(SERVER | values))] == ["settings.browser.backend"]
     assert make_plan(load(SERVER | values)).config["browser"] == {"backend": "off"}
 
 
@@ -298,7 +298,7 @@ def test_what_cannot_work_gets_one_error(load, values, key):
     ],
 )
 def test_what_can_work_gets_no_word(load, values):
-    assert doubts(load(SERVER | values)) == []
+    assert validation_warnings(load(SERVER | values)) == []
 
 
 @pytest.mark.parametrize(
@@ -321,7 +321,9 @@ def test_what_hermes_lost_is_refused_from_that_version(load, values, key):
 
 
 def test_a_toolset_says_what_it_needs(load):
-    assert "agent-browser and Chromium" in str(*doubts(load(SERVER | {"agent": {"toolsets": ["browser"]}})))
+    assert "agent-browser and Chromium" in str(
+        *validation_warnings(load(SERVER | {"agent": {"toolsets": ["browser"]}}))
+    )
 
 
 @pytest.mark.parametrize(
@@ -336,5 +338,5 @@ def test_a_toolset_says_what_it_needs(load):
 )
 def test_a_skill_that_looks_for_itself_elsewhere_is_told_its_place(load, tmp_path, folder, warnings):
     (tmp_path / "other/notes.md").write_text(f"Run {folder}/scripts/x.py, then {folder}/scripts/y.py.")
-    found = doubts(load(SERVER | {"agent": {"skills": ["other"]}, "env": {"KEY": "k"}}))
+    found = validation_warnings(load(SERVER | {"agent": {"skills": ["other"]}, "env": {"KEY": "k"}}))
     assert ["is in skills/hermes-stacks/other" in doubt.message for doubt in found] == [True] * warnings

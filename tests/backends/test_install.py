@@ -40,7 +40,6 @@ def roles_of(backend="bubblewrap", **values):
         ("install.commit", COMMIT | {"commit": "abc1234"}),
         ("install.commit", COMMIT | {"version": "0.19.0"}),
         ("install.url", COMMIT | {"url": "https://me:password@example.com/hermes.git"}),
-        ("install.branch", COMMIT | {"branch": "--upload-pack=x"}),
         ("install.archive", COMMIT | {"archive": "missing.bundle"}),
         ("install.plugin.archive", COMMIT | {"plugin": {"archive": "missing.bundle"}}),
         ("install.pypi", {"pypi": "0.23.2"}),

@@ -101,13 +101,10 @@ def test_bubblewrap_has_upstreams_plugin_only_on_request(load, install, ours):
     assert ("commit" not in plugin.variables, "entries" not in plan.config["plugins"]) == (ours, ours)
 
 
-@pytest.mark.parametrize(
-    ("values", "downloads"),
-    [(hermes("0.19.0"), None), (hermes("0.19.0") | {"schema": 2}, False), (hermes("0.22.2"), False)],
-)
-def test_nothing_is_downloaded_unasked_unless_a_released_stack_may_rely_on_it(load, values, downloads):
+@pytest.mark.parametrize("values", [hermes("0.19.0"), hermes("0.19.0") | {"schema": 2}, hermes("0.22.2")])
+def test_nothing_is_downloaded_unasked(load, values):
     config = make_plan(load({"backend": "docker", **values})).config
-    assert config.get("security", {}).get("allow_lazy_installs") is downloads
+    assert config.get("security", {}).get("allow_lazy_installs") is False
 
 
 def test_update_checks_are_off_until_settings_ask_for_them(load):

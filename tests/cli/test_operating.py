@@ -10,11 +10,10 @@ import pytest
 from hermes_stacks.cli import terminal, usage
 from hermes_stacks.cli.main import app
 from hermes_stacks.cli.times import moment_of
-from hermes_stacks.host_agent.observe.access import LOCKED
 from hermes_stacks.hosts.generation import FORMAT
+from hermes_stacks.migrations.stack_file import stored_stack
 from hermes_stacks.operations.status import judged
 from hermes_stacks.plan.stored import marks_of
-from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import merge
 from tests.support.offline import secrets
 
@@ -23,7 +22,7 @@ WELL = {
     "paused": False,
     "stamp": "current",
     "is_changing": False,
-    "stopped_itself": False,
+    "void_because": "",
     "generation": {"format": FORMAT, "number": 3, "proven_at": "2026-01-02T03:04:05+00:00"},
     "stack": {
         "backend": "docker",
@@ -34,15 +33,21 @@ WELL = {
         "backup": {"repository": "/srv/backups"},
     },
     "unit": {"ActiveState": "active", "SubState": "running", "Result": "success"},
-    "gateway": {},
+    "findings": [],
     "platforms": {"api_server": {"state": "connected", "reason": ""}},
     "model": {"verdict": "accepted", "reason": "HTTP 400", "key": "KEY"},
-    "backup": {"timer": "active", "age": 3600, "saved_at": 1},
+    "backup": {"age": 3600, "saved_at": 1},
     "disks": [{"path": "/w", "used": 970 * GIB, "limit": 1000 * GIB}],
     "memory": {"used": GIB, "limit": 64 * GIB},
-    "data": {},
+    "data": [],
 }
-STOPPED = {"gateway": {"the gateway": "is inactive"}, "unit": {"ActiveState": "inactive"}}
+
+
+def finding(kind, subject, *values):
+    return {"findings": [[kind, subject, values]]}
+
+
+STOPPED = finding("gateway_inactive", "the gateway", "inactive") | {"unit": {"ActiveState": "inactive"}}
 
 
 @pytest.mark.parametrize(
@@ -53,19 +58,25 @@ STOPPED = {"gateway": {"the gateway": "is inactive"}, "unit": {"ActiveState": "i
         (STOPPED | {"stamp": "missing"}, "down", "proof failed.*hermes-stacks up acme"),
         (STOPPED | {"stamp": "missing", "is_changing": True}, "down", "for an update"),
         ({"stamp": "outdated"}, "running", "changed since their proof"),
-        ({"paused": True, "gateway": {"the process 7": "is a gateway outside"}}, "running", "pause acme"),
+        ({"paused": True} | finding("stray_gateway", "the process 7"), "running", "pause acme"),
         ({"platforms": {"api_server": None}}, "running", "api is not connected"),
         ({"model": {"verdict": "unknown", "reason": "HTTP 402"}}, "running", "no usable answer .HTTP 402"),
         ({"model": {"verdict": "no credit"}}, "running", "no credit left.*add credit"),
-        ({"data": {"/h/state.db": LOCKED}}, "running", "is locked.*lslocks"),
+        ({"data": [["locked", "/h/state.db", []]]}, "running", "is locked.*lslocks"),
         ({"memory": {"used": 4 * GIB}}, "running", "memory is nearly used up"),
         ({"backup": {"age": 99 * 3600}}, "running", "99 hours.*backups acme --now"),
-        ({"data": {"/h/state.db": "is damaged"}}, "running", "restore acme"),
+        ({"data": [["damaged", "/h/state.db", []]]}, "running", "restore acme"),
         ({"crashed_turn": "Agent error in session"}, "running", "failed in the last turn.*logs acme"),
-        ({"lacks_proxy": True, "model": {"verdict": "unknown"}}, "running", "proxy is stopped.*up acme"),
-        ({"lacks_firewall": True}, "running", "firewall is gone.*up acme"),
+        (
+            finding("service_stopped", "its proxy", "so") | {"model": {"verdict": "unknown"}},
+            "running",
+            "proxy is stopped.*up acme",
+        ),
+        (finding("firewall_gone", "its firewall"), "running", "firewall is gone.*up acme"),
         ({"read_only": "/w"}, "running", "/w cannot be written.*up acme"),
-        ({"stopped_itself": True}, "running", "hermes acme -- resume"),
+        (finding("gateway_frozen", "it"), "down", "is suspended.*restart acme"),
+        (finding("new_kind", "it"), "unknown", "refused as a damaged record"),
+        (finding("emergency_stop", "it"), "running", "hermes acme -- resume"),
         ({"jobs": [{"id": "x; rm", "name": "a\x1b", "error": "e"}]}, "running", r"'a\\x1b'.*cron run ID`"),
         (
             {"held_jobs": [{"id": "a1", "name": "a", "rule": "too often"}]},
@@ -73,7 +84,7 @@ STOPPED = {"gateway": {"the gateway": "is inactive"}, "unit": {"ActiveState": "i
             "too often.*cron remove a1`",
         ),
         ({"generation": None}, "unknown", "an earlier hermes-stacks"),
-        ({"generation": {"format": 1}}, "running", "left Hermes itself unconfined.*up acme"),
+        ({"void_because": "it is too old"}, "running", "too old.*up acme"),
         ({"generation": {"format": FORMAT + 1}}, "unknown", "a later hermes-stacks"),
         ({"disks": 1}, "unknown", "refused as a damaged record"),
         ({"error": "there was no answer"}, "unknown", "no answer"),
@@ -103,7 +114,7 @@ def test_each_fault_is_one_problem_with_its_fix(change, state, words):
 def test_what_is_not_in_force_is_pending(change, pending, model):
     values = WELL["stack"] | {"secrets": secrets("KEY")}
     found = merge(WELL, {"stack": {"secrets": {"KEY": {"secure": marks_of(values)["KEY"]}}}})
-    health = judged("acme", "gw1", found, Stack.model_validate(merge(values, change)))
+    health = judged("acme", "gw1", found, stored_stack("acme", merge(values, change)))
     assert (health.pending, health.model, health.verdict) == (pending, model, "pending" if pending else "ok")
 
 

@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+import yaml
+
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.project.loading import context_of
 from hermes_stacks.proof.catalogue import all_checks
@@ -96,10 +98,40 @@ def _checks():
     )
 
 
+def _default_of(option):
+    if option.get("required"):
+        return "Required"
+    return f"`{json.dumps(option['default'])}`" if "default" in option else ""
+
+
+def _role_pages():
+    pages, rows = {}, []
+    for file in sorted(ROOT.glob("roles/*/meta/argument_specs.yml")):
+        role, spec = file.parents[1], yaml.safe_load(file.read_text())["argument_specs"]["main"]
+        variables = [
+            [f"`{name}`", option.get("type", "str"), _default_of(option), _in_a_cell(option["description"])]
+            for name, option in (spec.get("options") or {}).items()
+        ]
+        parts = [f"# {role.name}\n", f"{spec['short_description']}.\n"]
+        parts += [f"{_in_a_cell(spec['description'])}\n"] if "description" in spec else []
+        parts += [_table(["Variable", "Type", "Default", "Meaning"], variables)] if variables else []
+        parts += ["`tasks_from: remove` takes it away again.\n"] * (role / "tasks/remove.yml").exists()
+        pages[role / "README.md"] = "\n".join([*parts, "<!-- Generated from meta/argument_specs.yml. -->\n"])
+        rows.append([f"[`{role.name}`]({role.name}/README.md)", spec["short_description"]])
+    return pages, _table(["Role", "Job"], rows)
+
+
+def _in_a_cell(description):
+    return " ".join((description if isinstance(description, str) else " ".join(description)).split())
+
+
 def files():
     wanted = {ROOT / "stacks/schema.json": json.dumps(stack_file_schema(), indent=2) + "\n"}
-    for name, table in {"reference": _reference(), "backends": _backend_table(), "checks": _checks()}.items():
-        path = ROOT / f"docs/{name}.md"
+    pages, roles = _role_pages()
+    wanted |= pages
+    tables = {"docs/reference": _reference(), "docs/backends": _backend_table(), "docs/checks": _checks()}
+    for name, table in (tables | {"roles/README": roles}).items():
+        path = ROOT / f"{name}.md"
         wanted[path] = _MARKED.sub(lambda match, table=table: match[1] + table + match[2], path.read_text())
     return wanted
 

@@ -1,6 +1,5 @@
 """The bundled patches, on a stand-in for Hermes that has just the functions of a test."""
 
-import inspect
 import json
 import os
 import subprocess
@@ -9,7 +8,7 @@ import sys
 import pytest
 
 from hermes_stacks import assets
-from hermes_stacks.host_agent.in_hermes import hiding, patching, sandbox_files
+from hermes_stacks.host_agent.in_hermes import hiding, sandbox_files
 from hermes_stacks.host_agent.in_hermes.patches.children import put_hermes_on_path, starts_a_gateway
 from tests.support.host_agent import install_script
 from tests.support.strace import used_outside_sandboxes
@@ -17,7 +16,7 @@ from tests.support.strace import used_outside_sandboxes
 SEALED = "def t(key): return 'unpatched'\nif __name__ == '__main__': print(t('gateway.model.saved_global'))\n"
 ASK = "import agent.i18n, hermes_cli; print(agent.i18n.t('gateway.model.saved_global'))"
 REQUIRED = """
-from patching import *
+from hermes_stacks.host_agent.in_hermes.patching import *
 @patch("on", "a.b:f|a.c:K.f", required=True)
 def _mine(policy, original, *given): return "patched"
 patcher = Patcher({"on": True})
@@ -53,7 +52,7 @@ def python(folder, *arguments, **environment):
     ],
 )
 def test_hermes_does_not_run_without_a_required_patch(tmp_path, source, output, status):
-    write(tmp_path, {"patching.py": inspect.getsource(patching), "a/__init__.py": "", "a/c.py": source})
+    write(tmp_path, {"a/__init__.py": "", "a/c.py": source})
     done = python(tmp_path, "-c", REQUIRED)
     assert (done.stdout, done.returncode) == (output, status)
     assert ("mine at " in done.stderr) == bool(status)
@@ -129,7 +128,8 @@ def test_what_a_sandbox_writes_is_hidden_from_python(tmp_path, code):
     write(tmp_path, files)
     (tmp_path / "work/file").chmod(0o755)
     (tmp_path / "work/out").symlink_to(tmp_path / "home")
-    start = f"import subprocess, pathlib; from {hiding.__name__} import *; work = pathlib.Path({str(tmp_path / 'work')!r});"
+    start = f"import subprocess, pathlib; from {hiding.__name__} import *;"
+    start += f"work = pathlib.Path({str(tmp_path / 'work')!r});"
     hide = "HiddenFolders({'home': f'{work.parent}/home', 'agent_writes': [str(work)]}).hide();"
     controls = "assert work.is_dir() and not (work / 'file').exists(); open(work.parent / 'outside');"
     assert python(tmp_path, "-c", start + code).returncode == 0
@@ -177,3 +177,11 @@ def test_startup_declares_the_patches_of_every_topic():
     assert [name for name in topics if name not in loaded] == [
         "hermes_stacks.host_agent.in_hermes.patches.__init__"
     ]
+
+
+def test_a_module_that_hermes_has_moved_is_patched_in_its_new_place(hermes, tmp_path):
+    moves = 'MOVES: dict[str, str] = {"agent": "hermes_agent.agent"}'
+    write(tmp_path, {"hermes_agent/__init__.py": "", "hermes_agent/compat/moves.py": moves})
+    (tmp_path / "agent").rename(tmp_path / "hermes_agent/agent")
+    done = hermes(ASK.replace("agent.i18n", "hermes_agent.agent.i18n"))
+    assert "cannot be changed from a chat" in done.stdout, done.stderr

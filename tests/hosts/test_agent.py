@@ -11,6 +11,7 @@ import pytest
 from hermes_stacks.host_agent.in_hermes import outbox
 from hermes_stacks.host_agent.protocol import Refused
 from hermes_stacks.host_agent.update import agent_files, claims
+from hermes_stacks.hosts.findings import by_subject
 
 JOB = {"prompt": "p", "schedule": {"kind": "interval", "minutes": 5}, "enabled": True, "stack_timezone": ""}
 SKILL = f"{agent_files.SKILLS}/crm/SKILL.md"
@@ -33,7 +34,7 @@ def put(home, files=(), jobs=None):
 
 
 def faults(home):
-    return agent_files.faults(str(home.parent), str(home), None)
+    return by_subject(agent_files.faults(str(home.parent), str(home), None))
 
 
 def stored(home):

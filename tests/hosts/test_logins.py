@@ -1,5 +1,6 @@
 """What `ssh HOST` reaches, we reach: each kind of login, against a real sshd."""
 
+import io
 import json
 import os
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
-from hermes_stacks.hosts.fabric_session import connection_to
+from hermes_stacks.hosts.fabric_session import SharedConnection, result_of
 from hermes_stacks.hosts.playbook import Step, run_steps
 from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.host import Host
@@ -175,10 +176,22 @@ def test_output_and_exit_codes_are_the_commands_own(login):
     script = f"printf x{text}; printf oops >&2; exit 255"
     expected = connection.Finished(255, f"x{text}", "oops")
     assert connection.run(place, ["sh", "-c", script]) == expected
-    assert connection_to(place).result_of(f"sh -c '{script}'") == expected
+    assert result_of(place, f"sh -c '{script}'") == expected
     with pytest.raises(StackError, match="was lost"):
-        connection_to(place).result_of("pkill -u admin sshd")
+        result_of(place, "pkill -u admin sshd")
     assert whoami(place) == "admin\n"
+
+
+def test_fabric_runs_commands_and_moves_files(login, tmp_path):
+    (tmp_path / "up").write_bytes(content := bytes(range(256)) * 4000)
+    with SharedConnection(login()) as fabric:
+        assert fabric.sudo("id -un", hide=True).stdout == "root\n"
+        assert (
+            fabric.run("cat; exit 3", in_stream=io.StringIO("typed"), hide=True, warn=True).stdout == "typed"
+        )
+        fabric.put(tmp_path / "up", "there")
+        fabric.get("there", str(tmp_path / "down"))
+    assert (tmp_path / "down").read_bytes() == content
 
 
 def test_a_full_connection_gets_a_second(login, host, play):

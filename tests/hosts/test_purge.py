@@ -27,7 +27,7 @@ def test_the_stacks_own_workspace_goes(stack, tmp_path):
 def test_a_former_workspace_stays(stack, tmp_path):
     stack(tmp_path / "old")
     place = stack(tmp_path / "new")
-    assert purge.doomed(*place)["keep"] == [str(tmp_path / "old")]
+    assert purge.paths_to_purge(*place)["keep"] == [str(tmp_path / "old")]
     purge.purge(*place)
     assert (tmp_path / "old/note").exists()
     assert not (tmp_path / "new").exists()

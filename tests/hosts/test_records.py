@@ -15,9 +15,10 @@ from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import role_specs
 from hermes_stacks.hosts.answers import claim_in
 from hermes_stacks.hosts.connection import Finished
-from hermes_stacks.hosts.generation import FORMAT, Generation, Prepared, roles_in
+from hermes_stacks.hosts.generation import Generation, Prepared, roles_in
 from hermes_stacks.hosts.provisioner import Provisioner
 from hermes_stacks.hosts.stack_host import StackHost
+from hermes_stacks.migrations.host.generation_record import upgraded
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.spec.host import Host
@@ -38,7 +39,7 @@ def released(version, name):
 
 @pytest.fixture
 def record():
-    return released("0.2.0", "generations/2/record.json")
+    return upgraded(released("0.2.0", "generations/2/record.json"))
 
 
 def applied(name, variables, *owned, **more):
@@ -72,7 +73,7 @@ DAMAGES = [
     {"prepared": {"shared": {"public_key": "ssh-ed25519 AAAA\nssh-ed25519 BBBB"}}},
     with_script("../../../../secrets"),
     with_script("/etc/passwd"),
-    with_script("not_ours") | {"format": FORMAT},
+    with_script("not_ours"),
     with_script("host_agent.launcher.enter", name="../other/enter"),
     {"plan": {"policy_files": {"empty": {}}}},
     {"plan": {"stack": "{"}},
@@ -81,6 +82,7 @@ DAMAGES = [
     {"plan": {"host_version": "x"}},
     {"proven_at": "never"},
     {"format": "1"},
+    {"format": 1},
 ]
 
 
@@ -97,7 +99,7 @@ def test_a_damaged_list_of_roles_is_refused(roles):
 
 
 def test_a_sound_record_passes_and_says_which_release_made_it(record):
-    assert Generation.read(record, POLICY).is_earlier
+    assert Generation.read(record, POLICY).void_because
     held = applied("hermes_image", IMAGE, {"held": {"id": "sha256:1"}})
     assert Generation.read(merge(record, held), POLICY).prepared.image_id == "sha256:1"
 
@@ -158,7 +160,7 @@ def role_constants(role):
     ("role", "key"),
     [
         (spec.name, key)
-        for spec in sorted(ROLES.iterdir())
+        for spec in sorted(ROLES.glob("hermes_*"))
         for key in sorted(role_specs.local_files(spec.name))
     ],
 )

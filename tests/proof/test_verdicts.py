@@ -13,9 +13,9 @@ from hermes_stacks.host_agent.observe import access, additions, model_probe
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.proof.checks import reboot
-from hermes_stacks.proof.checks.gateway import differences
 from hermes_stacks.proof.checks.hermes import settings_resolve
 from hermes_stacks.proof.child import _verdict
+from hermes_stacks.services.gateway.checks import differences
 from tests.support import Sabotage
 
 
@@ -31,7 +31,7 @@ def test_settings_that_hermes_does_not_report_fail(load):
 def test_a_check_that_crashes_has_caught_nothing():
     status, detail = _verdict(KeyError("Privileged"))
     stack = SimpleNamespace(
-        account="a", policy="p", verify=lambda *_, **__: {"x": {"status": status, "detail": detail}}
+        account="a", policy="p", prove=lambda *_, **__: [{"status": status, "detail": detail}]
     )
     with pytest.raises(AssertionError, match="broke down"):
         Sabotage("x", "y", "true", finding="Privileged").assert_caught(stack, SimpleNamespace(run=print))
@@ -107,9 +107,9 @@ def test_a_database_that_was_cut_short_is_damaged(tmp_path):
     path = tmp_path / "state.db"
     with closing(sqlite3.connect(path)) as database:
         database.executescript("create table sessions (text); insert into sessions values (zeroblob(99999))")
-    assert access.data_faults(str(tmp_path), None) == {}
+    assert access.data_faults(str(tmp_path), None) == []
     path.write_bytes(path.read_bytes()[:50000])
-    assert access.data_faults(str(tmp_path), None) == {str(path): "is damaged"}
+    assert access.data_faults(str(tmp_path), None) == [("damaged", str(path), ())]
 
 
 @pytest.mark.parametrize(

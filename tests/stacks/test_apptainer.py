@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from hermes_stacks.plan.gateway import hardening
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.project.loading import load_stack
+from hermes_stacks.services.gateway import hardening
 from tests.lab import CONTROLLER_ADDRESS, HERMES, sandbox_archive, start_host
 from tests.lab.apptainer import PREFIX
 from tests.support import Sabotage, lab_values

@@ -28,6 +28,13 @@ LOOK = "stat -c '%n %u:%g %a %h %F' m m/* m/closed/note; du -m m/sparse; cat m/c
 TIMER_DROP_INS = f"/etc/systemd/system/{BACKUP}.timer.d"
 SABOTAGE = [
     Sabotage(
+        "services.running",
+        "a stopped timer",
+        f"systemctl stop {BACKUP}.timer",
+        f"systemctl start {BACKUP}.timer",
+        finding="the backups' timer is stopped",
+    ),
+    Sabotage(
         "host.reboot",
         "a backup once a year",
         f"mkdir {TIMER_DROP_INS}; printf '[Timer]\\nOnCalendar=\\nOnCalendar=yearly' > $_/x.conf;"

@@ -1,6 +1,7 @@
 """HermesStack in programs of users' own."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab import start_host
+from tests.support.project import COMMAND
 
 pytestmark = pytest.mark.lab
 
@@ -64,4 +66,22 @@ def test_a_host_that_is_an_output(project):
         }
         assert checks["sandbox.network"] == "passed"
         assert "sk-SeCrEt" in host.run("cat /var/lib/hermes-stacks/agent/hermes/.env").stdout
+
+        def cli(*arguments, **options):
+            return project.execute(["env", "-C", "example", COMMAND, *arguments], **options)
+
+        assert re.search(r"agent +ok +ready", cli("status").stdout)
+        assert "agent is partly checked" in cli("verify", "prod", "--only", "files.*").stdout
+        for command in ("logs agent", "usage prod", "backup agent --out saved.tar"):
+            cli(*command.split())
+        assert (project.root / "example/saved.tar").stat().st_size
+        assert "run it with `pulumi`, on the stack prod" in cli("up", "agent", "--yes", expect=2).stderr
+
+        (project.root / "example/it's.txt").write_text("dropped\n")
+        script = EXAMPLE.with_name("fabric") / "drop_file.py"
+        project.execute(["env", "-C", "example", sys.executable, script, "agent", "it's.txt"])
+        assert host.run("cat /var/lib/hermes-stacks/agent/workspace/it*").stdout == "dropped\n"
+        assert re.search(
+            "hermes-agent .* it's.txt", (project.root / "example/agent-workspace.txt").read_text()
+        )
     assert b"SeCrEt" not in project.stored()

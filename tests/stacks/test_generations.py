@@ -22,6 +22,15 @@ pytestmark = pytest.mark.lab
 PORT = 8650
 UNIT = "hermes-stacks-bot.service"
 OLD_SETTINGS = "so its secrets and allowlists are still in force"
+STEPS = [
+    "apply roles",
+    "stage files",
+    "rehearse",
+    "wait for its turn",
+    "let turns finish",
+    "switch and start",
+    "commit",
+]
 SESSIONS = (
     "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute('select count(*) from sessions'))"
 )
@@ -88,7 +97,7 @@ def test_a_released_gateway_becomes_generation_1(stack, host):
     host.run(f"echo tea > {stack.home}/memories/MEMORY.md", user=stack.account)
     before = sessions(host, stack)
 
-    assert "The sandbox may be replaced" in stack.project.cli("preview", "bot").stdout
+    assert "The sandbox is replaced" in stack.project.cli("preview", "bot").stdout
     assert stack.up()["generation"] == 1
     assert sessions(host, stack) == before > 0
     assert host.run(f"cat {stack.home}/memories/MEMORY.md").stdout == "tea\n"
@@ -102,9 +111,10 @@ def test_a_new_key_waits_for_the_running_turn_and_keeps_the_sandbox(stack, host)
     stack.set_secret("MODEL_KEY", "second-SeCrEt")
     assert (health := stack.status())["status"] == "pending"
     assert health["pending"] == ["secrets.MODEL_KEY"]
-    assert stack.project.cli("preview", "bot").stdout.splitlines()[-2:] == [
+    assert stack.project.cli("preview", "bot").stdout.splitlines()[-3:] == [
         "  ~ secrets.MODEL_KEY",
         "  The gateway restarts, once a running turn has finished.",
+        f"  Steps: {', '.join(STEPS)}.",
     ]
     with ThreadPoolExecutor() as pool:
         turn = pool.submit(chat, host, PORT, "until [ -e go ]; do sleep 0.2; done; rm go; echo finished")

@@ -1,5 +1,7 @@
 """Generations in your own account, where config.yaml and .env also hold what you added."""
 
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -56,3 +58,37 @@ def test_after_a_rollback_nothing_vouches_for_the_rejected_generation(project):
 
     assert stack.up()["generation"] == 3
     assert project.json("rollback", "mine", "--yes")["mine"]["generation"] == 1
+
+
+def test_an_unchanged_stack_needs_no_engine_run_and_any_difference_gets_one(project, tmp_path):
+    (project.root / "SOUL.md").write_text("You cost ${HOME}.\nYou are a clerk.\n")
+    values = {"schema": 2, "backend": "local", "host": {"address": "local", "sudo": False}}
+    stack = project.stack("mine", values | {"agent": {"soul": "SOUL.md"}}, {"TOKEN": "first-SeCrEt"})
+    first, home = stack.up(), Path(project.environment["HOME"])
+    assert first["steps"][-2:] == ["check the live agent", "commit"]
+
+    spy, log = tmp_path / "bin/pulumi", tmp_path / "pulumi.log"
+    spy.parent.mkdir()
+    spy.write_text(f'#!/bin/sh\necho "$1" >> {log}\nexec {shutil.which("pulumi")} "$@"\n')
+    spy.chmod(0o755)
+    project.environment["PATH"] = f"{spy.parent}:{project.environment['PATH']}"
+    again, drift = stack.up(), stack.drift()
+    assert set(log.read_text().split()) == {"stack"}
+    assert again == first | {"changes": [], "steps": []}
+    assert drift == stack.drift("--deep")
+
+    env, stamp = Path(first["home"], ".env"), home / ".config/hermes-stacks/mine/proven"
+    sound = {path: path.read_text() for path in (env, stamp)}
+    env.write_text(sound[env].replace("first", "other"))
+    project.execute(["sh", "-c", f"sha256sum $(cut -d' ' -f3 {stamp}) > new; cat new > {stamp}"])
+    assert list(stack.drift(expect=3)["drift"]) == [".env TOKEN"]
+    for path, text in sound.items():
+        path.write_text(text)
+
+    (project.root / "SOUL.md").write_text("You cost ${HOME}.\nYou are a cook.\n")
+    assert stack.drift(expect=3)["steps"] == first["steps"]
+    assert re.search("clerk.*cook", stack.pulumi("preview", "--diff").text, re.DOTALL)
+
+    (project.root / "SOUL.md").write_text("You cost ${HOME}.\nYou are a clerk.\n")
+    shutil.rmtree(project.root / ".state")
+    assert {change["operation"] for change in stack.drift(expect=3)["changes"]} == {"create"}

@@ -4,11 +4,17 @@ import re
 import shlex
 import subprocess
 import sys
+from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import yaml
 
+from hermes_stacks.project.project import Project as StackProject
 from hermes_stacks.project.scaffold import init_project
+from hermes_stacks.proof.request import Request
+from hermes_stacks.proof.run import prove
 from hermes_stacks.trees import merge
 from tests.lab import HERMES
 
@@ -102,6 +108,16 @@ class Stack:
     def verify(self, *arguments, expect=0):
         """The checks, by id."""
         return {check["id"]: check for check in self._json("verify", *arguments, expect=expect)["checks"]}
+
+    def prove(self, check, *, live=False):
+        """The results that `verify --only` would give, through the proof's API."""
+        project = self.project
+        with patch.dict(os.environ, project.environment, clear=True), chdir(project.root):
+            request = Request.from_project(StackProject.find(), self.name)
+            report = prove(replace(request, only=[check], live=live), lambda _: None)
+        project.transcript += json.dumps(report.public)
+        assert not report.error
+        return report.public["checks"]
 
     def run(self, script, expect=0):
         return self.project.cli("run", self.name, "--", "bash", "-c", script, expect=expect).stdout

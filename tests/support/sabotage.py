@@ -42,7 +42,7 @@ class Sabotage:
             run(f"{each} [ ! -e $f ] || cp -a $f $saved; done")
         try:
             run(self.do)
-            result = stack.verify("--only", self.check, *arguments, expect=1)[self.check]
+            (result,) = stack.prove(self.check, live="--live" in arguments)
         finally:
             if self.undo:
                 run(self.undo)

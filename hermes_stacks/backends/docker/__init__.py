@@ -196,7 +196,7 @@ class DockerBackend(Backend):
                 "is unsafe with root's Docker, through which the account can become root",
                 "set `docker.daemon: rootless`",
             )
-        has_proxy = (stack.install or context.host_version) and context.hermes.at_least("0.22.0")
+        has_proxy = (stack.install or context.host_version) and context.hermes.has("own_proxy")
         if has_proxy and lookup(stack.settings, ("proxy", "enabled")) not in (MISSING, False):
             yield Problem(
                 "settings.proxy.enabled",

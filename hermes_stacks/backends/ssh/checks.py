@@ -110,7 +110,9 @@ def only_listed_variables_arrive(account: Host, plan: Plan) -> None:
 def workspace_path_is_harmless(account: Host, plan: Plan, subject: Subject, hermes_lacks: str) -> None:
     """Before each turn Hermes looks for that path on its own host, and does not expect to be denied."""
     excuse(subject, hermes_lacks)
-    path = plan.workspace + ("" if Hermes(subject.hermes["version"]).at_least("0.21.0") else "/.git")
+    path = plan.workspace + (
+        "" if Hermes(subject.hermes["version"]).has("looks_at_workspace_path") else "/.git"
+    )
     probe = "import pathlib, sys; pathlib.Path(sys.argv[1]).exists()"
     answer = account.run("%s -IS -c %s %s", subject.hermes["python"], probe, path)
     expect("PermissionError" not in answer.stderr, f"every turn would fail, since Hermes is denied {path}")

@@ -14,13 +14,9 @@ from hermes_stacks.host_agent.backup import packing
 from hermes_stacks.host_agent.backup.backup_names import SECRETS, SETTINGS, IdKind
 from hermes_stacks.host_agent.backup.repository import Repository
 from hermes_stacks.host_agent.backup.scheduled_backup import save_snapshot
-from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.protocol import Refused, backup_unit
 from hermes_stacks.host_agent.system import files, processes
 from hermes_stacks.host_agent.update import generations
-
-
-def unit(policy: str, kind: str) -> str:
-    return f"hermes-stacks.backup.{Path(policy).name}.{kind}"
 
 
 def send_parts(policy: str, folders: dict[str, str], account: str | None, scratch: str, ids: IdKind) -> None:
@@ -51,7 +47,7 @@ def snapshots(policy: str) -> list[dict[str, Any]]:
 def save_now(policy: str) -> dict[str, Any]:
     _repository(policy)
     saved = save_snapshot(policy, scheduled=False)
-    processes.run(["systemctl", "reset-failed", unit(policy, "service")])
+    processes.run(["systemctl", "reset-failed", backup_unit(policy, "service")])
     return saved
 
 
@@ -68,22 +64,24 @@ def try_repository(policy: str, create: bool) -> dict[str, Any]:
     return {"failure": "", "same": same}
 
 
-def units(policy: str) -> list[str]:
-    return [unit(policy, "service"), unit(policy, "timer")]
-
-
 def last_run(policy: str, states: dict[str, dict[str, str]]) -> dict[str, Any]:
-    """With its `age`, or with that of the schedule if no run has succeeded. `states` has its units'."""
-    last, (service, timer) = _repository(policy).last_run(), units(policy)
-    if states[service]["ActiveState"] == "failed":
+    """Describes the last run with its `age`, which is the schedule's if no run has succeeded.
+
+    `states` has that of the backup's service.
+    """
+    last = _repository(policy).last_run()
+    if states[backup_unit(policy, "service")]["ActiveState"] == "failed":
         last["failure"] = last.get("failure") or "it was cut short"
-    began = last.get("saved_at") or os.stat(f"/etc/systemd/system/{timer}").st_mtime
-    return {**last, "age": time.time() - began, "timer": states[timer]["ActiveState"]}
+    began = last.get("saved_at") or os.stat(f"/etc/systemd/system/{backup_unit(policy, 'timer')}").st_mtime
+    return {**last, "age": time.time() - began}
 
 
-def standing(policy: str) -> dict[str, Any]:
+def last_run_checked(policy: str) -> dict[str, Any]:
     """The last run, with the `fault` that would keep its snapshot from being restored, if there is one."""
-    last, repository = last_run(policy, processes.unit_states(units(policy))), _repository(policy)
+    last, repository = (
+        last_run(policy, processes.unit_states([backup_unit(policy, "service")])),
+        _repository(policy),
+    )
     if "snapshot" in last:
         try:
             repository.open(create=False)

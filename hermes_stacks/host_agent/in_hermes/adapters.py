@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import importlib
 import importlib.util
 import sys
 from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Any
 
 # For each thing that we need, its `module:name`. With a `|`, either place will do.
@@ -114,9 +117,29 @@ def adapter_for(version: str) -> dict[str, str]:
     return ADAPTERS[max((known for known in ADAPTERS if known <= series), default=min(ADAPTERS))]
 
 
+@functools.cache
+def _moves() -> dict[str, str]:
+    """Reads Hermes's own table of the modules that it has moved into `hermes_agent`, without running it."""
+    package = importlib.util.find_spec("hermes_agent")
+    for folder in (package and package.submodule_search_locations) or ():
+        if (table := Path(folder, "compat/moves.py")).is_file():
+            for statement in ast.parse(table.read_bytes()).body:
+                if isinstance(statement, ast.AnnAssign) and ast.unparse(statement.target) == "MOVES":
+                    return dict(ast.literal_eval(statement.value or "{}"))
+    return {}
+
+
+def current_place(place: str) -> str:
+    """Returns the name that this Hermes has for a `module:name`."""
+    module, _, name = place.partition(":")
+    moved = [old for old in _moves() if f"{module}.".startswith(f"{old}.")]
+    old = max(moved, key=len, default="")
+    return f"{_moves()[old]}{module[len(old) :]}:{name}" if old else place
+
+
 def _defines(place: str) -> bool:
     """Reads the module without running it: Hermes takes seconds to load, and writes as it does."""
-    module, _, name = place.partition(":")
+    module, _, name = current_place(place).partition(":")
     package, *steps = module.split(".")
     found = importlib.util.find_spec(package)
     for step in steps:  # find_spec would run each package on the way
@@ -148,5 +171,5 @@ class Installed:
 
     def __getitem__(self, need: str) -> Any:
         *others, last = self.places[need].split("|")
-        module, _, name = next(filter(_defines, others), last).partition(":")
+        module, _, name = current_place(next(filter(_defines, others), last)).partition(":")
         return getattr(importlib.import_module(module), name)

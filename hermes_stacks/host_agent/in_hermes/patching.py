@@ -14,6 +14,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
+from hermes_stacks.host_agent.in_hermes.adapters import current_place
+
 Policy = dict[str, Any]
 _WILL_NOT_START = 78  # on which the unit fails, and does not try again
 
@@ -22,6 +24,11 @@ class Patch:
     def __init__(self, when: str, places: tuple[str, ...], required: bool, function: Any) -> None:
         self.when, self.places, self.required, self.function = when, places, required, function
         self.name: str = function.__name__.strip("_")
+
+    @functools.cached_property
+    def places_here(self) -> list[str]:
+        """Its places, by the names that the Hermes of this process has for them."""
+        return ["|".join(map(current_place, places.split("|"))) for places in self.places]
 
 
 PATCHES: list[Patch] = []
@@ -89,7 +96,7 @@ class Patcher:
         self.loaded: set[str] = set()
         self.promised: set[tuple[Patch, str]] = set()  # required, and seen in a module's source
         for each in patches_for(policy):
-            for place in "|".join(each.places).split("|"):
+            for place in "|".join(each.places_here).split("|"):
                 module, _, name = place.partition(":")
                 self.due.setdefault(module, []).append((name, each))
 
@@ -101,7 +108,7 @@ class Patcher:
         unpatched = [
             f"{each.name} at {places.replace('|', ' or ')}"
             for each in patches_for(self.policy)
-            for places in each.places
+            for places in each.places_here
             if each.required and not self._will_apply(each, places.split("|"))
         ]
         _source_of.cache_clear()
@@ -130,7 +137,7 @@ class Patcher:
 
         order = ("absent", "waiting", "applied")
         return {
-            each.name: min((state(each, places.split("|")) for places in each.places), key=order.index)
+            each.name: min((state(each, places.split("|")) for places in each.places_here), key=order.index)
             for each in patches_for(self.policy)
         }
 

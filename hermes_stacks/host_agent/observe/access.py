@@ -16,13 +16,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from hermes_stacks.host_agent.backup.backup_names import SECRETS
-from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.protocol import SECRET_FILES, Finding, FindingKind, Refused
 from hermes_stacks.host_agent.system import processes
 from hermes_stacks.host_agent.system.users import STRANGER, as_user
-from hermes_stacks.host_agent.update import agent_files, generations
+from hermes_stacks.host_agent.update import generations
 
-LOCKED = "is locked by a process that does not let go"
 _ACLS = ("system.posix_acl_access", "system.posix_acl_default")
 _DATA_FOLDERS = ("sessions", "memories", "cron", "logs")
 _DATA_FILES = (
@@ -37,15 +35,13 @@ _DATA_FILES = (
 )
 
 
+def _roots_secrets(policy: str) -> list[str]:
+    return sorted(map(str, Path(policy).glob(SECRET_FILES)))
+
+
 def _secret_files(policy: str, home: str) -> list[str]:
     copies = sorted(map(str, Path(policy, generations.FOLDER).glob("*/.env")))
-    return [
-        f"{home}/.env",
-        f"{home}/auth.json",
-        f"{policy}/{SECRETS}",
-        f"{policy}/{agent_files.SECRETS}",
-        *copies,
-    ]
+    return [f"{home}/.env", f"{home}/auth.json", *_roots_secrets(policy), *copies]
 
 
 def _acls(policy: str, home: str) -> Iterator[tuple[str, str]]:
@@ -83,22 +79,22 @@ def _answering(sockets: list[str], addresses: list[str]) -> list[str]:
     return found
 
 
-def _ways_in(account: str, own_ports: list[int]) -> dict[str, str]:
+def _ways_in(account: str, own_ports: list[int]) -> list[Finding]:
     """Tries the account's sockets and ports as a stranger. An engine or a bus there runs any program."""
     if not os.path.isdir(folder := _runtime_folder(account)):
-        return {}
+        return []
     sockets = [f"{folder}/{name}" for name in ("bus", "docker.sock", "podman/podman.sock", "systemd/private")]
     addresses = [
         each for each in processes.listeners(account) if int(each.rpartition(":")[2]) not in own_ports
     ]
     reached = as_user(STRANGER, partial(_answering, sockets, addresses))
-    return dict.fromkeys(reached, f"lets any user act as {account}")
+    return [Finding("open_socket", place, [account]) for place in reached]
 
 
-def readers(policy: str, home: str, account: str, own_ports: list[int]) -> dict[str, str]:
+def readers(policy: str, home: str, account: str, own_ports: list[int]) -> list[Finding]:
     """Tries as each user whom a file's number, group or ACL could admit, and as a stranger."""
     own, paths, members = pwd.getpwnam(account), _secret_files(policy, home), _members(account)
-    found = {f"the ACL of {path}": "is not the stack's" for path, _ in _acls(policy, home)}
+    found = [Finding("altered", f"the ACL of {path}") for path in dict(_acls(policy, home))]
     suspects = {
         user.pw_name: user.pw_uid
         for user in pwd.getpwall()
@@ -107,13 +103,13 @@ def readers(policy: str, home: str, account: str, own_ports: list[int]) -> dict[
         or user.pw_gid == own.pw_gid
         or user.pw_name in members
     }
-    found |= {f"the user {name}": f"is in the group {account}" for name in members}
-    if os.path.exists(backup := f"{policy}/{SECRETS}") and as_user(own.pw_uid, partial(_readable, [backup])):
-        found[f"the account {account}"] = f"can read {backup}"
+    found += [Finding("group_member", f"the user {name}", [account]) for name in members]
+    if _roots_secrets(policy) and (read := as_user(own.pw_uid, partial(_readable, _roots_secrets(policy)))):
+        found.append(Finding("reader", f"the account {account}", read[:1]))
     for name, uid in suspects.items():
         if uid and name != account and (read := as_user(uid, partial(_readable, paths))):
-            found[f"the user {name}"] = f"can read {read[0]}"
-    return found | _ways_in(account, own_ports)
+            found.append(Finding("reader", f"the user {name}", read[:1]))
+    return found + _ways_in(account, own_ports)
 
 
 def _unwritable(home: str) -> list[str]:
@@ -145,7 +141,7 @@ def _is_damaged(database: Path) -> bool:
     return bool(size < page_size * pages)
 
 
-def _write_fault(database: Path) -> str:
+def _write_fault(database: Path) -> FindingKind | None:
     """Begins to write, and takes it back."""
     try:
         with contextlib.closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", 10, uri=True)) as opened:
@@ -153,31 +149,29 @@ def _write_fault(database: Path) -> str:
             opened.rollback()
     except sqlite3.Error as error:  # any other may only say that the host's SQLite is too old
         if "locked" in str(error):
-            return LOCKED
+            return "locked"
         if "readonly" in str(error) or "disk I/O" in str(error):
-            return "cannot be written by Hermes"
-    return ""
+            return "unwritable"
+    return None
 
 
-def _data_faults(home: str) -> dict[str, str]:
-    found = {
-        os.path.normpath(f"{home}/{name}"): "cannot be written by Hermes" for name in _unwritable(home)[:20]
-    }
+def _data_faults(home: str) -> list[Finding]:
+    found = [Finding("unwritable", os.path.normpath(f"{home}/{name}")) for name in _unwritable(home)[:20]]
     if _is_damaged(database := Path(home, "state.db")):
         time.sleep(2)  # SQLite writes the header before it lengthens the file
-        found |= {str(database): "is damaged"} if _is_damaged(database) else {}
-    if not found and database.is_file() and (fault := _write_fault(database)):
-        found[str(database)] = fault
+        found += [Finding("damaged", str(database))] if _is_damaged(database) else []
+    if not found and database.is_file() and (kind := _write_fault(database)):
+        found.append(Finding(kind, str(database)))
     with contextlib.suppress(OSError):
         room = os.statvfs(home)
         if room.f_bavail * room.f_frsize < 2**20 or (room.f_files and not room.f_favail):
-            found[f"the disk of {home}"] = "is full"
+            found.append(Finding("disk_full", f"the disk of {home}"))
     return found
 
 
-def data_faults(home: str, account: str | None) -> dict[str, str]:
+def data_faults(home: str, account: str | None) -> list[Finding]:
     work = partial(_data_faults, home)
-    return dict(as_user(pwd.getpwnam(account).pw_uid, work) if account else work())
+    return [Finding(*each) for each in (as_user(pwd.getpwnam(account).pw_uid, work) if account else work())]
 
 
 def _give_back(home: str, name: str, user: pwd.struct_passwd) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hermes_stacks.host_agent.observe import probes
-from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.protocol import Refused, proxy_unit
 
 _REASONS = {"name": "not on the allowlist", "address": "leads to a private or local address"}
 _NEWEST_LINES = 20000
@@ -27,7 +27,7 @@ def _output(*command: str) -> str:
 
 
 def _by_proxy(account: str) -> Iterator[dict[str, Any]]:
-    unit = f"_SYSTEMD_UNIT=hermes-stacks.proxy.{account}.service"
+    unit = f"_SYSTEMD_UNIT={proxy_unit(account)}"
     journal = _output(
         "journalctl", unit, f"--lines={_NEWEST_LINES}", "--output=json", "--output-fields=MESSAGE"
     )

@@ -51,6 +51,13 @@ def _answer(work: Callable[[], Any]) -> Any:
         return {"error": f"its files could not be read ({type(error).__name__})"}
 
 
+def in_batches(works: Mapping[str, Callable[[], Any]], seconds: int) -> dict[str, Any]:
+    """Runs `side_by_side` on a few at a time, for work that keeps the processors busy."""
+    items, size = list(works.items()), 4 * (os.cpu_count() or 1)
+    batches = (dict(items[first : first + size]) for first in range(0, len(items), size))
+    return {name: answer for batch in batches for name, answer in side_by_side(batch, seconds).items()}
+
+
 def side_by_side(works: Mapping[str, Callable[[], Any]], seconds: int) -> dict[str, Any]:
     """Each in a process of its own, so that none can hang or fail another. A failure is {"error": reason}."""
     waiting, children, said = selectors.DefaultSelector(), [], dict.fromkeys(works, b"")

@@ -1,4 +1,4 @@
-"""The gateway as it really runs. Each fault is a thing and what is wrong with it, as drift has them."""
+"""Finds what is wrong with the gateway as it really runs."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
+from hermes_stacks.host_agent.protocol import Finding, FindingKind, gateway_unit
 from hermes_stacks.host_agent.system import files, processes
 from hermes_stacks.host_agent.update import running
 
@@ -40,54 +41,52 @@ def _stale_folders(pid: str, folders: list[str]) -> list[str]:
     return stale
 
 
-def _full_slice(pid: str) -> str:
-    """Names a slice above the process that has no room for the threads of a turn."""
+def _full_slice(pid: str) -> list[str]:
+    """Finds a slice above the process with no room for a turn's threads. Returns its name and its limit."""
     groups = re.findall(r"(?m)^\d+:(pids|):(/.*)", processes.read(pid, "cgroup"))
     own = (Path("/sys/fs/cgroup", controller, path[1:]) for controller, path in groups)
     for folder in (each for group in own for each in group.parents if each.suffix == ".slice"):
         with contextlib.suppress(OSError, ValueError):
             used, most = (int((folder / f"pids.{name}").read_text()) for name in ("current", "max"))
             if used + _TASKS_OF_A_TURN > most:
-                return f"is in {folder.name}, whose TasksMax of {most} leaves no room for a turn"
-    return ""
+                return [folder.name, str(most)]
+    return []
 
 
-def _what_ails(policy: str, home: str, unit: dict[str, str], folders: list[str]) -> str:
+def _process_fault(
+    policy: str, home: str, unit: dict[str, str], folders: list[str]
+) -> tuple[FindingKind, list[str]] | None:
     pid, _ = processes.hermes_process(main := unit["MainPID"])
     said, environment = GatewayState(home, main), processes.read(pid, "environ").split("\0")
     stamp = hashlib.sha256((files.read_text(Path(policy, running.STAMP)) or "").encode()).hexdigest()
     if _is_frozen(unit, pid):
-        return "is suspended, and answers nobody"
+        return "gateway_frozen", []
     if f"HERMES_STACKS_PROVEN={stamp}" not in environment:
-        return "was not started on the files of the last proof"
+        return "gateway_unproven", []
     tasks, most = unit["TasksCurrent"], unit["TasksMax"]
     if tasks.isdigit() and most.isdigit() and int(tasks) >= int(most):
-        return f"has used up its TasksMax of {most}, and can start no turn"
-    if fault := _full_slice(pid):
-        return fault
+        return "gateway_out_of_tasks", [most]
+    if full := _full_slice(pid):
+        return "slice_out_of_tasks", full
     if not said.phase:
-        return f"has not reported to {home}: it is still starting, or serves another home"
+        return "gateway_silent", [home]
     if said.phase != "running":
-        return f"is {said.phase}"
+        return "gateway_phase", [said.phase]
     if said.serves_other_profiles:
-        return "serves other profiles too"
+        return "other_profiles", []
     if f"{home}/state.db{processes.DELETED}" in processes.open_files(pid):
-        return "still has a state.db that was deleted or replaced, so no session is saved"
-    if stale := _stale_folders(main, folders):
-        return f"still has the folder that was at {stale[0]} when it started"
-    return ""
+        return "replaced_database", []
+    stale = _stale_folders(main, folders)
+    return ("replaced_folder", stale[:1]) if stale else None
 
 
-def _listener_fault(account: str, listener: dict[str, Any]) -> str:
-    port, private = listener["port"], listener["private"]
+def _listener_faults(account: str, listener: dict[str, Any]) -> list[Finding]:
+    name, port = listener["name"], listener["port"]
     addresses = [address for address in processes.listeners(account) if address.endswith(f":{port}")]
-    if private and (public := [address for address in addresses if not LOOPBACK.match(address)]):
-        return f"listens on {public[0]}, and not on loopback alone"
-    return (
-        ""
-        if addresses and _answers(port, listener.get("statuses", [200]))
-        else f"does not answer on port {port}"
-    )
+    if listener["private"] and (public := [each for each in addresses if not LOOPBACK.match(each)]):
+        return [Finding("listener_public", name, public[:1])]
+    answers = addresses and _answers(port, listener.get("statuses", [200]))
+    return [] if answers else [Finding("listener_silent", name, [str(port)])]
 
 
 def role_in(plan: Any, name: str) -> Any:
@@ -95,29 +94,28 @@ def role_in(plan: Any, name: str) -> Any:
     return next((role["variables"] for role in plan.get("roles", []) if role["name"] == name), None)
 
 
-def gateway_faults(policy: str, home: str, account: str, plan: Any, unit: dict[str, str]) -> dict[str, str]:
-    """`plan` is that of the current generation, and empty if there is none. `unit` is the unit's state."""
+def gateway_faults(policy: str, home: str, account: str, plan: Any, unit: dict[str, str]) -> list[Finding]:
+    """Probes the gateway of the current generation's `plan`, if it has one. `unit` is the unit's state."""
     if not (role := role_in(plan, "hermes_gateway")):
-        return {}
-    strays = processes.stray_gateways(home, account, running.gateway_unit(policy))
-    found = {f"the process {pid}": "is a gateway outside the unit" for pid in strays}
+        return []
+    strays = processes.stray_gateways(home, account, gateway_unit(policy))
+    found = [Finding("stray_gateway", f"the process {pid}") for pid in strays]
     if running.is_paused(policy):
-        return found | ({"the gateway": "runs, though the stack is paused"} if unit["MainPID"] != "0" else {})
+        return found + ([Finding("runs_while_paused", "the gateway")] if unit["MainPID"] != "0" else [])
     if unit["ActiveState"] != "active":
-        return found | {"the gateway": f"is {unit['ActiveState']}"}
-    if ailment := _what_ails(policy, home, unit, role["writable"]):
-        return found | {"the running gateway": ailment}
-    for listener in plan.get("listeners", []):
-        if fault := _listener_fault(account, listener):
-            found[listener["name"]] = fault
-    return found
+        return [*found, Finding("gateway_inactive", "the gateway", [unit["ActiveState"]])]
+    if fault := _process_fault(policy, home, unit, role["writable"]):
+        return [*found, Finding(fault[0], "the running gateway", fault[1])]
+    return found + [
+        each for listener in plan.get("listeners", []) for each in _listener_faults(account, listener)
+    ]
 
 
-def https_fault(domain: str, path: str, is_public: bool) -> str:
+def https_faults(domain: str, path: str, is_public: bool) -> list[Finding]:
     """Asks this host's own Caddy, wherever the name leads."""
     import ssl  # slow to load, and seldom needed
 
-    context = ssl.create_default_context()
+    context, site = ssl.create_default_context(), f"https://{domain}"
     if not is_public:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     try:
@@ -125,13 +123,13 @@ def https_fault(domain: str, path: str, is_public: bool) -> str:
             try:
                 connection = context.wrap_socket(plain, server_hostname=domain)
             except ssl.SSLError as error:
-                return f"has no valid certificate ({error.reason})"
+                return [Finding("no_certificate", site, [str(error.reason)])]
             with connection, connection.makefile("rb") as answer:
                 connection.sendall(f"GET {path} HTTP/1.0\r\nHost: {domain}\r\n\r\n".encode())
                 head = answer.read(2048)
     except OSError as error:
-        return f"is not served: {error.strerror or 'there was no answer'}"
-    return "" if re.search(rb"(?im)^server:.*aiohttp", head) else "does not lead to the gateway"
+        return [Finding("site_not_served", site, [error.strerror or "there was no answer"])]
+    return [] if re.search(rb"(?im)^server:.*aiohttp", head) else [Finding("site_misrouted", site)]
 
 
 def open_ports(account: str) -> list[str]:

@@ -13,13 +13,13 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hermes_stacks.host_agent.backup import backups
 from hermes_stacks.host_agent.observe import fleet
 from hermes_stacks.host_agent.observe.fleet import Claimed
+from hermes_stacks.host_agent.protocol import GATEWAY, gateway_unit
 from hermes_stacks.host_agent.system import processes
 from hermes_stacks.host_agent.system.known_secrets import known_secrets
 from hermes_stacks.host_agent.system.masking import Mask
-from hermes_stacks.host_agent.update import running
+from hermes_stacks.host_agent.update import services
 
 # errors.log repeats agent.log, apart from what our guards write there.
 _FILES = {"agent.log": "hermes", "errors.log": "guard", "mcp-stderr.log": "mcp"}
@@ -88,8 +88,9 @@ def _journal(stacks: dict[str, Claimed], *options: str) -> list[Line]:
     sources = {}
     for name, stack in stacks.items():
         if stack.account:
-            sources[running.gateway_unit(stack.policy)] = name, "gateway"
-            sources[backups.unit(stack.policy, "service")] = name, "backup"
+            sources[gateway_unit(stack.policy)] = name, GATEWAY  # also after a first `up` that failed
+            for service in services.in_force(stack.policy):
+                sources |= dict.fromkeys(service.logs, (name, service.name))
     if not sources:
         return []
     command = ["journalctl", "--quiet", "--all", "--output=json", *options, *(f"--unit={u}" for u in sources)]

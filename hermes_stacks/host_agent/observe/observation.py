@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from hermes_stacks.host_agent.observe import access, live
+from hermes_stacks.host_agent.observe import access, fleet, live
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
-from hermes_stacks.host_agent.system import processes, users
+from hermes_stacks.host_agent.protocol import GATEWAY, Finding, gateway_unit
+from hermes_stacks.host_agent.system import hermes, processes, users
 from hermes_stacks.host_agent.update import (
     agent_files,
     claims,
@@ -15,25 +17,27 @@ from hermes_stacks.host_agent.update import (
     own_archive,
     running,
     seals,
+    services,
     snapshot,
 )
 
 
 def _faults(
     policy: str, hermes_home: str, account: str | None, plan: Any, unit: dict[str, str]
-) -> dict[str, dict[str, str]]:
+) -> dict[str, list[Finding]]:
     if account and not users.exists(account):
-        return {
-            topic: {"the account": "is missing"} for topic in ("seals", "readers", "data", "gateway", "agent")
-        }
+        topics = ("seals", "readers", "data", "gateway", "agent", "services")
+        return {topic: [Finding("missing", "the account")] for topic in topics}
     ports = [listener["port"] for listener in plan.get("listeners", [])]
-    unfinished = {"a restore": "has not finished"} if home.is_being_restored(policy) else {}
+    unfinished = [Finding("unfinished", "a restore")] if home.is_being_restored(policy) else []
+    others = [each for each in services.parsed(plan.get("services", ())) if each.name != GATEWAY]
     return {
         "seals": seals.faults(policy, hermes_home, account),
-        "readers": access.readers(policy, hermes_home, account, ports) if account else {},
-        "data": access.data_faults(hermes_home, account) | unfinished,
+        "readers": access.readers(policy, hermes_home, account, ports) if account else [],
+        "data": access.data_faults(hermes_home, account) + unfinished,
         "agent": agent_files.faults(policy, hermes_home, account),
-        "gateway": live.gateway_faults(policy, hermes_home, account, plan, unit) if account else {},
+        "gateway": live.gateway_faults(policy, hermes_home, account, plan, unit) if account else [],
+        "services": services.findings(policy, others, processes.unit_states([each.unit for each in others])),
     }
 
 
@@ -46,7 +50,7 @@ def take(
     paths = [f"{hermes_home}/config.yaml", f"{hermes_home}/.env", *home.policy_files(policy)]
     plan = (record or {}).get("plan", {})
     broken = plan.get("sandbox", {}).get("broken")
-    (unit,) = processes.unit_states([running.gateway_unit(policy)]).values() if account else [{}]
+    (unit,) = processes.unit_states([gateway_unit(policy)]).values() if account else [{}]
     return {
         "generation": record,
         "numbers": generations.numbers(policy),
@@ -57,6 +61,22 @@ def take(
         "gateway": unit.get("ActiveState", ""),
         "paused": running.is_paused(policy),
         "platforms": GatewayState(hermes_home, unit["MainPID"]).platforms if account else {},
-        "sandboxes": running.broken_sandboxes(policy, account, broken) if broken and with_roles else {},
+        "sandboxes": running.broken_sandboxes(policy, account, broken) if broken and with_roles else [],
         "faults": _faults(policy, hermes_home, account, plan, unit) if with_faults else {},
     }
+
+
+def _for_drift(
+    policy: str, owner: str, account: str | None, hermes_home: str, claimed: list[str], hermes_command: str
+) -> dict[str, Any]:
+    return {
+        "observation": take(policy, hermes_home, account, with_roles=True, with_faults=True),
+        "missing": claims.missing(policy, owner, claimed),
+        "hermes_version": hermes.locate(hermes_command, account).get("version", "") if hermes_command else "",
+        "kept": generations.kept_secret_files(policy, generations.current(policy)),
+    }
+
+
+def for_drift(stacks: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Answers for many stacks what a refresh asks of each. The values are `_for_drift`'s arguments."""
+    return fleet.in_batches({name: partial(_for_drift, **asked) for name, asked in stacks.items()}, 300)

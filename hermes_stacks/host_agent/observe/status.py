@@ -15,20 +15,19 @@ from typing import Any
 
 from hermes_stacks.host_agent.adopt import existing
 from hermes_stacks.host_agent.backup import backups
-from hermes_stacks.host_agent.backup.backup_names import SETTINGS
 from hermes_stacks.host_agent.in_hermes.mcp_watch import CONNECTING
 from hermes_stacks.host_agent.observe import access, activity, fleet, gateway_patches, live
 from hermes_stacks.host_agent.observe.fleet import Claimed
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
 from hermes_stacks.host_agent.observe.model_probe import NO_KEY, model_named, probe
-from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.protocol import BACKUP, GATEWAY, Finding, Refused, gateway_unit
 from hermes_stacks.host_agent.sandbox.shell import IT_IS_NEW
 from hermes_stacks.host_agent.system import files, processes, users
 from hermes_stacks.host_agent.system.env_file import read_env
 from hermes_stacks.host_agent.system.known_secrets import known_secrets
 from hermes_stacks.host_agent.system.masking import Mask
 from hermes_stacks.host_agent.system.runtime import named_in_entry_script
-from hermes_stacks.host_agent.update import claims, generations, jobs, running
+from hermes_stacks.host_agent.update import claims, generations, jobs, running, services
 
 _SECONDS = 90
 _CONNECTS_IN = 300  # seconds in which a new gateway has reached its MCP servers
@@ -36,12 +35,12 @@ _STARTED_AT_BOOT = "/etc/systemd/system/multi-user.target.wants"
 States = dict[str, dict[str, str]]
 
 
-def _sandbox_fault(stack: Claimed, sandbox: Any) -> str:
+def _sandbox_faults(stack: Claimed, sandbox: Any) -> list[Finding]:
     """Runs a command. A container is slow to start, so the agent's own is used if it has one."""
     way = sandbox.get("shell" if sandbox.get("broken") else "without_hermes")
     failure = way and running.entered(stack.policy, None, [*way, "bash", "--version"])[1]
     place = "SSH target" if sandbox.get("target") else "sandbox"
-    return f"its {place} runs no command: {failure.replace(IT_IS_NEW, '')}" if failure else ""
+    return [Finding("sandbox_dead", f"its {place}", [failure.replace(IT_IS_NEW, "")])] if failure else []
 
 
 def _closed_code(command: str) -> str:
@@ -82,45 +81,40 @@ def _room(path: str) -> dict[str, Any]:
     return {"path": path, "used": used, "limit": used + found.f_bavail * found.f_frsize}
 
 
-def _proxy_unit(stack: Claimed) -> str:
-    return f"hermes-stacks.proxy.{stack.account}.service"
-
-
-def _has_proxy(stack: Claimed) -> bool:
-    return Path("/etc/systemd/system", _proxy_unit(stack)).exists()
-
-
 @cache
 def _tables() -> set[str]:
     """Lists the names of the host's nftables tables, among other words."""
     return set(processes.run(["nft", "list", "tables"]).stdout.split()) if shutil.which("nft") else set()
 
 
+def _of_gateway(stack: Claimed, account: str, plan: Any, unit: dict[str, str]) -> dict[str, Any]:
+    said = GatewayState(stack.home, unit["MainPID"])
+    findings = live.gateway_faults(stack.policy, stack.home, account, plan, unit)
+    for site in (live.role_in(plan, "hermes_site") or {}).get("domains", []) if said.phase else ():
+        findings += live.https_faults(site["name"], site["routes"][0]["path"].rstrip("*"), site["public"])
+    if not Path(_STARTED_AT_BOOT, gateway_unit(stack.policy)).is_symlink():
+        findings.append(Finding("gateway_disabled", "the gateway"))
+    lacking = gateway_patches.recorded(stack.home, unit["MainPID"], "lacking_servers") or {}
+    is_new = time.monotonic() - int(unit["ActiveEnterTimestampMonotonic"]) / 1e6 < _CONNECTS_IN
+    servers = [
+        {"name": name, "reason": reason}
+        for name, reason in lacking.items()
+        if not (is_new and reason in CONNECTING)
+    ]
+    return {"unit": unit, "platforms": said.platforms, "servers": servers, "findings": findings}
+
+
 def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
-    policy, home, found = stack.policy, stack.home, {}
-    if stack.account and live.role_in(plan, "hermes_gateway"):
-        unit = states[running.gateway_unit(policy)]
-        said = GatewayState(home, unit["MainPID"])
-        found = {"unit": unit, "platforms": said.platforms}
-        found["gateway"] = faults = live.gateway_faults(policy, home, stack.account, plan, unit)
-        for site in (live.role_in(plan, "hermes_site") or {}).get("domains", []) if said.phase else ():
-            if fault := live.https_fault(site["name"], site["routes"][0]["path"].rstrip("*"), site["public"]):
-                faults[f"https://{site['name']}"] = fault
-        lacking = gateway_patches.recorded(home, unit["MainPID"], "lacking_servers") or {}
-        is_new = time.monotonic() - int(unit["ActiveEnterTimestampMonotonic"]) / 1e6 < _CONNECTS_IN
-        found["servers"] = [
-            {"name": name, "reason": reason}
-            for name, reason in lacking.items()
-            if not (is_new and reason in CONNECTING)
-        ]
-        found["is_disabled"] = not Path(_STARTED_AT_BOOT, running.gateway_unit(policy)).is_symlink()
-    if firewall := live.role_in(plan, "hermes_firewall"):
-        found["lacks_firewall"] = (
-            not {f"hermes-stacks.{stack.account}{end}" for end in ("", ".spare")} & _tables()
-        )
-    if firewall and firewall.get("proxy"):
-        found["lacks_proxy"] = states.get(_proxy_unit(stack), {}).get("ActiveState") != "active"
-    if live.role_in(plan, "hermes_backup"):
+    policy, listed = stack.policy, services.parsed(plan.get("services", ()))
+    names = [service.name for service in listed]
+    found: dict[str, Any] = {"findings": []}
+    if stack.account and GATEWAY in names:
+        found = _of_gateway(stack, stack.account, plan, states[gateway_unit(policy)])
+    found["findings"] += services.findings(policy, listed, states)
+    tables = {f"hermes-stacks.{stack.account}{end}" for end in ("", ".spare")}
+    if live.role_in(plan, "hermes_firewall") and not tables & _tables():
+        found["findings"].append(Finding("firewall_gone", "its firewall"))
+    if BACKUP in names:
         try:
             found["backup"] = {**backups.last_run(policy, states), "notes": None}
         except Refused as reason:
@@ -128,30 +122,41 @@ def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
     return found
 
 
-def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
-    home, plan = stack.home, record["plan"]
-    found: dict[str, Any] = {"data": access.data_faults(home, None)}
-    workspace = stack.claim["paths"].get("workspace")
-    found["disks"] = [_room(path) for path in (workspace, home) if path]
+def _data_faults(stack: Claimed) -> list[Finding]:
+    findings, workspace = access.data_faults(stack.home, None), stack.claim["paths"].get("workspace")
     if workspace and not os.access(workspace, os.R_OK | os.X_OK):
-        found["data"][workspace] = "is closed to Hermes"
-    elif workspace and not os.access(workspace, os.W_OK):
+        findings.append(Finding("closed", workspace))
+    return findings
+
+
+def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
+    """Returns the `data` findings apart from the others, since they explain what else fails."""
+    home, plan, workspace = stack.home, record["plan"], stack.claim["paths"].get("workspace")
+    data, findings = _data_faults(stack), list[Finding]()
+    found: dict[str, Any] = {"data": data, "findings": findings}
+    found["disks"] = [_room(path) for path in (workspace, home) if path]
+    if workspace and os.access(workspace, os.R_OK | os.X_OK) and not os.access(workspace, os.W_OK):
         found["read_only"] = workspace
-    if record["hermes_version"] and os.path.isabs(command := plan["hermes_command"]):
-        found["closed_code"] = _closed_code(command)
-    found["stopped_itself"] = os.path.lexists(f"{home}/ESTOP")
+    command = plan["hermes_command"]
+    if record["hermes_version"] and os.path.isabs(command) and (closed := _closed_code(command)):
+        findings.append(Finding("hermes_closed", "Hermes", [closed]))
     try:
         patches = plan["policy_files"].get("enter.json", {}).get("data", {}).get("mends", {})
         found["jobs"] = jobs.failed(Path(home))
         found["held_jobs"] = jobs.held(Path(home), patches.get("own_jobs"))
     except (Refused, OSError):
-        found["data"].setdefault(f"{home}/cron/jobs.json", "is damaged")
+        if (path := f"{home}/cron/jobs.json") not in (finding.subject for finding in data):
+            data.append(Finding("damaged", path))
     try:
         found |= activity.recent(home, datetime.fromisoformat(record["proven_at"]).timestamp())
     except (Refused, OSError) as error:
-        found["unreadable"] = "" if found["data"] else str(error)
+        found["unreadable"] = "" if data else str(error)
     if not running.is_paused(stack.policy):
-        found |= {"model": _ask_model(stack, record), "sandbox": _sandbox_fault(stack, plan["sandbox"])}
+        found["model"] = _ask_model(stack, record)
+        if os.path.lexists(f"{home}/ESTOP"):
+            findings.append(Finding("emergency_stop", "Hermes's own emergency stop"))
+        if not record.get("void_because"):  # its launcher may not know the question
+            findings += _sandbox_faults(stack, plan["sandbox"])
     return found
 
 
@@ -160,28 +165,31 @@ def _look(stack: Claimed, states: States) -> dict[str, Any]:
     found: dict[str, Any] = {
         "paused": running.is_paused(policy),
         "stamp": running.stamp_state(policy),
-        "is_changing": Path(policy, generations.TRIAL).exists(),
+        "is_changing": Path(policy, generations.TRANSACTION).exists(),
     }
     if not (record := generations.current_record(policy)):
         return found
     found["generation"] = {key: record[key] for key in ("format", "number", "proven_at", "hermes_version")}
+    found["void_because"] = record.get("void_because", "")
     found["stack"] = json.loads(record["plan"]["stack"])
     found |= _as_root(stack, record["plan"], states)
     source = found["stack"].get("copy_from") or {}
-    if "gateway" in found and source.get("home") and not found["paused"]:
+    if "unit" in found and source.get("home") and not found["paused"]:
         found["rival"] = users.as_user(os.getuid(), partial(existing.rival, source["user"], source["home"]))
     stack.become_account()
-    return found | _as_account(stack, record)
+    of_account = _as_account(stack, record)
+    return found | of_account | {"findings": found["findings"] + of_account["findings"]}
 
 
 def _mask(stack: Claimed, found: dict[str, Any]) -> None:
     """Here, since the account may not read all of the secrets."""
-    places = [
-        (found, key) for key in ("failed_turn", "crashed_turn", "sandbox", "unreadable") if found.get(key)
+    places: list[tuple[Any, Any]] = [
+        (found, key) for key in ("failed_turn", "crashed_turn", "unreadable") if found.get(key)
     ]
     places += [
         (job, key) for kind in ("jobs", "held_jobs", "servers") for job in found.get(kind, []) for key in job
     ]
+    places += [(values, 0) for kind, _, values in found.get("findings", []) if kind == "sandbox_dead"]
     mask = Mask(known_secrets(stack.policy, stack.home) if places else ())
     for place, key in places:
         place[key] = mask.briefly(place[key])
@@ -193,17 +201,24 @@ def _without_a_file(policies: dict[str, str], with_files: list[str]) -> dict[str
     return {policy.name: str(policy) for policy in others if policy.name not in with_files}
 
 
+def _units_of(stack: Claimed) -> list[str]:
+    try:
+        return [
+            unit
+            for each in services.in_force(stack.policy)
+            for unit in dict.fromkeys([each.unit, *each.logs])
+        ]
+    except (Refused, OSError, TypeError, AttributeError):  # the stack's own process reports that
+        return []
+
+
 def take(project: str, policies: dict[str, str], with_files: list[str] | None) -> dict[str, Any]:
     """By name, for each stack that is up. Given `with_files`, the project's other stacks here are added."""
     if with_files is not None:
         policies = policies | _without_a_file(policies, with_files)
     stacks = {name: each for name, each in fleet.claimed(project, policies).items() if each.claim["active"]}
     dedicated = [stack for stack in stacks.values() if stack.account]
-    units = [running.gateway_unit(stack.policy) for stack in dedicated]
-    units += [
-        u for each in dedicated if Path(each.policy, SETTINGS).exists() for u in backups.units(each.policy)
-    ]
-    states = processes.unit_states(units + [_proxy_unit(each) for each in dedicated if _has_proxy(each)])
+    states = processes.unit_states([unit for stack in dedicated for unit in _units_of(stack)])
     if dedicated:
         processes.listening()  # once for all
         _tables()

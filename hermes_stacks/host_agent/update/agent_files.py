@@ -12,11 +12,9 @@ import pwd
 import re
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.protocol import Finding, FindingKind, Refused
 from hermes_stacks.host_agent.sandbox.hermes_mounts import CREDENTIAL_FILES
 from hermes_stacks.host_agent.system import files, users
 from hermes_stacks.host_agent.system.deletion import remove_tree
@@ -86,15 +84,14 @@ class _Copies:
         links = {path.name: os.readlink(path) for path in self.home.iterdir() if path.is_symlink()}
         return {name: to for name, to in links.items() if to in (SOUL, f"{CREDENTIAL_FILES}/{name}")}
 
-    def faults(self) -> dict[str, str]:
+    def faults(self) -> list[Finding]:
         links = self._our_links()
-        found = dict.fromkeys(
-            [*self._unwanted()[:20], *(links.keys() - self.links.keys())], "is not in the stack"
-        )
+        kinds: dict[str, FindingKind] = dict.fromkeys(self._unwanted()[:20], "foreign")
+        kinds |= dict.fromkeys(links.keys() - self.links.keys(), "foreign")
         for path in (*self._differing(), *(self.links.keys() - links.keys())):
-            found[path] = "is not the stack's" if os.path.lexists(self.home / path) else "is missing"
-        named = {f"{self.home}/{_printable(path)}": what for path, what in found.items()}
-        return named | jobs.faults(self.home, self.jobs)
+            kinds[path] = "altered" if os.path.lexists(self.home / path) else "missing"
+        found = [Finding(kind, f"{self.home}/{_printable(path)}") for path, kind in kinds.items()]
+        return found + jobs.faults(self.home, self.jobs)
 
     def _write(self, name: str) -> None:
         """In place, since a live sandbox has a credential file mounted by itself."""
@@ -121,31 +118,31 @@ class _Copies:
                 path.rename(later if os.path.lexists(f"{path}.own") else f"{path}.own")
             path.symlink_to(self.links[name])
 
-    def put_in_place(self) -> dict[str, str]:
+    def put_in_place(self) -> list[Finding]:
         for path in self._unwanted():
             remove_tree(self.home / path)
         for path in self._differing():
             self._write(path)
         self._link()
         jobs.put_in_place(self.home, self.jobs)
-        return {}
+        return []
 
 
-def _caught(work: Callable[[], dict[str, str]]) -> dict[str, str]:
-    try:
-        return work()
-    except (OSError, Refused) as error:
-        return {"the agent's files": f"cannot be kept: {_printable(str(error))}"}
+def _as_account(account: str | None, work: Callable[[], list[Finding]]) -> list[Finding]:
+    def caught() -> list[Finding]:
+        try:
+            return work()
+        except (OSError, Refused) as error:
+            return [Finding("cannot_be_kept", "the agent's files", [_printable(str(error))])]
+
+    found = users.as_user(pwd.getpwnam(account).pw_uid, caught) if account else caught()
+    return [Finding(*each) for each in found]
 
 
-def _as_account(account: str | None, work: Callable[[], dict[str, str]]) -> Any:
-    return users.as_user(pwd.getpwnam(account).pw_uid, partial(_caught, work)) if account else _caught(work)
-
-
-def faults(policy: str, home: str, account: str | None) -> dict[str, str]:
-    return dict(_as_account(account, _Copies(policy, home).faults)) if os.path.isdir(home) else {}
+def faults(policy: str, home: str, account: str | None) -> list[Finding]:
+    return _as_account(account, _Copies(policy, home).faults) if os.path.isdir(home) else []
 
 
 def put_in_place(policy: str, home: str, account: str | None) -> None:
-    for name, what in _as_account(account, _Copies(policy, home).put_in_place).items():
-        raise Refused(f"{name} {what}")
+    for failure in _as_account(account, _Copies(policy, home).put_in_place):
+        raise Refused(f"the agent's files cannot be kept: {failure.values[0]}")

@@ -71,7 +71,7 @@ def tidy(policy: str, account: str | None, software: str) -> None:
     if guard.get("rootless"):
         _remove_images(own, account, [own])
     with locks.locked(own.parent / ".playbook.lock", wait=False) as is_free:
-        if is_free and not any((stack / generations.TRIAL).exists() for stack in _stacks_beside(own)):
+        if is_free and not any((stack / generations.TRANSACTION).exists() for stack in _stacks_beside(own)):
             if guard and not guard["rootless"]:
                 _remove_images(own, account, _stacks_beside(own))
             _remove_installations(own, software)

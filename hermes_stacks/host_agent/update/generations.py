@@ -6,13 +6,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.protocol import SECRET_FILES, Refused
 from hermes_stacks.host_agent.system import files
 from hermes_stacks.host_agent.system.deletion import remove_tree
+from hermes_stacks.migrations.host.generation_record import upgraded
 
 FOLDER, RECORD, CURRENT = "generations", "record.json", "current"
 CLAIMED = "claimed.json"  # the stack's claim, as it was when the generation was made
-TRIAL = "trial"  # the update or restore that is under way
+TRANSACTION = "trial"  # the update or restore that is under way
 IMAGE_ID = "image-id"
 KEPT = 5
 
@@ -27,19 +28,21 @@ def current(policy: str) -> int | None:
 
 
 def record(policy: str, number: int) -> Any:
-    return files.read_json(Path(policy, FOLDER, str(number), RECORD))
+    return upgraded(files.read_json(Path(policy, FOLDER, str(number), RECORD)))
 
 
 def current_record(policy: str) -> Any:
-    return files.read_json(Path(policy, CURRENT, RECORD))
+    return upgraded(files.read_json(Path(policy, CURRENT, RECORD)))
 
 
 def records(policy: str) -> list[Any]:
     return [record(policy, number) for number in numbers(policy)]
 
 
-def kept_file(policy: str, number: int, name: str) -> str:
-    return files.read_text(Path(policy, FOLDER, str(number), name)) or ""
+def kept_secret_files(policy: str, number: int | None) -> dict[str, str]:
+    """Reads a generation's copies of the files that have secrets, by their names."""
+    folder = Path(policy, FOLDER, str(number))
+    return {path.name: files.read_text(path) or "" for path in (folder / ".env", *folder.glob(SECRET_FILES))}
 
 
 def make_current(policy: str, number: int | None) -> None:

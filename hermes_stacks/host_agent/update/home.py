@@ -8,16 +8,23 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from hermes_stacks.host_agent.backup.backup_names import RESTORE_JOURNAL, SECRETS
+from hermes_stacks.host_agent.backup.backup_names import RESTORE_JOURNAL
 from hermes_stacks.host_agent.backup.home_contents import found_in
 from hermes_stacks.host_agent.in_hermes.adapters import CREDENTIALS, MAY_HOLD_CREDENTIALS
 from hermes_stacks.host_agent.observe import access
-from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.protocol import PAUSED, SECRET_FILES, Refused
 from hermes_stacks.host_agent.system import files, locks, users
 from hermes_stacks.host_agent.system.deletion import remove_tree
 from hermes_stacks.host_agent.system.known_secrets import known_secrets
 from hermes_stacks.host_agent.system.masking import Mask
-from hermes_stacks.host_agent.update import agent_files, claims, generations, own_archive, running, seals
+from hermes_stacks.host_agent.update import (
+    claims,
+    generations,
+    own_archive,
+    running,
+    seals,
+    services,
+)
 
 OUR_KEYS = "keys.json"
 
@@ -97,11 +104,13 @@ def remove(policy: str, owner: str) -> list[str]:
     home, account = Path(record["paths"]["home"]), record["account"]
     with locks.locked(Path(policy, locks.UPDATE)):  # a killed update may still be going back
         take_back_restore(policy, restart=False)
-        remove_tree(Path(policy, generations.TRIAL))
+        remove_tree(Path(policy, generations.TRANSACTION))
     running.withdraw(policy, account)
     mask = Mask(())
     with suppress(Refused, ValueError, LookupError):  # a damaged record must not keep the secrets in place
         mask = Mask(known_secrets(policy, str(home)))
+    with suppress(Refused, LookupError, TypeError, AttributeError):  # their roles' removal tries again
+        services.stop(service for service in services.in_force(policy) if service.files)
     generations.remove_all(policy)
     failures: list[str] = []
     doubtful: list[str] = []
@@ -117,8 +126,8 @@ def remove(policy: str, owner: str) -> list[str]:
         elif users.exists(account):  # which can plant links in its folders, so root keeps out
             uid = pwd.getpwnam(account).pw_uid
             failures, doubtful = users.as_user(uid, partial(_delete_credentials, home, mask))
-    for name in (SECRETS, agent_files.SECRETS, running.PAUSED):
-        Path(policy, name).unlink(missing_ok=True)
+    for path in (*Path(policy).glob(SECRET_FILES), Path(policy, PAUSED)):
+        path.unlink(missing_ok=True)
     running.withdraw(policy, account, reset="required")  # after the secrets, since it can fail
     if failures:
         raise Refused(f"a credential could not be deleted. Delete it, and run `destroy` again: {failures[0]}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hermes_stacks.host_agent.in_hermes.job_rules import STACK_JOB, held_jobs
-from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.protocol import Finding, Refused
 from hermes_stacks.host_agent.system import files
 from hermes_stacks.host_agent.system.masking import without_proxy_page
 
@@ -33,25 +33,28 @@ def _ours(stored: dict[str, Any]) -> dict[str, Any]:
     return {job["id"]: job for job in stored["jobs"] if str(job.get("id")).startswith(STACK_JOB)}
 
 
-def _difference(found: dict[str, Any], wanted: dict[str, Any]) -> str:
+def _differing_keys(found: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     keys = [key for key, value in wanted.items() if found.get(key) != value]
     keys += [key for key in _UNSET if found.get(key) and key not in wanted]
-    keys += ["repeat"] if isinstance(found.get("repeat"), dict) and found["repeat"].get("times") else []
-    return "is paused" if "enabled" in keys else f"has another {keys[0]}" if keys else ""
+    return keys + (
+        ["repeat"] if isinstance(found.get("repeat"), dict) and found["repeat"].get("times") else []
+    )
 
 
-def faults(home: Path, wanted: dict[str, Any]) -> dict[str, str]:
-    ours = _ours(_read(home / "cron/jobs.json", is_needed=bool(wanted)))
-    found = dict.fromkeys(ours.keys() - wanted.keys(), "is not in the stack")
-    found |= {
-        key: _difference(ours[key], job) if key in ours else "is missing" for key, job in wanted.items()
-    }
-    return {f"the job {ascii(key[len(STACK_JOB) :])[1:-1]}": what for key, what in found.items() if what}
+def faults(home: Path, wanted: dict[str, Any]) -> list[Finding]:
+    ours, found = _ours(_read(home / "cron/jobs.json", is_needed=bool(wanted))), []
+    for key in ours | wanted:
+        subject = f"the job {ascii(key[len(STACK_JOB) :])[1:-1]}"
+        if key not in wanted or key not in ours:
+            found.append(Finding("missing" if key in wanted else "foreign", subject))
+        elif keys := _differing_keys(ours[key], wanted[key]):
+            found.append(Finding("job_paused" if "enabled" in keys else "job_altered", subject, keys[:1]))
+    return found
 
 
 def _renewed(key: str, found: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
     """Hermes works out a next run that is left open."""
-    if found and not _difference(found, wanted):
+    if found and not _differing_keys(found, wanted):
         return found
     same_times = all(found.get(each) == wanted[each] for each in ("schedule", "stack_timezone", "enabled"))
     return {

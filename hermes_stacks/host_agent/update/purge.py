@@ -14,7 +14,7 @@ from hermes_stacks.host_agent.system.deletion import refuse_mounts, remove_tree
 from hermes_stacks.host_agent.update import claims
 
 
-def doomed(policy: str, owner: str, data: str) -> dict[str, list[str]]:
+def paths_to_purge(policy: str, owner: str, data: str) -> dict[str, list[str]]:
     """`delete` has the stack's own folders; `keep` has those that are, or may be, somebody else's too."""
     if not (record := claims.record_of(policy, owner)):
         return {"delete": [], "keep": []}
@@ -46,7 +46,7 @@ def existing(paths: list[str]) -> list[str]:
 def purge(policy: str, owner: str, data: str) -> None:
     if not (record := claims.record_of(policy, owner)):
         return
-    account, folders = record["account"], doomed(policy, owner, data)
+    account, folders = record["account"], paths_to_purge(policy, owner, data)
     for path in (path for path in folders["delete"] if path != policy):
         if account:
             files.require_safe_parents(path, account)

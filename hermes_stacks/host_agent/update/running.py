@@ -9,21 +9,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
-from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.protocol import PAUSED, Finding, Refused, gateway_unit
 from hermes_stacks.host_agent.system import files, processes
 from hermes_stacks.host_agent.system.processes import run
 from hermes_stacks.host_agent.update import claims
 
 STAMP = "proven"
-PAUSED = ".paused"  # while it is in the policy folder, systemd does not start the gateway
-BROKEN_SANDBOX = "the live sandbox"  # as drift names it
 IDLE_SECONDS = 60
 _START_SECONDS, _RECONNECT_SECONDS = 180, 60
-
-
-def gateway_unit(policy: str) -> str:
-    """Hermes rewrites units named hermes-gateway*, so ours is named otherwise."""
-    return f"hermes-stacks-{Path(policy).name}.service"
 
 
 def is_paused(policy: str) -> bool:
@@ -55,11 +48,11 @@ def reset_sandboxes(policy: str, account: str | None) -> str:
     return entered(policy, account, ["--reset"])[1]
 
 
-def broken_sandboxes(policy: str, account: str | None, command: list[str]) -> dict[str, str]:
+def broken_sandboxes(policy: str, account: str | None, command: list[str]) -> list[Finding]:
     output, failure = entered(policy, account, command)
     if output.strip():
-        return {BROKEN_SANDBOX: "does not work: " + "; ".join(output.splitlines())}
-    return {"the sandboxes": f"cannot be looked at: {failure.splitlines()[-1]}"} if failure else {}
+        return [Finding("sandbox_broken", "the live sandbox", ["; ".join(output.splitlines())])]
+    return [Finding("sandboxes_unknown", "the sandboxes", [failure.splitlines()[-1]])] if failure else []
 
 
 def withdraw(policy: str, account: str | None, reset: str = "no") -> None:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from hermes_stacks.host_agent.protocol import Finding
 from hermes_stacks.host_agent.system import files
 
 HOME_MARKER = ".hermes-stacks-owner"
@@ -128,15 +129,15 @@ def clear(home: str, account: str | None) -> list[str]:
     return said
 
 
-def faults(policy: str, home: str, account: str | None) -> dict[str, str]:
-    found = {}
+def faults(policy: str, home: str, account: str | None) -> list[Finding]:
+    found = []
     if account:
         with _roots(Path(home, PLUGINS)) as plugins:
             sealed = [Path(home, name) for name in (*SEALED, *([] if plugins is None else [PLUGINS]))]
         if is_supported(policy):
-            found = {f"the seal on {path}": "is missing" for path in sealed if not _is_sealed(path)}
+            found = [Finding("missing", f"the seal on {path}") for path in sealed if not _is_sealed(path)]
         filled = [name for name in (*_EMPTY, PROFILES) if not _is_empty(Path(home, name))]
-        found |= {f"{home}/{name}": "is not the empty placeholder that root keeps there" for name in filled}
+        found += [Finding("placeholder_filled", f"{home}/{name}") for name in filled]
     if other_profile(home):
-        found[f"{home}/{ACTIVE_PROFILE}"] = "sends Hermes to another profile"
+        found.append(Finding("other_profile", f"{home}/{ACTIVE_PROFILE}"))
     return found

@@ -29,13 +29,14 @@ from hermes_stacks.host_agent.update import (
     own_archive,
     running,
     seals,
+    services,
 )
 
 
 @dataclass
-class _Undo:
+class _Journal:
     trial: str
-    """Tells this update from any other."""
+    """The id that tells this update from any other. Released journals have this name for it."""
     owner: str
     account: str | None
     home: str
@@ -54,24 +55,26 @@ class _Undo:
     needs_ansible: bool = False
     """Whether the host has changed in a way that files alone do not take back."""
     saved_version: str = ""
+    services: list[Any] = field(default_factory=list)
+    """Those of the new generation."""
 
 
 def _folder(policy: str) -> Path:
-    return Path(policy, generations.TRIAL)
+    return Path(policy, generations.TRANSACTION)
 
 
-def _write(policy: str, undo: _Undo) -> None:
-    files.write_json(_folder(policy) / "undo.json", asdict(undo))
+def _write(policy: str, journal: _Journal) -> None:
+    files.write_json(_folder(policy) / "undo.json", asdict(journal))
 
 
 @contextlib.contextmanager
-def _step(policy: str, trial: str | None = None) -> Iterator[Any]:
+def _step(policy: str, transaction_id: str | None = None) -> Iterator[Any]:
     """A step can outlive the operator who began it, so the undoing waits for it."""
     with locks.locked(Path(policy, locks.STEP)):
-        undo = files.read_json(_folder(policy) / "undo.json")
-        if trial and (not undo or undo["trial"] != trial):
+        journal = files.read_json(_folder(policy) / "undo.json")
+        if transaction_id and (not journal or journal["trial"] != transaction_id):
             raise Refused("this update went silent for so long that the host took it back. Run it again.")
-        yield _Undo(**undo) if undo else None
+        yield _Journal(**journal) if journal else None
 
 
 def _as_it_is(path: str) -> dict[str, str] | None:
@@ -93,90 +96,96 @@ def begin(policy: str, plan: dict[str, Any]) -> list[str]:
     before = {path: _as_it_is(path) for path in (*plan["reloads"], *paths, f"{policy}/{running.STAMP}")}
     make_folder(policy, plan["account"])
     (_folder(policy) / "files").mkdir()
-    _write(policy, _Undo(generation=generations.current(policy), before=before, **plan))
+    _write(policy, _Journal(generation=generations.current(policy), before=before, **plan))
     files.sync(Path(policy))
     return warnings
 
 
-def stage(policy: str, trial: str, wanted: dict[str, Any]) -> list[list[str]]:
+def stage(policy: str, transaction_id: str, wanted: dict[str, Any]) -> list[list[str]]:
     """Writes the new files beside the live ones. Returns the copy and the place of each that differs."""
-    with _step(policy, trial) as undo:
-        home.require_ours(undo.home, undo.owner, undo.account)
-        if undo.account:
-            seals.seal(policy, undo.home)  # a role may have put a plugin there
-        own_archive.install(policy, undo.account)  # the account may be new
+    with _step(policy, transaction_id) as journal:
+        home.require_ours(journal.home, journal.owner, journal.account)
+        if journal.account:
+            seals.seal(policy, journal.home)  # a role may have put a plugin there
+        own_archive.install(policy, journal.account)  # the account may be new
         copies = {path: _folder(policy) / "files" / Path(path).name for path in wanted}
-        files.write_together({copies[path]: tuple(wanted[path]) for path in wanted}, undo.account)
+        files.write_together({copies[path]: tuple(wanted[path]) for path in wanted}, journal.account)
         cleanup.note_image(policy, _staged_text(policy, generations.IMAGE_ID))
-        undo.staged = {path: mode for path, (_, mode) in wanted.items()}
-        undo.before = dict.fromkeys(wanted) | undo.before
-        _write(policy, undo)
+        journal.staged = {path: mode for path, (_, mode) in wanted.items()}
+        journal.before = dict.fromkeys(wanted) | journal.before
+        _write(policy, journal)
         for path in (Path(path) for path in wanted if not os.path.lexists(path)):
-            if undo.was_running and path.parent == Path(policy):
+            if journal.was_running and path.parent == Path(policy):
                 path.touch(0o600)  # for the rehearsal to mount its copy on
         return [[str(copy), path] for path, copy in copies.items() if _as_it_is(str(copy)) != _as_it_is(path)]
 
 
-def _stop(policy: str, undo: _Undo, *, reset: bool) -> None:
-    undo.stopped, undo.reset = True, undo.reset or reset
-    _write(policy, undo)
+def _stop(policy: str, journal: _Journal, *, reset: bool) -> None:
+    journal.stopped, journal.reset = True, journal.reset or reset
+    _write(policy, journal)
     # Under the old files, which know the old engine. They may be the very thing that is broken.
-    running.withdraw(policy, undo.account, reset="attempt" if reset else "no")
+    running.withdraw(policy, journal.account, reset="attempt" if reset else "no")
 
 
-def stop_for_roles(policy: str, trial: str, reset: bool) -> None:
-    with _step(policy, trial) as undo:
-        undo.needs_ansible = True
-        _stop(policy, undo, reset=reset)
+def stop_for_roles(policy: str, transaction_id: str, reset: bool) -> None:
+    with _step(policy, transaction_id) as journal:
+        journal.needs_ansible = True
+        _stop(policy, journal, reset=reset)
 
 
 def _staged_text(policy: str, path: str) -> str:
     return files.read_text(_folder(policy) / "files" / Path(path).name) or ""
 
 
-def _start(policy: str, undo: _Undo, stamped: list[str], platforms: list[str] | None) -> None:
+def _start(policy: str, journal: _Journal, stamped: list[str], platforms: list[str] | None) -> None:
     sources = {path: _folder(policy) / "files" / Path(path).name for path in stamped}
-    archive = Path(policy, own_archive.install(policy, undo.account))
+    archive = Path(policy, own_archive.install(policy, journal.account))
     proven = running.fingerprint(sources | {str(archive): archive})
-    running.stamp(policy, undo.account, stamped, proven)
+    running.stamp(policy, journal.account, stamped, proven)
     if platforms is not None:
-        running.start_gateway(policy, undo.home, platforms)
+        running.start_gateway(policy, journal.home, platforms)
 
 
-def switch(policy: str, trial: str, reset: bool, versions: list[str], then_start: list[Any] | None) -> None:
-    """Puts the staged files in place. `versions` are those whose databases to save, and then to put back.
+def switch(
+    policy: str, transaction_id: str, reset: bool, versions: list[str], then_start: list[Any] | None
+) -> None:
+    """Stops the gateway and puts the staged files in place.
 
-    After a rehearsal, `then_start` has the arguments of `start`, so that no round trip prolongs the gap.
+    If Hermes's version changes, it first saves the databases of `versions[0]`, and puts back those of any
+    other. After a rehearsal, `then_start` has the arguments of `start`, which saves a round trip.
     """
-    with _step(policy, trial) as undo:
-        _stop(policy, undo, reset=reset)
+    with _step(policy, transaction_id) as journal:
+        _stop(policy, journal, reset=reset)
         if versions:
-            databases.save(undo.home, undo.account, versions[0])
-            undo.saved_version = versions[0]
-            _write(policy, undo)
+            databases.save(journal.home, journal.account, versions[0])
+            journal.saved_version = versions[0]
+            _write(policy, journal)
         for version in versions[1:]:
-            databases.restore(undo.home, undo.account, version)
-        home.require_ours(undo.home, undo.owner, undo.account)
-        staged = {Path(path): (_staged_text(policy, path), mode) for path, mode in undo.staged.items()}
-        with seals.lifted(policy, undo.home, undo.account):
-            files.write_together(staged, undo.account)
-        for path in set(home.policy_files(policy)) - set(undo.staged):
+            databases.restore(journal.home, journal.account, version)
+        home.require_ours(journal.home, journal.owner, journal.account)
+        staged = {Path(path): (_staged_text(policy, path), mode) for path, mode in journal.staged.items()}
+        changed = [path.name for path, (text, _) in staged.items() if files.read_text(path) != text]
+        changed += [Path(path).name for path in journal.reloads if _as_it_is(path) != journal.before[path]]
+        with seals.lifted(policy, journal.home, journal.account):
+            files.write_together(staged, journal.account)
+        for path in set(home.policy_files(policy)) - set(journal.staged):
             Path(path).unlink()
-        agent_files.put_in_place(policy, undo.home, undo.account)
+        agent_files.put_in_place(policy, journal.home, journal.account)
+        services.start(policy, (each for each in services.parsed(journal.services) if each.files), changed)
         if reset:
-            running.withdraw(policy, undo.account, reset="required")
+            running.withdraw(policy, journal.account, reset="required")
         if then_start:
-            _start(policy, undo, *then_start)
+            _start(policy, journal, *then_start)
 
 
-def start(policy: str, trial: str, stamped: list[str], platforms: list[str] | None) -> None:
+def start(policy: str, transaction_id: str, stamped: list[str], platforms: list[str] | None) -> None:
     """Stamps the files as proven. With `platforms`, starts the gateway and waits for those to connect."""
-    with _step(policy, trial) as undo:
-        _start(policy, undo, stamped, platforms)
+    with _step(policy, transaction_id) as journal:
+        _start(policy, journal, stamped, platforms)
 
 
-def commit(policy: str, trial: str, made: dict[str, Any]) -> None:
-    with _step(policy, trial):
+def commit(policy: str, transaction_id: str, made: dict[str, Any]) -> None:
+    with _step(policy, transaction_id):
         generations.add(policy, made, _folder(policy) / "files", claims.record_at(policy))
         generations.make_current(policy, made["number"])
         _end(policy)
@@ -184,8 +193,8 @@ def commit(policy: str, trial: str, made: dict[str, Any]) -> None:
 
 def is_committed(policy: str, made: dict[str, Any]) -> bool:
     """Answers an operator to whom `commit` did not."""
-    with _step(policy) as undo:
-        return not undo and generations.current_record(policy) == made
+    with _step(policy) as journal:
+        return not journal and generations.current_record(policy) == made
 
 
 def _end(policy: str) -> None:
@@ -205,47 +214,61 @@ def _put_back(path: str, before: dict[str, str] | None, account: str | None) -> 
     return files.write_together({Path(path): (before["text"], int(mode, 8))}, owner)
 
 
-def _go_back(policy: str, undo: _Undo, *, in_unit: bool) -> None:
+def _put_services_back(policy: str, journal: _Journal, changed: list[str], *, wait: bool) -> None:
+    earlier = [service for service in services.in_force(policy) if service.files]
+    units = [service.unit for service in earlier]
+    services.stop(each for each in services.parsed(journal.services) if each.files and each.unit not in units)
+    services.start(policy, earlier, changed, wait=wait)
+
+
+def _go_back(policy: str, journal: _Journal, *, in_unit: bool) -> None:
     stamp = f"{policy}/{running.STAMP}"
-    if undo.stopped:
+    if journal.stopped:
         Path(stamp).unlink(missing_ok=True)
         if not in_unit:
             running.stop_gateway(policy)
-    if undo.reset:
-        running.reset_sandboxes(policy, undo.account)
-    if undo.saved_version:
-        databases.restore(undo.home, undo.account, undo.saved_version)
+    if journal.reset:
+        running.reset_sandboxes(policy, journal.account)
+    if journal.saved_version:
+        databases.restore(journal.home, journal.account, journal.saved_version)
     # Until the switch, the home's files are not ours to put back: your own Hermes may have changed them.
     ours = {
-        path: was for path, was in undo.before.items() if undo.stopped or Path(path).parent != Path(undo.home)
+        path: was
+        for path, was in journal.before.items()
+        if journal.stopped or Path(path).parent != Path(journal.home)
     }
     changed = [path for path, before in ours.items() if path != stamp and _as_it_is(path) != before]
-    with seals.lifted(policy, undo.home, undo.account):
+    with seals.lifted(policy, journal.home, journal.account):
         for path in changed:
-            _put_back(path, undo.before[path], undo.account)
-    if undo.stopped:
+            _put_back(path, journal.before[path], journal.account)
+    if journal.stopped:
         with contextlib.suppress(Refused, KeyError):  # which is drift, and no reason to stay down
-            agent_files.put_in_place(policy, undo.home, undo.account)
-    running.reload([undo.reloads[path] for path in changed if path in undo.reloads])
-    generations.make_current(policy, undo.generation)
-    if undo.stopped and not undo.needs_ansible:
-        _put_back(stamp, undo.before[stamp], undo.account)
-    if undo.was_running and not in_unit and running.gateway_state(policy) != "active":
+            agent_files.put_in_place(policy, journal.home, journal.account)
+    running.reload([journal.reloads[path] for path in changed if path in journal.reloads])
+    generations.make_current(policy, journal.generation)
+    if journal.stopped:
+        with contextlib.suppress(
+            Refused
+        ):  # which `status` reports, and no reason for the gateway to stay down
+            _put_services_back(policy, journal, [Path(path).name for path in changed], wait=not in_unit)
+    if journal.stopped and not journal.needs_ansible:
+        _put_back(stamp, journal.before[stamp], journal.account)
+    if journal.was_running and not in_unit and running.gateway_state(policy) != "active":
         with contextlib.suppress(Refused):  # the operator is told how it stands
-            running.start_gateway(policy, undo.home)
+            running.start_gateway(policy, journal.home)
 
 
 def roll_back(policy: str, roles_are_back: bool = False, in_unit: bool = False) -> None:
     """Takes back the update or the restore that is under way, if there is one."""
-    with _step(policy) as undo:
+    with _step(policy) as journal:
         home.take_back_restore(policy, in_unit=in_unit)
-        if undo and undo.goes_back:
-            undo.needs_ansible &= not roles_are_back
-            _go_back(policy, undo, in_unit=in_unit)
-        elif undo and in_unit:
+        if journal and journal.goes_back:
+            journal.needs_ansible &= not roles_are_back
+            _go_back(policy, journal, in_unit=in_unit)
+        elif journal and in_unit:
             Path(policy, running.STAMP).unlink(missing_ok=True)
-        elif undo:
-            running.withdraw(policy, undo.account)
+        elif journal:
+            running.withdraw(policy, journal.account)
         _end(policy)
 
 

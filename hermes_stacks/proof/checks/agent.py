@@ -104,7 +104,7 @@ def _has_an_outage(subject: Subject, name: str, reason: str) -> bool:
     server = subject.plan.config["mcp_servers"][name]
     if not subject.request.candidate or "url" not in server or re.search(r"\b40[13]\b", reason):
         return False
-    before = subject.seen.generation
+    before = subject.observed.generation
     return bool(before and lookup(before.plan.config, ("mcp_servers", name)) == server)
 
 

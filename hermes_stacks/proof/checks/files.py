@@ -31,13 +31,13 @@ def files_match_the_stack(subject: Subject, record_property: Callable[[str, obje
         warnings += site.call(additions.workspace_warnings, plan.workspace)
     for warning in warnings:
         record_property("warning", warning)
-    drift = subject.files.content_drift(subject.seen.files)
+    drift = subject.files.content_drift(subject.observed.files)
     expect_none([*subject.differences, *(f"{name} {what}" for name, what in drift.items())])
 
 
 @check("files.modes", "No other account can read Hermes's files, and a dedicated account cannot change them.")
 def files_are_private(subject: Subject) -> None:
-    drift = subject.files.ownership_drift(subject.seen.files)
+    drift = subject.files.ownership_drift(subject.observed.files)
     expect_none([f"{name} {what}" for name, what in drift.items()])
 
 

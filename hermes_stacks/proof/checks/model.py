@@ -34,7 +34,7 @@ def endpoint_accepts_the_key(
         return
     finding = what_fails(answer)
     expect(not is_plain or answer["verdict"] in ("unknown", "invalid"), finding)
-    proven = subject.seen.generation.checks if subject.seen.generation else []
+    proven = subject.observed.generation.checks if subject.observed.generation else []
     has_worked = any(each["id"] == "model.key" and each["status"] == "passed" for each in proven)
     expect(subject.request.candidate or not (is_plain and has_worked), f"it no longer works: {finding}")
     # An outage at the provider must not take an update back.

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from testinfra.host import Host
 
-from hermes_stacks.host_agent.backup import backups
+from hermes_stacks.host_agent.protocol import GATEWAY
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, dedicated, expect_none
 from hermes_stacks.proof.observations import overrides, unit_properties
@@ -67,7 +67,8 @@ def settings_outlast_a_reboot(host: Host, plan: Plan) -> None:
     units = [f"hermes-stacks.{kind}.{layout.account}.service" for kind in ("firewall", "proxy")]
     listed = host.run("systemctl list-unit-files --no-legend -- %s %s", *units).stdout.splitlines()
     findings = [f"{unit} is {state}" for unit, state, *_ in map(str.split, listed) if state != "enabled"]
-    for unit in units + (backups.units(layout.policy) if plan.stack.backup else []):
+    others = (unit for each in plan.services if each.name != GATEWAY for unit in (each.unit, *each.logs))
+    for unit in dict.fromkeys([*units, *others]):
         findings += overrides(host, unit_properties(host, unit))
     expiry = host.check_output("getent shadow %s | cut -d: -f8", layout.account)
     if expiry.isdigit() and int(expiry) * 86400 <= time.time():

@@ -152,7 +152,7 @@ def secrets_stay_outside(sandbox: Host, plan: Plan) -> None:
     when=lambda plan: plan.stack.env,
 )
 def variables_arrive(hermes: HermesTools, sandbox: Host, subject: Subject, plan: Plan) -> None:
-    on_host = parse_env(subject.seen.files[subject.files.env_path]["text"])
+    on_host = parse_env(subject.observed.files[subject.files.env_path]["text"])
     secret = {name: on_host.get(source, "") for name, source in plan.stack.secret_variables.items()}
     wanted = plan.stack.plain_variables | secret
     digests = "; ".join(f"printenv {shlex.quote(name)} | sha256sum" for name in wanted)

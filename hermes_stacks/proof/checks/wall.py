@@ -25,7 +25,7 @@ def _has_wall(plan: Plan) -> bool:
 def _hermes_places(subject: Subject, wall: Host, account: Host) -> Iterator[tuple[str, Host, str]]:
     """Yields a name, a shell and a process: for a new program in Hermes's place, and for the live gateway."""
     yield "Hermes", wall, "self"
-    if subject.plan.stack.gateway and not subject.request.candidate and subject.seen.gateway == "active":
+    if subject.plan.stack.gateway and not subject.request.candidate and subject.observed.gateway == "active":
         yield (
             "the running gateway",
             account,

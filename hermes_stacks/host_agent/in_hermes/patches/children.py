@@ -75,7 +75,7 @@ def _restarts(policy: Policy, original: Any, path: Any, argv: Any, *more: Any) -
 @patch("script", "runpy:run_module", required=True)
 def _main_modules(policy: Policy, original: Any, name: str, *more: Any, **named: Any) -> Any:
     """`python -m` would run a second, unpatched copy of the module. So only its last part is run."""
-    places = "|".join(place for each in patches_for(policy) for place in each.places).split("|")
+    places = "|".join(place for each in patches_for(policy) for place in each.places_here).split("|")
     if named.get("run_name") != "__main__" or not any(place.startswith(f"{name}:") for place in places):
         return original(name, *more, **named)
     module = importlib.import_module(name)

@@ -11,15 +11,17 @@ from hermes_stacks.errors import printable
 from hermes_stacks.host_agent.adopt import existing
 from hermes_stacks.host_agent.in_hermes.startup import required_patches
 from hermes_stacks.host_agent.observe import gateway_patches, live
+from hermes_stacks.host_agent.protocol import gateway_unit
 from hermes_stacks.host_agent.update import running
+from hermes_stacks.hosts.findings import findings_in, sentence
 from hermes_stacks.hosts.other_user import site_of_user
-from hermes_stacks.plan.gateway import hardening, is_public_name
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.observations import overrides, unit_properties
 from hermes_stacks.proof.subject import Subject
+from hermes_stacks.services.gateway import hardening, is_public_name
 from hermes_stacks.spec.gateway import NEEDS
 
 _CONFINES = re.compile(r"(User|Slice|NoNew|Capab|Protect|Private|Restrict|Lock|SystemCall|\w+Paths)\w*=")
@@ -33,7 +35,7 @@ _CONFINES = re.compile(r"(User|Slice|NoNew|Capab|Protect|Private|Restrict|Lock|S
     when=lambda plan: plan.stack.gateway,
 )
 def unit_is_hardened(host: Host, plan: Plan) -> None:
-    found = unit_properties(host, running.gateway_unit(plan.layout.policy))
+    found = unit_properties(host, gateway_unit(plan.layout.policy))
     wanted = hardening(plan.sandbox) | {"User": plan.layout.account, "UnitFileState": "enabled"}
     findings = [
         f"{key} is {found.get(key) or 'unset'}" for key, value in wanted.items() if found.get(key) != value
@@ -52,7 +54,7 @@ def unit_is_hardened(host: Host, plan: Plan) -> None:
 )
 def sandbox_starts_in_the_unit(host: Host, plan: Plan, subject: Subject, nonce: str) -> None:
     """Otherwise the gateway would answer, and quietly have no terminal tool."""
-    unit = host.check_output("systemctl cat -- %s", running.gateway_unit(plan.layout.policy))
+    unit = host.check_output("systemctl cat -- %s", gateway_unit(plan.layout.policy))
     settings = [
         f"--property={line.replace('%%', '%')}" for line in unit.splitlines() if _CONFINES.match(line)
     ]
@@ -70,7 +72,7 @@ def sandbox_starts_in_the_unit(host: Host, plan: Plan, subject: Subject, nonce: 
     command += [] if nests_sandboxes(plan.sandbox) else ["env"]
     answer = host.run(f"echo echo {nonce} | {shlex.join([*command, *plan.sandbox.without_hermes, 'bash'])}")
     if nonce not in answer.stdout:
-        shared = overrides(host, unit_properties(host, running.gateway_unit(plan.layout.policy)), of_all=True)
+        shared = overrides(host, unit_properties(host, gateway_unit(plan.layout.policy)), of_all=True)
         expect_none([*shared, f"the sandbox did not start: {answer.stderr.strip()[-300:]}"])
 
 
@@ -78,7 +80,7 @@ _READ_THE_LOG = "run `up`; for the gateway's log, run `hermes-stacks logs STACK`
 
 
 def _skip_if_paused(subject: Subject) -> None:
-    if subject.seen.paused:
+    if subject.observed.paused:
         pytest.skip("the stack is paused")
 
 
@@ -92,8 +94,8 @@ def _skip_if_paused(subject: Subject) -> None:
 def gateway_runs_proven(host: Host, subject: Subject) -> None:
     expect_none(subject.findings("gateway"))
     _skip_if_paused(subject)
-    expect(host.service(running.gateway_unit(subject.site.policy)).is_running, "it is not running")
-    expect(subject.seen.stamp == "current", f"the stamp of the last proof is {subject.seen.stamp}")
+    expect(host.service(gateway_unit(subject.site.policy)).is_running, "it is not running")
+    expect(subject.observed.stamp == "current", f"the stamp of the last proof is {subject.observed.stamp}")
 
 
 @check(
@@ -105,7 +107,7 @@ def gateway_runs_proven(host: Host, subject: Subject) -> None:
 )
 def gateway_is_patched(subject: Subject, plan: Plan) -> None:
     _skip_if_paused(subject)
-    unit = running.gateway_unit(subject.site.policy)
+    unit = gateway_unit(subject.site.policy)
     states = subject.site.call(gateway_patches.patches_of_gateway, plan.layout.home, unit)
     expect(states, "no running gateway has recorded its patches")
     lacking = (each.name for each in required_patches(plan.patch_policy))
@@ -138,7 +140,7 @@ def gateway_has_the_proven_agent(subject: Subject, plan: Plan, request: pytest.F
     """The other checks hold a new Hermes process to the stack, and this one holds the gateway to that."""
     _skip_if_paused(subject)
     site = subject.site
-    unit = running.gateway_unit(site.policy)
+    unit = gateway_unit(site.policy)
     found = site.call(gateway_patches.description, site.policy, plan.layout.home, unit)
     expect(found, "no running gateway answers")
     assert found
@@ -159,7 +161,7 @@ def gateway_has_the_proven_agent(subject: Subject, plan: Plan, request: pytest.F
 def gateway_has_its_servers(subject: Subject, plan: Plan) -> None:
     _skip_if_paused(subject)
     site = subject.site
-    unit = running.gateway_unit(site.policy)
+    unit = gateway_unit(site.policy)
     lacking = site.call(gateway_patches.lacking_servers, site.policy, plan.layout.home, unit)
     expect(lacking is not None, "no running gateway has recorded its MCP servers")
     assert lacking is not None
@@ -183,11 +185,11 @@ def platforms_are_connected(subject: Subject, record_property: Callable[[str, ob
     gateway = subject.plan.stack.gateway
     assert gateway
     _skip_if_paused(subject)
-    for name in sorted(subject.seen.platforms.keys() - gateway.hermes_names):
+    for name in sorted(subject.observed.platforms.keys() - gateway.hermes_names):
         record_property(
             "warning", f"The gateway also has the platform {name}, whose allowlist is not proven."
         )
-    lacking = subject.seen.unconnected(gateway)
+    lacking = subject.observed.unconnected(gateway)
     expect_none([f"it is NOT connected to {name}: {reason}" for name, reason in lacking.items()])
 
 
@@ -215,13 +217,12 @@ def original_is_stopped(subject: Subject, plan: Plan) -> None:
 )
 def domains_are_served(subject: Subject, host: Host, record_property: Callable[[str, object], None]) -> None:
     _skip_if_paused(subject)
-    findings = []
+    findings: list[str] = []
     for name, listener in subject.plan.stack.listeners.items():
         if domain := listener.domain:
-            fault = subject.site.call(
-                live.https_fault, domain, NEEDS[name].path.rstrip("*"), is_public_name(domain)
-            )
-            findings += [f"https://{domain} {fault}"] if fault else []
+            path = NEEDS[name].path.rstrip("*")
+            found = subject.site.call(live.https_faults, domain, path, is_public_name(domain))
+            findings += map(sentence, findings_in(found))
     if "caddy" in host.check_output("ss -Hltnp sport = :2019"):
         record_property(
             "warning",

@@ -1,7 +1,9 @@
 """Hermes's gateway as a hardened unit, with its site in Caddy."""
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
+from hermes_stacks.host_agent.protocol import GATEWAY, Service, gateway_unit
 from hermes_stacks.host_agent.update.seals import PLUGINS, SEALED
+from hermes_stacks.services.base import ServicePlan, ServicePlanner
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.trees import Tree, lookup
 
@@ -54,9 +56,7 @@ def _site_roles(context: Context) -> list[Role]:
     return [Role("hermes_site", {"name": context.name, "domains": domains})] if domains else []
 
 
-def roles(context: Context, sandbox: Sandbox, config: Tree) -> list[Role]:
-    if not context.stack.gateway:
-        return []
+def _roles(context: Context, sandbox: Sandbox, config: Tree) -> list[Role]:
     layout = context.layout
     shown = context.stack.shown_paths.values()
     writable = [layout.home, layout.data, *(path for path, is_writable in shown if is_writable)]
@@ -73,3 +73,15 @@ def roles(context: Context, sandbox: Sandbox, config: Tree) -> list[Role]:
         "watchdog_seconds": watchdog if isinstance(watchdog, int) and watchdog is not True else 0,
     }
     return [Role("hermes_gateway", variables), *_site_roles(context)]
+
+
+class GatewayService(ServicePlanner):
+    def plan(self, context: Context, sandbox: Sandbox, config: Tree) -> ServicePlan | None:
+        if not context.stack.gateway:
+            return None
+        unit = gateway_unit(context.layout.policy)
+        service = Service(GATEWAY, unit, "the gateway", "it answers nobody", logs=[unit], pauses=True)
+        return ServicePlan(service, _roles(context, sandbox, config))
+
+
+SERVICE = GatewayService()

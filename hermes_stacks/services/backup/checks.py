@@ -6,9 +6,11 @@ import pytest
 
 from hermes_stacks.errors import printable
 from hermes_stacks.host_agent.backup import backups
-from hermes_stacks.plan.backup import clock_warnings, fault_of
-from hermes_stacks.proof.catalogue import check, expect
+from hermes_stacks.host_agent.protocol import BACKUP
+from hermes_stacks.hosts.findings import sentence
+from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.subject import Subject
+from hermes_stacks.services.backup import clock_warnings, schedule_findings
 
 
 @check(
@@ -37,8 +39,10 @@ def repository_opens(subject: Subject, record_property: Callable[[str, object], 
 def last_backup_is_good(subject: Subject, record_property: Callable[[str, object], None]) -> None:
     site, backup = subject.site, subject.plan.stack.backup
     assert backup
-    last = site.call(backups.standing, site.policy)
-    expect(not (fault := fault_of(backup, last)), fault)
+    (timer,) = (service.title for service in subject.plan.services if service.name == BACKUP)
+    stopped = [sentence(each) for each in subject.observed.faults["services"] if each.subject == timer]
+    last = site.call(backups.last_run_checked, site.policy)
+    expect_none([*stopped, *map(sentence, schedule_findings(backup, last))])
     snapshot = last.get("snapshot")
     if not snapshot:
         record_property(

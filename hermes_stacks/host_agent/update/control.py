@@ -1,4 +1,4 @@
-"""Restarts, pauses and resumes a gateway. Each waits for an update that is under way."""
+"""Restarts, pauses and resumes a stack. Each waits for an update that is under way."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from typing import Any
 
 from hermes_stacks.host_agent.observe import live
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
-from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.protocol import PAUSED, Refused, gateway_unit
 from hermes_stacks.host_agent.system import files, locks
-from hermes_stacks.host_agent.update import claims, generations, running, transaction
+from hermes_stacks.host_agent.update import claims, generations, running, services, transaction
 
 
 @contextlib.contextmanager
@@ -53,14 +53,15 @@ def restart(policy: str) -> dict[str, dict[str, str]]:
 
 def pause(policy: str) -> None:
     with _settled(policy) as (home, plan):
-        unit = Path("/etc/systemd/system", running.gateway_unit(policy))
-        if f"/{running.PAUSED}\n" not in (files.read_text(unit) or ""):
+        unit = Path("/etc/systemd/system", gateway_unit(policy))
+        if f"/{PAUSED}\n" not in (files.read_text(unit) or ""):
             raise Refused(
                 f"its unit would start at the next boot. Run `hermes-stacks up {Path(policy).name}`."
             )
         _wait_until_idle(policy, home, plan)
-        files.write_together({Path(policy, running.PAUSED): ("", 0o644)})
+        files.write_together({Path(policy, PAUSED): ("", 0o644)})
         running.stop_gateway(policy)
+        services.stop(service for service in services.in_force(policy) if service.pauses)
         stop = plan["sandbox"].get("stop")
         if stop and (reason := running.entered(policy, claims.record_at(policy)["account"], stop)[1]):
             raise Refused(f"the gateway is paused, but its sandbox could not be stopped: {reason}")
@@ -70,8 +71,9 @@ def resume(policy: str) -> dict[str, dict[str, str]]:
     """Returns its platforms. One that runs is left alone."""
     with _settled(policy) as (home, _):
         _require_stamp(policy)
-        Path(policy, running.PAUSED).unlink(missing_ok=True)
+        Path(policy, PAUSED).unlink(missing_ok=True)
         files.sync(Path(policy))
+        services.start(policy, (service for service in services.in_force(policy) if service.pauses))
         if running.gateway_state(policy) != "active":
             running.start_gateway(policy, home)
         return GatewayState(home, running.main_pid(policy)).platforms

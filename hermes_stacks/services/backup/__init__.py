@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.errors import Problem, printable
 from hermes_stacks.host_agent.backup import backup_names as names
-from hermes_stacks.plan.rules import OUR_FOLDERS
+from hermes_stacks.host_agent.protocol import BACKUP, Finding, Service, backup_unit
+from hermes_stacks.services.base import ServicePlan, ServicePlanner
 from hermes_stacks.spec.backup import Backup
+from hermes_stacks.spec.layout import OUR_FOLDERS
 from hermes_stacks.spec.text import overlap
 from hermes_stacks.trees import Tree
 
@@ -20,7 +22,7 @@ def _secrets(backup: Backup) -> list[str]:
     return [names.PASSWORD, *([names.SSH_KEY] if backup.sftp else [])]
 
 
-def problems(context: Context) -> Iterator[Problem]:
+def _problems(context: Context) -> Iterator[Problem]:
     if not (backup := context.stack.backup):
         return
     if not context.stack.dedicated:
@@ -45,14 +47,14 @@ def problems(context: Context) -> Iterator[Problem]:
         )
 
 
-def fault_of(backup: Backup, last_run: Tree) -> str:
-    """Empty while the host keeps to the schedule."""
+def schedule_findings(backup: Backup, last_run: Tree) -> list[Finding]:
+    """Judges the host's last run. Returns nothing while it keeps to the schedule."""
     if failure := last_run.get("failure"):
-        return f"the last backup failed: {printable(failure)}"
-    if last_run["timer"] != "active":
-        return f"the backup's timer is {last_run['timer']}"
+        return [Finding("backup_failed", "the last backup", [printable(failure)])]
     hours, grace = last_run["age"] / 3600, max(_LEAST_GRACE_HOURS, backup.hours_apart / 8)
-    return f"no backup has succeeded for {hours:.0f} hours" if hours > backup.hours_apart + grace else ""
+    return (
+        [Finding("backup_late", "no backup", [f"{hours:.0f}"])] if hours > backup.hours_apart + grace else []
+    )
 
 
 def clock_warnings(last_run: Tree) -> list[str]:
@@ -74,9 +76,7 @@ def _state(context: Context) -> str:
     return f"{context.layout.data}/backup"
 
 
-def roles(context: Context) -> list[Role]:
-    if not (backup := context.stack.backup):
-        return []
+def _roles(context: Context, backup: Backup) -> list[Role]:
     minute = (
         f"{zlib.crc32(context.name.encode()) % 60:02}"  # so that a host's stacks do not all start at once
     )
@@ -91,9 +91,7 @@ def roles(context: Context) -> list[Role]:
     return [Role("hermes_backup", variables)]
 
 
-def policy_files(context: Context, sandbox: Sandbox) -> dict[str, Tree]:
-    if not (backup := context.stack.backup):
-        return {}
+def _policy_files(context: Context, backup: Backup, sandbox: Sandbox) -> dict[str, Tree]:
     layout = context.layout
     settings: Tree = {
         "stack": context.name,
@@ -116,3 +114,21 @@ def policy_files(context: Context, sandbox: Sandbox) -> dict[str, Tree]:
         names.SETTINGS: {"data": settings},
         names.SECRETS: {"secrets": _secrets(backup)},
     }
+
+
+class BackupService(ServicePlanner):
+    def problems(self, context: Context) -> Iterator[Problem]:
+        return _problems(context)
+
+    def plan(self, context: Context, sandbox: Sandbox, config: Tree) -> ServicePlan | None:
+        if not (backup := context.stack.backup):
+            return None
+        timer, run = (
+            backup_unit(context.layout.policy, "timer"),
+            backup_unit(context.layout.policy, "service"),
+        )
+        service = Service(BACKUP, timer, "the backups' timer", "none is made", logs=[run])
+        return ServicePlan(service, _roles(context, backup), _policy_files(context, backup, sandbox))
+
+
+SERVICE = BackupService()

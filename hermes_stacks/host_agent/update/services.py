@@ -1,0 +1,55 @@
+"""Starts, stops and watches a stack's services. The gateway starts in running.py, since it needs a stamp."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from hermes_stacks.host_agent.protocol import GATEWAY, PAUSED, Finding, Refused, Service
+from hermes_stacks.host_agent.system import processes
+from hermes_stacks.host_agent.update import generations
+
+
+def parsed(stored: Iterable[Any]) -> list[Service]:
+    return [Service(*fields) for fields in stored]
+
+
+def in_force(policy: str) -> list[Service]:
+    return parsed((generations.current_record(policy) or {}).get("plan", {}).get("services", ()))
+
+
+def _expected_to_run(policy: str, services: Iterable[Service]) -> list[Service]:
+    is_paused = Path(policy, PAUSED).exists()
+    return [each for each in services if each.name != GATEWAY and not (is_paused and each.pauses)]
+
+
+def _systemctl(action: str, service: Service, *options: str) -> None:
+    if (done := processes.run(["systemctl", *options, action, "--", service.unit])).returncode:
+        raise Refused(f"{service.title} did not {action}: {done.stderr.strip()}")
+
+
+def start(
+    policy: str, services: Iterable[Service], changed: Collection[str] = (), *, wait: bool = True
+) -> None:
+    """Starts the services, and restarts each whose unit or policy files are among the `changed`."""
+    for service in _expected_to_run(policy, services):
+        action = "restart" if {service.unit, *service.files} & set(changed) else "start"
+        _systemctl(action, service, *([] if wait else ["--no-block"]))
+
+
+def stop(services: Iterable[Service]) -> None:
+    for service in services:
+        if service.name != GATEWAY and Path("/etc/systemd/system", service.unit).exists():
+            _systemctl("stop", service)
+
+
+def findings(
+    policy: str, services: Iterable[Service], states: Mapping[str, Mapping[str, str]]
+) -> list[Finding]:
+    """Lists the services that should run and do not. `states` has those of their units."""
+    return [
+        Finding("service_stopped", service.title, [service.loss])
+        for service in _expected_to_run(policy, services)
+        if states[service.unit]["ActiveState"] != "active"
+    ]

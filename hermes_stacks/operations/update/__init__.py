@@ -1,0 +1,1 @@
+"""An update: steps.py decides what it takes, and run.py does that, or goes back."""

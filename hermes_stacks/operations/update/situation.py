@@ -1,0 +1,75 @@
+"""Works out an update's situation from the plan and from what the hosts say."""
+
+import json
+from collections.abc import Collection
+from contextlib import suppress
+
+from hermes_stacks.hosts.home_files import HomeFiles
+from hermes_stacks.hosts.installation import located_hermes
+from hermes_stacks.hosts.observation import Observation
+from hermes_stacks.hosts.stack_host import StackHost
+from hermes_stacks.operations.desired import DesiredState
+from hermes_stacks.operations.update.preparation import Preparation
+from hermes_stacks.operations.update.steps import Situation
+from hermes_stacks.plan import agent, changes
+
+
+def _running_version(site: StackHost, observed: Observation) -> str:
+    """Returns the version of the stack's Hermes. Without a record, the launcher names the one to ask."""
+    if observed.generation:
+        return observed.generation.hermes_version
+    with suppress(KeyError, ValueError):
+        command = json.loads(observed.files[f"{site.policy}/enter.json"]["text"])["hermes"]
+        return located_hermes(site, command)["version"]
+    return ""
+
+
+def _database_versions(site: StackHost, desired: DesiredState, observed: Observation) -> tuple[str, ...]:
+    context = desired.plan.plan().context
+    old, new = _running_version(site, observed) if context.stack.install else "", context.hermes.version
+    if old in ("", new):
+        return ()
+    return (old, new) if desired.rollback_target else (old,)
+
+
+def situation_of(
+    site: StackHost,
+    desired: DesiredState,
+    observed: Observation,
+    preparation: Preparation,
+    changed_secrets: Collection[str],
+) -> Situation:
+    plan, previous = desired.plan.plan(), observed.generation
+    stack, files, roles = plan.stack, HomeFiles(site, plan, "", ""), preparation.roles_for_both
+    earlier = previous.plan.plan() if previous else None
+    owners = (
+        observed.files.get(path, {}).get("ownership", "") for path in (files.config_path, files.env_path)
+    )
+    return Situation(
+        had_gateway=any(role.name == "hermes_gateway" for role in preparation.earlier_roles),
+        has_gateway=bool(stack.gateway),
+        is_live=observed.gateway == "active",
+        is_paused=observed.paused,
+        roles_need_a_stop=preparation.needs_a_stop,
+        roles_restart_something=preparation.restarts_something(roles),
+        allowlist_changes=roles != preparation.roles,
+        copies_data=bool(stack.copy_from) and not previous,
+        files_are_roots=all(owner.startswith("root:") for owner in owners),
+        database_versions=_database_versions(site, desired, observed),
+        replaces_sandbox=bool(
+            files.sandbox_settings(observed.files) != changes.planned_sandbox(desired.plan)
+            or set(changed_secrets) & set(stack.secret_variables.values())
+            or plan.workspace in preparation.drift
+            or any(finding.kind == "sandbox_broken" for finding in observed.sandboxes)
+        ),
+        has_sandbox=bool(earlier.sandbox.reset if earlier else observed.roles and plan.sandbox.reset),
+        # Asked of the plan, since loading the catalogue would slow every update.
+        has_later_checks=agent.has_contents(stack) or any(each.domain for each in stack.listeners.values()),
+    )
+
+
+def forecast(site: StackHost, desired: DesiredState, changed_secrets: Collection[str]) -> Situation:
+    """Returns the situation that an update would find now. It changes nothing."""
+    observed = Observation.of(site, desired.plan.plan().layout.home, with_roles=True)
+    preparation = Preparation(site, desired, observed, lambda _: None)
+    return situation_of(site, desired, observed, preparation, changed_secrets)

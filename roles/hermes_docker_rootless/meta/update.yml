@@ -1,0 +1,2 @@
+live: true
+restarts: true

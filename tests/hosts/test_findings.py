@@ -1,0 +1,44 @@
+from typing import get_args
+
+import pytest
+
+from hermes_stacks.host_agent.protocol import PAUSED, Finding, FindingKind, Service
+from hermes_stacks.host_agent.update import services
+from hermes_stacks.hosts.findings import WORDINGS, findings_in, sentence
+from hermes_stacks.services.base import ServicePlan
+
+TOY = Service("toy", "toy.service", "its toy", "nobody plays", pauses=True)
+
+
+def test_every_kind_has_a_sentence_and_a_fix():
+    assert set(WORDINGS) == set(get_args(FindingKind))
+    for kind, wording in WORDINGS.items():
+        assert "{" not in sentence(Finding(kind, "it")) + wording.fix.format(stack="a", stop="b", enlarge="c")
+
+
+def test_a_hosts_words_stay_text():
+    (finding,) = findings_in([["reader", "the user {0}", ["{1.__class__}"]]])
+    assert sentence(finding) == "the user {0} can read {1.__class__}"
+
+
+@pytest.mark.parametrize("answer", [[["new_kind", "it", []]], [["missing", 1, []]], {"it": "is missing"}])
+def test_an_answer_of_another_form_is_refused(answer):
+    with pytest.raises(ValueError, match="validation error"):
+        findings_in(answer)
+
+
+def test_a_stopped_service_is_a_finding_unless_it_is_paused(tmp_path):
+    def found(service, state):
+        return list(
+            map(sentence, services.findings(str(tmp_path), [service], {TOY.unit: {"ActiveState": state}}))
+        )
+
+    assert (found(TOY, "active"), found(TOY, "failed")) == ([], ["its toy is stopped, so nobody plays"])
+    (tmp_path / PAUSED).touch()
+    assert (found(TOY, "inactive"), len(found(TOY._replace(pauses=False), "inactive"))) == ([], 1)
+
+
+def test_a_services_secrets_must_be_where_masking_and_destroy_look():
+    assert ServicePlan(TOY, policy_files={"toy-secrets": {"secrets": ["KEY"]}})
+    with pytest.raises(ValueError, match="must match"):
+        ServicePlan(TOY, policy_files={"toy.json": {"secrets": ["KEY"]}})
