@@ -4,7 +4,6 @@ Paramiko's own login knows too little of ssh_config, and would be one more conne
 """
 
 import io
-import socket
 import subprocess
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -15,9 +14,10 @@ import paramiko
 
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts import connection
-from hermes_stacks.hosts.environment import child_environment
-from hermes_stacks.hosts.shared_ssh import ssh_options
 from hermes_stacks.spec.host import Host
+
+# Run as a command, since sshd's subsystem hangs on a login that prints anything.
+_SFTP_SERVER = "PATH=/usr/lib/openssh:/usr/libexec/openssh:/usr/libexec:/usr/lib/ssh exec sftp-server"
 
 
 class _Session:
@@ -58,21 +58,27 @@ class _Session:
         return self._process.wait()
 
     def close(self) -> None:
-        with suppress(PermissionError):  # sudo's is root's, and ends when its pipes close
-            self._process.terminate()
+        self._process.terminate()
         self._streams.close()
+        self._process.wait()
 
 
-class _SftpLine(socket.socket):
+class _SftpSession(_Session):
+    """Adds what Paramiko's SFTP client asks of a channel."""
+
+    def send(self, data: bytes) -> int:
+        return int(self._stdin.raw.write(data))
+
+    def recv_ready(self) -> bool:
+        """Has the client collect its acknowledgements now and then, or they would fill the pipe."""
+        return True
+
     def get_name(self) -> str:
-        """Names it in Paramiko's log."""
         return "sftp"
 
 
 class SharedConnection(fabric.Connection):  # type: ignore[misc]
-    # Fabric takes an attribute that it does not know for a setting.
-    _place: Host | None = None
-    _sftp_process: subprocess.Popen[bytes] | None = None
+    _place: Host | None = None  # Fabric takes an attribute that it does not know for a setting
 
     def __init__(self, host: Host) -> None:
         config = fabric.Config(
@@ -90,22 +96,15 @@ class SharedConnection(fabric.Connection):  # type: ignore[misc]
 
     def sftp(self) -> paramiko.SFTPClient:
         assert self._place
-        if self._place.is_local:
-            raise StackError("This stack's host is this machine, so copy its files without SFTP.")
         if self._sftp is None:  # type: ignore[has-type]
-            ours, theirs = socket.socketpair()
-            command = ["ssh", *next(ssh_options(self._place)), "-s", "--", self._place.address, "sftp"]
-            with theirs:
-                self._sftp_process = subprocess.Popen(
-                    command, stdin=theirs.fileno(), stdout=theirs.fileno(), env=child_environment()
-                )
-            self._sftp = paramiko.SFTPClient(cast(paramiko.Channel, _SftpLine(fileno=ours.detach())))
+            session = _SftpSession(self._place)
+            session.exec_command(_SFTP_SERVER)
+            try:
+                self._sftp = paramiko.SFTPClient(cast(paramiko.Channel, session))
+            except (paramiko.SSHException, BrokenPipeError):
+                session.close()
+                raise StackError(f"{self._place} has no sftp-server. Install OpenSSH's there.") from None
         return self._sftp
-
-    def close(self) -> None:
-        super().close()
-        if self._sftp_process:
-            self._sftp_process.wait()
 
 
 _connection_to = cache(SharedConnection)

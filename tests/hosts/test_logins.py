@@ -183,7 +183,7 @@ def test_output_and_exit_codes_are_the_commands_own(login):
 
 
 def test_fabric_runs_commands_and_moves_files(login, tmp_path):
-    (tmp_path / "up").write_bytes(content := bytes(range(256)) * 4000)
+    (tmp_path / "up").write_bytes(content := bytes(range(256)) * 20_000)
     with SharedConnection(login()) as fabric:
         assert fabric.sudo("id -un", hide=True).stdout == "root\n"
         assert (

@@ -19,7 +19,7 @@ def test_the_collection_builds_and_installs_with_every_role_and_nothing_else(tmp
         return subprocess.check_output(command, cwd=tmp_path, env=environment, input="", text=True)
 
     run("ansible-galaxy", "collection", "build", ROLES.parent)
-    built = tmp_path / f"hermes_stacks.host-{version('hermes-stacks')}.tar.gz"
+    built = tmp_path / f"hermes_stacks-host-{version('hermes-stacks')}.tar.gz"
     with tarfile.open(built) as archive:
         tops = {name.partition("/")[0] for name in archive.getnames()}
     assert tops == {"MANIFEST.json", "FILES.json", "LICENSE", "meta", "roles"}
