@@ -1,4 +1,4 @@
-"""A whole first `up` with a gateway, against release 0.1.0."""
+"""A whole first `up` with a gateway, against release 0.2.0."""
 
 from contextlib import nullcontext
 from pathlib import Path
@@ -14,7 +14,7 @@ def measure(folder: Path, rounds: int) -> None:
     with start_host(prepared=True) as host:
         start_fake_model(host)
         values = lab_values(host, backend="docker", image={"archive": str(sandbox_archive())}, model=MODEL)
-        values |= {"limits": "unlimited", "settings": QUIET}
+        values |= {"schema": 2, "limits": "unlimited", "settings": QUIET}
 
         def new_stack(port: int) -> Stack:
             own = values | {"gateway": {"api": {"port": port}}}
@@ -28,5 +28,5 @@ def measure(folder: Path, rounds: int) -> None:
             with run_by_release(stack.project, release) if release else nullcontext():
                 stack.up()
 
-        times = medians({"ours": lambda: up(None), "released": lambda: up("0.1.0")}, rounds)
-    report("A first `up` with a gateway / release 0.1.0", times["ours"], times["released"], 0.6)
+        times = medians({"ours": lambda: up(None), "released": lambda: up("0.2.0")}, rounds)
+    report("A first `up` with a gateway / release 0.2.0", times["ours"], times["released"], 0.75)

@@ -56,12 +56,12 @@ def measure_drift(folder: Path) -> None:
     project.cli("up", "--all", "--yes")
     rivals = {"100": lambda: project.cli("drift", "--all"), "10": lambda: project.cli("drift", "s0?")}
     times = medians(rivals, 3)
-    report("`drift`, 100 stacks / 10", times["100"], times["10"], 5)
+    report("`drift`, 100 stacks / 10", times["100"], times["10"], 4)
     peak = (
-        float(project.execute([sys.executable, "-c", _PEAK_MEMORY, COMMAND, "drift", "s0?"]).stdout)
+        float(project.execute([sys.executable, "-c", _PEAK_MEMORY, COMMAND, "drift", "--deep", "s0?"]).stdout)
         / _WORKERS
     )
-    print(f"| `drift`, memory per worker | {peak:.0f} MB | | 300 MB | {'met' if peak < 300 else 'MISSED'} |")
+    print(f"| `drift --deep`, memory per worker | {peak:.0f} MB | | 300 MB | {'met' if peak < 300 else 'MISSED'} |")
 
 
 def measure_status(folder: Path, rounds: int) -> None:

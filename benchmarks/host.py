@@ -8,7 +8,8 @@ from pathlib import Path
 
 from benchmarks.delay import Relay
 from benchmarks.timing import medians, report
-from hermes_stacks.assets import ROLES
+from hermes_stacks.assets import ROLES, host_agent
+from hermes_stacks.host_agent.bootstrap import archive_name
 from hermes_stacks.hosts.playbook import Step, run_steps
 from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.planner import Plan, make_plan
@@ -68,6 +69,7 @@ def _pyinfra(stack: Stack, host: Host) -> Callable[[], object]:
     paths += [
         f"{stack.policy}/{name}" for name in ("enter", "enter.json", "docker", "docker.json", "image-id")
     ]
+    paths.append(f"{stack.policy}/{archive_name(host_agent())}")
     subprocess.run(
         f"ssh {host.name} sudo tar -cP {shlex.join(paths)} | tar -x -C {copies} 2>/dev/null",
         shell=True,
@@ -93,14 +95,15 @@ def _unchanged(project: Project, host: Host, values: Tree, rounds: int) -> None:
     stack.up()
     plan, ours = _plan("bench", values, project), _plain_pulumi(stack)
     rivals = {
-        "ours": ours,
+        "ours": lambda: project.cli("up", "bench", "--yes"),
+        "plain": ours,
         "ansible": lambda: _stock_ansible(project, host, plan),
         "pyinfra": _pyinfra(stack, host),
     }
     times = medians(rivals | {"empty": empty_program(project.root.with_name("empty"))}, rounds)
     report("Unchanged `up` / stock pipelined Ansible", times["ours"], times["ansible"], 0.25)
-    report("Unchanged `up` / pyinfra", times["ours"], times["pyinfra"], 0.9)
-    report("Unchanged `up` / an empty Pulumi program", times["ours"], times["empty"], 2)
+    report("Unchanged `up` / pyinfra", times["ours"], times["pyinfra"], 0.5)
+    report("Unchanged `pulumi up` / an empty Pulumi program", times["plain"], times["empty"], 2)
 
     relay = Relay(host.address, 22)
     stack.change(
@@ -119,7 +122,7 @@ def _unchanged(project: Project, host: Host, values: Tree, rounds: int) -> None:
         ours()
 
     times = medians({"far": lambda: delayed(0.05), "near": lambda: delayed(0)}, rounds)
-    report("Unchanged `up`, 50 ms away / no delay", times["far"], times["near"], 1.5)
+    report("Unchanged `pulumi up`, 50 ms away / no delay", times["far"], times["near"], 1.5)
 
 
 def _new_client(project: Project, host: Host, values: Tree, rounds: int) -> None:
