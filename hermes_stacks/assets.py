@@ -38,13 +38,13 @@ def host_agent() -> bytes:
 
 
 def files_of(path: Path) -> list[Path]:
-    """The file itself, or all that are in the folder."""
+    """Lists the files in a folder and below it, without `__pycache__`. For a file, lists just that."""
     found = sorted(path.rglob("*")) if path.is_dir() else [path]
     return [file for file in found if file.is_file() and "__pycache__" not in file.parts]
 
 
 def content_digest(path: Path) -> str:
-    """A short digest of a file, or of a folder's file names, executable bits and contents."""
+    """Returns a short digest of a file, or of a folder's file names, executable bits and contents."""
     digest = hashlib.sha256()
     for file in files_of(path):
         digest.update(f"{file.relative_to(path)}\0{file.stat().st_mode & 0o100}\0".encode())
@@ -59,7 +59,10 @@ def has_tasks(role: str, name: str) -> bool:
 
 @cache
 def role_digest(role: str) -> str:
-    """Of this role and those that it includes, so that an upgrade reruns only the roles it touches."""
+    """Returns a digest of a role and the roles that it includes.
+
+    An upgrade then reruns only the roles that it touches.
+    """
     used, waiting = set(), {role}
     while waiting:
         used.add(name := waiting.pop())

@@ -16,7 +16,7 @@ _LOGINS = [
 
 
 def printable(text: str) -> str:
-    """For names that an agent chose, which must not steer a terminal."""
+    """Replaces unprintable characters with `?`, so that names an agent chose cannot steer a terminal."""
     return "".join(each if each.isprintable() else "?" for each in text)
 
 
@@ -60,7 +60,7 @@ class Problem:
 
 
 class ValidationWarning(Problem):
-    """One that only gets a warning."""
+    """A problem that is reported as a warning, and does not make the stack invalid."""
 
 
 class InvalidStack(UsageError):

@@ -1,10 +1,13 @@
-"""For our own short-lived processes."""
+"""Tunes garbage collection for our own short-lived processes."""
 
 import atexit
 import gc
 
 
 def collect_seldom() -> None:
-    """Up to a third of their time would go to collecting garbage among imports, and again at exit."""
+    """Makes garbage collection rare, and skips it at exit.
+
+    A short-lived process would spend up to a third of its time on it, among imports and again at exit.
+    """
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -9,7 +9,7 @@ MISSING: Any = object()
 
 
 def leaves(tree: Mapping[str, Any], above: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    """Lists and empty maps count as leaves."""
+    """Yields the path and the value of each leaf. Lists and empty maps count as leaves."""
     for key, value in tree.items():
         if isinstance(value, dict) and value:
             yield from leaves(value, (*above, key))
@@ -26,7 +26,7 @@ def lookup(tree: Any, path: KeyPath) -> Any:
 
 
 def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> Tree:
-    """Maps merge, anything else replaces, and None unsets."""
+    """Returns `base` with `override` applied: maps merge, anything else replaces, and None unsets."""
     merged = dict(base)
     for key, value in override.items():
         if value is None:

@@ -55,9 +55,9 @@ class AgentFile:
     """A file of the project that goes into the Hermes home."""
 
     key: str
-    """That names it, or its folder."""
+    """The stack's key that names this file or its folder, such as `agent.soul`."""
     path: str
-    """Relative to the home."""
+    """Where it goes, relative to the Hermes home."""
     base64: str = ""
     """Its content, unless that is text."""
     executable: bool = False
@@ -89,18 +89,18 @@ class Context:
     name: str
     stack: Stack
     digests: Mapping[str, str] = field(default_factory=dict)
-    """Of the stack's local sources, by their key."""
+    """The digests of the stack's local sources, by their key."""
     project: str = ""
     """The project's folder on this machine."""
     login_home: str = LOGIN_HOME
     host_version: str | None = None
-    """Of the host's own Hermes, once it has been asked."""
+    """The version of the host's own Hermes, once the host has been asked."""
     pushed_image: str | None = None
-    """By digest, once `image.push` has been built."""
+    """The pushed image's reference by digest, once `image.push` has been built."""
     files: list[AgentFile] = field(default_factory=list)
-    """Empty where the local sources were not read."""
+    """The agent's files from the project. Empty where the local sources were not read."""
     picked_ports: Mapping[str, int] = field(default_factory=dict)
-    """For the listeners with `port: auto`, once the host has been asked."""
+    """The port of each listener with `port: auto`, once the host has been asked."""
     wall_obstacle: Obstacle = ""
     """Why the host cannot build Hermes's wall in your own account, once it has been asked."""
 
@@ -132,7 +132,7 @@ class Context:
 
     @property
     def ports(self) -> dict[str, int]:
-        """By listener. 0 stands for one that is yet to be picked."""
+        """The port of each listener, by its name. 0 stands for one that is yet to be picked."""
         stated = {name: listener.port for name, listener in self.stack.listeners.items()}
         return {
             name: self.picked_ports.get(name, 0) if port == "auto" else port for name, port in stated.items()
@@ -140,7 +140,7 @@ class Context:
 
     @property
     def image_reference(self) -> str | None:
-        """What an engine or a provider pulls, if the image is not uploaded."""
+        """The image reference that an engine or a provider pulls. None if the image is uploaded or unset."""
         image = self.stack.image
         return self.pushed_image or (image.reference or image.push if image else None)
 
@@ -158,7 +158,10 @@ class Context:
 
     @property
     def login_variables(self) -> dict[str, str]:
-        """For a role that pulls. Your own account is the agent's too, so it is lent no login."""
+        """The variables that lend the registry login to a role that pulls an image.
+
+        Empty without a login, and for your own account, which is the agent's too.
+        """
         lent = self.stack.dedicated and all(name in self.stack.secrets for name in REGISTRY_LOGIN)
         return {"login_pipe": f"{self.layout.policy}/registry-login"} if lent else {}
 
@@ -171,15 +174,18 @@ class Context:
 class Role:
     name: str
     variables: Tree = field(default_factory=dict)
-    """Without the role's name in front."""
+    """The Ansible role's variables, named without the role's name as a prefix."""
     uploads: tuple[str, ...] = ()
-    """The variables that are paths relative to the project."""
+    """The names of the variables that hold a path to upload, relative to the project."""
     needs_root_unless: tuple[str, ...] = ("true",)
-    """With your own account, root is used only if this command fails."""
+    """A command that probes the host. With your own account, the role gets root only if it fails."""
     from_peer: tuple[str, ...] = ()
-    """More variables, which the stack's other host supplies."""
+    """The names of further variables, whose values the stack's other host supplies."""
     identified_by: tuple[str, ...] = ()
-    """When one of these variables changes, what the role made for the old value is removed."""
+    """The names of the variables that identify what the role makes.
+
+    When one of them changes, what the role made for the old value is removed.
+    """
 
 
 @dataclass(frozen=True)
@@ -196,7 +202,7 @@ class Sandbox:
     """A backend's part of the plan."""
 
     workdir: str
-    """The workspace as commands see it."""
+    """The workspace's path as commands see it."""
     write_roots: list[str]
     guarantees: Annotated[frozenset[Guarantee], PlainSerializer(sorted)] = frozenset()
     exposures: list[str] = field(default_factory=list)
@@ -205,50 +211,63 @@ class Sandbox:
     config: Tree = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
     secret_env: dict[str, str] = field(default_factory=dict)
-    """More lines for .env: the secret that fills each."""
+    """The secret variables to add to Hermes's .env, each with the name of the secret that fills it."""
     policy_files: dict[str, Tree] = field(default_factory=dict)
-    """By name: {"script": MODULE} of the host agent, {"data": JSON}, or root's own {"secrets": NAMES}."""
+    """The files to write to the stack's policy folder, by name.
+
+    Each is {"script": MODULE} to run a module of the host agent, {"data": JSON}, or {"secrets": NAMES}, which
+    only root can read.
+    """
     skips_approvals: bool = False
-    """Hermes trusts some containers, and then asks nobody."""
+    """Whether Hermes trusts this kind of sandbox, and so runs every command without asking for approval."""
     on_path: bool = False
-    """Whether the policy folder leads Hermes's PATH, so that its scripts stand in for programs."""
+    """Whether the policy folder comes first on Hermes's PATH, so that its scripts stand in for programs."""
     plugin: str | None = None
     plugin_is_ours: bool = False
-    """Whether `roles` brings it. Upstream's comes with `install`."""
+    """Whether `plugin` is our own, which `roles` installs. Upstream's is installed along with Hermes."""
     target: Target | None = None
     credentials: tuple[str, ...] = ()
-    """The secrets that make up a provider's credential."""
+    """The names of the secrets that make up a cloud provider's credential."""
     account_groups: tuple[str, ...] = ()
     session: bool = False
-    """Whether a dedicated account needs a lingering user manager."""
+    """Whether a dedicated account needs a lingering systemd user manager."""
     engine: bool = False
-    """Whether the account keeps images and containers in the layout's `engine`."""
+    """Whether the account keeps its own images and containers, in the folder `Layout.engine`."""
     connects_to: tuple[tuple[str, int], ...] = ()
-    """Hosts and ports that Hermes must reach without a proxy. Empty or 0 where ssh_config decides."""
+    """The hosts and ports that Hermes must reach without a proxy.
+
+    A host is empty, or a port is 0, where ssh_config decides it.
+    """
     unit_cannot_have: tuple[str, ...] = ()
-    """`*` where systemd's hardening of the gateway's unit would break this sandbox."""
+    """`("*",)` turns off systemd's hardening of the gateway's unit, for a sandbox that it would break."""
     guard: str = ""
-    """The policy file that starts this sandbox for Hermes, outside the wall."""
+    """The name of the script in `policy_files` that starts this sandbox for Hermes, outside the wall."""
     extras: tuple[str, ...] = ()
-    """Of the hermes-agent package."""
+    """The extras of the hermes-agent package that this backend needs."""
     reset: list[str] = field(default_factory=list)
-    """Removes the stack's live sandboxes, so that a changed setting reaches them."""
+    """The command that removes the stack's live sandboxes, so that a changed setting reaches them."""
     broken: list[str] = field(default_factory=list)
-    """Prints a line for each live sandbox that does not work. `reset` and a new Hermes process repair it."""
+    """The command that prints a line for each live sandbox that does not work.
+
+    `reset` and a new Hermes process repair such a sandbox.
+    """
     stop: list[str] = field(default_factory=list)
-    """For a pause: ends what runs in the live sandboxes, and keeps what they keep over a reboot."""
+    """The command that ends what runs in the live sandboxes when the stack is paused.
+
+    It keeps whatever they would keep over a reboot.
+    """
     shell: list[str] = field(default_factory=list)
-    """Runs the rest of its arguments in the live sandbox, or in a new one while there is none."""
+    """The command prefix that runs a program in the live sandbox, or in a new one while there is none."""
     discard: list[str] = field(default_factory=list)
-    """Given a task id, removes what Hermes leaves of that task's sandbox."""
+    """The command that removes what Hermes leaves of a task's sandbox. The task's id is appended."""
     throwaway_variables: dict[str, str] = field(default_factory=dict)
-    """For Hermes, when it makes a sandbox for a proof."""
+    """The environment variables that Hermes is given when it makes a throwaway sandbox for a proof."""
     sendable: tuple[str, ...] = ()
-    """Folders of the sandbox from which the agent may send files. Empty leaves that to Hermes."""
+    """The sandbox's folders from which the agent may send files. If empty, Hermes decides."""
     host_names: list[list[str]] = field(default_factory=list)
-    """Each folder that it shares with Hermes's host, by its name there and its own."""
+    """The folders shared with Hermes's host, each as [path on the host, path in the sandbox]."""
     without_hermes: list[str] = field(default_factory=list)
-    """Runs the rest of its arguments in a like sandbox, on a host that has no Hermes yet."""
+    """The command prefix that runs a program in an equivalent sandbox, on a host that has no Hermes yet."""
 
 
 class Backend(ABC):
@@ -259,7 +278,7 @@ class Backend(ABC):
     """Why it does not enforce a key, and what to do instead."""
 
     def problems(self, context: Context) -> Iterable[Problem]:
-        """What else this backend cannot do."""
+        """Lists what the stack asks that this backend cannot do, beyond the keys that `refusals` reports."""
         return ()
 
     @abstractmethod

@@ -47,7 +47,7 @@ class CloudBackend(Backend):
 
     @abstractmethod
     def terminal(self, context: Context) -> Tree:
-        """The image and the size, as Hermes's `terminal` keys."""
+        """Returns the image and the size, as keys of Hermes's `terminal` section."""
 
     @abstractmethod
     def variables(self, stack: Stack) -> dict[str, str]: ...

@@ -26,12 +26,12 @@ EGRESS = "account.egress account.egress.allow"
 
 
 def _asks_for_nothing(section: Section, key: str, value: object) -> bool:
-    """These hold where nothing is enforced."""
+    """Returns whether a value holds without being enforced: an unlimited limit, or `persistent: true`."""
     return (isinstance(section, Limits) and value == UNLIMITED) or (key == "persistent" and value is True)
 
 
 def unnamed_keys(section: Section, named: Collection[str], above: str = "") -> Iterator[str]:
-    """Those that differ from their defaults, and are not among `named`."""
+    """Yields the section's keys that differ from their defaults and are not among `named`."""
     for name, field in type(section).model_fields.items():
         key, value = above + (field.alias or name), getattr(section, name)
         if f"{key}.*" in named or _asks_for_nothing(section, key, value):

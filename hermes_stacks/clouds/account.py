@@ -20,18 +20,18 @@ class CloudAccount:
 
     @property
     def detour(self) -> str | None:
-        """Says so if we talk to another address than Hermes will."""
+        """A warning if we talk to another address than Hermes will, and otherwise None."""
         name = self.client.endpoint_variable
         if os.environ.get(name, "") in ("", self._hermes_endpoint):
             return None
         return f"{name} is set on this machine, so hermes-stacks asks another address than Hermes will use."
 
     def scopes(self, access: Access) -> list[str]:
-        """Where the stack's sandboxes go, in words."""
+        """Lists in words where the stack's sandboxes go at the provider."""
         return [f"the {self.client.scope_kind} {access.scope}"] if access.scope else []
 
     def exclusive_scopes(self, access: Access, *, exclusive: bool) -> list[str]:
-        """What no second stack may use."""
+        """Lists the scopes that no second stack may use."""
         return self.scopes(access) if exclusive or self.client.has_one_sandbox else []
 
     def evidence(self, site: StackHost) -> Evidence:

@@ -49,7 +49,7 @@ class Sandbox(Answer):
 
     @property
     def image(self) -> str | None:
-        """Hermes has Daytona build a Dockerfile of one line."""
+        """The sandbox's image, from the one-line Dockerfile that Hermes has Daytona build, or None."""
         words = ((self.build_info and self.build_info.dockerfile_content) or "").split()
         return words[1] if len(words) == 2 and words[0] == "FROM" else None
 
@@ -109,7 +109,7 @@ class DaytonaClient(BaseClient):
         ]
 
     def region_id(self) -> str | None:
-        """Of the region that was asked for, if any was."""
+        """Returns the id of the region that was asked for, or None. Raises RefusedError if it is unknown."""
         if not self._region:
             return None
         regions = self._api.parse(self._request("GET", "/regions"), RootModel[list[_Region]]).root

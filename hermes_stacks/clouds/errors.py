@@ -24,7 +24,10 @@ class NotOursError(CloudError):
 
 
 class TransientError(CloudError):
-    """Says nothing about the credential. `wait` is the pause in seconds that the provider asked for."""
+    """A failure that may pass, and that says nothing about the credential.
+
+    `wait` is the pause in seconds that the provider asked for.
+    """
 
     def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message)

@@ -80,7 +80,10 @@ class Removal(StrEnum):
 
 
 class CloudClient(Protocol):
-    """Every method blocks, may be called from any thread and raises only `CloudError`."""
+    """A client for one cloud provider.
+
+    Every method blocks, may be called from any thread and raises only `CloudError`.
+    """
 
     backend: ClassVar[str]
     endpoint_variable: ClassVar[str]
@@ -104,7 +107,10 @@ class CloudClient(Protocol):
         """Delete what is provably ours, or raise `NotOursError`. What is already gone is no error."""
 
     def begin_throwaway(self) -> Throwaway:
-        """Call this, which is read-only, before Hermes makes the sandbox."""
+        """Picks a task id for a proof's sandbox, and notes which sandboxes exist already.
+
+        It is read-only. Call it before Hermes makes the sandbox.
+        """
 
     def end_throwaway(self, throwaway: Throwaway, sandbox_id: str | None = None) -> Removal:
         """Confirm that the sandbox is gone, and remove it if it is not.

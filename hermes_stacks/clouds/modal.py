@@ -89,7 +89,10 @@ class ModalClient(BaseClient):
         )
 
     def _app_id(self) -> str | None:
-        """None before Hermes's first sandbox. Without a creation type, this call only looks."""
+        """Returns the id of Hermes's app, or None before its first sandbox.
+
+        Without a creation type, this call only looks.
+        """
         app = self._rpc.find("AppGetOrCreate", app_name=_APP, environment_name=self._environment_name)
         return app.app_id if app else None
 

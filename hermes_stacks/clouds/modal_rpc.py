@@ -49,7 +49,7 @@ class ModalRpc:
         )
 
     def find(self, method: str, **fields: object) -> Any | None:
-        """The answer, or None when Modal does not have what was asked about."""
+        """Calls a method and returns its answer, or None when Modal does not have what was asked about."""
         request = getattr(self.messages, f"{method}Request", self._empty)(**fields)
         return with_retries(lambda: self._call_once(method, request), self._options)
 

@@ -19,7 +19,7 @@ OLDER_THAN_STACK = Verdict(False, "it is older than this stack")
 
 
 def recorded_ids(evidence: Evidence, file: str) -> list[str]:
-    """The values of one of Hermes's maps from task to snapshot. A damaged file proves nothing."""
+    """Lists the snapshot ids in one of Hermes's maps from task to snapshot. A damaged file gives none."""
     try:
         store = json.loads(evidence.files.get(file, "{}"))
     except (ValueError, RecursionError):

@@ -42,7 +42,10 @@ class _View:
 def rivals(
     backend: CloudBackend, plan: Plan, site: StackHost, python: str, own: Mapping[str, str]
 ) -> list[str]:
-    """Sentences that name variables and files, never values. `own` is the stack's .env, as on the host."""
+    """Lists the settings on the host that would override the stack's credential.
+
+    The sentences name variables and files, never values. `own` is the stack's .env, as on the host.
+    """
     own_path, modal_file = f"{plan.layout.home}/.env", f"{plan.layout.account_home}/.modal.toml"
     wanted = {name: own.get(name, "") for name in backend.credentials}
     wanted |= {name: plan.sandbox.env.get(name, "") for name in backend.steering}

@@ -39,7 +39,10 @@ class RestApi:
     options: Options
 
     def request(self, method: str, path: str, query: Mapping[str, str | int | None]) -> httpx.Response:
-        """Any answer but throttling or a server failure; those are retried, then raised."""
+        """Sends a request and returns the response.
+
+        Throttling and server failures are retried, then raised. Any other answer is returned.
+        """
         params = {name: value for name, value in query.items() if value is not None}
         return with_retries(lambda: self._request_once(method, path, params), self.options)
 
@@ -98,7 +101,10 @@ class RestApi:
 
 
 def requested_wait(headers: httpx.Headers) -> float | None:
-    """Daytona also sends `Retry-After-<limiter>`, one for each limit that was hit."""
+    """Returns the longest pause in seconds that the `Retry-After` headers ask for, or None.
+
+    Daytona also sends `Retry-After-<limiter>`, one for each limit that was hit.
+    """
     waits = [_seconds(value) for name, value in headers.multi_items() if name.startswith("retry-after")]
     return max((wait for wait in waits if 0 <= wait < math.inf), default=None)
 
@@ -112,6 +118,9 @@ def _seconds(retry_after: str) -> float:
 
 
 def _until_rate_limit_resets(headers: httpx.Headers) -> float | None:
-    """Vercel may name only the moment, in seconds since the epoch."""
+    """Returns the seconds until the rate limit resets, or None.
+
+    Vercel may name only the moment, in seconds since the epoch.
+    """
     wait = _seconds(headers.get("x-ratelimit-reset", "")) - time.time()
     return wait if 0 <= wait < math.inf else None

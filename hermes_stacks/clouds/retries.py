@@ -1,4 +1,4 @@
-"""Bounded patience with a provider."""
+"""Retries and polling with a bounded backoff, for calls to a provider."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -25,7 +25,10 @@ class Options:
 
 
 def with_retries(request: Callable[[], T], options: Options) -> T:
-    """Never come back sooner than the provider asked: if that is too long, give up at once."""
+    """Calls `request`, and retries it with backoff after a transient error.
+
+    Never retries sooner than the provider asked: if that is too long, it gives up at once.
+    """
     remaining = options.total_pause
     for backoff in options.pauses():
         try:

@@ -53,7 +53,10 @@ class _Pagination(Answer):
 
     @property
     def next_until(self) -> int | None:
-        """`until` is inclusive, and `next` is the time of the last item that was returned."""
+        """The `until` that fetches the next page, or None after the last.
+
+        `until` is inclusive, and `next` is the time of the last item that was returned.
+        """
         return None if self.next is None else max(self.next - 1, 0)
 
 
@@ -68,7 +71,7 @@ class SnapshotPage(Answer):
 
 
 def judge(evidence: Evidence, sandboxes: list[Sandbox], snapshots: list[Snapshot]) -> dict[str, Verdict]:
-    """A verdict for every id.
+    """Decides for each sandbox and snapshot whether it is this stack's, and returns the verdicts by id.
 
     Hermes records only its latest snapshot, but each one names the sandbox it was taken of, and that names
     the snapshot it was restored from. So ancestors are ours, back to the stack's own beginning; anything

@@ -36,7 +36,7 @@ def _difference(found: object, wanted: object) -> str:
 
 
 def _overrides(found: Tree, wanted: Tree) -> list[KeyPath]:
-    """Keys that the stack does not have, and that would undo what it says."""
+    """Lists the keys that the stack does not have, and that would undo what it says."""
     paths: list[KeyPath] = [(key,) for key in found if steers_hermes(str(key))]  # the gateway exports these
     paths += [("terminal", "credential_files"), ("gateway", "allow_all_users")]
     ours, disabled = lookup(wanted, ("plugins", "enabled")), lookup(found, ("plugins", "disabled"))
@@ -52,7 +52,10 @@ def _overrides(found: Tree, wanted: Tree) -> list[KeyPath]:
 
 
 def unwanted(found: Tree, wanted: Tree, *, dedicated: bool) -> list[KeyPath]:
-    """A dedicated account's file is the stack's alone. In your own, you and Hermes may add to it."""
+    """Lists the keys of a host's config.yaml that should not be there.
+
+    A dedicated account's file is the stack's alone. In your own, you and Hermes may add to it.
+    """
     if not dedicated:
         return _overrides(found, wanted)
     added = (path for path, _ in leaves(found) if lookup(wanted, path) is MISSING)
@@ -76,7 +79,10 @@ def config_drift(text: str, wanted: Tree, *, dedicated: bool = False) -> Drift:
 
 
 def foreign_variables(found: Mapping[str, str], ours: Collection[str], *, dedicated: bool) -> dict[str, str]:
-    """What you added to your own profile, with `hermes setup` for instance. It is left alone."""
+    """Returns the variables that you added to your own profile's .env, with `hermes setup` for instance.
+
+    They are left alone. A dedicated account has none.
+    """
     if dedicated:
         return {}
     return {name: value for name, value in found.items() if name not in ours and not steers_hermes(name)}
@@ -85,7 +91,7 @@ def foreign_variables(found: Mapping[str, str], ours: Collection[str], *, dedica
 def env_drift(
     text: str, plain: Mapping[str, str], secret: Mapping[str, str | None], *, dedicated: bool
 ) -> Drift:
-    """A secret given as None only has to be there."""
+    """Returns how a .env differs from the wanted variables. A secret given as None only has to be there."""
     found = parse_env(text)
     drift = {
         name: _difference(found.get(name, MISSING), value)

@@ -40,7 +40,10 @@ def common_config(stack: Stack, hermes: Hermes) -> Tree:
 
 
 def with_secret_references(config: Tree) -> Tree:
-    """Hermes fills `${NAME}` from .env, so config.yaml itself holds no secret."""
+    """Replaces each reference to a secret with `${NAME}`.
+
+    Hermes fills that from .env, so config.yaml itself holds no secret.
+    """
 
     def written(value: object) -> object:
         return f"{getattr(value, 'prefix', '')}${{{value.secret}}}" if isinstance(value, SecretRef) else value

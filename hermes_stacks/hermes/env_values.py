@@ -12,7 +12,7 @@ _CREDENTIAL_ENDINGS = ("_KEY", "_TOKEN", "_SECRET")
 
 
 def why_unwritable(name: str, value: str) -> str | None:
-    """Never quotes the value: it may be a secret."""
+    """Returns why a value cannot go in .env, or None. Never quotes the value: it may be a secret."""
     if has_control_characters(value):
         return "contains a line break or a control character, where Hermes would cut it"
     if "${" in value:
@@ -32,7 +32,10 @@ def why_unwritable(name: str, value: str) -> str | None:
 def secret_problems(
     secrets: Mapping[str, str], files: Collection[str] = (), stack: str = "STACK"
 ) -> Iterator[Problem]:
-    """`files` names those that fill credential files."""
+    """Yields a problem for each secret that is empty or cannot go in .env.
+
+    `files` names those that fill credential files. Like the backups' secrets, these may hold anything.
+    """
     for name, value in secrets.items():
         is_free = name in BACKUP_SECRETS or name in files
         if reason := (not is_free and why_unwritable(name, value)) if value else "is empty":

@@ -47,7 +47,7 @@ def extras_and_packages(extras: set[str], *, is_newest_on_pypi: bool) -> tuple[l
 
 
 def _providers(stack: Stack) -> list[object]:
-    """The model's, the fallbacks' and those of Hermes's own errands."""
+    """Lists the providers of the model, of its fallbacks, and of Hermes's auxiliary and delegated tasks."""
     sections = {key: stack.settings.get(key) for key in ("auxiliary", "delegation")}
     named = [value for path, value in leaves(sections) if path[-1] == "provider"]
     for fallbacks in map(stack.settings.get, ("fallback_model", "fallback_providers")):

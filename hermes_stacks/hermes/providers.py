@@ -95,7 +95,7 @@ def provider_named(name: str) -> Provider | None:
 
 
 def what_fails(answer: Mapping[str, str]) -> str:
-    """In words, for an answer of host_agent/observe/model_probe.py."""
+    """Describes in words the failure in an answer of host_agent/observe/model_probe.py."""
     faults = {
         "no client": "the library with which Hermes calls a model is missing",
         "bad key": "the endpoint refuses the key",

@@ -14,7 +14,7 @@ from hermes_stacks.trees import Tree
 
 
 class _QuotingDumper(yaml.SafeDumper):
-    """Hermes versions disagree on which bare words are booleans, so every string is quoted."""
+    """A YAML dumper that quotes every string value. Hermes versions disagree on which words are booleans."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -59,7 +59,10 @@ def render_config(stack_name: str, config: Tree) -> str:
 
 
 def env_values(env: Mapping[str, str], secret_env: Mapping[str, str], secrets: Mapping[str, str]) -> Tree:
-    """Every line of .env. `secret_env` says which secret fills which variable."""
+    """Returns every variable of .env with its value. Raises InvalidStack for a secret that cannot be written.
+
+    `secret_env` says which secret fills which variable.
+    """
     values = {**env, **{variable: secrets[name] for variable, name in secret_env.items()}}
     problems = [
         Problem(f"secrets.{name}", reason, "set another value with `hermes-stacks secret set`")

@@ -25,7 +25,7 @@ def _head(text: str) -> Any:
 
 
 def _names(entries: Any) -> list[str]:
-    """Of those that are not optional."""
+    """Lists the names or paths of a skill's requirements, leaving out the optional ones."""
     listed = entries if isinstance(entries, list) else [entries]
     maps = (entry if isinstance(entry, dict) else {"name": entry} for entry in listed)
     names = (entry.get("path") or entry.get("name") for entry in maps if not entry.get("optional"))

@@ -38,5 +38,8 @@ def read_stack(name: str, values: Mapping[str, Any]) -> tuple[Stack | None, list
 
 
 def stored_stack(name: str, values: Mapping[str, Any]) -> Stack:
-    """Does the same for values from a state or a host. Raises ValueError if they are not valid."""
+    """Validates and converts a stack's values from a state or a host.
+
+    Raises ValueError if they are invalid.
+    """
     return _upgraded(name, Stack.model_validate(_without_removed_keys(values)))

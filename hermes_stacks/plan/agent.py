@@ -43,7 +43,7 @@ def has_contents(stack: Stack) -> bool:
 
 
 def skills_of(context: Context) -> dict[str, Skill]:
-    """By their key."""
+    """Returns the agent's skills, parsed from their SKILL.md files, by their key."""
     heads = (
         file
         for file in context.files
@@ -58,7 +58,7 @@ def own_jobs(stack: Stack) -> OwnJobs:
 
 
 def _calls_a_turn(stack: Stack) -> int | None:
-    """None if `settings` lifts the limit."""
+    """Returns the limit on model calls in one turn, or None if `settings` lifts it."""
     own = stack.settings.get("agent")
     given = (own.get("max_turns") if isinstance(own, dict) else None, stack.settings.get("max_turns"))
     calls = str(next((each for each in given if each is not None), _CALLS_A_TURN))
@@ -117,7 +117,10 @@ def default_config(context: Context, sandbox: Sandbox) -> Tree:
 
 
 def declared_variables(context: Context) -> tuple[dict[str, str], dict[str, str]]:
-    """Plain and secret lines for .env. Without them, Hermes tells the model of a missing setup."""
+    """Returns the plain and the secret variables of `env` that skills declare, for .env.
+
+    Without them, Hermes tells the model of a missing setup.
+    """
     stack, switches = context.stack, {name for needs in NEEDS.values() for name in needs.turned_on_by}
     declared = {name for skill in skills_of(context).values() for name in skill.variables}
     names = {name for name in declared - switches - stack.secrets.keys() if not is_hermes_own_variable(name)}
@@ -135,7 +138,7 @@ def roles(context: Context) -> list[Role]:
 
 
 def _job(context: Context, name: str, job: Job) -> Tree:
-    """In the form of Hermes's cron/jobs.json."""
+    """Returns a job in the form of Hermes's cron/jobs.json."""
     script = {"script": on_host.script_of(name, job.script).removeprefix("scripts/")} if job.script else {}
     content = "".join(file.encoded for file in context.files if file.key == f"agent.jobs.{name}.script")
     return script | {
@@ -205,7 +208,10 @@ def _file_problems(context: Context) -> Iterator[Problem]:
 
 
 def _skill_path_problems(context: Context) -> Iterator[Problem]:
-    """A skill from a collection may look for its scripts under the category that it had there."""
+    """Warns of each skill whose files name a path that the skill does not have in the Hermes home.
+
+    A skill from a collection may look for its scripts under the category that it had there.
+    """
     names = {skill.name for skill in skills_of(context).values()}
     found: dict[tuple[str, str], str] = {}
     for file in (file for file in context.files if file.path.startswith(on_host.SKILLS)):
@@ -219,7 +225,10 @@ def _skill_path_problems(context: Context) -> Iterator[Problem]:
 
 
 def _speech_problems(context: Context) -> Iterator[Problem]:
-    """Such a command exchanges files with Hermes, which a sidecar cannot."""
+    """Refuses a `command` under `settings.tts` or `settings.stt` where Hermes has a wall.
+
+    Such a command exchanges files with Hermes, which a sidecar cannot.
+    """
     for path, _ in leaves(context.stack.settings) if context.has_wall else ():
         if path[0] in ("tts", "stt") and path[-1] == "command":
             message = "would run beside Hermes, outside any sandbox"

@@ -14,7 +14,10 @@ from hermes_stacks.trees import Tree, leaves, lookup, merge
 
 
 def stack_changes(old: StoredPlan, new: StoredPlan, secrets: Iterable[str] = ()) -> dict[str, list[Any]]:
-    """The old and the new value of each key of the stack file. `secrets` names those with a new value."""
+    """Returns the old and the new value of each changed key of the stack file.
+
+    `secrets` names the secrets that have a new value.
+    """
 
     def flat(plan: StoredPlan) -> Tree:
         values = plan.values
@@ -33,7 +36,7 @@ def stack_changes(old: StoredPlan, new: StoredPlan, secrets: Iterable[str] = ())
 
 
 def file_changes(old: StoredPlan, new: StoredPlan) -> dict[str, list[str]]:
-    """The lines of a diff for each of the agent's files that changes, by its place in the home."""
+    """Returns the lines of a diff for each of the agent's files that changes, by its path in the home."""
     before, after = ({file.path: file for file in plan.files} for plan in (old, new))
     changes = {}
     for path in sorted({*before, *after}):
@@ -60,7 +63,10 @@ def to_remove(applied: list[Role], wanted: list[Role]) -> list[Role]:
 
 
 def _spares_the_agent(old: Tree | None, new: Role) -> bool:
-    """`old` has the variables that the role was applied with."""
+    """Returns whether a role can be applied under a running agent.
+
+    `old` has the variables that the role was last applied with.
+    """
     if old and new.name == "hermes_firewall":
         return bool(old.get("proxy")) == bool(new.variables.get("proxy"))
     if old and new.name == "hermes_disk":
@@ -69,7 +75,7 @@ def _spares_the_agent(old: Tree | None, new: Role) -> bool:
 
 
 def differ(applied: list[Role], planned: list[Role]) -> bool:
-    """Apart from the variables that the other host supplies."""
+    """Returns whether two lists of roles differ, apart from the variables that the other host supplies."""
 
     def own(role: Role) -> tuple[str, Tree]:
         return role.name, {key: value for key, value in role.variables.items() if key not in role.from_peer}
@@ -78,14 +84,17 @@ def differ(applied: list[Role], planned: list[Role]) -> bool:
 
 
 def needs_a_stop(applied: list[Role], wanted: list[Role]) -> bool:
-    """Whether the roles cannot be changed under a running agent."""
+    """Returns whether the agent must be stopped to go from the applied roles to the wanted ones."""
     before = {role.name: role.variables for role in applied}
     spared = all(_spares_the_agent(before.get(role.name), role) for role in wanted)
     return not (spared and all(traits_of(role.name).live_removal for role in to_remove(applied, wanted)))
 
 
 def with_both_allowlists(applied: list[Role], wanted: list[Role]) -> list[Role]:
-    """For the time in which the old agent still needs its hosts and ports, and the new one already does."""
+    """Returns the wanted roles, with the firewall also allowing what the applied one did.
+
+    This covers the time in which the old agent still needs its hosts and ports, and the new one already does.
+    """
     old = next((role.variables for role in applied if role.name == "hermes_firewall"), {})
 
     def widened(role: Role) -> Role:

@@ -26,15 +26,18 @@ class Confined:
     allowed_hosts: list[str] | None = None
     connects_to: tuple[tuple[str, int], ...] = ()
     own_ports: tuple[int, ...] = ()
-    """On loopback."""
+    """The ports of the stack's own listeners, on loopback."""
     named: tuple[tuple[str, int], ...] = ()
     """The hosts and ports that the stack itself names for this account."""
     loopback_ports: tuple[int, ...] = ()
-    """Of programs that may listen on every address, and should not."""
+    """The ports of programs that may listen on every address, and should be reachable only on loopback."""
 
 
 def allowed_hosts(context: Context, sandbox: Sandbox) -> list[str] | None:
-    """Names that the proxy allows, then `ADDRESS port N` for what is reached without it."""
+    """Lists what the account may reach, or returns None without `account.egress`.
+
+    First come the names that the proxy allows, then `ADDRESS port N` for what is reached without it.
+    """
     stack = context.stack
     if not stack.account.egress:
         return None
@@ -43,7 +46,10 @@ def allowed_hosts(context: Context, sandbox: Sandbox) -> list[str] | None:
 
 
 def needs_session(stack: Stack) -> bool:
-    """Whether the slice has limits. `enter` joins it through the account's session."""
+    """Returns whether the account needs a session, which it does if its slice has limits.
+
+    `enter` joins the slice through that session.
+    """
     limits = stack.account.limits
     return bool(limits.cpus or limits.memory or limits.processes)
 

@@ -35,7 +35,7 @@ def proxied_hosts(stack: Stack) -> list[str]:
 
 
 def direct_endpoints(stack: Stack, connects_to: tuple[tuple[str, int], ...]) -> list[Endpoint]:
-    """Of Hermes's own account."""
+    """Lists the addresses and ports that Hermes's own account reaches without the proxy."""
     endpoints = [(host, port) for host, port in connects_to if is_address(host) and port]
     endpoints += [("", port) for port in stack.account.host_ports]
     return sorted({*endpoints, *unnamed_endpoints(stack)})

@@ -72,7 +72,7 @@ class Plan:
 
     @property
     def workspace(self) -> str:
-        """On the machine that runs the commands."""
+        """The workspace's path on the machine that runs the commands."""
         if self.sandbox.target:
             return self.sandbox.target.layout.workspace
         return self.layout.workspace if "host-workspace" in self.sandbox.guarantees else self.sandbox.workdir
@@ -92,7 +92,7 @@ class Plan:
 
     @property
     def model(self) -> str:
-        """Its name as config.yaml has it, whether from `model` or from `settings`."""
+        """The model's name as config.yaml has it, whether from `model` or from `settings`."""
         return model_named(self.config)
 
     @property
@@ -157,7 +157,7 @@ def notices(plan: Plan) -> list[tuple[Literal["warn", "info"], str]]:
 
 
 def _patch_policy(context: Context, sandbox: Sandbox) -> Tree:
-    """The policy of host_agent/in_hermes/startup.py."""
+    """Returns the policy for Hermes's patches, which host_agent/in_hermes/startup.py reads."""
     stack, target = context.stack, sandbox.target
     skills = [skill.name for skill in agent.skills_of(context).values()]
     isolated = "isolated" in sandbox.guarantees
@@ -218,7 +218,10 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
 
 
 def make_plan(context: Context) -> Plan:
-    """For a context without problems."""
+    """Builds a stack's plan: its sandbox, roles, config.yaml, .env, policy files and services.
+
+    The context must have no problems.
+    """
     stack = context.stack
     sandbox = backend_named(stack.backend).sandbox(context)
     extras = [*sandbox.extras, *extras_for_platforms(stack), *extras_for_tools(stack)]

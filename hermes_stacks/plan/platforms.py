@@ -35,13 +35,13 @@ def variables(context: Context) -> dict[str, str]:
 
 
 def config(stack: Stack) -> Tree:
-    """These have no variable for their address."""
+    """Returns the config that binds the webhook listeners to loopback. They have no variable for that."""
     names = [name for name in ("webhook", "msgraph_webhook") if name in stack.listeners]
     return {"platforms": {name: {"extra": {"host": _LOOPBACK}} for name in names}} if names else {}
 
 
 def listeners(context: Context) -> list[Tree]:
-    """For the host, which tries each."""
+    """Describes each listener for the host to probe: its name, port, privacy and expected statuses."""
 
     def is_private(name: str) -> bool:
         can_be = name != "teams" or context.hermes.has("teams_host")

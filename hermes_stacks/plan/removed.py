@@ -12,7 +12,7 @@ _PLUGINS = ("copilot", "homeassistant", "yuanbao", "spotify")
 
 
 def _asked(context: Context) -> Iterator[tuple[str, str]]:
-    """Each key that names a part of Hermes, with that name."""
+    """Yields each key that names a part of Hermes, with that name."""
     stack = context.stack
     if stack.model and provider_named(stack.model.provider) is PROVIDERS["copilot"]:
         yield "model.provider", "copilot"

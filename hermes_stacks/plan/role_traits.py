@@ -10,7 +10,10 @@ from hermes_stacks.assets import ROLES
 
 @dataclass(frozen=True)
 class RoleTraits:
-    """The defaults are the safe ones: the gateway is stopped for any change of the role."""
+    """How a change of a role affects a running agent.
+
+    The defaults are the safe ones: the gateway is stopped for any change of the role.
+    """
 
     downloads: bool = False
     """It only adds something beside what runs, so it is applied ahead of a stop."""

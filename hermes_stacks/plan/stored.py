@@ -42,7 +42,7 @@ def marks_of(values: Tree) -> dict[str, str]:
 
 
 def replaced_secrets(old: Tree, new: Tree) -> list[str]:
-    """Names those that were encrypted anew between two sets of values."""
+    """Lists the secrets that were encrypted anew between two sets of values."""
     before = marks_of(old)
     return [name for name, mark in marks_of(new).items() if mark and before.get(name, "") not in ("", mark)]
 
@@ -93,8 +93,11 @@ class StoredPlan(BaseModel, frozen=True, defer_build=True):
         return Plan(context, **{name: getattr(self, name) for name in _PARTS})
 
     def reached_as(self, stated: Plan) -> Self:
-        """With the stack file's word on all that lies beyond the host: which machines and providers this one
-        connects to, the account and workspace on an SSH target, and the zip that is uploaded."""
+        """Returns this plan with all that lies beyond the host taken from `stated`, the stack file's plan.
+
+        That is which machines and providers this machine connects to, the account and workspace on an SSH
+        target, and the zip that is uploaded.
+        """
         own, ours, values = self.plan().stack, stated.stack, self.values
         if (own.is_cloud or own.backend == "ssh") and own.backend != ours.backend:
             raise StackError(
@@ -121,7 +124,7 @@ class StoredPlan(BaseModel, frozen=True, defer_build=True):
         return reached.model_copy(update={"sandbox": sandbox, "target_roles": far_roles})
 
     def planned_again(self, stated: Plan) -> Self:
-        """What today's code makes of the same values and facts. Raises InvalidStack if it refuses them."""
+        """Plans the same values and facts again with today's code. Raises InvalidStack if it refuses them."""
         reached = self.reached_as(stated)
         context = replace(reached.plan().context, project=stated.context.project)
         if refused := problems(context):

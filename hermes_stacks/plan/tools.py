@@ -22,7 +22,7 @@ def toolsets_of(stack: Stack) -> list[str] | None:
 
 
 def platforms_of(stack: Stack) -> list[str]:
-    """Each has its own list of toolsets in Hermes."""
+    """Lists `cli`, `cron` and the gateway's platforms. Each has its own list of toolsets in Hermes."""
     return ["cli", "cron", *(stack.gateway.hermes_names if stack.gateway else ())]
 
 
@@ -31,7 +31,7 @@ def _names(value: object) -> list[str]:
 
 
 def _in_settings(stack: Stack) -> dict[str, list[str]]:
-    """The toolsets that `settings` names, by their key."""
+    """Returns the toolsets that `settings` names, by their key."""
     by_platform = stack.settings.get("platform_toolsets")
     lists = by_platform.items() if isinstance(by_platform, dict) else ()
     found = {f"settings.platform_toolsets.{platform}": _names(names) for platform, names in lists}
@@ -72,7 +72,7 @@ def config(stack: Stack) -> Tree:
 
 
 def fixed_config(context: Context, sandbox: Sandbox) -> Tree:
-    """What overrides `settings`, since it would lead around the list of tools."""
+    """Returns the config that overrides `settings`, since other values would bypass the list of tools."""
     found: Tree = {}
     if context.stack.gateway and not _has_kanban(context.stack, sandbox):
         found["kanban"] = {"dispatch_in_gateway": False}

@@ -29,7 +29,7 @@ def writable_folders(context: Context, sandbox: Sandbox) -> list[str]:
 
 
 def nests_sandboxes(sandbox: Sandbox) -> bool:
-    """Whether Hermes starts bwrap by itself, as upstream's plugin does. It then needs the workspace."""
+    """Returns whether Hermes starts bwrap itself, as upstream's plugin does. It then needs the workspace."""
     return sandbox.plugin == "bubblewrap" and not sandbox.plugin_is_ours
 
 
@@ -117,7 +117,7 @@ def policy_files(context: Context, sandbox: Sandbox, hermes_command: str, config
 
 
 def roles(context: Context) -> list[Role]:
-    """The bubblewrap backend brings its own."""
+    """Returns the role that provides bubblewrap for the wall. The bubblewrap backend brings its own."""
     return [bubblewrap_role(context)] if context.has_wall and context.stack.backend != "bubblewrap" else []
 
 

@@ -19,7 +19,10 @@ _TEXT = (".md", ".sh", ".bash", ".py")
 
 
 class _Room:
-    """What is left of the limit. Each file and folder takes its share before it is read."""
+    """What is left of the size limit on the agent's files.
+
+    Each file and folder takes its share before it is read.
+    """
 
     left = MAX_BYTES
 
@@ -42,7 +45,7 @@ def _file(key: str, source: Path, place: str, room: _Room, *, is_text: bool = Tr
 
 
 def stays_behind(name: str) -> bool:
-    """Whether a skill is read without this file: dot files are an editor's or git's, or hold secrets."""
+    """Returns whether a file is left out of a skill. Dot files are an editor's or git's, or hold secrets."""
     return name.startswith(".") or name == "__pycache__"
 
 

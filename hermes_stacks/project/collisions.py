@@ -23,7 +23,7 @@ class _Use(NamedTuple):
     thing: str
 
     def is_held(self, claims: list[Tree]) -> bool:
-        """Whether the stack already had it at its last `up`."""
+        """Returns whether the stack already had this thing at its last `up`."""
         for claim in claims:
             site, paths = claim["site"], claim["paths"]
             held = [f"the account {site.get('account')}", *claim["exclusive"]]
@@ -92,7 +92,10 @@ class _Uses:
 def collisions(
     contexts: Iterable[Context], claims_of: Callable[[str], list[Tree]] = lambda _: []
 ) -> dict[str, list[Problem]]:
-    """A stack that alone holds the thing keeps it, and the other is refused. Otherwise both are."""
+    """Returns, by stack, the problems of stacks that want the same thing on one host.
+
+    A stack that alone holds the thing keeps it, and the other is refused. Otherwise both are.
+    """
     uses, claims = _Uses(), cache(claims_of)
     for context in contexts:
         uses.add(context)

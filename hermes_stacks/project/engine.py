@@ -46,7 +46,10 @@ def engine_path(root: Path) -> Path:
 
 
 def own_engine(root: Path) -> Path:
-    """For a machine with none on PATH."""
+    """Returns the project's own Pulumi engine, and installs it if it is missing.
+
+    It is for a machine with none on PATH.
+    """
     engine = engine_path(root)
     prefix = engine.parents[1]
     with _one_stack_at_a_time:

@@ -96,7 +96,10 @@ class Operation:
 
 @dataclass
 class _Tally:
-    """An engine that cannot write its log carries on and exits 0, so the log must show that it is whole."""
+    """Tracks whether the engine's event log is complete.
+
+    An engine that cannot write its log carries on and exits 0, so only the log itself can show that.
+    """
 
     summary: Tree | None = None
     operations: set[str] = field(default_factory=set)
@@ -148,7 +151,7 @@ def _changed_keys(old: Tree, new: Tree, differing: list[str]) -> dict[str, list[
 
 
 def _lines_until(ending: Future[Any], log: BinaryIO) -> Iterator[bytes]:
-    """Only whole ones: a killed engine stops anywhere."""
+    """Yields the log's lines until the engine ends. Only whole ones: a killed engine stops anywhere."""
     rest, ended = b"", False
     while not ended:
         ended = bool(wait([ending], timeout=0.05).done)

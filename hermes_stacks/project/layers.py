@@ -58,7 +58,10 @@ def _excess(name: str, trail: list[str], named: set[str]) -> tuple[str, str] | N
 
 
 def read_layers(path: Path, root: Path, presets: Path) -> tuple[list[Layer], list[Problem]]:
-    """Presets first, each once, and the stack last."""
+    """Reads a stack file and its presets, and returns the layers and their problems.
+
+    Presets come first, each once, and the stack last.
+    """
     layers: dict[Path, Layer] = {}
     problems: list[Problem] = []
     size, named = Size(), set[str]()
@@ -107,7 +110,7 @@ def merged(layers: list[Layer]) -> Tree:
 
 
 def origins(layers: list[Layer], path: KeyPath) -> list[str]:
-    """The files that set this key, the one that wins last."""
+    """Lists the files that set this key. The last one wins."""
     return [layer.file for layer in layers if lookup(layer.values, path) not in (MISSING, None)]
 
 

@@ -55,12 +55,18 @@ def _digest_while(path: Path, _unchanged: object) -> str:
 
 
 def _digest(path: Path) -> str:
-    """A fleet's stacks often share one archive, and your own program may outlive an edit of it."""
+    """Returns a source's digest, which is cached until one of its files changes.
+
+    A fleet's stacks often share one archive, and your own program may outlive an edit of it.
+    """
     return _digest_while(path, tuple((s.st_ctime_ns, s.st_size) for s in map(Path.stat, files_of(path))))
 
 
 def with_digests(context: Context) -> Context:
-    """Reads all of the stack's local sources, so it is only for those who name an image or an upload."""
+    """Returns the context with the digests of its local sources and of the agent's files.
+
+    It reads all of the local sources, so it is only for callers that name an image or an upload.
+    """
     with _one_stack_at_a_time:
         digests = {key: _digest(path) for key, path in _sources(context).items()}
     return replace(context, digests=digests | agent_files.digests(context.files))
@@ -73,7 +79,10 @@ def _section(problem: Problem) -> str:
 def context_of(
     name: str, values: Mapping[str, object], root: Path, digests: Mapping[str, str] | None = None
 ) -> Context:
-    """It hashes nothing. Without `digests`, it reads the agent's files and tries the other sources."""
+    """Validates a stack's values and returns its context, or raises InvalidStack with all of its problems.
+
+    It hashes nothing. Without `digests`, it reads the agent's files and checks that the other sources open.
+    """
     stack, problems = read_stack(name, values)
     if stack:
         context = Context(name, stack, digests or {}, str(root.resolve()))

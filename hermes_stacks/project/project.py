@@ -42,7 +42,7 @@ class Project:
         return not is_ours or "main" in read_yaml(self.root / "Pulumi.yaml", "Pulumi.yaml")
 
     def _describes_a_stack(self, name: str) -> bool:
-        """Whether the stack has a file with keys of ours. A program's own configuration has none."""
+        """Returns whether the stack has a file with keys of ours. A program's own configuration has none."""
         path = self.stack_path(name)
         return (
             "/" not in name and os.path.isfile(path) and b"hermes:" in path.read_bytes().replace(b"\0", b"")
@@ -81,7 +81,10 @@ class Project:
         return sorted(path.stem.removeprefix("Pulumi.") for path in self.stacks.glob("Pulumi.*.yaml"))
 
     def salt(self, name: str) -> str:
-        """Empty without a stack file, and where Pulumi Cloud encrypts."""
+        """Returns the stack file's encryption salt, or its encrypted key.
+
+        Empty without a stack file, and where Pulumi Cloud encrypts.
+        """
         try:
             file = read_yaml(self.stack_path(name), name)
         except StackError:
@@ -115,7 +118,7 @@ class Project:
         return [name if found else self.require(name)]
 
     def load_all(self, *, sources: bool = True) -> dict[str, StackFile | InvalidStack]:
-        """Each stack, or its problems, collisions with the others included."""
+        """Loads every stack, and returns each or its problems, collisions with the others included."""
         loaded: dict[str, StackFile | InvalidStack] = {}
         for name in self._names_with_components():
             try:
@@ -142,7 +145,10 @@ class Project:
         return loaded
 
     def load(self, name: str, *, sources: bool = True) -> StackFile:
-        """Without `sources`, for a command that uploads nothing, the image and the like may be gone."""
+        """Loads and validates one stack.
+
+        Without `sources`, for a command that uploads nothing, the image and other local sources may be gone.
+        """
         if component := self._component(name):
             return component.load(self.root, sources=sources)
         return load_stack(name, self.stack_path(self.require(name)), self.root, sources=sources)

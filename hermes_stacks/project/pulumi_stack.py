@@ -62,14 +62,17 @@ class PulumiStack:
 
     @cached_property
     def _key_lines(self) -> dict[str, Any]:
-        """How the stack is encrypted. Where its file is gone, the state says."""
+        """The stack file's entries that say how it is encrypted. If it is gone, they come from the state."""
         if not self._path.exists():
             return self._state.deployment(self.name).encryption
         return _key_lines_of(read_yaml(self._path, self._shown_as))
 
     @cached_property
     def _stand_in(self) -> IO[str]:
-        """For a stack file that is gone, in whose place the engine would write one with a new salt."""
+        """A temporary stack file with only the encryption entries, for a stack whose file is gone.
+
+        The engine would otherwise write one with a new salt in its place.
+        """
         file = tempfile.NamedTemporaryFile("w", suffix=".yaml")  # noqa: SIM115  # lasts as long as this object
         print(json.dumps(self._key_lines), file=file, flush=True)
         return file
@@ -85,13 +88,16 @@ class PulumiStack:
 
     @property
     def _has_its_key(self) -> bool:
-        """Whether the file says all that the engine would save in it, and no more."""
+        """Whether the file has exactly the encryption entries that the engine would save in it."""
         if self._key_lines.get("secretsprovider", "passphrase") != "passphrase":
             return self._key_lines.keys() == {"secretsprovider", "encryptedkey"}
         return self._key_lines.keys() == (set() if self._is_encrypted_by_pulumi_cloud else {"encryptionsalt"})
 
     def key_variables(self, *, make: bool = True) -> dict[str, str]:
-        """Makes the stack's own key, unless the user has chosen how to encrypt."""
+        """Returns the variable that points Pulumi at the stack's own key file.
+
+        With `make`, creates a missing key. Returns no variable if the user has chosen how to encrypt.
+        """
         chosen = any(map(users_own, ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE")))
         has_provider = self._key_lines.get("secretsprovider", "passphrase") != "passphrase"
         if chosen or has_provider or self._is_encrypted_by_pulumi_cloud:
@@ -111,7 +117,7 @@ class PulumiStack:
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """What plain `pulumi` needs beyond the user's own environment."""
+        """The environment variables that plain `pulumi` needs beyond the user's own."""
         keep_to_pip(self.project.root)
         return python_variables() | self.key_variables() | self._state.variables
 
@@ -143,7 +149,10 @@ class PulumiStack:
                 raise
 
     def recovery(self, operation: str) -> str:
-        """Only someone who was running `up` is led into one."""
+        """Returns the command that recovers from an interrupted operation.
+
+        It has `--up` only if that was an `up`, so that nobody else is led into one.
+        """
         return f"hermes-stacks recover {self.name}{' --up' if operation == 'up' else ''}"
 
     def explain(self, failure: str, operation: str = "") -> str:
@@ -156,7 +165,7 @@ class PulumiStack:
         return failure
 
     def _answer(self, *arguments: str, key: str | None = None) -> Any:
-        """The JSON object that the command prints, or one `key` of it."""
+        """Runs a command, and returns the JSON object that it prints, or one `key` of it."""
         try:
             answer = {**json.loads(self.run(*arguments))}
             return answer[key] if key else answer
@@ -164,7 +173,7 @@ class PulumiStack:
             raise unanswered(" ".join(arguments[:2])) from None
 
     def _query(self, *arguments: str, key: str | None = None) -> dict[str, Any] | None:
-        """None for a stack that the engine has never seen."""
+        """Returns the JSON of a `pulumi stack` command, or None for a stack unknown to the engine."""
         try:
             return dict(self._answer("stack", *arguments, key=key) or {})
         except StackError as error:
@@ -196,7 +205,7 @@ class PulumiStack:
             self._edit(changes)
 
     def _variables_elsewhere(self) -> dict[str, str]:
-        """Lets the engine find the state and the passphrase from another folder than the project's."""
+        """Returns the variables that let the engine find the state and passphrase from another folder."""
         environment, root = users_environment() | self.variables, self.project.root
         url = self._state.chosen_backend
         found = (
@@ -250,7 +259,10 @@ class PulumiStack:
         self.run("stack", "select")
 
     def unlock(self) -> None:
-        """Pulumi Cloud takes it for an error when there is nothing to cancel."""
+        """Releases the stack's lock with `pulumi cancel`.
+
+        Ignores the error that Pulumi Cloud gives when there is nothing to cancel.
+        """
         self._run_unless(["has never been updated", "has already completed"], "cancel", "--yes")
 
     def secrets(self) -> dict[str, str]:

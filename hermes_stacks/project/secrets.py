@@ -19,7 +19,10 @@ _OURS_TO_CHOOSE = (
 
 
 def _values(project: Project, stack: str) -> Tree:
-    """Not validated: a stack is not valid as long as it lacks a secret."""
+    """Returns the stack's values, merged with its presets'.
+
+    They are not validated, since a stack is not valid as long as it lacks a secret.
+    """
     return merged(read_layers(project.stack_path(stack), project.root, project.stacks / "presets")[0])
 
 
@@ -29,7 +32,7 @@ def stored(project: Project, stack: str) -> list[str]:
 
 
 def of_files(project: Project, stack: str) -> list[str]:
-    """Those that fill credential files."""
+    """Lists the secrets that fill credential files."""
     files = lookup(_values(project, stack), ("agent", "credential_files"))
     return [lookup(each, ("secret",)) for each in files.values()] if isinstance(files, dict) else []
 

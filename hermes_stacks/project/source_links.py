@@ -17,7 +17,7 @@ def _real(path: Path) -> Path:
 
 
 def _is_within(path: Path, folder: Path) -> bool:
-    """Also by identity, since a Mac's names ignore case."""
+    """Returns whether a path is in a folder, by name or by identity, since a Mac's names ignore case."""
     if path.is_relative_to(folder):
         return True
     there = (each for each in (path, *path.parents) if os.path.exists(each))
@@ -40,7 +40,10 @@ class _Search:
         return "" if any(_is_within(real, each) for each in self.bounds) else "leads out of the project"
 
     def faults(self, path: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, str]]:
-        """For `path`, which is a source or a link, and for each link below it."""
+        """Yields each path that leads where it must not, with the reason.
+
+        Looks at `path`, which is a source or a link, and at each link below it.
+        """
         real = _real(path)
         if fault := self._fault(real):
             yield path, fault
@@ -56,7 +59,10 @@ class _Search:
 
 
 def link_problems(stack: Stack, root: Path) -> Iterator[Problem]:
-    """Opens no file. A path that the stack file itself puts outside the project may lead within itself."""
+    """Yields a problem for each local source or link that leads to keys or state, or out of the project.
+
+    Opens no file. A path that the stack file itself puts outside the project may lead within itself.
+    """
     sources = stack.local_sources | stack.agent.sources
     if stack.copy_from and stack.copy_from.zip:
         sources["copy_from.zip"] = stack.copy_from.zip

@@ -23,7 +23,10 @@ _USUAL_KINDS = {"pulumi-python", "Claim", "Generation"}
 
 
 def users_own(name: str) -> bool:
-    """What `hermes-stacks env` exported is for one stack of one project, and no choice of the user's."""
+    """Returns whether the user set this environment variable, and not `hermes-stacks env`.
+
+    What that exported is for one stack of one project, and no choice of the user's.
+    """
     return name in os.environ and os.environ[name] != os.environ.get(f"{EXPORTED}{name}")
 
 
@@ -70,18 +73,21 @@ class Deployment:
 
     @property
     def claims(self) -> list[Tree]:
-        """Hermes's host first; none unless the stack is up. Leaves out one that a program made secret."""
+        """The inputs of the stack's claims, with Hermes's host first.
+
+        Empty unless the stack is up. Leaves out a claim that a program made secret.
+        """
         return [claim for claim in self._inputs("Claim") if "host" in claim.get("site", {})]
 
     @property
     def values(self) -> Tree:
-        """Those of the stack file at the last `up`. Empty before the first generation."""
+        """The stack file's values at the last `up`. Empty before the first generation."""
         stored = (inputs.get("stack") for inputs in self._inputs("Generation"))
         return next((json.loads(text) for text in stored if isinstance(text, str)), {})
 
     @property
     def encryption(self) -> Tree:
-        """As a stack file would say it."""
+        """How the state is encrypted, as the entries that a stack file would have."""
         state = (self.tree.get("secrets_providers") or {}).get("state") or {}
         if "encryptedkey" in state:
             return {"secretsprovider": state["url"], "encryptedkey": state["encryptedkey"]}
@@ -98,7 +104,7 @@ class State:
 
     @cached_property
     def chosen_backend(self) -> str | None:
-        """None for the project's own folder."""
+        """The URL of the state backend that the user chose, or None for the project's own folder."""
         if users_own("PULUMI_BACKEND_URL"):
             return os.environ["PULUMI_BACKEND_URL"]
         backend = read_yaml(self.root / "Pulumi.yaml", "Pulumi.yaml").get("backend")
@@ -110,7 +116,7 @@ class State:
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """What plain `pulumi` needs to find the state."""
+        """The environment variables that plain `pulumi` needs to find the state."""
         variables = {"PULUMI_SKIP_UPDATE_CHECK": "true"}
         if self._is_in_project:
             variables["PULUMI_BACKEND_URL"] = f"file://{private_folder(self.root / '.state')}"
@@ -151,7 +157,7 @@ class State:
         return [stack["name"] for stack in listed if stack.get("resourceCount") != 0]
 
     def names(self) -> list[str]:
-        """Of the stacks that may be up. A slash marks one of another project or organization."""
+        """Lists the stacks that may be up, except those of another project or organization (with a slash)."""
         return [name for name in self._filled if "/" not in name]
 
     def exported(self, name: str) -> Deployment:
@@ -162,7 +168,7 @@ class State:
         return self.exported(name) if name in self._filled else Deployment({})
 
     def earlier_owner(self, name: str) -> str | None:
-        """`project/stack`, if the project's own folder has the stack up under another project name."""
+        """Returns `project/stack` if the project's own folder has the stack up under another project name."""
         others = self._filled if self.chosen_backend is None else ()
         claims = (c for other in others if other.endswith(f"/{name}") for c in self.deployment(other).claims)
         return next((claim["site"]["owner"] for claim in claims), None)

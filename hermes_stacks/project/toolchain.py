@@ -22,8 +22,11 @@ def python_variables() -> dict[str, str]:
 
 
 def keep_to_pip(root: Path) -> None:
-    """For a project that was made before `init` named the toolchain. Without one, from 3.227 a uv.lock or
-    poetry.lock in any folder above makes the engine sync that project and run its Python instead."""
+    """Sets `toolchain: pip` in Pulumi.yaml, or advises it, if a uv.lock or poetry.lock is here or above.
+
+    This is for a project that was made before `init` named the toolchain. Without one, from 3.227 such a lock
+    makes the engine sync the lock's project and run its Python instead.
+    """
     candidates = (folder / name for folder in (root, *root.parents) for name in ("uv.lock", "poetry.lock"))
     if not (lock := next(filter(Path.exists, candidates), None)):
         return

@@ -29,7 +29,7 @@ class _Node:
     end: int
     column: int
     text: str | None = None
-    """A scalar's."""
+    """A scalar's value. None for any other node."""
     is_map: bool = False
     is_flow: bool = False
     inside: int = 0
@@ -72,7 +72,10 @@ def _nested(path: KeyPath, value: str) -> Any:
 
 
 class _Text:
-    """The ways to make one change, best first. Odd YAML may spoil one, so the caller reads each again."""
+    """A YAML text that yields the ways to make one change, best first.
+
+    Odd YAML may spoil one, so the caller parses each again.
+    """
 
     def __init__(self, text: str) -> None:
         self.text, self.root = text, _outline(text)
@@ -189,7 +192,10 @@ def edited(text: str, changes: Mapping[KeyPath, str | None], shown_as: str) -> s
 
 @contextmanager
 def sole_editor(path: Path) -> Iterator[None]:
-    """Makes our other commands wait. The lock is on the folder, since `rewrite` replaces the file."""
+    """Locks a file for editing, so that our other commands wait.
+
+    The lock is on the folder, since `rewrite` replaces the file.
+    """
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         with suppress(OSError):  # some network file systems have no locks

@@ -37,7 +37,10 @@ def plain_value(text: str) -> Any:
 
 
 def as_setting(value: Any) -> Any:
-    """Hermes's own keys have no known type, so there a value means what YAML says."""
+    """Converts a scalar under `settings` to the boolean or number that YAML would read.
+
+    Hermes's own keys have no known type, so there a value means what YAML says.
+    """
     if isinstance(value, AmbiguousWord) and value.lower() in ("true", "false"):
         return value.lower() == "true"
     return float(value) if isinstance(value, NumberAsTyped) else value

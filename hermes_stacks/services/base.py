@@ -17,9 +17,12 @@ class ServicePlan:
 
     service: Service
     roles: list[Role] = field(default_factory=list)
-    """They write and enable its unit, and remove it again."""
+    """The roles that write and enable its unit, and remove it again."""
     policy_files: dict[str, Tree] = field(default_factory=dict)
-    """As a sandbox's. The secrets in them are kept from Hermes, masked in logs and removed by `destroy`."""
+    """Its policy files, in the form of `Sandbox.policy_files`.
+
+    The secrets in them are kept from Hermes, masked in logs and removed by `destroy`.
+    """
 
     def __post_init__(self) -> None:
         for name, file in self.policy_files.items():
@@ -34,4 +37,4 @@ class ServicePlanner(ABC):
 
     @abstractmethod
     def plan(self, context: Context, sandbox: Sandbox, config: Tree) -> ServicePlan | None:
-        """Returns None for a stack without this service. `config` is Hermes's config.yaml."""
+        """Returns the service's plan, or None for a stack without it. `config` is Hermes's config.yaml."""

@@ -138,7 +138,7 @@ class Agent(Section):
 
     @property
     def sources(self) -> dict[str, str]:
-        """Its files and folders in the project, by their key."""
+        """The agent's files and folders in the project, by their key."""
         sources = {"agent.soul": self.soul}
         sources |= {f"agent.skills[{index}]": folder for index, folder in enumerate(self.skills)}
         sources |= {f"agent.jobs.{name}.script": job.script for name, job in self.jobs.items()}
@@ -146,5 +146,5 @@ class Agent(Section):
 
     @property
     def file_secrets(self) -> list[str]:
-        """These never go to .env."""
+        """The names of the secrets that fill credential files. These never go to .env."""
         return sorted({reference.secret for reference in self.credential_files.values()})

@@ -81,7 +81,7 @@ class Backup(Section):
 
     @property
     def sftp(self) -> dict[str, str] | None:
-        """The server's `user`, `host` and `port`."""
+        """The SFTP server's `user`, `host` and `port`, or None for another kind of repository."""
         if not (match := _SFTP.fullmatch(self.repository)):
             return None
         return {"user": match["user"], "host": match["host"], "port": match["port"] or "22"}

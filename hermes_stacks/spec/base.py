@@ -17,7 +17,7 @@ class Invalid(ValueError):
     """Raised by validators, so that every error carries its fix."""
 
     def __init__(self, message: str, fix: str, below: str = "") -> None:
-        """`below` continues the key, for a fault inside a free-form value."""
+        """Stores the message and its fix. `below` extends the key, for a fault inside a free-form value."""
         super().__init__(message)
         self.fix, self.below = fix, below
 

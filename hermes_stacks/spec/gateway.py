@@ -260,7 +260,7 @@ class Gateway(Section):
 
     @property
     def platforms(self) -> dict[str, Platform]:
-        """Those that have users."""
+        """The configured platforms that have users, by name."""
         return {name: value for name, value in self if isinstance(value, Platform)}
 
     @property
@@ -269,7 +269,7 @@ class Gateway(Section):
 
     @property
     def hermes_names(self) -> list[str]:
-        """As the running gateway reports them."""
+        """The configured platforms' names, as the running gateway reports them."""
         return ["api_server" if name == "api" else name for name in self.names]
 
 

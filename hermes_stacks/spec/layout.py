@@ -73,7 +73,10 @@ def layout_of(name: str, stack: Stack, login_home: str = LOGIN_HOME) -> Layout:
 
 
 def target_layout_of(name: str, stack: Stack) -> Layout:
-    """No stack's name has a dot, so these never meet a Hermes host's folders on the same machine."""
+    """Returns the stack's layout on its SSH target.
+
+    No stack's name has a dot, so these folders never collide with a Hermes host's on the same machine.
+    """
     data = f"/var/lib/hermes-stacks/{name}.target"
     return Layout(
         account=(stack.ssh and stack.ssh.user) or f"sandbox-{name}"[:32],

@@ -27,7 +27,7 @@ def is_address(host: str) -> bool:
 
 
 def host_and_port(url: str) -> tuple[str, int]:
-    """The host is empty if the URL makes no sense."""
+    """Returns a URL's host and port. The host is empty if the URL is malformed."""
     try:
         parts = urlsplit(url)
         return (parts.hostname or "").rstrip("."), parts.port or (443 if parts.scheme == "https" else 80)
@@ -36,14 +36,17 @@ def host_and_port(url: str) -> tuple[str, int]:
 
 
 def named_urls(stack: Stack) -> dict[str, str]:
-    """Of the model and the MCP servers, by their key."""
+    """Returns the URLs of the model and the MCP servers, by their key."""
     urls = {"model.base_url": stack.model.base_url if stack.model else None}
     urls |= {f"agent.mcp.{name}.url": server.url for name, server in stack.agent.mcp.items()}
     return {key: url for key, url in urls.items() if url}
 
 
 def endpoint_of(url: str) -> Endpoint | None:
-    """If it has no name for the proxy to allow."""
+    """Returns the endpoint of a URL whose host is `localhost` or an IP address, and otherwise None.
+
+    Such a URL has no name for the proxy to allow.
+    """
     host, port = host_and_port(url)
     if host == "localhost":
         return "", port

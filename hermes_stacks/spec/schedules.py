@@ -47,7 +47,7 @@ def _schedule(text: str) -> str:
 
 
 def never_comes(schedule: str) -> bool:
-    """Whether none of its months has any of its days, as with 31 February."""
+    """Returns whether none of a schedule's months has any of its days, as with 31 February."""
     if _INTERVAL.fullmatch(schedule) or schedule.split()[4] != "*":  # a weekday is enough by itself
         return False
     days, months = (_numbers(schedule.split()[index], *_FIELDS[index]) for index in (2, 3))

@@ -7,7 +7,10 @@ from hermes_stacks.trees import Tree
 
 
 def _lenient(node: Any) -> Any:
-    """A preset may supply any key, `null` unsets one, and the model's defaults are in its own units."""
+    """Returns the schema with every key optional and nullable, and without defaults or titles.
+
+    A preset may supply any key, `null` unsets one, and the model's defaults are in its own units.
+    """
     if isinstance(node, list):
         return list(map(_lenient, node))
     if not isinstance(node, dict):

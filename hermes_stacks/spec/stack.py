@@ -134,7 +134,7 @@ class Stack(Section):
 
     @property
     def exclusive(self) -> dict[str, str]:
-        """What no other stack on its host can have, by the key that asks for it."""
+        """The ports and domains that no other stack on its host can have, by the key that asks for each."""
         found: dict[str, str] = {}
         for name, listener in self.listeners.items():
             found |= {} if listener.port == "auto" else {f"gateway.{name}.port": f"port {listener.port}"}

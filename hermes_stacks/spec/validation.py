@@ -20,7 +20,7 @@ _SHAPES = {
 
 
 def section_in(annotation: Any) -> type[Section] | None:
-    """The section behind an annotation such as `list[Mount]` or `Install | None`."""
+    """Returns the section class behind an annotation such as `list[Mount]` or `Install | None`."""
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return annotation
     return next(filter(None, map(section_in, get_args(annotation))), None)
@@ -49,7 +49,11 @@ def _problem(error: ErrorDetails) -> Problem:
 
 
 def validate(values: Mapping[str, Any]) -> tuple[Stack | None, list[Problem]]:
-    """With problems, the stack is made of the sound keys alone, so that later rules can report too."""
+    """Validates a stack's values, and returns the stack and its problems.
+
+    With problems, the stack is made of the valid keys alone, so that later rules can report too. It is None
+    without a valid `backend`.
+    """
     try:
         return Stack.model_validate(values), []
     except ValidationError as failure:

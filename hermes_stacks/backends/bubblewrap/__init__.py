@@ -39,14 +39,18 @@ def has_our_plugin(context: Context) -> bool:
 
 
 def binds_of(context: Context) -> list[tuple[str, str, bool]]:
-    """Source, target, and whether commands may write."""
+    """Lists the workspace and the mounts, each as source, target, and whether commands may write."""
     workspace = context.layout.workspace
     binds = [(workspace, workspace, context.stack.workspace.writable)]
     return binds + [(mount.source, mount.target, mount.writable) for mount in context.mounts]
 
 
 def project_paths(context: Context) -> list[str]:
-    """All of the project, since backups and rendered secrets land there too. The other two may be links."""
+    """Lists the project's folders to hide, if the host is this machine.
+
+    All of the project is hidden, since backups and rendered secrets land there too. `.keys` and `.state` are
+    listed as well, since they may be links.
+    """
     project = context.project if context.stack.host.is_local else None
     return [f"{project}/.keys", f"{project}/.state", project] if project else []
 

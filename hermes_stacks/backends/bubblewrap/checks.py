@@ -1,4 +1,4 @@
-"""What only bubblewrap has."""
+"""The checks that only the bubblewrap backend has."""
 
 from collections.abc import Callable
 
@@ -52,7 +52,7 @@ def host_is_read_only(sandbox: Host, account: Host, nonce: str) -> None:
 
 
 def _mounted(plan: Plan) -> list[str]:
-    """What the stack itself shows is no finding."""
+    """Lists the host's paths that the stack itself shows to commands. Seeing these is no finding."""
     return [source for source, _, _ in binds_of(plan.context)]
 
 

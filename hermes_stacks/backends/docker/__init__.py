@@ -41,7 +41,7 @@ def _uploaded(context: Context) -> dict[str, str]:
 
 
 def limits_of(stack: Stack) -> Tree:
-    """Zero is unlimited."""
+    """Returns the container's CPU, memory and process limits, with defaults. Zero is unlimited."""
     return _DEFAULT_LIMITS | stack.limits.model_dump(exclude_none=True, exclude={"disk"})
 
 
@@ -55,7 +55,10 @@ def capabilities_of(stack: Stack) -> list[str]:
 
 
 def _fetcher(context: Context) -> str:
-    """Who pulls or builds. The account does not where it would need a way out, or would see a login."""
+    """Returns who pulls or builds the image: `account`, `builder` or `root`.
+
+    The account does not where it would need a way past its allowlist, or would see a registry login.
+    """
     stack = context.stack
     if "archive" in _uploaded(context) or not (stack.account.egress or context.login_variables):
         return "account"
@@ -69,7 +72,7 @@ def _reference(context: Context) -> str:
 
 
 def image_of(context: Context) -> str:
-    """As the account's engine knows it."""
+    """Returns the image's name as the account's engine knows it."""
     for kind in _uploaded(context):
         return f"{_OWN_IMAGES}:{context.digests.get(f'image.{kind}')}"
     _, pinned, digest = _reference(context).partition("@sha256:")

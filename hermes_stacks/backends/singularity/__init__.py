@@ -39,7 +39,7 @@ class Places:
 
     @property
     def image(self) -> str:
-        """Each source has a file of its own, so that a new image is built beside the one in use."""
+        """The SIF's path. Each source has its own file, so a new image is built beside the one in use."""
         return f"{self.cache}/sandbox-{hashlib.sha256(self.source.encode()).hexdigest()[:12]}.sif"
 
 
@@ -61,18 +61,24 @@ def places_of(context: Context) -> Places:
 
 
 def limits_of(stack: Stack) -> Tree:
-    """None by default, since few clusters delegate cgroups."""
+    """Returns the CPU, memory and process limits that the stack sets.
+
+    There are none by default, since few clusters delegate cgroups.
+    """
     return {name: amount for name, amount in stack.limits if amount and name != "disk"}
 
 
 def binds_of(context: Context) -> list[tuple[str, str, bool]]:
-    """Source, target, and whether commands may write."""
+    """Lists the workspace and the mounts, each as source, target, and whether commands may write."""
     binds = [(context.layout.workspace, WORKDIR, context.stack.workspace.writable)]
     return binds + [(mount.source, mount.target, mount.writable) for mount in context.mounts]
 
 
 def _mode(stack: Stack) -> list[str]:
-    """A setuid installation cannot work in the gateway's unit. On your own account, the site decides."""
+    """Returns the `--userns` flag for a dedicated account, and no flag for your own.
+
+    A setuid installation cannot work in the gateway's unit. On your own account, the host's setup decides.
+    """
     return ["--userns"] if stack.dedicated else []
 
 
@@ -101,7 +107,7 @@ def _guard_policy(context: Context) -> Tree:
 
 
 def _image_source(context: Context) -> tuple[str, str, str]:
-    """Its kind, where it is, and what tells it from any other."""
+    """Returns the kind of the image's source, its location, and a value that tells it from any other."""
     image, definition = context.stack.image, context.stack.singularity.definition
     if definition:
         return "definition", definition, context.digests.get("singularity.definition", "")

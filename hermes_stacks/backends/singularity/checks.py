@@ -86,7 +86,7 @@ def instances_work(account: Host, plan: Plan) -> None:
 
 
 def _mounts(instance: Instance) -> dict[str, bool]:
-    """Whether each is writable. A later mount covers those before it."""
+    """Maps each mount point of an instance to whether it is writable. A later mount covers earlier ones."""
     mounts: dict[str, bool] = {}
     for fields in map(str.split, instance.process["mountinfo"].strip().splitlines()):
         point = re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), fields[4])

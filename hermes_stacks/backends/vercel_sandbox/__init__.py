@@ -19,7 +19,7 @@ _IMAGE_SOURCES = ("vercel/sandbox/", "vcr.vercel.com/")
 
 
 def _cpus(stack: Stack) -> float:
-    """Either limit decides the other."""
+    """Returns the number of cores: `limits.cpus`, or else one for each 2GiB of `limits.memory`, or one."""
     return stack.limits.cpus or (stack.limits.memory or _MEMORY_PER_CPU) / _MEMORY_PER_CPU
 
 

@@ -39,7 +39,7 @@ def hardening(sandbox: Sandbox) -> dict[str, str]:
 
 
 def is_public_name(domain: str) -> bool:
-    """Others get their certificate from Caddy's own authority."""
+    """Returns whether a domain is public. Others get their certificate from Caddy's own authority."""
     return not domain.endswith((".localhost", ".local", ".internal", ".test", ".home.arpa"))
 
 
