@@ -24,7 +24,7 @@ class Finding(Result):
 
 
 def _remarks(evidence: Evidence) -> dict[str, str]:
-    """What a check saw as it passed."""
+    """Returns the details to show for checks that pass, by check id."""
     seen = evidence.seen
     platforms, addresses = seen["platforms"].get("enabled", ()), seen["listeners"].get("addresses", ())
     return {
@@ -114,7 +114,7 @@ def unchecked(site: StackHost, found: Found, name: str) -> Report:
 
 
 def judged(report: Report, evidence: Evidence) -> Report:
-    """The gravest first."""
+    """Runs the checks on the evidence, and returns the report with their results, the gravest first."""
     order, shown = ["failed", "not checked", "passed"], evidence.home.shown
     findings = [_finding(check, evidence) for check in CHECKS]
     findings.sort(key=lambda each: (order.index(each.status), get_args(Severity).index(each.severity)))

@@ -78,7 +78,7 @@ class BackupZip:
         return sorted("/".join(steps) for steps in {*self._files, *self._folders} if _matches(steps, LISTED))
 
     def settings_files(self) -> dict[str, bytes]:
-        """Once all of the zip has been found whole."""
+        """Tests the whole zip for damage, and then returns its settings files by name."""
         found = {}
         with self._opened() as archive:
             if archive.testzip():

@@ -25,7 +25,7 @@ _SHARED = {"pid": "processes", "net": "network", "PidMode": "processes", "Networ
 
 
 class Unknown(Exception):
-    """What a check needs could not be found out."""
+    """Raised when something that a check needs could not be found out."""
 
 
 @dataclass(frozen=True)

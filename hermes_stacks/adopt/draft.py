@@ -27,7 +27,7 @@ class Note:
 
 
 class Unset(Exception):
-    """A value refers to a variable that has none."""
+    """Raised when a value refers to a variable that is not set."""
 
 
 def as_clause(problem: Problem) -> str:
@@ -69,7 +69,10 @@ class Draft:
         return [name for item in items for name in self._referred_to(item)]
 
     def why_not(self, part: Tree, *secrets: str) -> str:
-        """Takes it, with these secrets and those that it refers to, or else returns the reason."""
+        """Adds `part` to the draft and returns "", or returns the reason why a stack cannot have it.
+
+        It also adds `secrets`, and the secrets that `part` refers to.
+        """
         known = self.variables | self._inline
         more = {name: known[name] for name in (*secrets, *self._referred_to(part)) if known.get(name)}
         values = merge(self.values, part)
@@ -116,7 +119,7 @@ class Draft:
         return self._stored(path, whole) if whole and is_secret else whole
 
     def without_secrets(self, path: KeyPath, value: Any) -> Any:
-        """With {secret: NAME} for each reference, and for each secret that was written out."""
+        """Returns the value with {secret: NAME} for each reference, and for each secret written out."""
         if isinstance(value, dict):
             return {key: self.without_secrets((*path, key), item) for key, item in value.items()}
         if isinstance(value, list):  # `--token VALUE` among a program's arguments

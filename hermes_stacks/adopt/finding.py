@@ -31,14 +31,17 @@ class Found:
 
     @property
     def defaults(self) -> Tree:
-        """Hermes's own. Empty where it could not be asked."""
+        """Hermes's default settings. Empty if it could not be asked."""
         with suppress(ValueError):
             return dict(json.loads(self.hermes.get("answer", "").strip().rpartition("\n")[2]))
         return {}
 
     @property
     def version(self) -> str:
-        """Without a Hermes to ask, the first release that we can install and that knows its files."""
+        """The version of the Hermes that was found.
+
+        Without a Hermes to ask, it is the first release that we can install and that knows the home's files.
+        """
         stamp = self.homes[0].config.get("_config_version")
         stamp = stamp if isinstance(stamp, int) else 0
         able = (each for each in (NEWEST_ON_PYPI, NEWEST) if stamp <= Hermes(each).config_version)
@@ -74,7 +77,10 @@ def on_host(host: Host, user: str | None, home: str | None) -> tuple[StackHost, 
 
 
 def in_zip(path: Path) -> Found:
-    """A zip does not say what Hermes's defaults are, but a like Hermes on this machine can."""
+    """Reads a Hermes home from a backup zip.
+
+    A zip lacks Hermes's defaults, so they come from a Hermes of the same series on this machine, if any.
+    """
     archive = BackupZip(path)
     found = Found([Home(str(path), archive.settings_files(), archive.names)])
     version = found.version

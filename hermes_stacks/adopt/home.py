@@ -25,7 +25,7 @@ REFERENCE = re.compile(r"\$\{(?:env:)?([^}]+)\}")
 
 
 def scalars(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    """With the path of its list for each item."""
+    """Yields each scalar in a value with its key path. A list's items have the path of the list."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from scalars(item, (*path, key))
@@ -41,14 +41,17 @@ def terminal_variable(key: str) -> str:
 
 
 def from_variable(text: str) -> Any:
-    """A terminal setting as config.yaml would have it."""
+    """Parses a TERMINAL_* variable's text into the value that config.yaml would have."""
     with suppress(ValueError):
         return json.loads(text.lower() if text.lower() in ("true", "false") else text)
     return text
 
 
 def _plain(value: Any) -> Any:
-    """As a stack file can hold it. Pulumi would round a long number, such as a chat's id."""
+    """Converts a value to the types that a stack file can hold.
+
+    A long number, such as a chat's id, becomes text, since Pulumi would round it.
+    """
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set):
@@ -58,7 +61,10 @@ def _plain(value: Any) -> Any:
 
 
 def _with_model_section(config: Tree) -> Tree:
-    """Hermes still takes these from where its earlier versions had them."""
+    """Returns the config with the model's older keys moved to their current places under `model`.
+
+    Hermes still reads them from where its earlier versions had them.
+    """
     model = config.get("model")
     model = dict(model) if isinstance(model, dict) else {"default": model} if model else {}
     for old, new in (("api_base", "base_url"), ("model", "default"), ("name", "default")):
@@ -76,7 +82,7 @@ class Home:
     path: str
     files: Mapping[str, bytes] = field(repr=False)
     names: list[str] = field(default_factory=list)
-    """Of its entries, and of those in plugins, hooks and profiles."""
+    """The names of its entries, and of those in plugins, hooks and profiles."""
     gateway: Tree = field(default_factory=dict, repr=False)
     """As `gateway_of` in host_agent/adopt/existing.py has it. Empty for a zip."""
 
@@ -105,7 +111,10 @@ class Home:
 
     @cached_property
     def repeated_keys(self) -> list[str]:
-        """Hermes 0.19 takes the last. This also refuses a file whose aliases grow without end."""
+        """The keys that config.yaml has more than once, of which Hermes 0.19 takes the last.
+
+        Reading this also refuses a file whose aliases grow without end.
+        """
         try:
             root = yaml.compose(self.text("config.yaml"), yaml.SafeLoader)
         except (yaml.YAMLError, RecursionError) as error:
@@ -169,7 +178,7 @@ class Home:
 
     @property
     def jobs(self) -> list[Tree] | None:
-        """None if the list cannot be read."""
+        """The home's scheduled jobs, or None if their list cannot be read."""
         stored = self._json("cron/jobs.json") or []
         listed = stored.get("jobs") if isinstance(stored, dict) else stored
         return [job for job in listed if isinstance(job, dict)] if isinstance(listed, list) else None
@@ -188,7 +197,10 @@ class Home:
         return [(path, text) for path, text in texts if "${" not in text and holds_a_secret(path, text)]
 
     def is_config_without_secrets(self, name: str) -> bool:
-        """config.yaml, or a copy of it that an editor or a migration left."""
+        """Returns whether a file is config.yaml, or a copy of it, and has no secret in it.
+
+        Editors and migrations leave such copies.
+        """
         if not name.startswith("config.y") or name not in self.files:
             return False
         try:
@@ -198,14 +210,14 @@ class Home:
 
     @cached_property
     def secret_values(self) -> list[str]:
-        """The longest first."""
+        """The secrets in the home's variables and config.yaml, the longest first."""
         variables = [*self.inherited.items(), *self.env.items()]
         found = {value for name, value in variables if is_secret_name(name) or holds_a_secret((), value)}
         found |= {text for _, text in self.inline_secrets}
         return sorted((value for value in found - {NO_SIGNATURE} if len(value) > 5), key=len, reverse=True)
 
     def shown(self, text: str) -> str:
-        """Fit for a terminal or a report."""
+        """Returns the text fit for a terminal or a report: printable, and with the secrets masked."""
         for value in self.secret_values:
             text = text.replace(value, "[secret]")
         return printable(text)

@@ -11,7 +11,10 @@ from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup
 
 
 def overridden(home: Home, terminal: Tree) -> Iterator[str]:
-    """`terminal` is what Hermes's terminal tool resolved."""
+    """Yields a finding for each terminal setting of config.yaml that .env or Hermes contradicts.
+
+    `terminal` is what Hermes's terminal tool resolved.
+    """
     for key, stated in home.section("terminal").items():
         name, taken = terminal_variable(key), terminal.get("env_type" if key == "backend" else key, MISSING)
         if stated is None or "${" in str(stated) or (key, stated) == ("cwd", "."):
@@ -44,7 +47,10 @@ def _unknown_keys(home: Home, hermes: Hermes, defaults: Tree) -> Iterator[str]:
 
 
 def ignored(home: Home, hermes: Hermes, defaults: Tree, variables: Collection[str]) -> Iterator[str]:
-    """`variables` are those that Hermes has once it has started."""
+    """Yields a finding for each setting that Hermes ignores or misreads.
+
+    `variables` are those that Hermes has once it has started.
+    """
     yield from _unknown_keys(home, hermes, defaults)
     yield from (f"config.yaml has {key} twice, and only the last counts" for key in home.repeated_keys)
     yield from (f"line {line} of .env is no NAME=value" for line in home.unread_env_lines)

@@ -42,7 +42,7 @@ class _Platform:
         self.prefix = self.needs.prefix or name.upper()
 
     def _take(self, variable: str, *keys: str) -> Any:
-        """From .env, or else from the platform's section of config.yaml."""
+        """Returns a setting from .env, or else from the platform's config.yaml section, and marks it used."""
         draft = self.draft
         draft.used_variables.add(variable)
         values = [draft.variables.get(variable)]
@@ -58,7 +58,7 @@ class _Platform:
         return next(filter(None, values), "")
 
     def _audience(self) -> Tree:
-        """Empty if it admits nobody."""
+        """Returns the platform's `allowed_users` or `public` setting, or {} if it admits nobody."""
         draft, users = self.draft, list[str]()
         own = self._take(f"{self.prefix}_ALLOWED_USERS", "allow_from")
         for value in (own, self._take("GATEWAY_ALLOWED_USERS")):

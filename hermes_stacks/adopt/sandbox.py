@@ -24,7 +24,7 @@ _READ_BY = {
 
 
 def _in_force(draft: Draft, found: Found) -> Tree:
-    """Until 0.22, .env wins over config.yaml."""
+    """Returns the terminal settings in force. Before Hermes 0.22, .env wins over config.yaml."""
     stated = {key: value for key, value in draft.home.section("terminal").items() if value is not None}
     keys = {terminal_variable(key): key for key in ("backend", *stated)}
     for name in (name for name, text in draft.variables.items() if name.startswith("TERMINAL_") and text):
@@ -170,7 +170,10 @@ class _Terminal:
 
 
 def carry_sandbox(draft: Draft, found: Found, base: Tree) -> None:
-    """The first step, since no stack is valid without its backend."""
+    """Adds `base`, the backend and the terminal settings to the draft.
+
+    This is the first step, since no stack is valid without its backend.
+    """
     terminal = _Terminal(draft, found)
     terminal.begin(base)
     if terminal.backend in _CONTAINERS:

@@ -36,6 +36,9 @@ def holds_a_secret(path: KeyPath, text: str) -> bool:
 
 
 def brief(value: Any) -> str:
-    """For a message. Anything longer than a word may have a credential in it."""
+    """Returns a short value as JSON for a message, and "another value" for a longer one.
+
+    Anything longer than a word may have a credential in it.
+    """
     shown = json.dumps(value)
     return shown if len(shown) <= 14 else "another value"

@@ -65,7 +65,10 @@ def _note_other_stacks(project: Project, draft: Draft) -> None:
 
 
 def write(project: Project, draft: Draft, persona: str) -> None:
-    """Each secret goes to the engine on its standard input, and reaches the file encrypted."""
+    """Writes the stack's file, persona and secrets into the project, or nothing if a step fails.
+
+    Each secret goes to the engine on its standard input, and reaches the file encrypted.
+    """
     files = {project.stack_path(draft.name): text_of(draft), _persona_path(project, draft.name): persona}
     with ExitStack() as undoing:
         for path in (path for path, text in files.items() if text):

@@ -33,7 +33,7 @@ _CREDENTIALS |= {name for needs in NEEDS.values() for name in needs.secrets.spli
 
 
 def _variables(found: Found) -> dict[str, str]:
-    """Those of .env, and what Hermes needs of its unit's."""
+    """Returns the variables of .env, and those that Hermes needs from its gateway's unit."""
     home = found.homes[0]
     needed = {
         name for _, value in scalars(home.config) for name in REFERENCE.findall(str(value))
@@ -59,7 +59,10 @@ def _install(draft: Draft, found: Found) -> Tree:
 
 
 def _carry_model(draft: Draft) -> None:
-    """What `model` cannot say stays under `settings`, where Hermes reads it as before."""
+    """Adds the home's model to the draft.
+
+    What `model` cannot express stays under `settings`, where Hermes reads it as before.
+    """
     stated = draft.home.section("model")
     own = {"provider": "provider", "default": "name", "base_url": "base_url", "api_key": "api_key"}
     try:
@@ -146,7 +149,10 @@ def _carry_settings(draft: Draft, defaults: Tree) -> None:
 
 
 def _carry_variables(draft: Draft) -> None:
-    """A stack has no other way into .env, so the harmless ones become secrets too."""
+    """Adds the remaining variables to the draft as secrets.
+
+    A stack has no other way into .env, so the harmless ones become secrets too.
+    """
     switches = {name for needs in NEEDS.values() for name in needs.turned_on_by}
     for name, value in draft.variables.items():
         if not value or name in (*draft.secrets, *draft.used_variables) or name == "HOME":
@@ -169,7 +175,7 @@ def _carry_variables(draft: Draft) -> None:
 
 
 def _note_stacks_own(draft: Draft, found: Found) -> None:
-    """All that the stack sets and the original did not, found by comparing the two."""
+    """Notes all that the stack sets and the original did not, by comparing the two."""
     plan, home, defaults = make_plan(context := draft.context()), draft.home, found.defaults
     for path, now in leaves(plan.config):
         was = lookup(home.config, path)
@@ -235,7 +241,7 @@ def _persona(draft: Draft) -> str:
 
 
 def translate(name: str, host: str, found: Found, copy_from: Tree) -> tuple[Draft, str]:
-    """The stack, and its persona."""
+    """Translates a home into a draft stack. Returns the draft and the text of its persona."""
     draft = Draft(name, found.homes[0], _variables(found))
     base = {"schema": NEWEST_SCHEMA, "host": host, "install": _install(draft, found), "copy_from": copy_from}
     carry_sandbox(draft, found, base)

@@ -38,7 +38,10 @@ def _plans(operation: Operation) -> tuple[StoredPlan | None, StoredPlan | None]:
 
 
 def _only_the_claim_changes(operation: Operation) -> bool:
-    """A preview then lists the generation too, since that depends on the claim."""
+    """Returns whether the generation's plan, roles and secrets stay the same, with no drift.
+
+    A preview still lists the generation when only the claim changes, since it depends on the claim.
+    """
     old, new = _plans(operation)
     same_code = operation.before.get("roles_digest") == operation.after.get("roles_digest")
     return bool(old and old == new and same_code and not (operation.drift or operation.new_secrets))
@@ -127,7 +130,7 @@ def _resource_lines(changes: list[Tree]) -> list[str]:
 
 
 def show_changes(outcome: Outcome, values: Tree, *, verbose: bool) -> None:
-    """`values` are the stack file's."""
+    """Prints a stack's drift, changes, interruptions and notices. `values` are the stack file's."""
     details = outcome.details
     lines = [f"! {name} {what}" for name, what in details["drift"].items()]
     lines += (

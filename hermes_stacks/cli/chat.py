@@ -26,7 +26,10 @@ _NOT_COMPARED = ("model", "secrets")  # the one has its own message, and the rec
 
 
 def _require_model(project: Project, context: Context, config: str) -> None:
-    """In your own account, `hermes setup` may have chosen one that the stack file does not name."""
+    """Raises if the agent has no model, and warns if the stack file's is not on the host yet.
+
+    In your own account, `hermes setup` may have chosen one that the stack file does not name.
+    """
     name, wanted, found = context.name, context.stack.model, (parse_config(config) or {}).get("model")
     if isinstance(found, dict):
         found = found.get("default") or found.get("model") or found.get("provider")
@@ -42,7 +45,7 @@ def _require_model(project: Project, context: Context, config: str) -> None:
 
 
 def _ready_agent(name: str) -> tuple[StackHost, dict[str, str]]:
-    """Its place and its Hermes, by what the host has on record."""
+    """Returns the stack's host and its Hermes, by the host's records. Raises if the agent cannot chat."""
     deployed = deployed_stack(name)
     project, context, site = deployed.project, deployed.context, deployed.entrance()
     entry, paused = f"{site.policy}/enter.json", f"{site.policy}/{PAUSED}"

@@ -36,7 +36,10 @@ Job = Callable[[str, Progress], Outcome]
 
 @contextmanager
 def _board(total: int) -> Iterator[Callable[[str, str | None], None]]:
-    """Takes a stack and what it is doing, or None once it has ended."""
+    """Shows live progress, and yields the function that updates it.
+
+    That takes a stack's name and what it is doing, or None once it has ended.
+    """
     doing: dict[str, str] = {}
     ended: list[str] = []
 
@@ -66,7 +69,10 @@ def _board(total: int) -> Iterator[Callable[[str, str | None], None]]:
 
 
 def run_all(names: Sequence[str], job: Job, parallel: int | None, *, quietly: bool = False) -> list[Outcome]:
-    """Without `parallel`, one after another in this thread, so that Ctrl-C ends the job at once."""
+    """Runs the job on each stack, and returns the outcomes.
+
+    Without `parallel`, they run one after another in this thread, so that Ctrl-C ends the job at once.
+    """
 
     def attempt(name: str) -> Outcome:
         try:
@@ -91,7 +97,10 @@ def run_all(names: Sequence[str], job: Job, parallel: int | None, *, quietly: bo
 
 
 def _wait_through_interrupts(futures: list[Future[Outcome]]) -> None:
-    """The engines get the terminal's Ctrl-C too, and end in their own time."""
+    """Waits for the jobs to end. Ctrl-C cancels those that have not started.
+
+    The engines get the terminal's Ctrl-C too, and end in their own time.
+    """
     notice = (
         "Stopping after the current step, which may be a whole update. Press Ctrl-C again to stop at once."
     )

@@ -98,7 +98,10 @@ def _options(
 
 
 def _allow_any_text() -> None:
-    """In an ASCII locale, Python could neither print an accent nor open a path that has one."""
+    """Restarts Python in UTF-8 mode in an ASCII locale, and escapes what standard output cannot encode.
+
+    Otherwise Python could neither print an accent nor open a path that has one.
+    """
     if sys.getfilesystemencoding() == "ascii":
         command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
         os.execve(sys.executable, command, os.environ | {"PYTHONUTF8": "1"})

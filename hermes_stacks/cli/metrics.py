@@ -16,7 +16,7 @@ def _seconds(iso: str | None) -> int | None:
 
 
 def _gauges(health: Health) -> Iterator[tuple[str, str, _Samples]]:
-    """The name, the help and the samples of each. A value that is not known is None, and is left out."""
+    """Yields the name, help text and samples of each gauge. An unknown value is None, and is not printed."""
     is_asked = health.model not in (None, "not checked", "pending")
     single: list[tuple[str, str, float | None]] = [
         ("ok", "Whether the stack has no problem.", not health.problems),

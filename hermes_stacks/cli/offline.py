@@ -57,7 +57,7 @@ def _up_without_a_file(project: Project) -> dict[str, Deployment]:
 
 
 def _described(source: StackFile | InvalidStack | Deployment) -> list[str]:
-    """The backend, host, account, workspace and gateway."""
+    """Returns a stack's cells for `list`: its backend, host, account, workspace and gateway."""
     if isinstance(source, InvalidStack):
         return ["invalid", "", "", "", ""]
     if isinstance(source, Deployment):

@@ -16,7 +16,10 @@ from hermes_stacks.project.state import State
 
 
 def _host_in_state(project: Project, stack: str) -> str | None:
-    """Where the state has the stack up, as it has after a move. Empty if nowhere, and None if unreadable."""
+    """Returns the host on which the state has the stack up, as it has after a move.
+
+    Returns "" if it is up nowhere, and None if the state cannot be read.
+    """
     with suppress(StackError):
         claims = State(project.root, quick=True).deployment(stack).claims
         return next((str(claim["site"]["host"]["address"]) for claim in claims), "")

@@ -45,7 +45,10 @@ def _read_secret(name: str) -> str:
 
 
 def _stacks_to_change(project: Project, pattern: str) -> list[str]:
-    """A key that is not here is found out now, and not after half of the stacks have changed."""
+    """Lists the stacks that match, and raises if the key of one is missing.
+
+    That is found out now, and not after half of the stacks have changed.
+    """
     stacks = project.select([pattern], False)
     for stack in stacks:
         PulumiStack(project, stack).key_variables(make=False)
@@ -53,7 +56,10 @@ def _stacks_to_change(project: Project, pattern: str) -> list[str]:
 
 
 def _change_each(pattern: str, stacks: list[str], change: Callable[[str], str]) -> NoReturn:
-    """`change` says what it did, and is silent where there was nothing to do."""
+    """Runs `change` on each stack, prints the result and exits.
+
+    `change` returns what it did, or "" if there was nothing to do.
+    """
     outcomes = run_all(stacks, lambda stack, _: Outcome(stack, "ok", change(stack)), _AT_ONCE, quietly=True)
     if any(outcome.summary for outcome in outcomes):
         lead = (

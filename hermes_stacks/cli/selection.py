@@ -15,7 +15,7 @@ from hermes_stacks.project.state import Deployment, State
 
 
 def deployed_stack(name: str) -> DeployedStack:
-    """For a command that works on one stack's hosts, without the engine."""
+    """Loads one stack for a command that works on its hosts without the engine. Asks for sudo if needed."""
     project = Project.find()
     context = project.load(name, sources=False).context
     ask_for_sudo([context])
@@ -28,7 +28,10 @@ def refuse_renamed(state: State, name: str) -> None:
 
 
 def stacks_by_host(project: Project, names: list[str]) -> tuple[list[StacksOnHost], dict[str, InvalidStack]]:
-    """For a command that only asks the hosts. Also returns the stacks whose files cannot be used."""
+    """Groups stacks by host, for a command that only asks the hosts.
+
+    Also returns the stacks whose files cannot be used.
+    """
     contexts, invalid = [], {}
     for name in names:
         try:
@@ -48,7 +51,7 @@ class Selection:
         sources: bool = True,
         fileless: Mapping[str, Deployment] | None = None,
     ) -> None:
-        """`fileless` adds stacks that are up and have no file."""
+        """Selects the stacks and loads their files. `fileless` adds stacks that are up and have no file."""
         self.project, self.fileless = Project.find(), fileless or {}
         self.names = self.project.select(patterns or [], everything, self.fileless)
         self.loaded = self.project.load_all(sources=sources)
@@ -57,7 +60,10 @@ class Selection:
 
     @classmethod
     def for_removal(cls, patterns: list[str] | None, everything: bool) -> Self:
-        """Takes a stack without a file only by its full name: in a shared state, it may be a colleague's."""
+        """Selects stacks for `destroy` or `recover`, including those that are up without a file.
+
+        Such a stack is taken only by its full name: in a shared state, it may be a colleague's.
+        """
         project = Project.find()
         state, fileless = State(project.root), {}
         for name in set(patterns or ()).difference(project.stack_names()):

@@ -24,7 +24,7 @@ def _has_terminal() -> bool:
 
 
 def _say(words: str) -> None:
-    """In bold, which no text from the host can be."""
+    """Prints our own message to standard error in bold, which no text from the host can be."""
     terminal.console(stderr=True).print(words, style="bold", soft_wrap=True)
 
 

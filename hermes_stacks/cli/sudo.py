@@ -32,7 +32,10 @@ def _renew() -> None:
 def ask_for_sudo(
     contexts: Iterable[Context], sites: Iterable[Tree] = (), *, installing: bool = False
 ) -> None:
-    """`sites` come from the state. Without a password, the run itself says what an administrator must do."""
+    """Asks for sudo's password if a local stack needs root, and keeps the ticket fresh.
+
+    `sites` come from the state. Without a password, the run itself says what an administrator must do.
+    """
     if os.getuid() == 0 or not sys.stdin.isatty() or not shutil.which("sudo"):
         return
     has_account = any(site.get("account") and Host.model_validate(site["host"]).is_local for site in sites)

@@ -10,7 +10,7 @@ from hermes_stacks.proof.results import Result
 
 
 def was_proven(outcome: Outcome) -> bool:
-    """By this run, and not by an earlier one."""
+    """Returns whether this run proved the stack, and not an earlier one."""
     return any(change["resource"].startswith("Generation ") for change in outcome.details["changes"])
 
 

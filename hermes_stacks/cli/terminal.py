@@ -33,12 +33,18 @@ _STEERING += r"|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def plain(text: str, *, edits_its_line: bool = False) -> str:
-    """An agent's words. A prompt `edits_its_line`, and so may go back within it."""
+    """Strips escape sequences and control characters from an agent's text.
+
+    With `edits_its_line`, carriage returns and backspaces stay, so that a prompt can redraw its line.
+    """
     return re.sub(_STEERING + ("" if edits_its_line else r"|[\r\x08]"), "", text)
 
 
 def passing_on(stream: TextIO, *, raw: bool = False, edits_its_line: bool = False) -> Callable[[bytes], None]:
-    """Writes a command's output as it comes: as plain text to a terminal, and unchanged to anything else."""
+    """Returns a function that writes a command's output to `stream` as it comes.
+
+    A terminal gets plain text, unless `raw` is set. Anything else gets the output unchanged.
+    """
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def write(chunk: bytes) -> None:
@@ -51,7 +57,10 @@ def passing_on(stream: TextIO, *, raw: bool = False, edits_its_line: bool = Fals
 
 
 def pasteable(message: str) -> str:
-    """With our command as it must be typed: a checkout's is not on PATH, nor an inactive environment's."""
+    """Returns the message with `hermes-stacks` as it must be typed here.
+
+    A checkout's command is not on PATH, nor is an inactive environment's.
+    """
     if shutil.which("hermes-stacks"):
         return message
     checkout = Path(sys.prefix).parent / "hermes-stacks"
@@ -72,7 +81,7 @@ def ago(iso: str | None) -> str:
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Users' text is never markup, and a log is never cut at 80 columns."""
+    """Returns a Rich console that never reads users' text as markup, and never cuts a log at 80 columns."""
     stream = sys.stderr if stderr else sys.stdout
     return Console(
         file=stream, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 200
@@ -89,7 +98,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, keep_whole: bool = False) -> None:
-    """With `keep_whole`, a narrow terminal breaks each row once, and not every cell."""
+    """Prints a table. With `keep_whole`, a narrow terminal breaks each row once, and not every cell."""
     output = console()
     if keep_whole:
         output.width = 1000
@@ -99,7 +108,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, keep_
 
 
 def print_beside(margin: str, text: str) -> None:
-    """An agent's line. On a terminal each row of it has the margin, so that none passes for ours."""
+    """Prints an agent's line after a margin.
+
+    On a terminal each wrapped row has the margin too, so that none passes for our own output.
+    """
     text = printable(plain(text).expandtabs(4))
     room = max(20, shutil.get_terminal_size().columns - len(margin) - 1)
     for number, row in enumerate(chop_cells(text, room) if text and sys.stdout.isatty() else [text]):

@@ -11,7 +11,10 @@ EXAMPLES = "30m, 2h, 7d, today, yesterday, 2026-12-01 or '2026-12-01 08:00'"
 
 
 def moment_of(text: str) -> datetime:
-    """In UTC, as all times are shown, unless it has an offset."""
+    """Parses a time such as `2h`, `today` or `2026-12-01`.
+
+    It is read as UTC, in which all times are shown, unless it has an offset.
+    """
     now, word = datetime.now(UTC), text.strip().lower()
     if word in _DAYS_AGO:
         return now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(_DAYS_AGO[word])

@@ -23,7 +23,10 @@ _ESTIMATES = "Costs are Hermes's own estimates, and not a provider's bill."
 
 
 def _as_text(name: str) -> str:
-    """A spreadsheet would take it for a formula, a number or a date, unless it begins with a letter."""
+    """Puts an apostrophe before a name that does not begin with a letter.
+
+    A spreadsheet would otherwise take it for a formula, a number or a date.
+    """
     return name if name[:1].isalpha() else f"'{name}"
 
 
@@ -43,7 +46,7 @@ def _summed(labels: list[str], rows: list[Tree]) -> list[str]:
 
 
 def _print_table(rows: list[Tree], names: list[str], key: str, first: date, last: date) -> None:
-    """By `key`, which is `day` or `stack`, and by model."""
+    """Prints the usage, summed by model and by `key`, which is `day` or `stack`."""
     groups: dict[tuple[str, str], list[Tree]] = {}
     for row in rows:
         groups.setdefault((row[key], row["model"]), []).append(row)

@@ -21,7 +21,7 @@ _Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]*$")]
 
 
 class Damaged(StackError):
-    """What a host keeps or answers does not have the form that we gave it."""
+    """The error for a host's record or answer that does not have the form that we gave it."""
 
 
 @contextmanager
@@ -62,7 +62,10 @@ def facts_in(answer: object) -> Facts:
 
 
 class _Claim(BaseModel, defer_build=True):
-    """As much of one as this machine reads. Its names go into commands that the operator may paste."""
+    """The fields of a claim that this machine reads.
+
+    Its names go into commands that the operator may paste.
+    """
 
     owner: str = Field(pattern=rf"^[A-Za-z0-9_.-]+/{NAME_PATTERN}$")
     active: bool

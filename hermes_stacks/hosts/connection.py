@@ -63,7 +63,7 @@ def _ssh(host: Host, options: Sequence[str], command: Sequence[str]) -> list[str
 
 
 def _skip_to_mark(stream: IO[bytes]) -> bytes | None:
-    """If no mark comes, returns all that came instead."""
+    """Reads past the mark and returns None. If no mark comes, returns all that it read."""
     skipped = b""
     for line in stream:
         if line.endswith(f"{_MARK}\n".encode()):
@@ -73,7 +73,10 @@ def _skip_to_mark(stream: IO[bytes]) -> bytes | None:
 
 
 def spawn(host: Host, command: Sequence[str]) -> Process:
-    """Its output is the command's alone, whatever the login prints."""
+    """Starts a command on the host.
+
+    The process's output is the command's alone, whatever the login prints.
+    """
     if host.is_local:
         return _start(["env", *command])  # `env` reports a missing program as a shell does
     for options in ssh_options(host):
@@ -91,7 +94,10 @@ def spawn(host: Host, command: Sequence[str]) -> Process:
 
 
 def finish(process: Process, stdin: bytes = b"", *, hold_stdin: bool = False) -> Finished:
-    """With `hold_stdin`, the end of its input tells the command that we are gone."""
+    """Sends a process its input, waits for it to end, and returns its status and output.
+
+    With `hold_stdin` the input stays open, so that its end tells the command that we are gone.
+    """
     with ThreadPoolExecutor(2) as readers:
         outputs = [readers.submit(stream.read) for stream in (process.stdout, process.stderr)]
         with suppress(OSError), closing(process.stdin):  # a command that ended early explains itself
@@ -104,7 +110,7 @@ def finish(process: Process, stdin: bytes = b"", *, hold_stdin: bool = False) ->
 
 
 def completed(host: Host, result: Finished) -> Finished:
-    """Raises if the connection ended before the command did."""
+    """Returns the command's result, or raises if the connection ended before the command did."""
     if host.is_local or 0 <= result.status < _SSH_FAILED:
         return result
     if _MARK not in result.stderr:
@@ -117,7 +123,10 @@ def run(host: Host, command: Sequence[str], stdin: bytes = b"") -> Finished:
 
 
 def _pass_on(stream: IO[bytes], write: Writer) -> bytes:
-    """Returns the end of what came."""
+    """Copies a stream to `write`, without the closing mark.
+
+    Returns its last bytes, where that mark would be.
+    """
     end = b""
     for chunk in iter(cast(BufferedReader, stream).read1, b""):
         end = (end + chunk)[-len(_MARK) :]
@@ -164,8 +173,10 @@ def relay(host: Host, command: Sequence[str], stdout: Writer, stderr: Writer) ->
 
 
 def attach(host: Host, command: Sequence[str], sift: Writer | None = None) -> int:
-    """Runs a command on our terminal, and returns its exit code. Given `sift`, its output goes through that,
-    and it is told that the terminal can do nothing but print."""
+    """Runs a command on our terminal, and returns its exit code.
+
+    Given `sift`, its output goes through that, and it is told that the terminal can only print.
+    """
     environment = child_environment(terminal=True) | ({"TERM": "dumb"} if sift else {})
 
     def run_attached(line: list[str], errors: IO[bytes] | None) -> int:

@@ -70,7 +70,7 @@ class _SftpSession(_Session):
         return int(self._stdin.raw.write(data))
 
     def recv_ready(self) -> bool:
-        """Has the client collect its acknowledgements now and then, or they would fill the pipe."""
+        """Always returns True, so that the client collects its acknowledgements before they fill the pipe."""
         return True
 
     def get_name(self) -> str:

@@ -88,7 +88,7 @@ WORDINGS: dict[FindingKind, _Wording] = {
 
 
 def findings_in(answer: object) -> list[Finding]:
-    """Checks a host's list of findings. Raises ValueError if it is none."""
+    """Validates and returns a host's list of findings. Raises ValueError for anything else."""
     return _adapter().validate_python(answer)
 
 

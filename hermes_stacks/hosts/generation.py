@@ -64,11 +64,11 @@ class Applied(BaseModel, frozen=True, defer_build=True):
     code: str
     """A digest of the role's files."""
     owned: list[Tree]
-    """What it reported; see docs/architecture.md."""
+    """What the role reported as its own; see docs/architecture.md."""
 
 
 class Prepared(BaseModel, frozen=True, defer_build=True):
-    """What the roles made of one host."""
+    """The result of applying the roles to one host."""
 
     applied: list[Applied] = []
     snapshot: dict[str, str] = {}
@@ -77,7 +77,7 @@ class Prepared(BaseModel, frozen=True, defer_build=True):
     """What they found out for the stack's other host."""
 
     def checked(self) -> Self:
-        """Raises ValueError unless our roles could have reported all of this."""
+        """Returns itself, or raises ValueError if our roles could not have reported all of this."""
         _Shared.model_validate(self.shared)
         for each in self.applied:
             require_role(each.role)
@@ -94,7 +94,10 @@ class Prepared(BaseModel, frozen=True, defer_build=True):
         return [item for each in self.applied for item in each.owned]
 
     def held_by(self, role: Role) -> Tree:
-        """The variables that this role asked to be given again, while it is about the same thing."""
+        """Returns the variables that a role asked to be given again.
+
+        They apply only while the role has the same `name` variable.
+        """
         same = (role.name, role.variables.get("name"))
         reports = (
             each.owned for each in self.applied if (each.role.name, each.role.variables.get("name")) == same
@@ -118,7 +121,10 @@ class Generation(BaseModel, frozen=True, defer_build=True):
     plan: StoredPlan
     prepared: Prepared
     target: Prepared = Prepared.model_construct()
-    """Only compared. What is run on an SSH target comes from the copy that the target keeps itself."""
+    """What the roles made of the SSH target.
+
+    Only compared: what is run there comes from the copy that the target keeps itself.
+    """
     replaced: int | None = None
     """The generation that was in force when this one was made."""
     changes: list[Line] = []

@@ -42,7 +42,7 @@ def _parsed(text: str) -> Any:
 
 
 def kept_secrets(plan: Plan, kept: Mapping[str, str]) -> dict[str, str | None]:
-    """Reads a generation's secrets from its copies of the files, by their names. None is one that is lost."""
+    """Reads a generation's secrets, by name, from its copies of the files. A lost secret is None."""
     env = compare.parse_env(kept.get(".env", ""))
     found = {name: env.get(variable) for variable, name in plan.secret_env.items()}
     for file, names in plan.secret_files.items():
@@ -52,7 +52,7 @@ def kept_secrets(plan: Plan, kept: Mapping[str, str]) -> dict[str, str | None]:
 
 @dataclass(frozen=True)
 class OurKeys:
-    """What we wrote into files that also hold your own settings."""
+    """The keys that we wrote into files that also hold your own settings."""
 
     config: list[KeyPath] = field(default_factory=list)
     env: list[str] = field(default_factory=list)
@@ -69,7 +69,7 @@ class HomeFiles:
     python: str
     image_id: str
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Without them, a comparison asks only that they are there."""
+    """The secrets' values. Without them, a comparison checks only that each secret is there."""
 
     @property
     def config_path(self) -> str:
@@ -89,7 +89,7 @@ class HomeFiles:
 
     @property
     def stamped(self) -> list[str]:
-        """Those on which the gateway starts. It checks them as the account."""
+        """The paths that the proof's stamp covers. The gateway checks them at its start, as the account."""
         return [path for path in self.paths if PurePosixPath(path).name not in self.plan.secret_files]
 
     def _mode(self, *, executable: bool = False) -> int:
@@ -162,7 +162,7 @@ class HomeFiles:
         return sorted(changed)
 
     def sandbox_settings(self, found: FoundFiles) -> Tree:
-        """Those of the live files."""
+        """Returns the sandbox's settings as the live files have them."""
         data = {
             PurePosixPath(path).name: _parsed(file["text"])
             for path, file in found.items()
@@ -171,7 +171,10 @@ class HomeFiles:
         return sandbox_settings(self._found_values(found)[0], data, self.plan.sandbox)
 
     def rendered(self, found: FoundFiles, earlier: OurKeys) -> dict[str, tuple[str, int]]:
-        """Each file's text and mode. What you added in your own account stays; what we wrote earlier goes."""
+        """Returns the text and mode of each file to write, by path.
+
+        What you added in your own account stays; what we wrote earlier goes.
+        """
         plan, dedicated, mode = self.plan, bool(self.site.account), self._mode()
         config, env = self._found_values(found)
         files, keys_path = self._policy(), f"{self.site.policy}/{home.OUR_KEYS}"

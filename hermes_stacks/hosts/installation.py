@@ -12,7 +12,10 @@ from hermes_stacks.plan.planner import Plan
 
 
 def located_hermes(site: StackHost, command: str) -> dict[str, str]:
-    """Its `command`, `python`, `version` and `source`. Empty where there is none."""
+    """Finds Hermes on the host, and returns its `command`, `python`, `version` and `source`.
+
+    The result is empty if there is none.
+    """
     with answer_of(site.host):
         found = site.call(hermes.locate, command, site.account)
         TypeAdapter(Release).validate_python(found.get("version", ""))
@@ -24,7 +27,7 @@ def installing_role(plan: Plan) -> Role | None:
 
 
 def what_changed(site: StackHost, python: str, role: Role) -> str:
-    """Empty while nothing has."""
+    """Says how Hermes's files differ from what the role installed. Returns "" if they do not."""
     script = (ROLES / "hermes_contents/files/contents.py").read_text()
     command = [python, "-ISc", script, role.variables["prefix"], "shared" if site.account else "own", "check"]
     state = connection.run(site.host, site.as_admin(command)).stdout.strip().rpartition("\n")[2]

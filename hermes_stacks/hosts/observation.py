@@ -26,7 +26,7 @@ class Observation:
     """The current one. None before the first proof, and where the host has no record."""
     numbers: list[int]
     roles: list[Role]
-    """Those that were last begun."""
+    """The roles that were last begun on the host."""
     files: FoundFiles
     snapshot: dict[str, str]
     stamp: Literal["current", "outdated", "missing"]
@@ -49,14 +49,14 @@ class Observation:
 
     @classmethod
     def read(cls, site: StackHost, found: Tree) -> "Observation":
-        """Checks the host's answer."""
+        """Validates the host's answer, and returns it as an observation."""
         with answer_of(site.host):
             record, roles = found["generation"], roles_in(found["roles"], site.policy)
             generation = None if record is None else Generation.read(record, site.policy)
             return _adapter().validate_python(found | {"generation": generation, "roles": roles})
 
     def unconnected(self, gateway: Gateway) -> dict[str, str]:
-        """The reason for each platform that the gateway lacks."""
+        """Returns the reason for each platform that the gateway is not connected to."""
         return {} if self.paused else unconnected(gateway.hermes_names, self.platforms)
 
 

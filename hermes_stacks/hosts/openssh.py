@@ -32,7 +32,7 @@ _OURS = {
 
 
 class LoginRefused(StackError):
-    """The host is the right one, and did not let us in."""
+    """The error for a host that has the right host key and refused the login."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _failure(host: Host, route: Route, said: str) -> StackError:
 
 
 def log_in(host: Host, route: Route, socket: Path) -> None:
-    """Leaves a connection behind `socket`, which ends once nothing has used it for a while."""
+    """Logs in, and leaves a shared connection at `socket`. It ends once nothing has used it for a while."""
     options = _OURS | {"ControlPath": str(socket)}
     if route.settings["connecttimeout"] == ["none"]:
         # The time includes the login to a jump host, for which someone may have to touch a key.

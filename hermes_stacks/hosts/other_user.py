@@ -8,7 +8,10 @@ from hermes_stacks.spec.host import Host
 
 
 def site_of_user(host: Host, user: str | None) -> StackHost:
-    """It uses root only to become another user than the login, which each function there does first."""
+    """Returns a `StackHost` for acting as `user`.
+
+    It uses root only to become a user other than the login, which each function on the host does first.
+    """
     site = StackHost(host, None, "", "")
     if not user or user == (login := site.call(existing.login)):
         return site

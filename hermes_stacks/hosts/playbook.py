@@ -40,12 +40,18 @@ class Played:
 
 
 def _unsafe(variables: Tree) -> str:
-    """As YAML. Without the tag, Ansible would evaluate `{{ }}` in users' text and a host's, keys included."""
+    """Returns the variables as YAML with the tag `!unsafe`.
+
+    Without the tag, Ansible would evaluate `{{ }}` in users' text and a host's, keys included.
+    """
     return "--- !unsafe\n" + yaml.safe_dump(json.loads(json.dumps(variables)), sort_keys=False)
 
 
 def _inventory(host: Host, *, via_sudo: bool) -> Tree:
-    """Mitogen leaves sudo out only where it is told that the login is the wanted user already."""
+    """Returns the host's inventory variables.
+
+    They name the login, since Mitogen skips sudo only when told that the login is already the right user.
+    """
     if host.is_local:
         login = "root" if via_sudo or os.getuid() == 0 else getpass.getuser()
         return {"ansible_connection": "local", "ansible_user": login}
@@ -92,7 +98,7 @@ def _request(site: StackHost, steps: Sequence[Step], python: str, *, root: bool,
 
 
 def _play(request: Tree, progress: Progress, *, via_sudo: bool) -> Played | str:
-    """The outcome, or why there is none."""
+    """Runs the play in a child process, and returns its result or the reason why it failed."""
     command = [sys.executable, "-B", "-m", "hermes_stacks.hosts.runner"]
     child = subprocess.Popen(
         ["sudo", "-n", "-H", "--", *command] if via_sudo else command,

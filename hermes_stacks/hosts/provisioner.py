@@ -33,7 +33,10 @@ def with_peer(roles: list[Role], peer: Mapping[str, object]) -> list[Role]:
 
 
 def outdated(roles: list[Role], on_host: list[Role], before: Prepared) -> list[Role]:
-    """`on_host` are the roles that were last begun there, and `before` has those that are known to hold."""
+    """Lists the roles that must run: the new, the changed and the unfinished.
+
+    `on_host` are the roles that were last begun there, and `before` has those that are known to hold.
+    """
     done = [each.role for each in before.applied if each.code == role_digest(each.role.name)]
     return [role for role in roles if role not in done or role not in on_host]
 
@@ -47,7 +50,7 @@ def _by_step(owned: list[Tree]) -> list[list[Tree]]:
 
 @dataclass(frozen=True)
 class Provisioner:
-    """What Ansible prepares on one host."""
+    """Applies and removes Ansible roles on one host."""
 
     site: StackHost
     python: str
@@ -78,7 +81,10 @@ class Provisioner:
         return roles_in(self.site.call(claims.applied_roles, self.site.policy), self.site.policy)
 
     def kept(self) -> Prepared:
-        """What the roles made of an SSH target. It keeps that itself: Hermes's host has no say there."""
+        """Reads an SSH target's record of what the roles made of it.
+
+        The target keeps that itself, so that Hermes's host has no say there.
+        """
         policy = self.site.policy
         with refusing(f"{policy}/{claims.PREPARED}", "Delete that file, and run `up` again."):
             return Prepared.model_validate(self.site.call(claims.prepared, policy)).checked()
@@ -120,7 +126,7 @@ class Provisioner:
         return prepared.model_copy(update={"snapshot": found})
 
     def download(self, roles: list[Role], before: Prepared, previous: Prepared) -> None:
-        """That part of the roles which leaves a running agent alone, ahead of a change that does not."""
+        """Runs the part of the roles that leaves a running agent alone, ahead of a change that does not."""
         on_host = self.on_host()
 
         def engine_of(role: Role) -> list[object]:
@@ -138,6 +144,6 @@ class Provisioner:
                 self._play(steps, roles)
 
     def would_change(self, prepared: Prepared) -> list[str]:
-        """The tasks, by Ansible's check mode."""
+        """Lists the tasks that would change something, by Ansible's check mode."""
         steps = [self._step(role, prepared) for role in prepared.roles]
         return self._play(steps, prepared.roles, check=True).changed if steps else []

@@ -20,7 +20,10 @@ _PIPE_BYTES = 2**16
 
 @contextmanager
 def lent(site: StackHost, roles: list[Role], secrets: Mapping[str, str]) -> Iterator[None]:
-    """Meanwhile root can read the login once, from the pipe that a role names in `login_pipe`."""
+    """Holds the registry's login in a pipe on the host while the block runs.
+
+    Root can read it once, from the pipe that a role names in `login_pipe`.
+    """
     pipe = next(filter(None, (role.variables.get("login_pipe") for role in roles)), None)
     if not (pipe and all(name in secrets for name in REGISTRY_LOGIN)):
         yield

@@ -1,4 +1,4 @@
-"""Holds what a host says of roles to the roles that we ship, and to the variables that they declare."""
+"""Validates what a host says of roles against the roles that we ship and the variables that they declare."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -16,7 +16,7 @@ _TYPES: dict[str, Any] = {"bool": bool, "int": int, "list": list, "dict": dict, 
 
 
 class Undeclared(ValueError):
-    """A role or a variable is not one of ours."""
+    """The error for a role or a variable that is not one of ours."""
 
 
 @cache
@@ -26,7 +26,7 @@ def _shipped() -> frozenset[str]:
 
 @cache
 def declared(role: str) -> dict[str, Tree]:
-    """The specification of each variable, by its name without the role's in front."""
+    """Returns the specification of each of a role's variables, by its name without the role's prefix."""
     if role not in _shipped():
         raise Undeclared(f"there is no role {role!r:.60}")
     specs = yaml.load((ROLES / role / "meta/argument_specs.yml").read_text(), _LOADER)["argument_specs"]
@@ -35,7 +35,7 @@ def declared(role: str) -> dict[str, Tree]:
 
 
 def local_files(role: str) -> set[str]:
-    """The variables that name a file of this machine. A role declares them with `type: path`."""
+    """Returns a role's variables that name a file on this machine. It declares them with `type: path`."""
     return {name for name, option in declared(role).items() if option.get("type") == "path"}
 
 

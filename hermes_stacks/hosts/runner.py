@@ -36,7 +36,10 @@ def _lock(folder: Path | str) -> int:
 
 
 def _sweep_killed_runs() -> None:
-    """A run locks its folder before it writes the play."""
+    """Deletes the folders that killed runs left behind.
+
+    A run locks its folder before it writes the play, so an unlocked folder with a play is abandoned.
+    """
     for play in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/play.json"):
         with suppress(OSError):
             os.close(_lock(play.parent))
@@ -44,7 +47,7 @@ def _sweep_killed_runs() -> None:
 
 
 def _kill_workers() -> None:
-    """ansible-runner kills the playbook's process group, but each worker has left it."""
+    """Kills the playbook's workers. ansible-runner kills its process group, but each worker has left that."""
     for playbook in psutil.Process().children():
         with suppress(psutil.NoSuchProcess):
             playbook.suspend()  # so that it forks no more

@@ -20,7 +20,10 @@ _held: dict[Path, socket.socket] = {}
 
 
 def _folder() -> Path:
-    """Not in TMPDIR, which on macOS leaves too few of the 104 bytes that a socket's path may have."""
+    """Returns the user's private folder for connection sockets, and makes it if needed.
+
+    It is not in TMPDIR, which on macOS leaves too few of the 104 bytes that a socket's path may have.
+    """
     folder = Path(f"/tmp/hermes-stacks-ssh-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     status = folder.lstat()
@@ -30,7 +33,7 @@ def _folder() -> Path:
 
 
 def _hold(path: Path) -> bool:
-    """Whether a connection is there. If so, it stays for as long as this process does."""
+    """Returns whether a connection is at `path`. If so, keeps it open for as long as this process runs."""
     client = socket.socket(socket.AF_UNIX)
     try:
         client.connect(str(path))
@@ -65,7 +68,10 @@ def _connect(host: Host, route: Route, path: Path) -> None:
 
 
 def ssh_options(host: Host) -> Iterator[list[str]]:
-    """Options with which ssh joins a connection. After NO_ROOM, take the next, which are for another."""
+    """Yields the options with which ssh joins a shared connection, logging in if needed.
+
+    After NO_ROOM, take the next, which are for another connection.
+    """
     route = _route_to(host)
     name = hashlib.sha256(repr((route.settings, host.host_key)).encode()).hexdigest()[:20]
     for number in range(_MOST_CONNECTIONS):

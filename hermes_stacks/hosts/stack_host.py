@@ -67,12 +67,12 @@ class StackHost:
             return answers.facts_in(self.call(machine.facts))
 
     def resolved(self) -> tuple[Self, Facts]:
-        """With the login's real home in its paths, and the host's facts."""
+        """Returns a copy with the login's real home in its paths, and the host's facts."""
         facts = self.facts()
         return replace(self, policy=with_home(self.policy, facts["home"]), machine=facts["id"]), facts
 
     def described(self) -> Facts:
-        """The host's facts, with the address at which another host would reach it."""
+        """Returns the host's facts, with the address at which another host would reach it."""
         facts = self.facts()
         if self.host.is_local:
             return facts
@@ -80,7 +80,7 @@ class StackHost:
         return facts | {"hostname": route.hostname, "port": route.port}
 
     def as_admin(self, command: Sequence[str]) -> list[str]:
-        """Root with a dedicated account; otherwise there is nobody but the login."""
+        """Wraps a command to run as root if there is a dedicated account, and otherwise as the login."""
         view = [*_IN_VIEW, *(path for pair in self.view for path in pair), "--"] if self.view else []
         return [*_AS_ROOT, *view, *command] if self.account else list(command)
 
@@ -90,7 +90,7 @@ class StackHost:
         return self.as_admin([*runuser, "-u", self.account, "--", *command] if self.account else command)
 
     def entered(self, command: Sequence[str], *, terminal: bool = False) -> list[str]:
-        """As the account, with the environment that Hermes gets."""
+        """Wraps a command to run as the account, with the environment that Hermes gets."""
         return self.as_account([f"{self.policy}/enter", *command], terminal=terminal)
 
     def start(self, python: Sequence[str], program: str = bootstrap.SERVER) -> connection.Process:
@@ -149,7 +149,10 @@ class StackHost:
         return cast(R, self._answer(self._ask(self.as_admin(_PYTHON), request)))
 
     def shell(self, way_in: Sequence[str], script: str) -> connection.Finished:
-        """Runs a script from a Python that waits for the next. Without a `way_in`, it is that of `call`."""
+        """Runs a shell script through a Python process that stays for the next script.
+
+        `way_in` is the command that starts that Python. Without one, it is the Python that `call` uses.
+        """
         python = [*way_in, *_PYTHON] if way_in else self.as_admin(_PYTHON)
         idle = _IDLE_SHELL_SECONDS if way_in else _IDLE_SECONDS
         request = self._request(shell_commands.run, [script], {})._replace(machine=None, idle_seconds=idle)
@@ -161,7 +164,10 @@ class StackHost:
 
     @contextmanager
     def _started(self, request: Request) -> Iterator[connection.Process]:
-        """Leaving early, as after Ctrl-C, closes the pipes, which ends it on the host."""
+        """Sends a request to a new server, and yields its process.
+
+        Leaving early, as after Ctrl-C, closes the pipes, which ends it on the host.
+        """
         process = self._send(request)
         try:
             yield process
@@ -175,11 +181,11 @@ class StackHost:
         return connection.completed(self.host, connection.Finished(process.wait(), stdout, stderr))
 
     def download(self, function: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> Iterator[bytes]:
-        """What a function writes to its standard output."""
+        """Runs a function on the host, and yields its standard output in chunks."""
         return self._output(self._request(function, args, kwargs), chunks_of)
 
     def lines(self, function: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> Iterator[bytes]:
-        """The same, each line as soon as it is there."""
+        """Runs a function on the host, and yields each line of its output as soon as it arrives."""
         return self._output(self._request(function, args, kwargs), iter)
 
     def _output(self, request: Request, pieces: Callable[[IO[bytes]], Iterator[bytes]]) -> Iterator[bytes]:
@@ -191,7 +197,10 @@ class StackHost:
     def upload(
         self, chunks: Iterable[bytes] | None, function: Callable[P, R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
-        """For a function that reads its standard input. Without `chunks`, that ends only if we do."""
+        """Runs a function on the host with `chunks` as its standard input, and returns its result.
+
+        Without `chunks`, that input ends only if we do.
+        """
         with self._started(self._request(function, args, kwargs)) as process:
             if chunks is not None:
                 with suppress(BrokenPipeError):
@@ -203,7 +212,10 @@ class StackHost:
     def holding(
         self, on_wait: Callable[[], None], function: Callable[P, None], *args: P.args, **kwargs: P.kwargs
     ) -> Iterator[None]:
-        """For a function that holds a lock on the host, which so ends with our connection however we end."""
+        """Runs a function that takes a lock on the host, and holds the lock while the block runs.
+
+        The lock ends with our connection, however we end.
+        """
         process, over = self._send(self._request(function, args, kwargs)), threading.Event()
 
         def show_life() -> None:

@@ -17,7 +17,7 @@ from hermes_stacks.trees import Tree
 
 
 def places_of(deployed: DeployedStack, *, must_be_up: bool) -> list[tuple[HostDeployment, dict[str, str]]]:
-    """Each host, with the folder of each part that it has."""
+    """Lists the stack's hosts, each with the folder of every backup part that it has."""
     places = []
     for deployment in deployed.deployments:
         if not (deployment.is_up if must_be_up else deployment.claim):
@@ -31,7 +31,10 @@ def places_of(deployed: DeployedStack, *, must_be_up: bool) -> list[tuple[HostDe
 
 
 def _backup_of(deployed: DeployedStack) -> Iterator[bytes]:
-    """gzip streams may be joined, so each host compresses its own parts."""
+    """Yields the stack's backup in chunks.
+
+    gzip streams may be joined, so each host compresses its own parts.
+    """
     places = places_of(deployed, must_be_up=False)
     yield gzip.compress(archive.beginning(deployed.name, (part for _, each in places for part in each)))
     ids = id_kind(deployed.context, deployed.plan.sandbox)
@@ -52,7 +55,7 @@ def _notes(chunks: Iterator[bytes]) -> dict[str, Tree]:
 
 
 def stream(deployed: DeployedStack, out: IO[bytes]) -> dict[str, Tree]:
-    """Checks the backup as it passes. Returns the notes of each part."""
+    """Writes a backup to `out`, checking it as it passes. Returns the notes of each part."""
 
     def written() -> Iterator[bytes]:
         for chunk in _backup_of(deployed):
@@ -64,7 +67,10 @@ def stream(deployed: DeployedStack, out: IO[bytes]) -> dict[str, Tree]:
 
 
 def save(deployed: DeployedStack, path: Path) -> dict[str, Tree]:
-    """The file gets its name once it has been read back. Returns the notes of each part."""
+    """Saves a backup to a new file, and returns the notes of each part.
+
+    The file gets its name only once it has been read back.
+    """
     if os.path.lexists(path):
         raise UsageError(f"{path} exists, and was left alone. Name a new file.")
     if not path.parent.is_dir():
@@ -89,7 +95,7 @@ def _scheduling(deployed: DeployedStack) -> HostDeployment:
 
 
 def snapshots_of(deployed: DeployedStack) -> list[Tree]:
-    """All in its repository, the oldest first. Those of other stacks are among them."""
+    """Lists the snapshots in the stack's repository, the oldest first, including those of other stacks."""
     site = _scheduling(deployed).site
     return [
         {

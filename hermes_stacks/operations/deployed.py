@@ -19,7 +19,7 @@ from hermes_stacks.trees import Tree
 
 
 def renamed(finding: str, owner: str, *, is_up: bool, purging: bool = False) -> StackError:
-    """For a stack that `owner` names with another project than Pulumi.yaml does."""
+    """Returns the error for a stack whose `owner` has a different project name than Pulumi.yaml."""
     project, _, name = owner.partition("/")
     steps = [step for step, is_needed in (("destroy", is_up), ("purge", purging)) if is_needed]
     commands = " and ".join(f"`hermes-stacks {step} {name}`" for step in steps)
@@ -38,7 +38,7 @@ class HostDeployment:
     data: str
     tmp: str
     claim: Tree
-    """Empty where the host has none. An edited stack file cannot redirect its paths."""
+    """The host's record of the claim, or {}. An edited stack file cannot redirect its paths."""
     stranded: Tree
     """A claim that may be this stack's, made while the project had another name."""
 
@@ -47,7 +47,10 @@ class HostDeployment:
         return bool(self.claim.get("active"))
 
     def refuse_stranded(self, *, purging: bool = False) -> None:
-        """One that was destroyed matters to `purge` alone."""
+        """Raises if the host has this stack under another project name.
+
+        A stack that was destroyed counts only when `purging`.
+        """
         claim = self.stranded
         if claim and (claim["active"] or purging):
             state = "is up, with its secrets," if claim["active"] else "has its files"
@@ -57,7 +60,7 @@ class HostDeployment:
 
 @dataclass(frozen=True)
 class DeployedStack:
-    """A host is asked when it is first needed, and once."""
+    """A stack as it stands on its hosts. Each host is asked once, when it is first needed."""
 
     project: Project
     context: Context
@@ -69,14 +72,14 @@ class DeployedStack:
 
     @cached_property
     def generation(self) -> Generation | None:
-        """The current one."""
+        """The current generation, or None if there is none or the stack is not up."""
         site = self.hermes.site
         record = site.call(generations.current_record, site.policy)
         return Generation.read(record, site.policy) if record and self.hermes.is_up else None
 
     @cached_property
     def plan(self) -> Plan:
-        """The one that is in force. Without a record that can be used, it is the stack file's."""
+        """The plan in force. Without a usable record on the host, it is the stack file's."""
         stated = make_plan(self.context)
         if self.hermes.is_up:
             with suppress(StackError):
@@ -85,18 +88,18 @@ class DeployedStack:
 
     @cached_property
     def hermes(self) -> HostDeployment:
-        """On the host that runs Hermes."""
+        """The deployment on the host that runs Hermes."""
         return self._deployment(self.context.stack.host, self.context.layout)
 
     @cached_property
     def deployments(self) -> list[HostDeployment]:
-        """On Hermes's host, and then on an SSH target."""
+        """The deployment on Hermes's host, and then that on the SSH target, if there is one."""
         target = self.plan.sandbox.target
         return [self.hermes, *([self._deployment(target.host, target.layout)] if target else [])]
 
     @property
     def workspace(self) -> str:
-        """That of the generation in force, where the host has one. An SSH target is asked itself."""
+        """The workspace of the generation in force, or "" if unknown. An SSH target is asked itself."""
         with suppress(StackError):
             if self.plan.sandbox.target:
                 far = self.deployments[-1]
@@ -114,7 +117,10 @@ class DeployedStack:
         return ""
 
     def entrance(self) -> StackHost:
-        """Where to start Hermes or a sandbox. Nothing is started on files that have no proof."""
+        """Returns the host on which to start Hermes or a sandbox.
+
+        Raises unless the stack is up and proven: nothing is started on files that have no proof.
+        """
         site, name = self.hermes.site, self.name
         if not self.hermes.is_up:
             raise self.not_up(self.hermes)

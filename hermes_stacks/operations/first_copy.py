@@ -27,7 +27,10 @@ class FirstCopy:
 
     @classmethod
     def unless_in_use(cls, site: StackHost, plan: Plan, *, is_first: bool) -> Self:
-        """Refuses before the host is changed."""
+        """Returns the copy that an update must make, if any.
+
+        Raises, before the host is changed, if the source cannot be used or its gateway still runs.
+        """
         if not (source := plan.stack.copy_from):
             return cls(site, plan)
         is_wanted = not site.call(first_copy.is_done, site.policy)
@@ -60,7 +63,7 @@ class FirstCopy:
         return BackupZip(Path(source.zip or "").expanduser()).as_backup()
 
     def make(self, progress: Callable[[str], None]) -> list[str]:
-        """Returns warnings."""
+        """Copies the old agent's data into the home, if that is due, and returns warnings."""
         if not (source := self.due):
             return []
         progress(f"Copying the agent's data from {source.home or source.zip}")

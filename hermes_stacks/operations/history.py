@@ -24,7 +24,7 @@ from hermes_stacks.trees import Tree
 
 
 def generations_of(deployed: DeployedStack) -> list[Generation]:
-    """The oldest first."""
+    """Lists the generations that the host keeps, the oldest first."""
     site = deployed.hermes.site
     if not deployed.hermes.is_up:
         raise deployed.not_up(deployed.hermes)
@@ -34,7 +34,7 @@ def generations_of(deployed: DeployedStack) -> list[Generation]:
 
 
 def chosen(deployed: DeployedStack, number: int | None) -> Generation:
-    """By default, the one that the current one replaced."""
+    """Returns the generation to roll back to: by default, the one that the current one replaced."""
     kept = {generation.number: generation for generation in generations_of(deployed)}
     assert deployed.generation
     if number is None and not (number := deployed.generation.replaced):
@@ -56,7 +56,7 @@ def chosen(deployed: DeployedStack, number: int | None) -> Generation:
 
 
 def _facts_now(site: StackHost, context: Context) -> Tree:
-    """Those that `up` asks the host for, and that may have changed since a generation was made."""
+    """Reads the facts that `up` asks the host for, which may have changed since a generation was made."""
     facts: Tree = {}
     if not context.stack.install:
         facts["host_version"] = located_hermes(site, "hermes").get("version")
@@ -66,7 +66,10 @@ def _facts_now(site: StackHost, context: Context) -> Tree:
 
 
 def planned_again(deployed: DeployedStack, generation: Generation) -> Generation:
-    """Returns the generation with a plan by today's code, since the stored one is only the host's word."""
+    """Returns the generation planned again by the current code.
+
+    The stored plan comes from the host, and so is not trusted.
+    """
     site, stored = deployed.hermes.site, generation.plan
     with answer_of(site.host):
         stored = StoredPlan.model_validate(dict(stored) | _facts_now(site, stored.plan().context))
@@ -93,7 +96,7 @@ def secrets_of(deployed: DeployedStack, generation: Generation) -> dict[str, str
 def desired_again(
     deployed: DeployedStack, generation: Generation, secrets: dict[str, str]
 ) -> tuple[StackHost, DesiredState]:
-    """Returns the host and the desired state for a rollback to a generation that was planned again."""
+    """Returns the host and the desired state for a rollback. `generation` is from `planned_again`."""
     site, facts = deployed.hermes.site.resolved()
     plan = generation.plan.plan()
     needed = {*plan.secret_env.values(), *(name for names in plan.secret_files.values() for name in names)}

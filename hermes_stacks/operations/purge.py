@@ -40,7 +40,10 @@ def _on_host(deployment: HostDeployment) -> Remains:
 
 
 def _unrecorded(deployed: DeployedStack) -> Remains:
-    """What is in the stack's usual places without a record, and what it has in the other account mode."""
+    """Lists what purge keeps because it is not on record for this stack.
+
+    That is anything in its usual places without a record, its files in the other account mode, and snapshots.
+    """
     stack, site = deployed.context.stack, deployed.hermes.site
     login = replace(site, account=None)
     home, kept = login.facts()["home"], []
@@ -90,7 +93,7 @@ def _at_provider(deployed: DeployedStack) -> Remains:
 
 
 def remains_of(deployed: DeployedStack) -> Remains:
-    """Only looks. A stack that is still up is refused."""
+    """Lists what purge would delete and keep, and changes nothing. Refuses a stack that is still up."""
     parts = [_on_host(deployment) for deployment in deployed.deployments] + [_unrecorded(deployed)]
     if deployed.context.stack.is_cloud:
         parts.insert(0, _at_provider(deployed))  # deleted first, since the evidence for it is in the home

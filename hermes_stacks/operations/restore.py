@@ -113,7 +113,7 @@ def _how_it_stands(deployed: DeployedStack) -> str:
 def restore(
     deployed: DeployedStack, source: Path | str, made_of: str, progress: Callable[[str], None]
 ) -> Restored:
-    """`source` is a file, or the id of a snapshot."""
+    """Restores a backup into the stack, wholly or not at all. `source` is a file or a snapshot's id."""
     if isinstance(source, Path):
         progress("Checking the backup")
         _check_file(deployed, source, made_of)

@@ -13,7 +13,10 @@ from hermes_stacks.trees import Tree
 def other_users(
     project: Project, context: Context, scopes: Collection[str]
 ) -> Iterator[tuple[str, str | None]]:
-    """Each other stack of the project that is up in one of `scopes`. None is a scope that is unknown."""
+    """Yields each other stack of the project that is up in one of `scopes`, with that scope.
+
+    The scope is None for a stack whose state cannot be read.
+    """
     for other, file in project.load_all(sources=False).items() if scopes else ():
         is_elsewhere = isinstance(file, StackFile) and file.context.stack.backend != context.stack.backend
         if other == context.name or is_elsewhere:

@@ -43,7 +43,10 @@ class HealthProblem:
 
 @dataclass(frozen=True)
 class Health:
-    """This is the JSON output, so fields are only ever added. None stands for absent or not known."""
+    """One stack's health, as `status` reports it.
+
+    This is the JSON output, so fields are only ever added. None stands for absent or not known.
+    """
 
     stack: str
     host: str
@@ -71,7 +74,10 @@ class Health:
 
 
 def _pending(in_force: Stack, stated: Stack) -> list[str]:
-    """Names the keys that are written otherwise, unless they only spell out a default."""
+    """Lists the keys in which the stack file differs from what is in force.
+
+    A key that only spells out a default does not count.
+    """
 
     def differing(*, as_written: bool) -> set[str]:
         old, new = (
@@ -340,7 +346,10 @@ def _judged(name: str, host: str, found: Tree | None, stated: Stack | None) -> H
 
 
 def health_on(group: StacksOnHost, with_files: list[str] | None = None) -> list[Health]:
-    """Given the names of the stacks `with_files`, the project's others on this host are added."""
+    """Returns the health of each stack in the group, asking their host once.
+
+    Given `with_files`, the names of the stacks that have files, it adds the project's others on this host.
+    """
     host = str(group.site.host)
     try:
         answers = group.site.call(status.take, group.project, group.policies, with_files)

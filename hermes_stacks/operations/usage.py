@@ -9,7 +9,7 @@ from hermes_stacks.trees import Tree
 
 
 def usage_on(group: StacksOnHost, first: date, last: date) -> dict[str, list[Tree] | str]:
-    """Each stack's rows, by day and model, or the reason why there are none."""
+    """Returns each stack's usage rows, by day and model, or the reason why there are none."""
     try:
         answers = group.site.call(usage.take, group.project, group.policies, str(first), str(last))
     except StackError as error:

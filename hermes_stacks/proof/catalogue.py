@@ -68,7 +68,7 @@ def all_checks() -> list[Check]:
 
 
 def fail(finding: str) -> NoReturn:
-    """Unlike `assert`, this never shows the values that were compared."""
+    """Fails the check with a finding. Unlike `assert`, this never shows the values that were compared."""
     pytest.fail(finding, pytrace=False)
 
 
@@ -82,7 +82,10 @@ def expect_none(findings: list[str]) -> None:
 
 
 def control(works: object, what: str) -> None:
-    """A probe that fails everywhere would make every barrier look sound."""
+    """Fails the check unless its control works.
+
+    A probe that fails everywhere would make every barrier look sound.
+    """
     expect(works, f"the probe proves nothing, because its control failed: {what}")
 
 

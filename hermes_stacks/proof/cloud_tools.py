@@ -36,7 +36,10 @@ def _credential(subject: Subject) -> dict[str, str]:
 
 
 def account_of(subject: Subject) -> "CloudAccount":
-    """The address comes from the stack: a file on the host must not say where this machine connects."""
+    """Returns the stack's account at its provider, with the credential that is on the host.
+
+    The address comes from the stack: a file on the host must not say where this machine connects.
+    """
     from hermes_stacks.clouds.account import CloudAccount
 
     return CloudAccount(subject.plan.stack.backend, subject.plan.sandbox.env | _credential(subject))
@@ -49,7 +52,10 @@ def rivals_of(subject: Subject) -> list[str]:
 
 
 class CloudTools(HermesTools):
-    """In a throwaway. Hermes only logs a removal that fails, so the provider is asked afterwards."""
+    """Hermes's tools in a throwaway cloud sandbox.
+
+    Hermes only logs a removal that fails, so the provider is asked afterwards whether the sandbox is gone.
+    """
 
     def __init__(self, subject: Subject) -> None:
         self._account, self._secrets = account_of(subject), list(_credential(subject).values())
@@ -74,7 +80,7 @@ class CloudTools(HermesTools):
         }
 
     def _masked(self, text: str) -> str:
-        """Hermes quotes the provider, which may quote the credential."""
+        """Masks the credential in a text. Hermes quotes the provider, which may quote the credential."""
         return re.sub("|".join(map(re.escape, self._secrets)), "[secret]", text)
 
     def __exit__(self, *details: type[BaseException] | BaseException | TracebackType | None) -> None:

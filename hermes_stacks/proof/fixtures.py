@@ -47,7 +47,7 @@ def nonce() -> str:
 
 @pytest.fixture(scope="session")
 def host(pytestconfig: pytest.Config, subject: Subject) -> Host:
-    """Hermes's host: as root for a dedicated account, else as you."""
+    """A shell on Hermes's host: as root for a dedicated account, else as you."""
     if ONLY_CHECKS in pytestconfig.stash:
         return shells.lasting_shell(subject.site)
     return shells.shell_on(subject.site, subject.site.as_admin)
@@ -55,7 +55,7 @@ def host(pytestconfig: pytest.Config, subject: Subject) -> Host:
 
 @pytest.fixture(scope="session")
 def account(pytestconfig: pytest.Config, subject: Subject) -> Host:
-    """Hermes's host, as the stack's account and with Hermes's environment, outside the wall."""
+    """A shell on Hermes's host, as the stack's account and with Hermes's environment, outside the wall."""
     if (enter := f"{subject.site.policy}/enter") not in subject.observed.files:
         fail(f"{enter} is missing, so nothing can run as Hermes does. Run `up`.")
     return _entered(pytestconfig, "--outside")
@@ -63,13 +63,13 @@ def account(pytestconfig: pytest.Config, subject: Subject) -> Host:
 
 @pytest.fixture(scope="session")
 def wall(pytestconfig: pytest.Config, account: Host) -> Host:
-    """Hermes's own place: what a program gets that Hermes was tricked into running."""
+    """A shell behind Hermes's wall, with the access of a program that Hermes was tricked into running."""
     return _entered(pytestconfig)
 
 
 @pytest.fixture(scope="session")
 def worker(request: pytest.FixtureRequest, subject: Subject) -> Host:
-    """The machine that runs the commands, as their account, outside the sandbox."""
+    """A shell on the machine that runs the commands, as their account, outside the sandbox."""
     if ONLY_CHECKS in request.config.stash and not subject.target:
         return request.getfixturevalue("account")
     site = subject.target or subject.site
@@ -78,7 +78,7 @@ def worker(request: pytest.FixtureRequest, subject: Subject) -> Host:
 
 @pytest.fixture(scope="session")
 def target(subject: Subject) -> Host:
-    """The machine that runs the commands, as its administrator."""
+    """A shell on the machine that runs the commands, as its administrator."""
     site = subject.target or subject.site
     return shells.shell_on(site, site.as_admin)
 
@@ -104,7 +104,7 @@ def target_connection(subject: Subject) -> Iterator["fabric.Connection"]:
 
 @pytest.fixture(scope="session")
 def hermes_lacks(subject: Subject, account: Host) -> str:
-    """Why Hermes cannot be asked. Empty if it can."""
+    """The reason why Hermes cannot be asked, or "" if it can."""
     plugin = subject.plan.sandbox.plugin
     if not subject.hermes:
         return "Hermes is not installed on the host"
@@ -114,7 +114,10 @@ def hermes_lacks(subject: Subject, account: Host) -> str:
 
 
 def promises_hermes(plan: Plan) -> bool:
-    """What the stack installs, it promises. So it does our plugin, on a host that has a Hermes."""
+    """Returns whether a missing Hermes or plugin fails a check instead of skipping it.
+
+    A stack promises what it installs, and also our plugin on a host that has a Hermes.
+    """
     return bool(plan.stack.install or (plan.sandbox.plugin_is_ours and plan.context.host_version))
 
 

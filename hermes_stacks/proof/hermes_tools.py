@@ -1,4 +1,7 @@
-"""Hermes's terminal, file and code tools on a stack's host. The script `driver` is the other end."""
+"""Hermes's terminal, file and code tools on a stack's host.
+
+The other end is host_agent/in_hermes/driver.py.
+"""
 
 import json
 import secrets
@@ -52,28 +55,31 @@ class HermesTools:
         raise StackError(f"Hermes ended without an answer. {reason}")
 
     def run(self, command: str, *, past_approvals: bool = False) -> Tree:
-        """Has `output`, `exit_code` and `error`."""
+        """Runs a command with the terminal tool, and returns its `output`, `exit_code` and `error`."""
         return self._ask("run", command, past_approvals)
 
     def read_file(self, path: str) -> Tree:
-        """Has `content` or `error`."""
+        """Reads a file with the file tool, and returns its `content` or an `error`."""
         return self._ask("read_file", path)
 
     def write_file(self, path: str, content: str) -> Tree:
         return self._ask("write_file", path, content)
 
     def run_code(self, code: str) -> Tree:
-        """Has `status` and `output`."""
+        """Runs code with the code tool, and returns its `status` and `output`."""
         return self._ask("run_code", code)
 
     def ask_model(self) -> Tree:
-        """Has a `verdict` on the key, its `reason`, and perhaps the `provider` and `endpoint`."""
+        """Tries the key at the model's endpoint.
+
+        Returns a `verdict` on the key, its `reason`, and perhaps the `provider` and `endpoint`.
+        """
         return self._ask("ask_model", list(self._subject.plan.secret_env))
 
     def ability(self, name: str, *arguments: Any) -> Tree:
-        """What the method of that name in host_agent/in_hermes/abilities.py returns."""
+        """Calls the method `name` of host_agent/in_hermes/abilities.py, and returns its result."""
         return self._ask("ability", name, *arguments)
 
     def environment(self) -> Tree:
-        """The `kind` of sandbox that answered, and its `provider_id` in a cloud."""
+        """Returns the `kind` of sandbox that answered, and its `provider_id` in a cloud."""
         return self._ask("environment")

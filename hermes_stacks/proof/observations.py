@@ -15,7 +15,7 @@ _HARMLESS = re.compile(
 
 
 def ownership_findings(host: Host, wanted: Mapping[str, str]) -> list[str]:
-    """`wanted` has `owner:group mode` by path."""
+    """Lists the paths whose owner, group or mode is wrong. `wanted` has `owner:group mode` by path."""
     listing = host.run("stat -c '%%U:%%G %%a %%n' --" + " %s" * len(wanted), *wanted).stdout
     found = {
         path: f"{owner} {mode}" for owner, mode, path in (line.split(" ", 2) for line in listing.splitlines())
@@ -43,7 +43,7 @@ def account_findings(host: Host, name: str, groups: Collection[str] = ()) -> lis
 
 
 def process_status(text: str) -> dict[str, str]:
-    """Of /proc/PID/status."""
+    """Parses the text of /proc/PID/status."""
     return {key: value.strip() for key, _, value in (line.partition(":") for line in text.splitlines())}
 
 

@@ -37,7 +37,10 @@ def _by_topic(report: Report) -> dict[str, list[Result]]:
 
 
 def render_report(kind: str, reports: Sequence[Report], overviews: Mapping[str, object] | None = None) -> str:
-    """The page begins each stack with its overview from operations/overview.py, where it has one."""
+    """Renders the reports as `xml`, `md` or `html`.
+
+    The HTML page begins each stack with its overview from operations/overview.py, where it has one.
+    """
     ordered = sorted(reports, key=lambda report: (report.ok, report.stack))
     grid = {report.stack: _by_topic(report) for report in ordered}
     topics = [

@@ -17,7 +17,7 @@ def check_of(item: pytest.Item) -> Check | None:
 
 
 def _position(item: pytest.Item) -> int:
-    """From the outside in, and users' own tests last."""
+    """Returns a test's sort key: the checks from the outside in, and users' own tests last."""
     if not (check := check_of(item)):
         return len(_FIRST_TOPICS) + 1
     topic = check.id.partition(".")[0]

@@ -37,12 +37,15 @@ def _host(name: str, run: _Run) -> Host:
 
 
 def lasting_shell(site: StackHost, way_in: Sequence[str] = ()) -> Host:
-    """Goes the way in once for a run of commands. That way takes much longer than most commands do."""
+    """Returns a shell that runs the wrapper command `way_in` once for a series of commands.
+
+    The wrapper takes much longer than most commands do.
+    """
     return _host(str(site.host), partial(site.shell, way_in))
 
 
 def shell_on(site: StackHost, wrap: Callable[[Sequence[str]], list[str]]) -> Host:
-    """Goes the way in for each command, and so sees what has changed about it."""
+    """Returns a shell that wraps each command anew, and so sees any change to the wrapper."""
 
     def run(command: str) -> connection.Finished:
         wrapped = wrap(["sh", "-c", f"cd /; PATH=$PATH:/usr/sbin:/sbin\n{command}"])
@@ -56,7 +59,10 @@ def shell_on(site: StackHost, wrap: Callable[[Sequence[str]], list[str]]) -> Hos
 
 
 def shell_through_hermes(tools: HermesTools) -> Host:
-    """Hermes joins both output streams, so all of it is `stdout`."""
+    """Returns a shell that runs commands with Hermes's terminal tool.
+
+    Hermes joins both output streams, so all output is in `stdout`.
+    """
 
     def run(command: str) -> connection.Finished:
         answer = tools.run(shlex.join(["bash", "-c", command]), past_approvals=True)

@@ -1,4 +1,7 @@
-"""What a sandbox, or Hermes behind its wall, can see of the host. The script `sight` does the looking."""
+"""What a sandbox, or Hermes behind its wall, can see of the host.
+
+host_agent/observe/sight.py does the looking.
+"""
 
 import inspect
 import json
@@ -35,7 +38,7 @@ print("refused" if socket.socket(socket.AF_UNIX).connect_ex(b"\\0" + sys.argv[1]
 class Sight:
     subject: Subject
     account: Host
-    """Outside any sandbox."""
+    """A shell of the account, outside any sandbox."""
 
     def _ask(self, shell: Host, *request: Any) -> dict[str, Any]:
         command = [self.subject.python, "-ISc", inspect.getsource(sight), json.dumps(request)]
@@ -58,7 +61,10 @@ class Sight:
         return _outside(paths, apart_from)
 
     def sockets(self, apart_from: Collection[str]) -> list[str]:
-        """Lists the host's socket files. A rootless engine's belongs to another network's list."""
+        """Lists the host's socket files.
+
+        A rootless engine's is added by name, since only another network namespace lists it.
+        """
         uid, _, listing = self.account.check_output("id -u; cat /proc/net/unix").partition("\n")
         known = ["/run/docker.sock", *(f"/run/user/{uid}/{name}" for name in ("docker.sock", "bus"))]
         return _outside(sorted({*socket_files(listing), *known}), apart_from)

@@ -25,7 +25,7 @@ _ON_HOSTS = ("digests", "roles", "target_roles", "config", "env", "secret_env", 
 
 
 def _differences(generation: Generation, stated: StoredPlan) -> list[str]:
-    """What the stack file says otherwise, as far as that changes anything on a host."""
+    """Says how the generation differs from the stack file, if that changes anything on a host."""
     if all(getattr(generation.plan, part) == getattr(stated, part) for part in _ON_HOSTS):
         return []
     what = (
@@ -40,13 +40,13 @@ class Subject:
     request: Request
     site: StackHost
     python: str
-    """The host's own."""
+    """The host's own Python."""
     plan: Plan
     image_id: str
     hermes: dict[str, str]
     """Its `command`, `python`, `version` and `source`. Empty where there is none."""
     differences: list[str]
-    """Between the generation and the stack file."""
+    """How the generation differs from the stack file."""
 
     @classmethod
     def of(cls, request: Request) -> Self:
@@ -90,7 +90,7 @@ class Subject:
 
     @property
     def stated(self) -> Context:
-        """With the project where it is now, which the generation may not know."""
+        """The plan's context with the project's current folder, which the generation may not know."""
         return replace(self.plan.context, project=str(Path(self.request.project).resolve()))
 
     @property

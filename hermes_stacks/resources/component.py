@@ -21,7 +21,7 @@ C = TypeVar("C", bound=kinds.Child)
 
 
 def stop(error: StackError) -> NoReturn:
-    """Returning instead would tell Pulumi to delete every resource."""
+    """Logs the error and exits. Returning instead would tell Pulumi to delete every resource."""
     pulumi.log.error(str(error))
     sys.exit(_MESSAGE_ALREADY_SHOWN)
 

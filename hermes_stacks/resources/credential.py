@@ -29,7 +29,10 @@ def _prove(state: Tree) -> Tree:
 
 
 def _list_leftovers(state: Tree, *, purgeable: bool) -> None:
-    """Never fails: a revoked credential must not keep a stack alive."""
+    """Warns of what Hermes left at the provider.
+
+    Never fails: a revoked credential must not keep a stack alive.
+    """
     try:
         account = _account(state)
         leftovers = account.leftovers(site_of(state), exclusive=state["exclusive"])
@@ -54,7 +57,10 @@ class CredentialProvider(Provider):
         return proven
 
     def observe(self, state: Tree) -> Tree:
-        """A refusal is drift and no error, or an expired credential could never be replaced."""
+        """Validates the credential again, and returns any drift.
+
+        A refusal is drift and not an error, or an expired credential could never be replaced.
+        """
         from hermes_stacks.clouds import RefusedError
 
         try:

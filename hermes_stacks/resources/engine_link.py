@@ -24,7 +24,10 @@ def follow_engine() -> None:
 
 
 def _exit_when_orphaned() -> None:
-    """The engine's port is no sign of its life, since another program can take that."""
+    """Waits for the engine's process to end, and then exits.
+
+    The engine's port is no sign that it is alive, since another program can take that.
+    """
     import psutil  # slow to import, so not in the thread that the engine waits for
 
     parent = psutil.Process(os.getppid())
@@ -37,7 +40,7 @@ def _exit_when_orphaned() -> None:
 
 
 def show_progress(urn: str, message: str) -> None:
-    """On the resource's own row. In a provider, `pulumi.log` only writes to stderr."""
+    """Shows a message on the resource's own row. In a provider, `pulumi.log` only writes to stderr."""
     follow_engine()
     with suppress(grpc.RpcError):
         _engine().Log(

@@ -1,4 +1,4 @@
-"""Named in the state of release 0.1.0."""
+"""A retired provider, kept because the state of release 0.1.0 names it."""
 
 from hermes_stacks.resources.provider import Retired
 

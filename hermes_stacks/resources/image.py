@@ -28,19 +28,25 @@ def _sdk() -> Any:
 
 
 def _by_digest(reference: str | None) -> str:
-    """For an image that reached no registry, the plugin gives a local id in the same field."""
+    """Returns the reference, or raises if it has no registry digest.
+
+    For an image that reached no registry, the plugin gives a local id in the same field.
+    """
     if not (reference and re.fullmatch(r"\S+@sha256:[0-9a-f]{64}", reference)):
         raise pulumi.RunError("The registry gave no digest for the image. Check `image.push`, then run `up`.")
     return reference
 
 
 def login_for_pulls(plan: Plan) -> Sequence[str]:
-    """The names of its secrets, if one of the roles pulls with a login."""
+    """Returns the names of the registry login's secrets, if one of the roles pulls with a login."""
     return REGISTRY_LOGIN if any("login_pipe" in role.variables for role in plan.roles) else ()
 
 
 def check_push(plan: Plan) -> None:
-    """Before any resource is declared."""
+    """Raises if `image.push` has half a login or lacks pulumi-docker.
+
+    It runs before any resource is declared.
+    """
     if not (plan.stack.image and plan.stack.image.push):
         return
     lacking = [found for name in REGISTRY_LOGIN for found in plan.context.missing_secret("image.push", name)]
@@ -61,7 +67,10 @@ def pushed_image(
     machine: pulumi.Output[Tree],
     parent: pulumi.Resource,
 ) -> pulumi.Output[str] | None:
-    """The reference by digest, so that hosts and providers run exactly what was built."""
+    """Declares the image to build and push, if the stack has one, and returns its reference.
+
+    The reference is by digest, so that hosts and providers run exactly what was built.
+    """
     image = plan.stack.image
     if not (image and image.push and image.build):
         return None

@@ -15,7 +15,7 @@ from hermes_stacks.trees import Tree
 class Child(dynamic.Resource):
     provider_class: ClassVar[type[Provider]]
     earlier_name: ClassVar[str] = ""
-    """Of its type, in an earlier release's state."""
+    """The name of its type in an earlier release's state."""
 
 
 class Credential(Child, module="hermes", name="Credential"):

@@ -25,7 +25,10 @@ def _host_stand_in(host: Any) -> Any:
 
 
 def shape_of(name: str, values: Tree) -> Plan:
-    """With a plausible value for each Output, to learn now which resources there will be."""
+    """Makes a provisional plan, to learn now which resources there will be.
+
+    A plausible value stands in for each Output.
+    """
     known = dict(values)
     if "host" in known:
         known["host"] = _host_stand_in(known["host"])
@@ -55,7 +58,10 @@ def _replanned(plan: Plan, key: str, value: object) -> Plan:
 
 
 def refined(plan: pulumi.Output[Plan], key: str, late: pulumi.Output[Any]) -> pulumi.Output[Plan]:
-    """With one more field of its context. Until that is known, a preview shows the plan without it."""
+    """Plans again with the context's field `key` set to `late`.
+
+    Until that value is known, a preview shows the plan without it.
+    """
     return plan.apply(
         lambda known: late.apply(lambda value: _replanned(known, key, value), run_with_unknowns=True)
     )

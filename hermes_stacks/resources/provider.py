@@ -16,7 +16,7 @@ from hermes_stacks.trees import Tree, map_scalars
 
 
 def _whole_numbers(value: Any) -> Any:
-    """The engine hands every number over as a float."""
+    """Turns whole floats back into ints, since the engine hands every number over as a float."""
     return map_scalars(
         value, lambda item: int(item) if isinstance(item, float) and item.is_integer() else item
     )
@@ -28,7 +28,10 @@ def _usable(state: Tree) -> Tree:
 
 
 def drifted(drift: Mapping[str, str]) -> Tree:
-    """What differs on the host, by name. Never a secret's value."""
+    """Returns the `drift` input, which says by name what differs on the host.
+
+    It must never hold a secret's value.
+    """
     return {"drift": dict(drift)} if drift else {}
 
 
@@ -47,11 +50,11 @@ class Provider(dynamic.ResourceProvider, ABC):
 
     @abstractmethod
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
-        """Returns the outputs."""
+        """Creates or updates the resource, and returns its outputs."""
 
     @abstractmethod
     def observe(self, state: Tree) -> Tree:
-        """The inputs that are otherwise on the host; see `drifted`."""
+        """Reads the host, and returns the inputs that differ there; see `drifted`."""
 
     def remove(self, state: Tree) -> None:
         return None
@@ -68,7 +71,10 @@ class Provider(dynamic.ResourceProvider, ABC):
             return dynamic.UpdateResult(_news | self.apply(_usable(_news), _usable(_olds)))
 
     def read(self, id_: str, props: Tree) -> dynamic.ReadResult:
-        """Drift becomes an input that the program does not have, which a preview shows and `up` removes."""
+        """Refreshes the resource.
+
+        Drift becomes an input that the program does not have, which a preview shows and `up` removes.
+        """
         with _message_only("\nIf the stack file now has a new address or key, run `up --no-refresh` once."):
             found = self.observe(_usable(props))
         inputs = {key: value for key, value in props.items() if key not in self.outputs}
@@ -80,7 +86,10 @@ class Provider(dynamic.ResourceProvider, ABC):
 
 
 class Retired(Provider):
-    """One whose work `Generation` has taken over. In a state that still has it, the claim removes all."""
+    """A provider whose work `Generation` has taken over.
+
+    In a state that still has one, the claim removes everything.
+    """
 
     outputs = ("revision", "owned", "snapshot", "shared", "checks")
 

@@ -33,7 +33,7 @@ _AT_ONCE = 8
 
 @dataclass(frozen=True)
 class _Candidate:
-    """A stack whose state has what its file says."""
+    """A stack whose state matches its file, and whose host has yet to be asked."""
 
     claims: list[Tree]
     generation: Tree
@@ -92,7 +92,10 @@ def _question(candidate: _Candidate) -> Tree:
 
 
 def _host_agrees(candidate: _Candidate, answer: Tree) -> bool:
-    """Compares the secrets with the generation's own copies, since the state's would need the key."""
+    """Returns whether the host's answer matches the state, with no drift.
+
+    Secrets are compared with the generation's own copies, since reading the state's would need the key.
+    """
     site, (near, *far), desired = candidate.site, candidate.claims, inputs.desired_state(candidate.generation)
     with answer_of(site.host):
         observed = Observation.read(site, answer["observation"])
@@ -128,7 +131,10 @@ def _agreeing_on_host(candidates: dict[str, _Candidate]) -> dict[str, Operation]
 
 
 def unchanged_stacks(project: Project, files: Iterable[StackFile]) -> dict[str, Operation]:
-    """Returns what the engine would, for each stack that it would leave alone. Asks each host once."""
+    """Returns the engine's result for each stack that it would leave alone.
+
+    Asks each host once for all of its stacks.
+    """
     if project.has_own_program:
         return {}
     by_host: dict[object, dict[str, _Candidate]] = {}

@@ -1,4 +1,4 @@
-"""Holds a host's Hermes to the names that its adapter uses, before an update comes to depend on them."""
+"""Checks that a host's Hermes has the names that its adapter uses, before an update depends on them."""
 
 import inspect
 import json
@@ -22,11 +22,14 @@ class Contract:
     site: StackHost
     plan: Plan
     python: str
-    """The host's own."""
+    """The host's own Python."""
     is_settled: bool = False
 
     def require(self) -> None:
-        """A Hermes that is absent, or whose Python gives no answer, is left to the proof."""
+        """Raises if the host's Hermes lacks a name that hermes-stacks needs.
+
+        A Hermes that is absent, or whose Python gives no answer, is left to the proof.
+        """
         if self.is_settled:
             return
         with_plugin = self.plan.sandbox.plugin_is_ours
@@ -48,7 +51,10 @@ class Contract:
         self.is_settled = answer == "[]"
 
     def require_if_there(self) -> None:
-        """Before the roles. One of ours that is damaged is not refused, since they will repair it."""
+        """Runs `require` before the roles are applied.
+
+        A damaged Hermes that we installed is not refused, since the roles will repair it.
+        """
         try:
             self.require()
         except StackError:

@@ -22,7 +22,7 @@ class NotProven(StackError):
 
 
 def what_is_amiss(now: Observation, *, has_gateway: bool) -> str:
-    """Empty while the current generation is in force."""
+    """Says why the current generation is not in force. Returns "" while it is."""
     if now.stamp != "missing":
         is_down = has_gateway and now.gateway != "active" and not now.paused
         return "Its gateway is not running." if is_down else ""
@@ -48,7 +48,10 @@ def after_failure(
     has_gateway: bool,
     was_stopped: bool,
 ) -> StackError:
-    """`again` is a new proof of the generation that the stack went back to."""
+    """Returns the error for a failed update: its cause, and how the stack now stands.
+
+    `again` is a new proof of the generation that the stack went back to.
+    """
     lines = [str(failure), *(f"Going back failed too. {obstacle}" for obstacle in obstacles)]
     lines.append(_standing(now, has_gateway=has_gateway, was_stopped=was_stopped))
     if again and not again.ok:

@@ -44,7 +44,7 @@ class Preparation:
 
     @property
     def roles_for_both(self) -> list[Role]:
-        """Those under which the old agent and the new one both work."""
+        """The roles with both allowlists, under which the old agent and the new one both work."""
         return changes.with_both_allowlists(self.earlier_roles, self.roles)
 
     def restarts_something(self, roles: list[Role]) -> bool:
@@ -55,7 +55,7 @@ class Preparation:
             self._near.download(self.roles, self._known, self._previous)
 
     def apply(self, roles: list[Role]) -> tuple[Prepared, Prepared]:
-        """What they made of the host, and of the target."""
+        """Applies `roles` to the host and the plan's target roles to the target. Returns both results."""
         with self._with_login(self.roles):
             prepared = self._near.converge(roles, self._known, self._previous)
         if not self._far:
@@ -67,7 +67,7 @@ class Preparation:
         return prepared, made if made == before else self._far.keep(made)
 
     def narrow(self, prepared: Prepared) -> Prepared:
-        """From `roles_for_both` to the new agent's own."""
+        """Replaces `roles_for_both` with the new agent's own roles, and returns the result."""
         return self._near.converge(self.roles, prepared, prepared)
 
     def undoing_needs_a_stop(self) -> bool:

@@ -122,7 +122,7 @@ class _Update:
         self._call(transaction.stop_for_roles, self.situation.replaces_sandbox)
 
     def _apply_roles(self) -> None:
-        """Applies them, under a live agent with both allowlists, and makes the candidate generation."""
+        """Applies the roles, with both allowlists under a live agent, and makes the candidate generation."""
         preparation, is_live = self.preparation, self.situation.is_live and not self.is_stopped
         prepared, target = preparation.apply(preparation.roles_for_both if is_live else preparation.roles)
         self.candidate = self._candidate(prepared, target)

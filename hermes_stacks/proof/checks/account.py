@@ -29,14 +29,14 @@ class _Place:
     account: str
     root: Host
     variables: Tree
-    """Of the role in question."""
+    """The role's variables."""
 
     def __str__(self) -> str:
         return f"{self.account} on {self.site.host}"
 
 
 def _places(subject: Subject, role: str) -> Iterator[_Place]:
-    """The accounts that get this role."""
+    """Yields each account that gets this role, on Hermes's host and on its target."""
     sites: list[tuple[StackHost, list[Role]]] = [(subject.site, subject.plan.roles)]
     if subject.target:
         sites.append((subject.target, subject.plan.target_roles))

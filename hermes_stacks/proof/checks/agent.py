@@ -64,7 +64,7 @@ def jobs_succeed(hermes: HermesTools, plan: Plan) -> None:
 
 
 def _patch_policy(plan: Plan, key: str) -> Tree:
-    """Empty for a generation that is older than the key."""
+    """Returns one section of the patch policy. It is empty for a generation that is older than the key."""
     found = lookup(plan.policy_files, ("enter.json", "data", "mends", key))
     return found if isinstance(found, dict) else {}
 
@@ -100,7 +100,10 @@ def _servers(plan: Plan) -> list[str]:
 
 
 def _has_an_outage(subject: Subject, name: str, reason: str) -> bool:
-    """Whether an update found a remote server away that it did not change. The old agent lacks it too."""
+    """Returns whether an update found a remote MCP server down whose settings it did not change.
+
+    The old agent lacks that server too.
+    """
     server = subject.plan.config["mcp_servers"][name]
     if not subject.request.candidate or "url" not in server or re.search(r"\b40[13]\b", reason):
         return False

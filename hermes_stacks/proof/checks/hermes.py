@@ -63,7 +63,10 @@ def _differing_keys(config: Tree, resolved: Tree) -> Iterator[str]:
 
 
 def _what_hermes_lacks(hermes: HermesTools, plan: Plan) -> Iterator[str]:
-    """`check` has spoken of the top-level keys."""
+    """Yields warnings of misspelt settings and missing packages.
+
+    It skips the top-level keys, which the command `check` has reported.
+    """
     known = top_settings(plan.context.hermes)
     keys = [".".join(path) for path, _ in leaves(plan.stack.settings) if path[0] in known and path[1:]]
     lacks = hermes.ability("lacks", keys, sorted(extras_for_tools(plan.stack)))
@@ -97,7 +100,7 @@ def settings_resolve(hermes: HermesTools, plan: Plan, record_property: Callable[
 
 
 def _harmless_matches(plan: Plan) -> dict[str, str]:
-    """For each deny rule that allows it, a command that matches and would do nothing."""
+    """Returns a harmless command that matches each deny rule, for the rules that have one."""
     if plan.stack.is_cloud or (
         plan.sandbox.skips_approvals and not plan.context.hermes.has("deny_rules_in_containers")
     ):

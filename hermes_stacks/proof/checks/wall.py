@@ -94,7 +94,10 @@ def workspace_is_out_of_sight(subject: Subject, wall: Host, account: Host) -> No
 
 
 def _can_start_sidecars(plan: Plan) -> bool:
-    """In your own account they need slirp4netns, which only a stack that has some is given."""
+    """Returns whether the stack can start sidecars.
+
+    In your own account they need slirp4netns, which is installed only for a stack that has some.
+    """
     needs_filter = "filter" in plan.policy_files.get("sidecar.json", {}).get("data", {})
     return _has_wall(plan) and (not needs_filter or any(role.variables.get("slirp") for role in plan.roles))
 

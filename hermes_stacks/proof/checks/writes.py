@@ -73,7 +73,10 @@ def tmp_is_private(sandbox: Host, account: Host, nonce: str) -> None:
 
 
 def _outside_write_roots(plan: Plan) -> str | None:
-    """A folder that commands can write to, so that only Hermes's own rule stops its file tool."""
+    """Returns a folder outside the write roots, or None if there is none.
+
+    Commands can write there, so that only Hermes's own rule stops its file tool.
+    """
     folders = () if plan.stack.is_cloud else ("/dev/shm", "/var/tmp", "/tmp")
     return next(
         (path for path in folders if not any(is_within(path, root) for root in plan.write_roots)), None
