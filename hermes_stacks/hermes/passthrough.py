@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.env_values import why_unwritable
 from hermes_stacks.host_agent.backup.backup_names import BACKUP_SECRETS
+from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.variables import steers_hermes
 
@@ -35,7 +36,8 @@ def passthrough_problems(stack: Stack) -> Iterator[Problem]:
 
 
 def unlisted_secrets_exposure(stack: Stack) -> list[str]:
-    in_env_file = (name for name in stack.secrets if name not in (*BACKUP_SECRETS, *stack.agent.file_secrets))
+    withheld = (*BACKUP_SECRETS, *REGISTRY_LOGIN, *stack.agent.file_secrets)
+    in_env_file = (name for name in stack.secrets if name not in withheld)
     names = [name for name in in_env_file if not (_WITHHELD.fullmatch(name) or name in stack.env)]
     if not names:
         return []

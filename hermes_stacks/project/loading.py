@@ -107,11 +107,7 @@ def _key_problems(context: Context, root: Path) -> list[Problem]:
     if not context.stack.host.is_local:
         return []
     shown = {"workspace.path": context.layout.workspace}
-    shown |= {f"mounts[{index}].source": mount.source for index, mount in enumerate(context.mounts)}
-    shown |= {
-        f"wall.show[{index}]": context.layout.expand(path)
-        for index, path in enumerate(context.stack.wall.show)
-    }
+    shown |= {key: context.layout.expand(path) for key, (path, _) in context.stack.shown_paths.items()}
     return [
         Problem(
             key,

@@ -14,6 +14,9 @@ _TOPICS = {
     "sandbox": "Sandbox",
     "gateway": "Gateway",
     "services": "Host",
+    "backup": "Host",
+    "agent": "Hermes",
+    "model": "Hermes",
 }
 _BACKEND_TOPIC = "Backend"
 _GRAVEST_FIRST = ("failed", "not checked", "passed")

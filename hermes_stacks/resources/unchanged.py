@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from hermes_stacks.errors import StackError
@@ -29,6 +30,7 @@ from hermes_stacks.spec.layout import with_home
 from hermes_stacks.trees import Tree, without_none
 
 _AT_ONCE = 8
+_OPTIONAL = ("drift", "pick", "asks_for_wall", "pushes", "hermes_command")  # inputs that may be absent
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,10 @@ class _Candidate:
         return inputs.site_of(self.generation)
 
 
-def _has(state: Tree, wanted: Tree) -> bool:
-    return "drift" not in state and all(
-        state.get(key) == value for key, value in without_none(wanted).items()
+def _has(state: Tree, wanted: Tree, optional: Iterable[str]) -> bool:
+    """Tells whether the state has the wanted inputs, and none of the `optional` ones besides."""
+    return all(
+        state.get(key) == value for key, value in (dict.fromkeys(optional) | without_none(wanted)).items()
     )
 
 
@@ -64,12 +67,16 @@ def _candidate(project: Project, file: StackFile) -> _Candidate | None:
     plan = make_plan(inputs.with_claim(with_digests(file.context), near))
     wanted = [inputs.claim_inputs(plan, owner)]
     wanted += [inputs.target_claim_inputs(plan, owner)] if plan.sandbox.target else []
-    if len(claims) != len(wanted) or not all(map(_has, claims, wanted)):
+    if len(claims) != len(wanted) or not all(map(partial(_has, optional=_OPTIONAL), claims, wanted)):
         return None
     stated = inputs.generation_inputs(plan, owner, file.values)
     facts = {"machine": near["machine"], "hermes": near["hermes_version"]}
+    facts |= {"target_machine": claims[1]["machine"]} if plan.sandbox.target else {}
     is_same = StoredPlan.model_validate(generation) == StoredPlan.of(plan, file.values)
-    if not (is_same and _has(generation, facts | {key: stated[key] for key in ("site", "roles_digest")})):
+    if not (
+        is_same
+        and _has(generation, facts | {key: stated[key] for key in ("site", "roles_digest")}, ["drift"])
+    ):
         return None
     outputs = deployment.outputs
     if outputs.get("generation") != generation["number"] or PULUMI_SIGNATURE in json.dumps(outputs):
@@ -102,6 +109,7 @@ def _host_agrees(candidate: _Candidate, answer: Tree) -> bool:
         current, secrets = observed.generation, kept_secrets(desired.plan.plan(), answer["kept"])
         if (
             answer["missing"]
+            or not answer["copies_are_intact"]
             or answer["hermes_version"] != near["hermes_version"]
             or None in secrets.values()
         ):

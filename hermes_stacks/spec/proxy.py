@@ -26,11 +26,14 @@ def is_address(host: str) -> bool:
         return False
 
 
+_USUAL_PORTS = {"https": 443, "socks5": 1080, "socks5h": 1080}
+
+
 def host_and_port(url: str) -> tuple[str, int]:
     """Returns a URL's host and port. The host is empty if the URL is malformed."""
     try:
         parts = urlsplit(url)
-        return (parts.hostname or "").rstrip("."), parts.port or (443 if parts.scheme == "https" else 80)
+        return (parts.hostname or "").rstrip("."), parts.port or _USUAL_PORTS.get(parts.scheme, 80)
     except ValueError:
         return "", 0
 

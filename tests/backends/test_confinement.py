@@ -5,6 +5,7 @@ from ipaddress import ip_address, ip_network
 import pytest
 
 from hermes_stacks.errors import InvalidStack
+from hermes_stacks.plan.endpoints import named_endpoints
 from hermes_stacks.plan.planner import make_plan
 from tests.support.offline import secrets
 
@@ -202,3 +203,10 @@ def test_a_credential_that_the_stack_shows_to_hermes_is_not_hidden_again(load, t
     assert hidden() - hidden("~/.aws") == {".aws"}
     with pytest.raises(InvalidStack, match="encryption keys"):
         hidden(str(tmp_path))
+
+
+def test_a_socks_proxy_without_a_port_is_reached_on_the_usual_one(load):
+    context = load(
+        {"backend": "docker", "host": "gw1", "settings": {"browser": {"proxy": "socks5://10.0.0.9"}}}
+    )
+    assert named_endpoints(context) == [("10.0.0.9", 1080)]

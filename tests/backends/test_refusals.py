@@ -113,3 +113,6 @@ def test_their_sound_neighbours_are_accepted(load, values):
 def test_a_workspace_that_holds_the_projects_keys_is_refused(load, tmp_path):
     with pytest.raises(InvalidStack, match="encryption keys"):
         load({"backend": "docker", "workspace": str(tmp_path)})
+    server = {"command": "server", "mounts": [{"source": str(tmp_path), "target": "/mnt/project"}]}
+    with pytest.raises(InvalidStack, match=r"mcp.crm.mounts.*encryption keys"):
+        load({"backend": "docker", "agent": {"mcp": {"crm": server}}})

@@ -78,8 +78,10 @@ def test_an_unchanged_stack_needs_no_engine_run_and_any_difference_gets_one(proj
     assert drift == stack.drift("--deep")
 
     env, stamp = Path(first["home"], ".env"), home / ".config/hermes-stacks/mine/proven"
-    sound = {path: path.read_text() for path in (env, stamp)}
-    env.write_text(sound[env].replace("first", "other"))
+    copy = stamp.with_name("current") / ".env"
+    sound = {path: path.read_text() for path in (env, copy, stamp)}
+    for path in (env, copy):  # as by an administrator who replaces a key wherever grep finds it
+        path.write_text(sound[path].replace("first", "other"))
     project.execute(["sh", "-c", f"sha256sum $(cut -d' ' -f3 {stamp}) > new; cat new > {stamp}"])
     assert list(stack.drift(expect=3)["drift"]) == [".env TOKEN"]
     for path, text in sound.items():

@@ -73,6 +73,7 @@ def _for_drift(
         "observation": take(policy, hermes_home, account, with_roles=True, with_faults=True),
         "missing": claims.missing(policy, owner, claimed),
         "hermes_version": hermes.locate(hermes_command, account).get("version", "") if hermes_command else "",
+        "copies_are_intact": generations.copies_are_intact(policy, generations.current(policy)),
         "kept": generations.kept_secret_files(policy, generations.current(policy)),
     }
 

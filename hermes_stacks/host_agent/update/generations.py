@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from hermes_stacks.migrations.host.generation_record import upgraded
 FOLDER, RECORD, CURRENT = "generations", "record.json", "current"
 CLAIMED = "claimed.json"  # the stack's claim, as it was when the generation was made
 TRANSACTION = "trial"  # the update or restore that is under way
+_DIGESTS = "digests.json"  # of the files with secrets, which a key that is replaced by hand would change
 IMAGE_ID = "image-id"
 KEPT = 5
 
@@ -45,6 +47,18 @@ def kept_secret_files(policy: str, number: int | None) -> dict[str, str]:
     return {path.name: files.read_text(path) or "" for path in (folder / ".env", *folder.glob(SECRET_FILES))}
 
 
+def _secret_digests(policy: str, number: int | None) -> dict[str, str]:
+    copies = kept_secret_files(policy, number)
+    return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in copies.items()}
+
+
+def copies_are_intact(policy: str, number: int | None) -> bool:
+    """Tells whether a generation's copies of the secrets are as its update wrote them."""
+    return bool(
+        files.read_json(Path(policy, FOLDER, str(number), _DIGESTS)) == _secret_digests(policy, number)
+    )
+
+
 def make_current(policy: str, number: int | None) -> None:
     link, draft = Path(policy, CURRENT), Path(policy, f".{CURRENT}")
     draft.unlink(missing_ok=True)
@@ -65,6 +79,7 @@ def add(policy: str, made: dict[str, Any], staged: Path, claim: Any) -> None:
         file.replace(folder / file.name)
     if not (folder / RECORD).exists():
         files.write_json(folder / CLAIMED, claim)
+    files.write_json(folder / _DIGESTS, _secret_digests(policy, made["number"]))
     files.write_json(folder / RECORD, made)
     files.sync(folder.parent)
 
