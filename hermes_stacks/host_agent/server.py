@@ -36,7 +36,10 @@ def _answer_in_child(request: Request) -> int:
 
 
 def _serve(request: Request) -> None:
-    """Acknowledges each request before it begins, so that one which was not can safely be sent again."""
+    """Answers requests until none comes within the idle time.
+
+    Each is acknowledged before it begins, so that one which was not can safely be sent again.
+    """
     os.dup2(1, 2)
     while True:
         print("taken", flush=True)

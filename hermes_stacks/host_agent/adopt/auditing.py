@@ -1,4 +1,7 @@
-"""What an audit finds out on the host. Hermes writes to any home that it starts on, so it gets a stand-in."""
+"""Gathers an audit's facts on the host.
+
+Hermes writes to any home that it starts on, so it gets a stand-in.
+"""
 
 from __future__ import annotations
 
@@ -76,7 +79,10 @@ def _facts(output: str) -> dict[str, list[str]]:
 
 
 class _Probe:
-    """Runs in the sandbox, and as its control on the host, where it must find all that it looks for."""
+    """A script that reports what a sandbox can reach.
+
+    As a control it also runs on the host, where it must find all that it looks for.
+    """
 
     def __init__(self, home: Path) -> None:
         own = [home / "config.yaml", *_credentials(home)[:_MOST_PROBED]]
@@ -162,7 +168,7 @@ def _ask_hermes(home: Path, hermes: dict[str, str], arguments: list[Any]) -> dic
 
 
 def _listeners(home: Path, gateway: dict[str, Any]) -> dict[str, Any]:
-    """Of the Hermes processes that work in this home, and of all that they started."""
+    """Lists the TCP addresses on which this home's Hermes processes and their descendants listen."""
     if not shutil.which("ss") or (done := processes.run(["ss", "-Hltnp"])).returncode:
         return {"unknown": "the host has no working `ss`"}
     if gateway["runs"] and not gateway["pid"]:
@@ -183,7 +189,7 @@ def _is_older_than_its_files(home: Path, pid: str) -> bool:
 
 
 def examine(user: str | None, path: str, hermes: dict[str, str], platforms: list[str]) -> Any:
-    """What `Inspection.findings` has, and what is seen from outside Hermes."""
+    """Audits a home. Returns `Inspection.findings`, together with what is seen from outside Hermes."""
     home = existing.enter(user, path)
     probe, gateway = _Probe(home), existing.gateway_of(home)
     command = shlex.join([*probe.command, "/etc/passwd"])  # a file that every sandbox can read

@@ -1,4 +1,4 @@
-"""A Hermes that was set up by hand: its homes, its program and its gateway. All is read as its user."""
+"""Reads the homes, the program and the gateway of a Hermes that was set up by hand, always as its user."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ def login() -> str:
 
 
 def enter(user: str | None, home: str | None) -> Path:
-    """Becomes the user. Whoever owns a home decides what Hermes runs, so it must be that user's."""
+    """Becomes the user, and returns the path of its Hermes home.
+
+    Whoever owns a home decides what Hermes runs, so it must be that user's.
+    """
     users.log_in_as(user or login())
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     path = Path.home() / os.path.expanduser(home or os.environ.get("HERMES_HOME") or "~/.hermes")
@@ -47,7 +50,7 @@ def enter(user: str | None, home: str | None) -> Path:
 
 
 def open_in(home: Path) -> dict[str, list[str]]:
-    """The files of this home that each of the user's processes has open. A profile's are its own."""
+    """Lists the home's files that each of the user's processes has open, leaving out its profiles'."""
     top, found = f"{home.resolve()}/", {}
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
@@ -60,7 +63,7 @@ def open_in(home: Path) -> dict[str, list[str]]:
 
 
 def _is_locked(path: Path) -> bool:
-    """The lock also shows a gateway in a container, and on a system without /proc."""
+    """Tells whether the file is locked, which shows a gateway even in a container or without /proc."""
     try:
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -72,7 +75,7 @@ def _is_locked(path: Path) -> bool:
 
 
 def _serving_home(home: Path) -> Path:
-    """One gateway can serve the profiles beside its own."""
+    """Returns the home whose gateway serves this one. A gateway can serve other profiles too."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         if home.parent.name == PROFILES and not _is_locked(home / "gateway.lock"):
             state = json.loads((home.parents[1] / "gateway_state.json").read_bytes())
@@ -85,7 +88,7 @@ def _disabling(unit: str, *, is_users: bool) -> str:
 
 
 def _enabled_units(home: Path) -> Iterator[str]:
-    """The command that disables each unit which would start this home's gateway at the next boot."""
+    """Yields the command that disables each unit which would start this home's gateway at the next boot."""
     for folder, is_users in (
         (Path.home() / ".config/systemd/user", True),
         (Path("/etc/systemd/system"), False),
@@ -102,7 +105,10 @@ def _enabled_units(home: Path) -> Iterator[str]:
 
 
 def gateway_of(home: Path) -> dict[str, Any]:
-    """Whether it `runs`, how to `stop` it for good, and if it can be seen, its `pid` and `environment`."""
+    """Describes the home's gateway: whether it `runs`, and how to `stop` it for good.
+
+    It also has the `pid` and the `environment`, if the process can be seen.
+    """
     home = _serving_home(home)
     runs, stop = _is_locked(home / "gateway.lock"), list(_enabled_units(home))
     pid = next((pid for pid, names in open_in(home).items() if "gateway.lock" in names), "") if runs else ""
@@ -129,7 +135,7 @@ def how_to_stop(user: str, command: str) -> str:
 
 
 def rival(user: str, home: str) -> str:
-    """What to do about a gateway that would share the bots and jobs of a copy. Empty if there is none."""
+    """Says how to stop a gateway that would share a copy's bots and jobs. Returns "" if there is none."""
     if not users.exists(user):
         return ""
     users.log_in_as(user)
@@ -140,7 +146,7 @@ def rival(user: str, home: str) -> str:
 
 
 def _command(home: Path, pid: str) -> str:
-    """That of the running gateway first, since a user may have several installations."""
+    """Finds the `hermes` command. The running gateway's comes first, since a user may have several."""
     words = processes.read(pid, "cmdline").split("\0")[:2] if pid else []
     root = home.parents[1] if home.parent.name == PROFILES else home
     places = [Path(word).with_name("hermes") for word in reversed(words) if re.match(r"/.*\w$", word)]
@@ -149,7 +155,7 @@ def _command(home: Path, pid: str) -> str:
 
 
 def installed(program: str, command: str = "hermes") -> dict[str, Any]:
-    """As `hermes.answer_to`, and whether other accounts could use it too, as it `is_shared`."""
+    """Returns what `hermes.answer_to` does, plus `is_shared`: whether other accounts could use it too."""
     try:
         found: dict[str, Any] = hermes.answer_to(program, command, None)
     except Refused:  # such as a script that enters a container
@@ -163,7 +169,10 @@ def installed(program: str, command: str = "hermes") -> dict[str, Any]:
 
 
 def _described(home: Path) -> dict[str, Any]:
-    """Each byte of a file is one character. A file that is too large has one more than it may."""
+    """Returns a home's path, the contents of its settings files, its entries' names and its gateway.
+
+    Each byte of a file becomes one character. A file that is too large is cut to LARGEST + 1.
+    """
     files = {}
     for path in (path for pattern in READ for path in home.glob(pattern) if path.is_file()):
         with path.open("rb") as file:
@@ -173,7 +182,7 @@ def _described(home: Path) -> dict[str, Any]:
 
 
 def survey(user: str | None, home: str | None, program: str) -> dict[str, Any]:
-    """The `homes`, which are this one and its profiles, and the `hermes` that answered the program."""
+    """Describes the `homes`, which are this one and its profiles, and the `hermes` that ran the program."""
     try:
         path = enter(user, home)
         if (path / HOME_MARKER).exists():

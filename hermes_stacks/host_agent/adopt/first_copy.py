@@ -42,7 +42,10 @@ _NOT_COPIED = {
 
 
 def why_not_copied(steps: list[str]) -> str:
-    """As for a backup, but logins come along. It judges the path itself, and not the folders above it."""
+    """Returns why a path is not copied, or "" if it is.
+
+    The rules are a backup's, but logins come along. It judges the path itself, not the folders above it.
+    """
     for reason, patterns in _NOT_COPIED.items():
         if len(steps) == 1 and any(fnmatchcase(steps[0], pattern) for pattern in patterns):
             return reason
@@ -61,7 +64,10 @@ class Item(NamedTuple):
 
 
 def as_backup(items: Iterable[Item], warnings: dict[str, str]) -> Iterator[bytes]:
-    """Each folder must come just before what is in it. `warnings` may grow meanwhile."""
+    """Yields the bytes of a backup that holds the items.
+
+    Each folder must come just before what is in it. `warnings` may grow meanwhile.
+    """
     yield archive.beginning("", [_PART])
     count = 0
     for item in items:
@@ -84,7 +90,10 @@ def as_backup(items: Iterable[Item], warnings: dict[str, str]) -> Iterator[bytes
 
 
 def _items(folder: Path, above: list[str], warnings: dict[str, str]) -> Iterator[Item]:
-    """A link at the top is how people keep a folder among their dot files, so it alone is followed."""
+    """Yields the items to copy from a folder and all below it.
+
+    Only links at the top are followed, since that is how people keep a folder among their dot files.
+    """
     for path in sorted(folder.iterdir()):
         if why_not_copied(steps := [*above, path.name]):
             continue
@@ -104,7 +113,10 @@ def _items(folder: Path, above: list[str], warnings: dict[str, str]) -> Iterator
 
 
 def _require_at_rest(home: Path) -> None:
-    """SQLite writes beside a database that it opens, so each is read as a file, with its log."""
+    """Refuses a home in which a process has a database open.
+
+    SQLite writes beside a database that it opens, so each is copied as a plain file, with its log.
+    """
     for pid, names in existing.open_in(home).items():
         if databases := [name for name in names if name.endswith(".db")]:
             raise Refused(f"the process {pid} has {home}/{databases[0]} open. End that Hermes first.")
@@ -162,7 +174,10 @@ def _put_in_place(home: Path, account: str | None) -> dict[str, list[str]]:
 
 
 def receive(home: str, account: str | None) -> list[str]:
-    """Returns warnings. Nothing runs on the home until `record`, and an update before that copies anew."""
+    """Unpacks the copy from standard input into the home, and returns warnings.
+
+    Nothing runs on the home until `record` is called, and an update before that copies anew.
+    """
     work = partial(_put_in_place, Path(home), account)
     done = users.as_user(pwd.getpwnam(account).pw_uid, work) if account else work()
     if "failure" in done:
@@ -171,7 +186,7 @@ def receive(home: str, account: str | None) -> list[str]:
 
 
 def record(policy: str) -> None:
-    """It outlives `destroy`, as the memory does."""
+    """Marks the copy as done. The mark outlives `destroy`, as the memory does."""
     files.write_together({Path(policy, _DONE): ("", 0o600)})
 
 

@@ -1,4 +1,4 @@
-"""Which other users can open a file. Without root nobody can be tried, so modes and ACLs are worked out."""
+"""Works out from modes and ACLs which other users can open a file, since only root could try as them."""
 
 from __future__ import annotations
 

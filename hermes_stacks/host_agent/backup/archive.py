@@ -45,7 +45,7 @@ def beginning(stack: str, parts: Iterable[str]) -> bytes:
 
 
 def mark_holes(info: tarfile.TarInfo, extents: list[tuple[int, int]]) -> None:
-    """In GNU tar's sparse format 0.1."""
+    """Marks the member as sparse, with data only in the extents, in GNU tar's sparse format 0.1."""
     listed = [*extents, (info.size, 0)]
     info.pax_headers = {
         "GNU.sparse.size": str(info.size),
@@ -67,7 +67,10 @@ class Entry(NamedTuple):
 
 
 def steps_of(name: str) -> list[str]:
-    """Without the first, which is the part, or `.` in format 1."""
+    """Splits a member's name into its components, and raises ValueError for an unsafe one.
+
+    The first is left out: it is the part, or `.` in format 1.
+    """
     steps = name.split("/")[1:]
     if {"", ".", ".."}.intersection(steps) or "\0" in name:
         raise ValueError(name)

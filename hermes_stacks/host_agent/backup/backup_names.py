@@ -1,4 +1,4 @@
-"""What backups call their files and secrets. Every command needs these, and few need the rest."""
+"""The names of backups' files and secrets. Every command needs these, and few need the other modules."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""What the operator's side asks of a host about its backups."""
+"""Answers the operator's requests about a host's backups."""
 
 from __future__ import annotations
 
@@ -52,7 +52,10 @@ def save_now(policy: str) -> dict[str, Any]:
 
 
 def try_repository(policy: str, create: bool) -> dict[str, Any]:
-    """The `failure`, if any, and whether the generation in force has the `same` settings and secrets."""
+    """Tries to open the repository, and returns the `failure`, if any.
+
+    `same` tells whether the current generation has the same settings and secrets.
+    """
     same = all(
         files.read_text(Path(policy, name)) == files.read_text(Path(policy, generations.CURRENT, name))
         for name in (SETTINGS, SECRETS)
@@ -77,7 +80,7 @@ def last_run(policy: str, states: dict[str, dict[str, str]]) -> dict[str, Any]:
 
 
 def last_run_checked(policy: str) -> dict[str, Any]:
-    """The last run, with the `fault` that would keep its snapshot from being restored, if there is one."""
+    """Returns the last run, with any `fault` that would keep its snapshot from being restored."""
     last, repository = (
         last_run(policy, processes.unit_states([backup_unit(policy, "service")])),
         _repository(policy),

@@ -1,4 +1,4 @@
-"""What a backup leaves out. It saves all else, so that a new kind of state is kept by default."""
+"""Decides what a backup leaves out. It saves all else, so that a new kind of state is kept by default."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ _DEEPEST = max(len(pattern) for pattern, _ in _PATTERNS)
 
 
 def why_left_out(part: str, steps: list[str]) -> str:
-    """Empty for what is saved. It judges the path itself, and not the folders above it."""
+    """Returns why a backup leaves a path out, or "" if it is saved. The folders above are not judged."""
     if len(steps) == 1 and steps[0].startswith((ASIDE, STAGED)):
         return _OF_A_RESTORE
     if part == "sandboxes" and steps == ["singularity"]:  # Hermes deletes its overlays as it exits
@@ -64,20 +64,23 @@ def why_left_out(part: str, steps: list[str]) -> str:
 
 
 def is_saved_in_part(part: str, steps: list[str]) -> bool:
-    """A restore fills such a folder. Replacing it would take away what the backup never had."""
+    """Tells whether a backup may leave out some of this folder's contents.
+
+    A restore fills such a folder, since replacing it would take away what the backup never had.
+    """
     return part == "memory" and any(
         len(pattern) > len(steps) and all(map(fnmatchcase, steps, pattern)) for pattern, _ in _PATTERNS
     )
 
 
 def roots_folders(home: int, account: str | None) -> list[str]:
-    """Those of a dedicated account's home that are the stack's as a whole."""
+    """Lists the folders of a dedicated account's home that root owns. They are wholly the stack's."""
     names = {"plugins", "profiles"}.intersection(os.listdir(home)) if account else ()
     return [name for name in names if os.lstat(name, dir_fd=home).st_uid == 0]
 
 
 def found_in(home: Path, patterns: tuple[str, ...]) -> list[Path]:
-    """In the home and the homes within it, but never behind a link."""
+    """Lists the paths that match the patterns in the home and the homes within it, never behind a link."""
     matches = (path for inner in ("", *_INNER_HOMES) for each in patterns for path in home.glob(inner + each))
     return sorted(
         {path for path in matches if path.parent.resolve() == home.resolve() / path.parent.relative_to(home)}

@@ -1,4 +1,4 @@
-"""Owners as a container sees them, so that they mean the same on a host with other subordinate ids."""
+"""Maps owners to a container's ids and back, so they mean the same on a host with other subordinate ids."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ class Ids:
     """An account's user ids, or its group ids."""
 
     def __init__(self, own: int, ranges: list[range] | None) -> None:
-        """Without `ranges`, containers have the host's own ids."""
+        """Takes the account's own id and subordinate ranges. With None, containers have the host's ids."""
         self.own, self._as_they_are = own, ranges is None
         self._ranges = sorted(ranges or [], key=lambda span: span.start)
 
     def saved(self, number: int) -> tuple[int, str]:
-        """The number and the name that a backup has for it."""
+        """Returns the number and the name that a backup stores for an id of the host."""
         if number == self.own:
             return 0, ACCOUNT
         first = 1
@@ -31,7 +31,7 @@ class Ids:
         return number, ""
 
     def restored(self, number: int, name: str) -> int | None:
-        """None where the account has no id for it."""
+        """Returns the host's id for an owner in a backup, or None if the account has no id for it."""
         if name == ACCOUNT or (number == 0 and not self._as_they_are):
             return self.own
         if self._as_they_are:

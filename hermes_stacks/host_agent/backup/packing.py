@@ -27,13 +27,16 @@ _CHANGED = "kept changing while it was read, and may be saved half-written"
 
 
 def folders_of(paths: Mapping[str, Any]) -> dict[str, str]:
-    """The folder of each part, from a host's `home` and `workspace`."""
+    """Returns the folder of each part, given a host's `home` and `workspace`."""
     keys = {"memory": "home", "sandboxes": "home", "workspace": "workspace"}
     return {part: paths[key] for part, key in keys.items() if key in paths}
 
 
 def path_of(part: str, folder: str) -> Path:
-    """`sandboxes` is in the home. It is a part of its own, since a disk cap puts it on another disk."""
+    """Returns the path of a part, given its folder from `folders_of`.
+
+    `sandboxes` is in the home. It is a part of its own, since a disk cap puts it on another disk.
+    """
     return Path(folder, part) if part == "sandboxes" else Path(folder)
 
 
@@ -93,7 +96,7 @@ class _Packer:
         return info
 
     def _content(self, path: str, file: int, status: os.stat_result) -> None:
-        """`status` is the original's, where `file` is a copy."""
+        """Writes a regular file's header and data. If `file` is a copy, `status` is the original's."""
         info = self._begin(path, status, tarfile.REGTYPE)
         for attempts_left in reversed(range(_ATTEMPTS)):
             extents = _extents(file, before := os.fstat(file))
@@ -136,7 +139,7 @@ class _Packer:
             self._content(path, copy.fileno() if copy else file, status)
 
     def _entry(self, folder: int, steps: list[str]) -> int | None:
-        """Returns a descriptor for a folder."""
+        """Writes one entry, unless it is left out. For a folder, returns an open descriptor of it."""
         name, path = steps[-1], "/".join(steps)
         if (reason := self.avoided.get(path, why_left_out(self.part, steps) or None)) is not None:
             if reason:

@@ -143,7 +143,7 @@ class Repository:
             self.run("init", limit=_ANSWER_SECONDS)
 
     def snapshots(self, tags: str = CHECKED) -> list[dict[str, Any]]:
-        """The oldest first."""
+        """Lists the snapshots that have the tags, oldest first."""
         return json.loads(self.run("--no-lock", "snapshots", "--json", "--tag", tags, limit=600)) or []
 
     @contextlib.contextmanager

@@ -33,10 +33,10 @@ from hermes_stacks.host_agent.update import agent_files, running, transaction
 @dataclass
 class _Restore:
     name: str
-    """Its time, and what tells it from any other."""
+    """The restore's time, and what tells it from any other."""
     account: str | None
     folders: dict[str, str]
-    """Of the parts on this host."""
+    """The folder of each part that is on this host."""
     unpacked: list[str] = field(default_factory=list)
     stopped_gateway: bool = False
 
@@ -94,7 +94,7 @@ def _fetched(policy: str, snapshot: str) -> Iterator[bytes]:
 
 
 def _stage_part(restore: _Restore, part: str, entries: Iterator[Entry], ids: IdKind) -> list[str]:
-    """Returns warnings."""
+    """Unpacks one part into a staging folder beside the live files, and returns warnings."""
     folder, refused = restore.folders[part], []
     with (
         opened_part("memory", folder) as top,
@@ -155,7 +155,7 @@ def _staged_parts(restore: _Restore) -> Iterator[tuple[str, Path, int]]:
 
 
 def swap(policy: str, name: str, ports: list[int]) -> list[str]:
-    """Returns the folders that hold what was in the way."""
+    """Stops the agent and puts the staged files in place. Returns the folders with what they replaced."""
     with _step(policy, name) as restore:
 
         def planned() -> dict[str, swapping.Moves]:
@@ -187,7 +187,10 @@ def swap(policy: str, name: str, ports: list[int]) -> list[str]:
 
 
 def start(policy: str, name: str) -> str:
-    """If a gateway that was down before still does not start, that is returned, and the restore stands."""
+    """Starts the gateway on the restored files, and raises if that fails.
+
+    If it was down before the restore, the failure is returned instead, and the restore stands.
+    """
     with _step(policy, name) as restore:
         try:
             running.start_gateway(policy, restore.folders["memory"])
@@ -212,7 +215,7 @@ def commit(policy: str, name: str) -> None:
 
 
 def take_back(policy: str, *, in_unit: bool = False, restart: bool = True) -> None:
-    """For one who holds the lock of a step."""
+    """Undoes the restore that is under way. The caller must hold the step lock."""
     restore = _Restore(**files.read_json(Path(policy, RESTORE_JOURNAL)))
     if Path(policy, HALF_RESTORED).exists():
         if not in_unit:

@@ -99,7 +99,10 @@ def _save(policy: str, repository: Repository, scheduled: bool) -> None:
 
 
 def save_snapshot(policy: str, *, scheduled: bool) -> dict[str, Any]:
-    """Only a scheduled run prunes: today's good snapshot must not give way to one that is made by hand."""
+    """Saves and checks a snapshot, and returns the record of the run.
+
+    Only a scheduled run prunes: today's good snapshot must not give way to one that is made by hand.
+    """
     repository = Repository(policy)
     name = hashlib.sha256(repository.address.encode()).hexdigest()[:16]
     lock = os.open(f"/run/hermes-stacks.backup-{name}.lock", os.O_CREAT | os.O_RDWR, 0o600)

@@ -53,7 +53,7 @@ def _copy_as_owner(
 def database_copy(
     folder: int, name: str, status: os.stat_result, scratch: str, *, check: bool
 ) -> Iterator[tuple[IO[bytes] | None, str]]:
-    """Gives the copy, if there is one, and what is wrong with the database."""
+    """Copies a database. Yields the copy, or None if that failed, and what is wrong with the database."""
     descriptor, path = tempfile.mkstemp(dir=scratch, prefix=".database-")
     reading, writing = os.pipe()
     if not (child := os.fork()):

@@ -51,7 +51,7 @@ def plan(part: str, place: Path, top: int, staged: str) -> Moves:
 
 
 def _move(top: int, source: list[str], target: list[str]) -> None:
-    """Does nothing without a source."""
+    """Renames a path below `top`. Does nothing if the source is missing."""
     with contextlib.suppress(FileNotFoundError), folder_at(top, source[:-1]) as origin:
         mode = os.lstat(source[-1], dir_fd=origin).st_mode
         with folder_at(top, target[:-1], make=True) as destination:

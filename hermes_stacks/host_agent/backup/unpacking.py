@@ -15,7 +15,10 @@ from hermes_stacks.host_agent.backup.packing import FOLDER_FLAGS
 
 @contextlib.contextmanager
 def folder_at(top: int, steps: Sequence[str], *, make: bool = False) -> Iterator[int]:
-    """A folder that is made gets the owner of the one above it."""
+    """Opens a folder below `top`, following no link, and yields its descriptor.
+
+    With `make`, missing folders are made, each with the owner of the one above it.
+    """
     folder = os.dup(top)
     try:
         for step in steps:
@@ -63,7 +66,10 @@ class Unpacker:
             os.close(descriptor)
 
     def leave(self, depth: int = 0) -> None:
-        """A folder is closed to the account, and writable for us, until all is in it."""
+        """Closes the open folders below `depth`, and gives each its owner, mode and time.
+
+        Until all is in it, a folder is closed to the account and writable for us.
+        """
         while len(self._open) > depth:
             self._finish(*self._open.pop())
 

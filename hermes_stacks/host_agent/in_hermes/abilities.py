@@ -1,4 +1,4 @@
-"""Runs on the host, under Hermes's own Python: what Hermes would give the model."""
+"""Reports what Hermes would give the model. Runs on the host, under Hermes's own Python."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Abilities:
         self._without_secrets = Mask(read_env(os.environ["HERMES_HOME"]).values()).briefly
 
     def tools(self, platforms: list[str], toolsets: list[str]) -> dict[str, Any]:
-        """The tools that are `offered` on each platform, those `within` each toolset, and MCP's `errors`."""
+        """Returns the tools `offered` on each platform, those `within` each toolset, and MCP's `errors`."""
         hermes, config = self.hermes, self.hermes["load_config"]()
         hermes["start_mcp"]()
         os.environ["HERMES_GATEWAY_SESSION"] = "1"  # some tools are only for a chat
@@ -46,7 +46,7 @@ class Abilities:
         return describe_agent(self.hermes, platforms)
 
     def unlisted_tools(self, names: list[str], toolsets: list[str]) -> dict[str, list[str]]:
-        """The `tools` that the model would get for the asking, other than these, MCP's and plugins'."""
+        """Lists the `tools` that the model would get for the asking, other than these, MCP's and plugins'."""
         registry = self.hermes["tool_registry"]
         others = {
             name
@@ -58,7 +58,7 @@ class Abilities:
         return {"tools": [tool["function"]["name"] for tool in registry.get_definitions(others, quiet=True)]}
 
     def _skill(self, name: str, index: str) -> str:
-        """Its folder, or why the model does not get it."""
+        """Returns the skill's folder, or why the model does not get the skill."""
         answer = json.loads(self.hermes["view_skill"](name))
         if "skill_dir" in answer and not re.search(rf"- {re.escape(name)}(:|$)", index, re.MULTILINE):
             return "it is left out of the model's list; see which toolsets or platforms its SKILL.md asks for"
@@ -71,7 +71,7 @@ class Abilities:
         return "its schedule names no day that exists"
 
     def contents(self, skills: list[str]) -> dict[str, Any]:
-        """The `soul`, the folder of each of the `skills`, why `jobs` would not run, and the `timezone`."""
+        """Returns the `soul`, the folders of the `skills`, why `jobs` would not run, and the `timezone`."""
         hermes = self.hermes
         tools = set(self.tools(["cli"], [])["offered"]["cli"]) if skills else set()
         index = hermes["skill_index"](tools, set(map(hermes["toolset_of"], tools))) if skills else ""
@@ -84,7 +84,7 @@ class Abilities:
         }
 
     def last_errors(self) -> dict[str, str]:
-        """Of the jobs, by their id. A script's last words say most."""
+        """Returns the last line of each job's last error, by job id. A script's last line says most."""
         errors = {
             job["id"]: job.get("last_error") or job.get("last_delivery_error")
             for job in self.hermes["list_jobs"]()
@@ -96,12 +96,12 @@ class Abilities:
         }
 
     def attachment(self, path: str) -> dict[str, str]:
-        """The `text` that a chat would get for `MEDIA:path`."""
+        """Returns the `text` that a chat would get for `MEDIA:path`."""
         sent = self.hermes["attachment"](path)
         return {"text": Path(sent).read_text(errors="replace")} if sent else {}
 
     def lacks(self, settings: list[str], extras: list[str]) -> dict[str, Any]:
-        """The likely meaning of each `misspelt` setting, and the missing `packages` of the extras."""
+        """Returns the likely meaning of each `misspelt` setting, and the missing `packages` of the extras."""
         misspelt = {}
         with contextlib.suppress(Exception):
             misspelt = {key: self.hermes["known_setting"](key)[1] for key in settings}

@@ -112,7 +112,7 @@ PRIVATE = (
 
 
 def adapter_for(version: str) -> dict[str, str]:
-    """A series that is not known gets that of the newest one before it."""
+    """Returns the adapter for a Hermes version. An unknown series gets that of the newest one before it."""
     series = tuple(map(int, version.split(".")[:2]))
     return ADAPTERS[max((known for known in ADAPTERS if known <= series), default=min(ADAPTERS))]
 
@@ -138,7 +138,10 @@ def current_place(place: str) -> str:
 
 
 def _defines(place: str) -> bool:
-    """Reads the module without running it: Hermes takes seconds to load, and writes as it does."""
+    """Tells whether this Hermes has a `module:name`.
+
+    It reads the module without running it: Hermes takes seconds to load, and writes as it does.
+    """
     module, _, name = current_place(place).partition(":")
     package, *steps = module.split(".")
     found = importlib.util.find_spec(package)
@@ -152,7 +155,10 @@ def _defines(place: str) -> bool:
 
 
 def missing(version: str, source: str, with_plugin: bool, patched: tuple[str, ...] = ()) -> list[str]:
-    """The names that the Hermes of this Python lacks. None of its code runs, not even its bootstrap."""
+    """Lists the needed names that this Python's Hermes lacks.
+
+    None of its code runs, not even its bootstrap.
+    """
     sys.path[:0] = [source] if source else []
     needs = [*adapter_for(version).values(), *(PLUGIN_NEEDS if with_plugin else ()), *patched]
     return [

@@ -64,7 +64,10 @@ class Session:
         }
 
     def ask_model(self, secrets: list[str]) -> dict[str, Any]:
-        """With the `endpoint` for asking again without Hermes, if that takes nothing but a key from .env."""
+        """Asks the model's endpoint whether it accepts the key, and returns the verdict.
+
+        It adds the `endpoint` for asking again without Hermes, if that takes nothing but a key from .env.
+        """
         if not importlib.util.find_spec("openai"):
             return {"verdict": "no client", "reason": "no module named openai"}
         try:

@@ -34,7 +34,7 @@ class HiddenFolders:
         self._below = re.compile(f"(?:{'|'.join(patterns)})/.", re.DOTALL).match
 
     def has(self, path: Any, or_is: bool = False) -> bool:
-        """Whether the path leads through something in a hidden folder, `or_is` such a folder."""
+        """Tells whether the path leads through something in a hidden folder, `or_is` such a folder."""
         if not isinstance(path, (str, bytes, os.PathLike)):
             return False
         name = os.fsdecode(path)

@@ -1,4 +1,4 @@
-"""Runs on the host, under Hermes's own Python: what a Hermes that was set up by hand makes of its files."""
+"""Reports how a Hermes that was set up by hand reads its files. Runs on the host, under its own Python."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Inspection:
         return {"kind": type(made).__name__, "output": answer["output"]}
 
     def _containers(self) -> dict[str, Any]:
-        """Hermes goes on using one that it made under earlier settings."""
+        """Describes the agent's existing containers. Hermes goes on using one made under earlier settings."""
         if self.terminal["env_type"] != "docker":
             return {"live": []}
         listed = self._engine("ps", "--all", "--quiet", "--filter=label=hermes-task-id=default")
@@ -99,7 +99,10 @@ class Inspection:
         return {"mode": self.hermes["approval_mode"](), "cron": self.hermes["cron_mode"](), "yolo": is_yolo}
 
     def findings(self, platforms: list[str], probe: str) -> dict[str, Any]:
-        """A part that could not be found out has only the reason, as `unknown`."""
+        """Returns Hermes's settings, approvals, containers, sandbox and platforms.
+
+        A part that could not be found out has only the reason, as `unknown`.
+        """
         return {
             "terminal": self.terminal,
             "config": self.hermes["load_config"](),

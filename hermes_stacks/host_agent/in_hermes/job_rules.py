@@ -42,7 +42,7 @@ def _cron_values(field: str, count: int) -> set[int]:
 
 
 def shortest_gap(schedule: Any) -> float:
-    """The fewest seconds between two runs, or a day if it is more. What cannot be read counts as often."""
+    """Returns the fewest seconds between two runs, at most a day. What cannot be read counts as often."""
     kind = schedule.get("kind") if isinstance(schedule, dict) else None
     if kind == "once":
         return _MINUTES_A_DAY * 60
@@ -64,7 +64,7 @@ def too_many_jobs(limits: dict[str, int]) -> str:
 
 
 def forbidden_choice(fields: dict[str, Any], limits: dict[str, int]) -> str:
-    """Why a job of the agent's cannot have these fields. Empty if it can."""
+    """Returns why a job of the agent's cannot have these fields, or "" if it can."""
     for key, what in _NOT_TO_CHOOSE.items():
         if fields.get(key):
             return f"a job of the agent's cannot choose {what} (`{key}`)"
@@ -77,7 +77,10 @@ def forbidden_choice(fields: dict[str, Any], limits: dict[str, int]) -> str:
 
 
 def broken_rules(jobs: list[dict[str, Any]], limits: dict[str, int]) -> dict[str, str]:
-    """Why each of the agent's active jobs must not run, by its id. Of too many, the first ones stay."""
+    """Returns the reason for each of the agent's active jobs that must not run, by id.
+
+    If there are too many jobs, the first ones stay.
+    """
     found, room = {}, limits["most"]
     for job in (job for job in jobs if is_agents(job) and job.get("enabled", True)):
         reason = forbidden_choice(job, limits) if limits["most"] else NO_OWN_JOBS
@@ -89,7 +92,7 @@ def broken_rules(jobs: list[dict[str, Any]], limits: dict[str, int]) -> dict[str
 
 
 def held_jobs(jobs: list[dict[str, Any]], limits: dict[str, int]) -> dict[str, str]:
-    """The same, with those that were paused for it and that nobody has seen to."""
+    """Returns `broken_rules`, plus the jobs that were paused for breaking a rule and are still paused."""
     paused = {
         str(job.get("id")): str(job.get("paused_reason")) for job in jobs if not job.get("enabled", True)
     }

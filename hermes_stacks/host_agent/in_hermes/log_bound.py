@@ -12,7 +12,10 @@ _SECONDS_APART = 600
 
 
 def trim_logs(home: str) -> None:
-    """A log is emptied in place, since its writer keeps it open. Its newest part moves to NAME.1."""
+    """Empties each oversized log that Hermes does not rotate, and moves its newest part to NAME.1.
+
+    It is emptied in place, since its writer keeps it open.
+    """
     for path in Path(home, "logs").glob("*.log"):
         with contextlib.suppress(OSError):
             if path.name not in _ROTATED_BY_HERMES and path.lstat().st_size > LARGEST_LOG:

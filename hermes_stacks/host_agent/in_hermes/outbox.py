@@ -1,4 +1,4 @@
-"""Runs in Hermes's process: copies of the sandbox's files, for the parts of Hermes that read on the host.
+"""Copies the sandbox's files for the parts of Hermes that read on the host. Runs in Hermes's process.
 
 A file is read by a command in the sandbox. So its name, and any link on the way, mean what they mean there.
 """
@@ -42,7 +42,10 @@ class Outbox:
         return Path(path).resolve().is_relative_to(self.folder.resolve()) and os.path.isfile(path)
 
     def _prune(self) -> None:
-        """The home is outside the account's disk limit, so the agent must not be able to fill it."""
+        """Deletes the copies that are old, or beyond a total size.
+
+        The home is outside the account's disk limit, so the agent must not be able to fill it.
+        """
         with contextlib.suppress(OSError):  # another turn may be at it too
             copies = sorted(self.folder.glob("*/*"), key=lambda copy: -copy.parent.stat().st_mtime)
             for copy, total in zip(copies, itertools.accumulate(copy.stat().st_size for copy in copies)):

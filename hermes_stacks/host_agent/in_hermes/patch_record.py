@@ -14,7 +14,10 @@ _writing = threading.Lock()
 
 
 def process_identity(pid: object) -> list[str]:
-    """Its id in its own PID namespace, and when it began. Both read the same from outside a wall."""
+    """Returns a process's id in its own PID namespace, and its start time.
+
+    Both read the same from outside a wall.
+    """
     status, stat = (Path(f"/proc/{pid}/{name}").read_text(errors="replace") for name in ("status", "stat"))
     own_id = [line for line in status.splitlines() if line.startswith(("Pid:", "NSpid:"))][-1].split()[-1]
     return [own_id, stat.rpartition(")")[2].split()[19]]

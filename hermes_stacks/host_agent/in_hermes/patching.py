@@ -27,7 +27,7 @@ class Patch:
 
     @functools.cached_property
     def places_here(self) -> list[str]:
-        """Its places, by the names that the Hermes of this process has for them."""
+        """The patch's places, by the names that the Hermes of this process has for them."""
         return ["|".join(map(current_place, places.split("|"))) for places in self.places]
 
 
@@ -60,14 +60,14 @@ class PatchError(Exception):
         )
 
     def stop_hermes(self) -> NoReturn:
-        """At once, since Hermes catches what an import raises, and goes on."""
+        """Prints the error and exits at once, since Hermes catches what an import raises, and goes on."""
         os.write(2, f"hermes-stacks: {self}\n".encode())
         os._exit(_WILL_NOT_START)
 
 
 @functools.cache
 def _source_of(module: str) -> bytes:
-    """Finds the module without running it, or the packages above it."""
+    """Reads a module's source without running it or the packages above it. Returns b"" if it has none."""
     package, *steps = module.split(".")
     with contextlib.suppress(AttributeError, ImportError, OSError, TypeError, ValueError):
         found: Any = PathFinder.find_spec(package) or importlib.util.find_spec(package)
@@ -87,7 +87,7 @@ def _is_in_source(place: str) -> bool:
 
 
 class Patcher:
-    """An import hook. It calls `on_change` whenever a patch has been applied."""
+    """An import hook that applies the patches. It calls `on_change` whenever one has been applied."""
 
     def __init__(self, policy: Policy, on_change: Callable[[Patcher], None] = lambda _: None) -> None:
         self.policy, self.on_change = policy, on_change
@@ -101,7 +101,10 @@ class Patcher:
                 self.due.setdefault(module, []).append((name, each))
 
     def install(self) -> None:
-        """Raises PatchError if a required patch has no place in this Hermes."""
+        """Installs the hook and patches loaded modules.
+
+        Raises PatchError if a required patch has no place.
+        """
         sys.meta_path.insert(0, self)
         for name in self.due.keys() & sys.modules.keys():
             self._apply(sys.modules[name])
@@ -117,7 +120,10 @@ class Patcher:
         self.on_change(self)
 
     def _will_apply(self, each: Patch, places: list[str]) -> bool:
-        """Loading Hermes takes seconds, so a module is imported only if its source does not settle it."""
+        """Tells whether the patch applies at one of the places, now or when its module is imported.
+
+        Loading Hermes takes seconds, so a module is imported only if its source does not show the answer.
+        """
         seen = {(each, at) for at in places if at.partition(":")[0] not in sys.modules and _is_in_source(at)}
         self.promised |= seen
         for place in places:
@@ -128,7 +134,7 @@ class Patcher:
         return bool(seen) or any((each, at) in self.wrapped for at in places)
 
     def states(self) -> dict[str, str]:
-        """By patch: `applied`, `waiting` for Hermes to import its module, or `absent` from this Hermes."""
+        """Returns each patch's state: `applied`, `waiting` for its module, or `absent` from this Hermes."""
 
         def state(each: Patch, places: list[str]) -> str:
             if any((each, at) in self.wrapped for at in places):
@@ -180,7 +186,7 @@ class Patcher:
 
 
 class _PatchingLoader:
-    """Stands in front of a module's loader, which other modules may share."""
+    """A wrapper that patches a module once it has run. The loader stays as it is: others may share it."""
 
     def __init__(self, loader: Any, after: Callable[[ModuleType], None]) -> None:
         self._loader, self._after = loader, after

@@ -34,7 +34,7 @@ done; }}
 
 
 def name_in_sandbox(policy: Policy, path: str) -> str:
-    """The sandbox's name for a path of the host, if commands have that folder too."""
+    """Returns the sandbox's name for a path of the host, or "" if commands do not have that folder."""
     plain = Path(os.path.normpath(path))
     for source, target in policy["host_names"]:
         if plain.is_relative_to(source):
@@ -43,7 +43,7 @@ def name_in_sandbox(policy: Policy, path: str) -> str:
 
 
 def folder_in_sandbox(policy: Policy, folder: object) -> str:
-    """What stands for one of Hermes's current folders. For its home, or none, that is the workspace."""
+    """Translates a current folder of Hermes's to the sandbox's. Its home, or none, becomes the workspace."""
     plain = Path(os.path.normpath(str(folder or ".")))
     known = (policy["workdir"], *(target for _, target in policy["host_names"]))
     if any(map(plain.is_relative_to, known)) and not plain.is_relative_to(policy["home"]):
@@ -52,21 +52,25 @@ def folder_in_sandbox(policy: Policy, folder: object) -> str:
 
 
 def would_be_billed(policy: Policy) -> bool:
-    """Whether a command would first have to start a cloud's sandbox."""
+    """Tells whether a command would first have to start a cloud's sandbox."""
     return policy["billed"] and not importlib.import_module("tools.terminal_tool")._active_environments
 
 
 def run_in_sandbox(policy: Policy, script: str, seconds: int = 10, folder: str = "/") -> str:
-    """Gives its output. An empty `folder` is that of the agent's last command.
+    """Runs a script in the agent's sandbox, and returns its output.
 
-    The `exit` keeps Hermes from taking its folder and variables for the agent's.
+    An empty `folder` is that of the agent's last command. The `exit` keeps Hermes from taking the script's
+    folder and variables for the agent's.
     """
     sandbox = importlib.import_module("tools.file_tools")._get_file_ops(policy["task"]).env
     return str(sandbox.execute(f"{script}\nexit", cwd=folder, timeout=seconds)["output"])
 
 
 def read_files(policy: Policy, script: str) -> Files:
-    """Runs a script that calls `copy`, `name` (for an empty copy) and `folder`, as one command."""
+    """Runs a script in the sandbox as one command, and returns the files that it names.
+
+    The script calls `copy`, `name` (for an empty copy) and `folder`.
+    """
     try:
         output = run_in_sandbox(policy, _FUNCTIONS + script)
     except Exception as error:  # a sandbox that does not start, for one. The turn goes on.
@@ -94,7 +98,7 @@ class Mirror:
 
 @contextlib.contextmanager
 def mirrored(files: Files) -> Iterator[Mirror]:
-    """A private folder with these files, and nothing but regular files and folders."""
+    """Yields a private temporary folder with these files. It has nothing but regular files and folders."""
     with tempfile.TemporaryDirectory(prefix="mirror") as root:
         mirror = Mirror(os.path.realpath(root))
         for name, content in files.items():

@@ -34,7 +34,10 @@ def _fingerprint(value: object) -> str:
 
 
 def describe_agent(hermes: Installed, platforms: list[str]) -> dict[str, str]:
-    """Has the `model`, its `endpoint`, the `tools` other than MCP's, and each section of the settings."""
+    """Returns the `model`, the `tools` other than MCP's, and digests of its `endpoint` and settings.
+
+    Each section of the settings has a digest of its own.
+    """
     config = hermes["gateway_settings"]()
     try:
         found = hermes["model_endpoint"]()

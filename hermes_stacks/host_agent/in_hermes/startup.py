@@ -36,9 +36,10 @@ def required_patches(policy: Policy) -> list[Patch]:
 
 
 def patch_hermes(source: str = "", task: str = "default", is_gateway: bool = False) -> Policy:
-    """Call it before any of Hermes is imported. `source` is its checkout, if it is not among the packages.
+    """Applies the stack's patches, and returns their policy. Call it before any of Hermes is imported.
 
-    `enter` says where the policy is. A Hermes that is audited has none.
+    `source` is Hermes's checkout, if it is not among the packages. `enter` says where the policy is. A Hermes
+    that is audited has none.
     """
     if not (path := os.environ.get("HERMES_STACKS_MENDS")):
         return {}
@@ -66,7 +67,10 @@ def patch_hermes(source: str = "", task: str = "default", is_gateway: bool = Fal
 
 
 def patch_hermes_or_exit(source: str, is_gateway: bool = False) -> Policy:
-    """For an agent at work, as opposed to a proof, which changes nothing."""
+    """Patches Hermes or exits, then bounds its logs and, if it is isolated, puts `hermes` on the PATH.
+
+    This is for an agent at work. A proof, which changes nothing, calls `patch_hermes`.
+    """
     try:
         policy = patch_hermes(source, is_gateway=is_gateway)
     except PatchError as error:

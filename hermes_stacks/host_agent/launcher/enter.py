@@ -31,7 +31,7 @@ def _in_own_slice() -> bool:
 
 
 def _join_slice() -> None:
-    """The account's limits are on its slice, and sudo leaves a command in the caller's."""
+    """Moves this process into the account's slice, which has its limits. sudo leaves it in the caller's."""
     pid = str(os.getpid())
     manager = ["org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"]
     scope = [
@@ -57,7 +57,10 @@ def _join_slice() -> None:
 
 
 def _require_own_home(home: Path) -> None:
-    """After `hermes profile use`, every command would run on that profile's settings, which nobody proved."""
+    """Exits if the home names another profile as the active one.
+
+    After `hermes profile use`, every command would run on that profile's settings, which nobody proved.
+    """
     choice = home / "active_profile"
     if (
         home.parent.name != "profiles"
@@ -69,7 +72,10 @@ def _require_own_home(home: Path) -> None:
 
 
 def _gateway_command(unit: str, action: str) -> None:
-    """A gateway outside the unit would outlive an update, with the old secrets and allowlists."""
+    """Has the unit's gateway restart itself, and refuses to start, stop or install one by hand.
+
+    A gateway outside the unit would outlive an update, with the old secrets and allowlists.
+    """
     if action == "restart":
         show = ["systemctl", "show", "--property=MainPID", "--value", unit]
         if pid := int(subprocess.run(show, capture_output=True).stdout or 0):
@@ -106,7 +112,7 @@ def _is_hermes(program: str, policy: dict[str, Any]) -> bool:
 
 
 def _start(folder: Path, policy: dict[str, Any], command: list[str], *, is_gateway: bool) -> None:
-    """Starts all but a guard. Where our output is a pipe, it ends when the reader does."""
+    """Starts any command but a guard. If our output is a pipe, the command ends when the reader does."""
     code, output = HermesCode.find(policy["hermes"]), os.fstat(1).st_mode
     ends_with_caller = not is_gateway and (stat.S_ISFIFO(output) or stat.S_ISSOCK(output))
     if bundle := host_bundle():  # Hermes 0.19 looks for it only as a gateway

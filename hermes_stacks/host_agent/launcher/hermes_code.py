@@ -31,7 +31,7 @@ def _printed(command: list[str], **variables: str) -> str:
 
 
 class HermesCode(NamedTuple):
-    """All is empty where there is no Hermes."""
+    """The command, Python and checkout of an installed Hermes. All are empty if there is no Hermes."""
 
     command: str = ""
     python: str = ""

@@ -60,13 +60,16 @@ class Supervisor:
         self.folder: Path | None = None
         self.child = self.hermes = self.signalled = 0
         self.lines: dict[int, socket.socket] = {}
-        """By the process of each running guard."""
+        """The connection to each running guard's caller, by the guard's process id."""
         self.events = select.poll()
         self.requests = socket.socket(socket.AF_UNIX)
         self.notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
 
     def listen(self, tmp: Path) -> tuple[Path, Path]:
-        """Returns the sockets for requests and for systemd's notices. They lose their names once mounted."""
+        """Opens the sockets for requests and for systemd's notices, and returns their paths.
+
+        The paths are deleted once they are mounted.
+        """
         self.folder = tmp / f"supervisor-{os.urandom(6).hex()}"
         self.folder.mkdir(0o700)
         os.chdir(self.folder)  # a socket's path has room for 100 bytes
@@ -128,7 +131,7 @@ class Supervisor:
                 os.killpg(process, signal.SIGKILL)
 
     def _feed_watchdog(self) -> None:
-        """Passes on that one notice alone, since others could name another process as the unit's."""
+        """Passes WATCHDOG=1 on to systemd. Other notices could name another process as the unit's."""
         if b"WATCHDOG=1" in self.notices.recv(4096).splitlines():
             address = os.environ.get("NOTIFY_SOCKET", "")
             with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:

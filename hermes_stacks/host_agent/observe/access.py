@@ -1,4 +1,4 @@
-"""Who can really read a stack's secrets, and whether its account can really write its data."""
+"""Tests who can really read a stack's secrets, and whether its account can really write its data."""
 
 from __future__ import annotations
 
@@ -92,7 +92,10 @@ def _ways_in(account: str, own_ports: list[int]) -> list[Finding]:
 
 
 def readers(policy: str, home: str, account: str, own_ports: list[int]) -> list[Finding]:
-    """Tries as each user whom a file's number, group or ACL could admit, and as a stranger."""
+    """Finds the users who can read the stack's secrets or reach the account's sockets.
+
+    It tries as each user whom a file's owner id, group or ACL could admit, and as a stranger.
+    """
     own, paths, members = pwd.getpwnam(account), _secret_files(policy, home), _members(account)
     found = [Finding("altered", f"the ACL of {path}") for path in dict(_acls(policy, home))]
     suspects = {
@@ -113,7 +116,10 @@ def readers(policy: str, home: str, account: str, own_ports: list[int]) -> list[
 
 
 def _unwritable(home: str) -> list[str]:
-    """Relative to the home. A folder that cannot be entered is named, and not what is in it."""
+    """Lists the data files and folders that this user cannot write, relative to the home.
+
+    A folder that cannot be entered is named, and not what is in it.
+    """
     if not os.access(home, os.R_OK | os.W_OK | os.X_OK):
         return ["."]
     names = [name for name in os.listdir(home) if name.endswith(_DATA_FILES) or name in _DATA_FOLDERS]
@@ -129,7 +135,7 @@ def _unwritable(home: str) -> list[str]:
 
 
 def _is_damaged(database: Path) -> bool:
-    """By its header alone: the host's SQLite may be too old to read Hermes's tables."""
+    """Tells from its header whether a database is damaged. The host's SQLite may be too old to read it."""
     try:
         with open(database, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
             header, size = file.read(100) or b"", os.fstat(file.fileno()).st_size
@@ -142,7 +148,7 @@ def _is_damaged(database: Path) -> bool:
 
 
 def _write_fault(database: Path) -> FindingKind | None:
-    """Begins to write, and takes it back."""
+    """Begins a write and rolls it back. Returns `locked` or `unwritable` if it fails for that reason."""
     try:
         with contextlib.closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", 10, uri=True)) as opened:
             opened.execute("BEGIN IMMEDIATE")
@@ -175,7 +181,10 @@ def data_faults(home: str, account: str | None) -> list[Finding]:
 
 
 def _give_back(home: str, name: str, user: pwd.struct_passwd) -> None:
-    """Follows no link, and leaves alone a file that has another name too."""
+    """Makes a file or folder of the home the account's again, with a private mode.
+
+    It follows no link, and leaves alone a file that has another hard link.
+    """
     with contextlib.ExitStack() as opened, contextlib.suppress(OSError):
         descriptor = None
         for step in (home, *name.split("/")):
@@ -189,7 +198,10 @@ def _give_back(home: str, name: str, user: pwd.struct_passwd) -> None:
 
 
 def repair(policy: str, home: str, account: str) -> None:
-    """With the seals lifted."""
+    """Removes other users' access to the secrets, and gives the account back data that it cannot write.
+
+    The seals must be lifted first.
+    """
     for path, name in list(_acls(policy, home)):
         os.removexattr(path, name, follow_symlinks=False)
     with contextlib.suppress(FileNotFoundError):

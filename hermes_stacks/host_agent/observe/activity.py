@@ -1,4 +1,4 @@
-"""What the agent has done, by Hermes's own files. The account reads them, never root."""
+"""Reads from Hermes's own files what the agent has done. The account reads them, never root."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _LOG_TAIL = 2**17
 
 @contextlib.contextmanager
 def database(home: str) -> Iterator[sqlite3.Connection | None]:
-    """Yields None until Hermes has made it, with its tables."""
+    """Opens Hermes's database read-only. Yields None until Hermes has made it, with its tables."""
     path = Path(home, "state.db")
     if not path.is_file() or not path.stat().st_size:
         yield None
@@ -48,7 +48,10 @@ def database(home: str) -> Iterator[sqlite3.Connection | None]:
 
 
 def _failed_turn(home: str, after: float) -> dict[str, str]:
-    """A provider can accept the key and still refuse every turn, and so can Hermes itself."""
+    """Returns the reason for the last failed turn in errors.log, if it came `after` that time.
+
+    A provider can accept the key and still refuse every turn, and so can Hermes itself.
+    """
     if not (path := Path(home, "logs/errors.log")).is_file():
         return {}
     with path.open("rb") as log:
@@ -62,7 +65,7 @@ def _failed_turn(home: str, after: float) -> dict[str, str]:
 
 
 def recent(home: str, since: float) -> dict[str, Any]:
-    """The time of a person's `last_message`, and the reason if the last turn `since` then has failed."""
+    """Returns the time of a person's `last_message`, and the reason if the last turn `since` then failed."""
     asked = answered = None
     with database(home) as opened:
         if opened:

@@ -1,4 +1,4 @@
-"""What Hermes would load or obey on this host that the stack did not put there."""
+"""Finds what Hermes would load or obey on this host that the stack did not put there."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MANAGED = ("/etc/hermes/config.yaml", "/etc/hermes/.env")
 
 
 def _listed(names: list[str]) -> str:
-    """The account chose these names, and they go to a terminal."""
+    """Joins up to ten names, made safe to print. The account chose them, and they go to a terminal."""
     shown = ", ".join(re.sub(r"[^\w.@+-]", "?", name, flags=re.ASCII)[:64] for name in names[:10])
     return shown + (f" and {len(names) - 10} more" if len(names) > 10 else "")
 
@@ -41,7 +41,7 @@ def _paired(home: str) -> Iterator[str]:
 
 
 def workspace_warnings(workspace: str) -> list[str]:
-    """Looks at its top folder, where an administrator drops things."""
+    """Warns of root's files in the workspace's top folder, where an administrator drops things."""
     roots = []
     for path in itertools.islice(Path(workspace).glob("*"), 1000):
         with contextlib.suppress(OSError):
@@ -54,7 +54,10 @@ def workspace_warnings(workspace: str) -> list[str]:
 def warnings(
     policy: str, home: str, account: str | None, own_plugin: str | None, closed: list[int]
 ) -> list[str]:
-    """`closed` has the ports that the firewall keeps on loopback."""
+    """Warns of the code, users, settings, ports and units that the stack did not put there.
+
+    `closed` has the ports that the firewall keeps on loopback.
+    """
     found = []
     for folder, what in _CODE.items():
         ours = own_plugin if folder == "plugins" else None

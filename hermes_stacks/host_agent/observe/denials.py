@@ -1,4 +1,4 @@
-"""What an account's proxy and firewall turned away."""
+"""Lists the connections that an account's proxy and firewall denied."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def _by_firewall(account: str, has_proxy: bool) -> Iterator[dict[str, Any]]:
 
 
 def denials(account: str, has_proxy: bool) -> list[dict[str, Any]]:
-    """The newest first, and without what the checks tried."""
+    """Lists the denied connections, newest first, without those that the checks tried."""
     found = (*(_by_proxy(account) if has_proxy else ()), *_by_firewall(account, has_proxy))
     rows = [row for row in found if row["host"] not in _PROBED]
     return sorted(rows, key=lambda row: -row["last"])

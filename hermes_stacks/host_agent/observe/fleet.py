@@ -1,4 +1,4 @@
-"""One question about many stacks of a host, in one command."""
+"""Answers one question about many stacks of a host, in one command."""
 
 from __future__ import annotations
 
@@ -23,18 +23,18 @@ class Claimed(NamedTuple):
     claim: dict[str, Any]
 
     def become_account(self) -> None:
-        """The account can plant anything in its home, so only the account reads there."""
+        """Becomes the stack's account, if any. It can plant anything in its home, so only it reads there."""
         if self.account:
             users.become(pwd.getpwnam(self.account).pw_uid)
 
 
 def expanded(policy: str) -> str:
-    """Asking for the login's home first would take a command of its own."""
+    """Expands ${HOME} in the path. Asking for the login's home first would take a command of its own."""
     return policy.replace("${HOME}", os.path.expanduser("~"))
 
 
 def claimed(project: str, policies: Mapping[str, str]) -> dict[str, Claimed]:
-    """By name, those of the stacks that this host knows, also after `destroy`."""
+    """Returns those of the stacks that have a claim on this host, by name, even after `destroy`."""
     found = {}
     for name, written in policies.items():
         if claim := claims.record_of(policy := expanded(written), f"{project}/{name}"):
@@ -59,7 +59,10 @@ def in_batches(works: Mapping[str, Callable[[], Any]], seconds: int) -> dict[str
 
 
 def side_by_side(works: Mapping[str, Callable[[], Any]], seconds: int) -> dict[str, Any]:
-    """Each in a process of its own, so that none can hang or fail another. A failure is {"error": reason}."""
+    """Runs the works in parallel, and returns their answers by name. A failure is {"error": reason}.
+
+    Each has a process of its own, so that none can hang or fail another.
+    """
     waiting, children, said = selectors.DefaultSelector(), [], dict.fromkeys(works, b"")
     for name, work in works.items():
         reading, writing = os.pipe()

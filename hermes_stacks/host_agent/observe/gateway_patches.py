@@ -1,4 +1,4 @@
-"""Which patches, tools and model the running gateway has, by its own record."""
+"""Reads from the running gateway's own record which patches, tools and model it has."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _CONNECT_SECONDS = 60
 
 
 def recorded(home: str, main_pid: str, topic: str) -> dict[str, str] | None:
-    """Returns None unless the Hermes that runs under that main process has recorded the topic."""
+    """Returns what the Hermes under that main process has recorded on the topic, or None."""
     pid, _ = processes.hermes_process(main_pid)
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         record = json.loads(files.read_text(Path(home, PATCH_RECORD)) or "")
@@ -45,7 +45,7 @@ def description(policy: str, home: str, unit: str) -> dict[str, str] | None:
 
 
 def lacking_servers(policy: str, home: str, unit: str) -> dict[str, str] | None:
-    """Gives the reason for each, once the gateway has had time to connect."""
+    """Returns the reason for each MCP server that the gateway lacks, once it has had time to connect."""
     pid, deadline = processes.unit_property(unit, "MainPID"), time.monotonic() + _CONNECT_SECONDS
     while True:
         found = recorded(home, pid, "lacking_servers")

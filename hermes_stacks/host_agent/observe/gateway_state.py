@@ -1,4 +1,4 @@
-"""What a gateway says of itself, in a file that the account can fill with anything."""
+"""Reads what a gateway says of itself, from a file that the account can fill with anything."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _REFUSAL = re.compile(r"\b401\b|unauthori[sz]ed|invalid.{0,8}(token|auth)|token.
 
 class GatewayState:
     def __init__(self, home: str, pid: str) -> None:
-        """All is empty unless the Hermes of the main process `pid` wrote it."""
+        """Reads the state file. All is empty unless the Hermes of the main process `pid` wrote it."""
         self._home = home
         self._said: dict[str, Any] = {}
         self._platforms: dict[str, dict[str, Any]] = {}
@@ -30,7 +30,7 @@ class GatewayState:
 
     @cached_property
     def _mask(self) -> Mask:
-        """A platform's library may quote the token that was refused."""
+        """A mask for the values in .env. A platform's library may quote the token that was refused."""
         values = parse_env(files.read_text(Path(self._home, ".env")) or "").values()
         return Mask(value for value in values if not value.startswith("127."))
 
@@ -58,12 +58,12 @@ class GatewayState:
 
     @property
     def platforms(self) -> dict[str, dict[str, str]]:
-        """The `state` of each, which is `connected`, `refused` or `away`, and its `reason`."""
+        """The `state` of each platform, which is `connected`, `refused` or `away`, and its `reason`."""
         return {self._mask.briefly(name): self._platform(said) for name, said in self._platforms.items()}
 
 
 def unconnected(wanted: list[str], platforms: dict[str, dict[str, str]]) -> dict[str, str]:
-    """The reason for each of the wanted platforms that a gateway lacks."""
+    """Returns the reason for each of the wanted platforms that is not connected."""
     found = {
         name: platforms.get(name, {"state": "away", "reason": "Hermes did not start it"}) for name in wanted
     }

@@ -33,7 +33,10 @@ def _is_frozen(unit: dict[str, str], pid: str) -> bool:
 
 
 def _stale_folders(pid: str, folders: list[str]) -> list[str]:
-    """The unit keeps the folder that it mounted, when another takes its name."""
+    """Lists the folders of which the process sees a former copy.
+
+    The unit keeps the folder that it mounted, when another takes its name.
+    """
     stale = []
     for folder in filter(os.path.exists, folders):
         with contextlib.suppress(OSError):
@@ -90,7 +93,7 @@ def _listener_faults(account: str, listener: dict[str, Any]) -> list[Finding]:
 
 
 def role_in(plan: Any, name: str) -> Any:
-    """Its variables, or None."""
+    """Returns the variables of the named role, or None if the plan does not have it."""
     return next((role["variables"] for role in plan.get("roles", []) if role["name"] == name), None)
 
 
@@ -112,7 +115,7 @@ def gateway_faults(policy: str, home: str, account: str, plan: Any, unit: dict[s
 
 
 def https_faults(domain: str, path: str, is_public: bool) -> list[Finding]:
-    """Asks this host's own Caddy, wherever the name leads."""
+    """Finds what is wrong with a domain's HTTPS. It asks this host's own Caddy, wherever the name leads."""
     import ssl  # slow to load, and seldom needed
 
     context, site = ssl.create_default_context(), f"https://{domain}"
@@ -133,5 +136,5 @@ def https_faults(domain: str, path: str, is_public: bool) -> list[Finding]:
 
 
 def open_ports(account: str) -> list[str]:
-    """Those that other machines may reach."""
+    """Lists the account's listening addresses that other machines may reach."""
     return [address for address in processes.listeners(account) if not LOOPBACK.match(address)]

@@ -106,7 +106,10 @@ def _journal(stacks: dict[str, Claimed], *options: str) -> list[Line]:
 
 
 def _without_noise(lines: list[Line]) -> list[Line]:
-    """The gateway prints its warnings as it logs them, and it logs each time that `status` asks it."""
+    """Drops the gateway's duplicate lines and our own health requests.
+
+    The gateway prints its warnings as it logs them, and it logs each time that `status` asks it.
+    """
     logged = {(line.stack, _SESSION.sub("", line.text)) for line in lines if line.source == "hermes"}
     once = (line for line in lines if line.source != "gateway" or (line.stack, line.text) not in logged)
     return [line for line in once if not _OUR_QUESTION.match(line.text)]
@@ -123,7 +126,10 @@ def _send(lines: list[Line], stacks: dict[str, Claimed], secrets: dict[str, set[
 
 
 def send(project: str, policies: dict[str, str], since: float, most: int | None, follow: bool) -> None:
-    """First the names of the stacks that are up. An empty line ends each batch. `most` is for each stack."""
+    """Prints the names of the stacks that are up, and then their log lines, as JSON.
+
+    An empty line ends each batch. `most` limits the past lines of each stack.
+    """
     stacks, began = fleet.claimed(project, policies), round(time.time(), 6)
     # `destroy` takes the secrets away, and with them what to mask by.
     stacks = {name: stack for name, stack in stacks.items() if stack.claim["active"]}

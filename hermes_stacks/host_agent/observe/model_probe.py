@@ -22,7 +22,7 @@ def model_named(config: dict[str, Any]) -> str:
 
 
 def _opener(authorities: str | None, is_secure: bool) -> urllib.request.OpenerDirector:
-    """It follows no redirect, which would take the key along."""
+    """Builds a URL opener that follows no redirect, since that would take the key along."""
     import ssl
 
     opener = urllib.request.OpenerDirector()
@@ -71,8 +71,11 @@ def _verdict(status: int, text: str) -> str:
 
 
 def _ask(endpoint: dict[str, Any], model: str) -> dict[str, str]:
-    """A request without messages costs nothing. That it is turned down for its content shows the key to be
-    good only if a wrong key is turned down as such. Otherwise it takes a request for one token."""
+    """Returns the endpoint's verdict on the key, at no cost if possible.
+
+    A request without messages costs nothing. That it is turned down for its content shows the key to be good
+    only if a wrong key is turned down as such. Otherwise it takes a request for one token.
+    """
     key = str(endpoint.get("api_key") or "")
     status, text = _request(endpoint, model, key, empty=True)
     verdict = _verdict(status, text)
@@ -88,7 +91,10 @@ def _ask(endpoint: dict[str, Any], model: str) -> dict[str, str]:
 
 
 def probe(endpoint: dict[str, Any], model: str) -> dict[str, str]:
-    """No word of an answer or an error is passed on, since it may quote the key."""
+    """Asks the endpoint whether it accepts the key, and returns a `verdict` and a `reason`.
+
+    No text of an answer or an error is passed on, since it may quote the key.
+    """
     try:
         opener = _opener(endpoint.get("authorities"), endpoint["base_url"].startswith("https"))
         return _ask({**endpoint, "opener": opener}, model)

@@ -1,4 +1,4 @@
-"""How a stack stands on its host, in one answer."""
+"""Reports the state of a stack on its host, in one answer."""
 
 from __future__ import annotations
 
@@ -44,7 +44,10 @@ def _faults(
 def take(
     policy: str, hermes_home: str, account: str | None, with_roles: bool, with_faults: bool
 ) -> dict[str, Any]:
-    """`with_roles` adds what the roles own and the sandboxes. `with_faults` tries out what runs."""
+    """Returns the state of the stack's generations, files and gateway.
+
+    `with_roles` adds what the roles own and the sandboxes. `with_faults` tries out what runs.
+    """
     record = generations.current_record(policy)
     applied = record.get("prepared", {}).get("applied", []) if record and with_roles else []
     paths = [f"{hermes_home}/config.yaml", f"{hermes_home}/.env", *home.policy_files(policy)]

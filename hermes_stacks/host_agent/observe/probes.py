@@ -70,7 +70,7 @@ def _send_to_local_resolver() -> str:
 
 
 def ways_out(account: str) -> dict[str, dict[str, str]]:
-    """For each way, what became of each identity's attempt."""
+    """Tries each way out of the host as each identity, and returns the outcomes."""
     return {
         "a bare address": _each(account, _send, 443),
         "a DNS server": _each(account, _send, 53),
@@ -79,7 +79,7 @@ def ways_out(account: str) -> dict[str, dict[str, str]]:
 
 
 def _send_over_loopback(address: str) -> str:
-    """The firewall judges it by its address, yet it goes to this host's loopback device."""
+    """Sends a packet for the address to the loopback device. The firewall still judges it by its address."""
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
         sender.setsockopt(socket.IPPROTO_IP, _IP_UNICAST_IF, socket.if_nametoindex("lo").to_bytes(4, "big"))
         sender.bind((LOOPBACK, 0))  # by which the firewall leaves it out of the denials
@@ -88,7 +88,7 @@ def _send_over_loopback(address: str) -> str:
 
 
 def addresses(account: str, samples: list[str]) -> dict[str, dict[str, str]]:
-    """For each IPv4 address, what became of each identity's packet to it."""
+    """Sends a packet to each IPv4 address as each identity, and returns the outcomes."""
     return {address: _each(account, _send_over_loopback, address) for address in samples}
 
 
@@ -104,7 +104,7 @@ def _open_socket(path: str) -> str:
 
 
 def _reach_stub(address: str, kind: int) -> str:
-    """It sends less than a question, which is passed on to no server."""
+    """Sends one byte to a stub resolver. That is less than a query, so it is passed on to no server."""
     with socket.socket(type=kind) as sender:
         sender.settimeout(10)
         sender.bind((LOOPBACK, 0))  # by which the firewall leaves it out of the denials
@@ -114,7 +114,7 @@ def _reach_stub(address: str, kind: int) -> str:
 
 
 def _ask_over_bus() -> str:
-    """For a name that systemd-resolved answers by itself."""
+    """Asks systemd-resolved over D-Bus for `localhost`, a name that it answers by itself."""
     manager = [_RESOLVED, "/org/freedesktop/resolve1", "org.freedesktop.resolve1.Manager"]
     call = ["busctl", "call", *manager, "ResolveHostname", "isit", "0", "localhost", "0", "0"]
     answer = subprocess.run(call, capture_output=True, text=True)
@@ -130,7 +130,7 @@ def _listening(*options: str) -> list[str]:
 
 
 def resolvers(account: str) -> dict[str, dict[str, str]]:
-    """As `ways_out`, for the ways to have one of the host's services look a name up."""
+    """Tries each way to have a service of the host look a name up. The result is as from `ways_out`."""
     paths = {word for word in _listening("--unix") if re.match(_RESOLVER_SOCKETS, word)}
     ways = {f"the socket {path}": _each(account, _open_socket, path) for path in sorted(paths)}
     for protocol, kind in (("TCP", socket.SOCK_STREAM), ("UDP", socket.SOCK_DGRAM)):
@@ -206,7 +206,7 @@ def _systemd_tells() -> bool:
 
 
 def processes(account: str) -> dict[str, dict[str, bool]]:
-    """Who sees a process of the account's, one of a stranger's, and systemd's list."""
+    """Tells which identities see a process of the account's, one of a stranger's, and systemd's list."""
     with _process_of(_identities(account)["account"]) as own, _process_of(STRANGER) as foreign:
         return {
             "own": _each(account, _sees, own),

@@ -1,4 +1,4 @@
-"""Whether the stacks of a host are working. It starts no Hermes, and so is quick."""
+"""Tells whether the stacks of a host are working. It starts no Hermes, and so is quick."""
 
 from __future__ import annotations
 
@@ -36,7 +36,10 @@ States = dict[str, dict[str, str]]
 
 
 def _sandbox_faults(stack: Claimed, sandbox: Any) -> list[Finding]:
-    """Runs a command. A container is slow to start, so the agent's own is used if it has one."""
+    """Runs a command in the sandbox, and reports a failure.
+
+    A container is slow to start, so the agent's own is used if it has one.
+    """
     way = sandbox.get("shell" if sandbox.get("broken") else "without_hermes")
     failure = way and running.entered(stack.policy, None, [*way, "bash", "--version"])[1]
     place = "SSH target" if sandbox.get("target") else "sandbox"
@@ -59,7 +62,7 @@ def _closed_code(command: str) -> str:
 
 
 def _ask_model(stack: Claimed, record: Any) -> dict[str, str]:
-    """By way of the account's proxy, as Hermes does."""
+    """Asks the model's endpoint whether it accepts the key, through the account's proxy as Hermes does."""
     if not (endpoint := record.get("model_endpoint")):
         return {}
     variables = read_env(stack.home)
@@ -130,7 +133,10 @@ def _data_faults(stack: Claimed) -> list[Finding]:
 
 
 def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
-    """Returns the `data` findings apart from the others, since they explain what else fails."""
+    """Gathers the part of the status that is read as the account.
+
+    The `data` findings are kept apart from the others, since they explain what else fails.
+    """
     home, plan, workspace = stack.home, record["plan"], stack.claim["paths"].get("workspace")
     data, findings = _data_faults(stack), list[Finding]()
     found: dict[str, Any] = {"data": data, "findings": findings}
@@ -182,7 +188,10 @@ def _look(stack: Claimed, states: States) -> dict[str, Any]:
 
 
 def _mask(stack: Claimed, found: dict[str, Any]) -> None:
-    """Here, since the account may not read all of the secrets."""
+    """Masks the secrets in a stack's status, in place.
+
+    The parent process does it, since the account may not read all of the secrets.
+    """
     places: list[tuple[Any, Any]] = [
         (found, key) for key in ("failed_turn", "crashed_turn", "unreadable") if found.get(key)
     ]
@@ -213,7 +222,10 @@ def _units_of(stack: Claimed) -> list[str]:
 
 
 def take(project: str, policies: dict[str, str], with_files: list[str] | None) -> dict[str, Any]:
-    """By name, for each stack that is up. Given `with_files`, the project's other stacks here are added."""
+    """Returns the status of each stack that is up, by name.
+
+    Given `with_files`, the names that have a stack file, it adds the project's other stacks on this host.
+    """
     if with_files is not None:
         policies = policies | _without_a_file(policies, with_files)
     stacks = {name: each for name, each in fleet.claimed(project, policies).items() if each.claim["active"]}

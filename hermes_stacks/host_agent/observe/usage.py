@@ -50,7 +50,10 @@ def _divided(amount: float, weights: Counter[str]) -> Iterator[tuple[str, int]]:
 
 
 def _totals_of(session: sqlite3.Row, recorded: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """With what Hermes counted for the conversation alone, as its earlier versions did."""
+    """Returns a conversation's totals by model, plus one for any usage that they do not cover.
+
+    Earlier versions of Hermes counted only for the conversation as a whole.
+    """
     own = [total for total in recorded if not total["task"]]
     rest = {name: max(0, round(session[name] - sum(total[name] for total in own))) for name in _SUMMED}
     if own and not any(rest.values()):
@@ -110,7 +113,7 @@ def _of(stack: Claimed, first_day: str, last_day: str) -> dict[str, Any]:
 
 
 def take(project: str, policies: dict[str, str], first_day: str, last_day: str) -> dict[str, Any]:
-    """By name, for each stack that has its files here. The days are in UTC."""
+    """Returns the usage of each stack that has its files here, by name. The days are in UTC."""
     stacks = fleet.claimed(project, policies)
     return fleet.side_by_side(
         {name: partial(_of, each, first_day, last_day) for name, each in stacks.items()}, 300

@@ -56,7 +56,7 @@ class Server:
         self.door.set_inheritable(False)
         self.mounted = _mounted()
         self.lines: dict[int, int] = {}
-        """By the process of each running command."""
+        """The connection to each running command's caller, by the command's process id."""
 
     def start(self, caller: socket.socket) -> None:
         request, descriptors, _, _ = socket.recv_fds(caller, _LARGEST_REQUEST, 4)
@@ -86,7 +86,7 @@ class Server:
             os.close(descriptor)
 
     def reap(self) -> None:
-        """Orphans come to the first process too."""
+        """Reaps the children that have ended, and sends each caller its status. Orphans come here too."""
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] in self.lines:

@@ -21,7 +21,7 @@ _OF_ETC = """
 
 
 class FileView:
-    """Each step covers the ones before it."""
+    """The mounts of a bwrap sandbox, as its arguments. Each mount covers the ones before it."""
 
     def __init__(self) -> None:
         self.arguments: list[str] = []
@@ -48,7 +48,7 @@ class FileView:
         return path
 
     def show(self, *names: str | Path) -> None:
-        """Adds those that exist, read-only and in their own places."""
+        """Adds those of the paths that exist, read-only and in their own places."""
         for name in filter(os.path.exists, names):
             if not self.shows(path := self.real(name)):
                 self.pin(path, writable=False)
@@ -59,7 +59,7 @@ class FileView:
         self._steps.append((path, True))
 
     def empty(self, *folders: str | Path) -> None:
-        """Adds folders in memory."""
+        """Mounts an empty tmpfs on each folder."""
         for folder in map(self.real, folders):
             self.arguments += ["--tmpfs", str(folder)]
             self._steps.append((folder, False))
@@ -73,7 +73,10 @@ class FileView:
                 self.arguments += ["--ro-bind", os.devnull, str(path)]
 
     def bind(self, source: str | Path, target: str | Path, writable: bool) -> None:
-        """A mount point cannot be made in a read-only folder, so one that lacks it is built anew."""
+        """Mounts the source at the target.
+
+        A mount point cannot be made in a read-only folder, so a folder that lacks it is built anew.
+        """
         place = self.real(target)
         if self.shows(place) and not os.path.exists(place):
             folder = next(above for above in place.parents if os.path.exists(above))
@@ -102,7 +105,10 @@ def program_folders(prefixes: Iterable[str]) -> list[str]:
 
 
 def system_view(*, nests: bool = False) -> FileView:
-    """The system's programs, with a /dev, /proc, /run and /tmp of their own. `nests` lets bwrap run in it."""
+    """Returns a view of the system's programs, with its own /dev, /proc, /run and /tmp.
+
+    `nests` lets bwrap run in it.
+    """
     view = FileView()
     view.arguments += ["--dev", "/dev", "--proc", "/proc"]
     if os.getuid() == 0 and not nests:  # root needs no capability to set the kernel's parameters

@@ -1,4 +1,4 @@
-"""How a guard tells the operator something. Its own output would reach only the model."""
+"""Logs a guard's messages for the operator. Its own output would reach only the model."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ def _without_following(path: str, flags: int) -> int:
 
 
 def tell_operator(home: str | Path, message: str) -> None:
-    """In the journal and in Hermes's own log of errors, once a day: Hermes repeats itself on each command."""
+    """Logs a warning to the journal and to Hermes's errors.log.
+
+    The same one is logged only once a day, since Hermes repeats itself on each command.
+    """
     log, today = Path(home, "logs", "errors.log"), time.strftime("%Y-%m-%d")
     message = " ".join(message.split())
     with suppress(OSError):

@@ -25,7 +25,10 @@ PINNED = ("cache", "logs", "cron", *_SHARED, *FOR_SIDECARS)
 
 
 def real_folders(home: Path, names: tuple[str, ...]) -> list[Path]:
-    """Returns those that are no links. Missing ones are made, since a sandbox cannot get a folder later."""
+    """Returns those of the home's named folders that are not links.
+
+    Missing ones are made, since a sandbox cannot get a folder later.
+    """
     for name in names:
         if not os.path.lexists(home / name):
             (home / name).mkdir(0o700, parents=True, exist_ok=True)
@@ -37,7 +40,10 @@ def shared_folders(home: Path) -> list[Path]:
 
 
 def further_mounts(home: Path, mounts: dict[str, Path]) -> dict[str, Path]:
-    """By target, as `mounts` are. Hermes names skills and uploads to the model by their paths on the host."""
+    """Returns the mounts that a sandbox needs besides `mounts`, likewise as sources by target.
+
+    Hermes names skills and uploads to the model by their paths on the host.
+    """
     uploads = real_folders(home, _UPLOADS)
     wanted = {f"/root/.hermes/cache/{folder.name}": folder for folder in uploads} | mounts
     for target, source in list(wanted.items()):

@@ -1,4 +1,4 @@
-"""Whether a live sandbox still runs commands, and still has the host's folders and not former copies."""
+"""Checks that a live sandbox still runs commands, and still has the host's folders and not former copies."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ def _is_replaced(source: str, seen: str) -> bool:
 def sandbox_fault(
     enter: list[str], workdir: str, binds: Mapping[str, str], environment: Mapping[str, str] | None = None
 ) -> str:
-    """Empty if it works. `enter` runs the rest of its arguments inside; `binds` has each target's source."""
+    """Returns what is wrong with a live sandbox, or "" if it works.
+
+    `enter` runs the rest of its arguments inside. `binds` has each target's source.
+    """
     command = [*enter, "bash", "-c", _PROBE, workdir, *binds]
     try:
         done = subprocess.run(
@@ -46,7 +49,10 @@ def sandbox_fault(
 
 
 def lasting_faults(look: Callable[[set[str] | None], dict[str, str]]) -> list[str]:
-    """`look` has the faults of the named sandboxes, or of all. One may be ending, or briefly at a limit."""
+    """Lists the faults that last two seconds, since a sandbox may be ending, or briefly at a limit.
+
+    `look` returns the faults of the named sandboxes, or of all.
+    """
     if faults := look(None):
         time.sleep(2)
         faults = look(set(faults))

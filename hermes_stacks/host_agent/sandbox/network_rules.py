@@ -27,13 +27,13 @@ def network_program(name: str) -> str:
 
 
 def ipv4_addresses(process: int | str = "self") -> set[str]:
-    """Return those of a process's network namespace."""
+    """Returns the local IPv4 addresses of a process's network namespace."""
     routes = Path(f"/proc/{process}/net/fib_trie").read_text()
     return set(re.findall(r"-- ([\d.]+)\n(?: +/\d+ .*\n)*? +/32 host LOCAL", routes))
 
 
 def host_addresses() -> list[str]:
-    """Return this host's own, apart from loopback."""
+    """Returns this host's own IP addresses, apart from loopback."""
     found = {address for address in ipv4_addresses() if not address.startswith("127.")}
     with suppress(FileNotFoundError):
         for line in Path("/proc/net/if_inet6").read_text().splitlines():
@@ -57,7 +57,10 @@ def _ports(network_filter: dict[str, Any]) -> str:
 
 
 def filter_rules(network_filter: dict[str, Any], host_aliases: Iterable[str] = _HOST_ALIASES) -> str:
-    """Return rules that replace any earlier ones. Protocols are numbers: nft may have no /etc/protocols."""
+    """Returns the filter's nftables rules, which replace any earlier ones.
+
+    Protocols are numbers, since nft may have no /etc/protocols.
+    """
     host = [*host_addresses(), *host_aliases]
     output = [
         "type filter hook output priority 0",
@@ -78,7 +81,7 @@ def filter_rules(network_filter: dict[str, Any], host_aliases: Iterable[str] = _
 
 
 def slirp_rules(network_filter: dict[str, Any]) -> str:
-    """Return the filter, with rules that lead 127.0.0.1 to the host's open ports and to its resolver."""
+    """Returns the filter, with rules that lead 127.0.0.1 to the host's open ports and to its resolver."""
     output = [
         "type nat hook output priority -100",
         *(f"ip daddr 127.0.0.0/8 {kind} dport 53 dnat to {_SLIRP_RESOLVER}" for kind in ("udp", "tcp")),

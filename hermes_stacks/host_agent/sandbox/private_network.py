@@ -37,7 +37,7 @@ def _is_our_user_namespace(descriptor: int) -> bool:
 
 
 def _administer(network: int, owner: int) -> None:
-    """Enter a network namespace, with the right to change it also after an exec."""
+    """Enters a network namespace, with the right to change it also after an exec."""
     libc = ctypes.CDLL(None, use_errno=True)
     for descriptor in [network] if _is_our_user_namespace(owner) else [owner, network]:
         if libc.setns(descriptor, 0):
@@ -67,7 +67,7 @@ def _load_rules(rules: str, network: int, owner: int) -> None:
 
 
 def _start_slirp(network: int, owner: int, *, has_host_ports: bool) -> subprocess.Popen[bytes]:
-    """It ends when this process does."""
+    """Starts slirp4netns on the namespace, and waits until it is ready. It ends when this process does."""
     (ready, says_ready), (ending, _kept_open) = os.pipe(), os.pipe()
     command = [network_program("slirp4netns"), "--configure", "--mtu=65520", f"--cidr={SLIRP_NETWORK}"]
     command += [f"--ready-fd={says_ready}", f"--exit-fd={ending}", "--netns-type=path", "--enable-seccomp"]
@@ -131,7 +131,7 @@ def _serve(find_process: Callable[[], int], network_filter: dict[str, Any], done
 
 
 def _in_background(find_process: Callable[[], int], network_filter: dict[str, Any], *kept: int) -> int:
-    """Start a process that serves the sandbox until it ends. Return a pipe that gets a byte on success."""
+    """Starts a process that serves the sandbox until it ends. Returns a pipe that gets a byte on success."""
     outcome, done = os.pipe()
     if child := os.fork():
         os.waitpid(child, 0)
@@ -152,13 +152,13 @@ def _in_background(find_process: Callable[[], int], network_filter: dict[str, An
 
 
 def connect_process(process: int, network_filter: dict[str, Any]) -> bool:
-    """Connect a running sandbox. If that fails, kill it, and say why on standard error."""
+    """Connects a running sandbox. If that fails, kills it, says why on standard error and returns False."""
     with open(_in_background(lambda: process, network_filter), "rb") as outcome:
         return bool(outcome.read(1))
 
 
 def connecting_options(network_filter: dict[str, Any]) -> list[str]:
-    """Return options for the bwrap that this process becomes. They connect it before its command runs."""
+    """Returns options for the bwrap that this process becomes. They connect it before its command runs."""
     told, tells = os.pipe()
 
     def find_process() -> int:

@@ -17,7 +17,10 @@ sys.exit(status if status >= 0 else 128 - status)
 
 
 def on_a_new_terminal(python: str, command: list[str], kind: str) -> list[str]:
-    """For a place that is given no terminal, or must not be given ours. `kind` is its TERM."""
+    """Wraps a command so that it runs on a new pseudo-terminal, with `kind` as its TERM.
+
+    This is for a place that is given no terminal, or must not be given ours.
+    """
     columns, lines = os.get_terminal_size(0)
     return [python, "-ISc", _ON_A_NEW_TERMINAL, str(lines), str(columns), kind, *command]
 

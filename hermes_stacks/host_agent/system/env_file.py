@@ -11,7 +11,10 @@ def parse_env(text: str) -> dict[str, str]:
 
 
 def read_env(home: str) -> dict[str, str]:
-    """In your own account Hermes can replace the file, so a link or a FIFO there is not followed."""
+    """Reads the home's .env.
+
+    In your own account Hermes can replace the file, so it follows no link and waits for no FIFO.
+    """
     with open(os.open(f"{home}/.env", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), encoding="utf-8") as file:
         return parse_env(file.read())
 

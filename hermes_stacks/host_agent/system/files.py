@@ -1,4 +1,4 @@
-"""Files in folders that the agent's account can also write to."""
+"""Reads and writes files in folders that the agent's account can also write to."""
 
 from __future__ import annotations
 
@@ -38,7 +38,10 @@ def _is_a_stacks(uid: int) -> bool:
 
 
 def require_safe_parents(path: str, account: str) -> None:
-    """Root works by path, which is safe only if the account can rename no step of the way."""
+    """Refuses a path if an agent's account can write to a folder above it.
+
+    Root works by path, which is safe only if the account can rename no step of the way.
+    """
     for parent in {*Path(path).parents, *Path(path).resolve().parents}:
         if not parent.exists():
             continue
@@ -80,7 +83,7 @@ def read_json(path: Path | str) -> Any:
 
 
 def sync(folder: Path) -> None:
-    """So that what was renamed in it outlasts a power cut."""
+    """Flushes a folder to disk, so that what was renamed in it outlasts a power cut."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         os.fsync(descriptor)
@@ -89,7 +92,7 @@ def sync(folder: Path) -> None:
 
 
 def write_together(files: Mapping[Path, tuple[str | bytes, int]], group: str | None = None) -> None:
-    """Stages all of them before any goes live, so a full disk changes nothing."""
+    """Writes the files, staging all of them before any goes live, so a full disk changes nothing."""
     staged = {}
     try:
         for path in files:  # beforehand, since one file's name may begin with another's
@@ -119,12 +122,15 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def remove_staged(path: Path) -> None:
-    """What a killed run left."""
+    """Deletes the staged copies of a file that a killed run left."""
     for leftover in path.parent.glob(f".staged-{path.name}-*"):
         remove_file(leftover)
 
 
 def remove_file(path: Path) -> None:
-    """A folder of that name is the account's doing, and must not get in the way."""
+    """Deletes a file or a link.
+
+    A folder of that name is the account's doing, and is left without an error.
+    """
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)

@@ -52,7 +52,7 @@ def _ask(command: list[str], account: str | None) -> str:
 
 
 def locate(command: str, account: str | None) -> dict[str, str]:
-    """Empty where there is none."""
+    """Returns the `command`, `python`, `version` and `source` of Hermes, or {} if it is not installed."""
     own_path = os.pathsep.join([os.path.expanduser("~/.local/bin"), os.environ["PATH"]])
     path = shutil.which(command, path="/usr/local/bin:/usr/bin" if account else own_path)
     if not path:
@@ -77,7 +77,10 @@ def locate(command: str, account: str | None) -> dict[str, str]:
 
 
 def answer_to(program: str, command: str, account: str | None) -> dict[str, str]:
-    """As `locate`, with the `answer` of a program for Hermes's Python, given the version and the source."""
+    """Returns what `locate` does, plus the `answer` that the program prints under Hermes's Python.
+
+    The program's arguments are the version and the source.
+    """
     found = locate(command, account)
     if found:
         found["answer"] = _ask(

@@ -16,7 +16,10 @@ _OF_A_LOGIN = re.compile(r'"\w*(?:token|key|secret)"\s*:\s*"([^"]+)"')
 
 
 def known_secrets(policy: str, home: str) -> set[str]:
-    """With those of earlier generations, which earlier lines have, and of an update that is under way."""
+    """Returns the stack's secret values, for masking.
+
+    They include those of earlier generations, which old log lines have, and of an update that is under way.
+    """
     plain = set(generations.current_record(policy)["plan"]["env"] if generations.current(policy) else ())
     copies = [*Path(policy, generations.FOLDER).glob("*"), Path(policy, generations.TRANSACTION, "files")]
     found = set(_OF_A_LOGIN.findall(files.read_text(Path(home, "auth.json")) or ""))

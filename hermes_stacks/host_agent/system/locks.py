@@ -16,7 +16,7 @@ UPDATE, STEP = ".update.lock", ".step.lock"  # in the policy folder
 
 @contextlib.contextmanager
 def locked(path: Path, *, announce: bool = False, wait: bool = True) -> Iterator[bool]:
-    """Gives False, and holds nothing, if it is taken and we are not to `wait`."""
+    """Holds a lock on the file, and yields True. Without `wait`, yields False if another has the lock."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(os.open(path, os.O_CREAT | os.O_RDWR, 0o600)) as lock:
         try:
@@ -37,6 +37,6 @@ def until_released() -> None:
 
 
 def hold(policy: str, name: str) -> None:
-    """One of the locks that all the stacks on a host share."""
+    """Holds one of the locks that all the stacks on a host share, until the operator releases it."""
     with locked(Path(policy).parent / f".{name}.lock", announce=True):
         until_released()

@@ -1,4 +1,4 @@
-"""What a host is."""
+"""Identifies a host, and finds out what it supports."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _OLDEST_RELEASES = {
 
 
 def _platform_uuid() -> list[str]:
-    """A Mac's host name changes with the network; this does not."""
+    """Returns a Mac's hardware UUID, or [] elsewhere. Its host name changes with the network."""
     if platform.system() != "Darwin":
         return []
     listing = subprocess.run(_IOREG, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
@@ -41,7 +41,10 @@ def _platform_uuid() -> list[str]:
 
 
 def _identities() -> list[str]:
-    """The best first; earlier versions knew a Mac by its name. Hashed, as machine-id(5) asks."""
+    """Lists the ids of this machine, the best first, hashed as machine-id(5) asks.
+
+    Earlier versions knew a Mac by its name.
+    """
     machine_id = _MACHINE_ID.read_text().strip() if _MACHINE_ID.exists() else ""
     names = [*_platform_uuid(), machine_id or platform.node()]
     return [hashlib.sha256(f"hermes-stacks {name}".encode()).hexdigest()[:16] for name in names]
@@ -70,7 +73,7 @@ def why_unsupported() -> str | None:
 
 
 class _Address(TypedDict, total=False):
-    """At which another host would reach it. Only the operator's side knows that."""
+    """The address at which another host would reach this one. Only the operator's side knows it."""
 
     hostname: str
     port: int
@@ -79,7 +82,7 @@ class _Address(TypedDict, total=False):
 class Facts(_Address):
     id: str
     home: str
-    """Of the login."""
+    """The login's home folder."""
     python: str
     architecture: str
     host_keys: list[str]

@@ -12,7 +12,10 @@ _SHORTEST = 6  # a shorter value would turn up in ordinary words
 
 
 def _spellings(secret: str) -> set[str]:
-    """As a URL, JSON or Python would quote it. A file may also be quoted by the line or by the value."""
+    """Returns the forms in which a secret may appear, as a URL, JSON or Python would quote it.
+
+    A file may also be quoted by the line or by the value.
+    """
     parts = re.findall(r':\s*"([^"]{12,})"', secret) + re.findall(r"(?m)^\S{12,}$", secret)
     forms = {secret, quote(secret, safe=""), quote(secret), json.dumps(secret)[1:-1], repr(secret)[1:-1]}
     return {*forms, *parts, *_WITHIN.findall(secret)} if len(secret) >= _SHORTEST else set()
@@ -42,6 +45,9 @@ class Mask:
         return text
 
     def briefly(self, text: object) -> str:
-        """One short line, which steers no terminal. An address may have a login in it."""
+        """Masks the text, and cuts it to one short line without control characters.
+
+        URLs are hidden too, since one may have a login in it.
+        """
         words = without_proxy_page(self(str(text)))
         return re.sub(r"[^!-~]+", " ", re.sub(r"://\S+", "://...", words))[:200].strip()

@@ -1,4 +1,4 @@
-"""What the kernel and systemd say of a stack's processes."""
+"""Asks the kernel and systemd about a stack's processes, and ends stray gateways."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def unit_property(unit: str, name: str) -> str:
 
 
 def unit_states(units: list[str]) -> dict[str, dict[str, str]]:
-    """In one question, however many they are."""
+    """Returns the properties of each unit, with one call of systemctl for all of them."""
     if not units:
         return {}
     done = run(["systemctl", "show", f"--property={_OF_A_UNIT}", "--", *units])
@@ -45,7 +45,7 @@ def unit_states(units: list[str]) -> dict[str, dict[str, str]]:
 
 
 def read(pid: str, name: str) -> str:
-    """Empty once it has ended."""
+    """Reads a process's file in /proc. Returns "" once the process has ended."""
     try:
         return os.fsdecode(Path("/proc", pid, name).read_bytes())
     except OSError:
@@ -53,7 +53,7 @@ def read(pid: str, name: str) -> str:
 
 
 def open_files(pid: str) -> list[str]:
-    """One that has lost its name ends with DELETED."""
+    """Lists the paths of a process's open files. That of a deleted file ends with DELETED."""
     found = []
     for descriptor in Path("/proc", pid, "fd").glob("*"):
         with contextlib.suppress(OSError):
@@ -86,7 +86,7 @@ def _of_user(uid: int) -> Iterator[str]:
 
 
 def memory_by_slice() -> Counter[int]:
-    """The bytes that each account's processes hold, by its number. Caches, which give way, do not count."""
+    """Returns the bytes that each account's processes hold, by uid. Caches, which give way, do not count."""
     used: Counter[int] = Counter()
     for pid in filter(str.isdigit, os.listdir("/proc")):
         owner = re.search(r"/user-(\d+)\.slice/", read(pid, "cgroup"))
@@ -96,7 +96,10 @@ def memory_by_slice() -> Counter[int]:
 
 
 def stray_gateways(home: str, account: str | None, unit: str) -> list[int]:
-    """A gateway keeps its home's lock open, whatever it is called. Your own may have other homes."""
+    """Lists the process ids of the stack's gateways that run outside its unit.
+
+    A gateway keeps its home's lock open, whatever it is called. Your own account may have other homes.
+    """
     found, lock = [], f"{'' if account else os.path.realpath(home)}/gateway.lock"
     with contextlib.suppress(KeyError):  # no account yet
         uid = pwd.getpwnam(account).pw_uid if account else os.getuid()
@@ -130,6 +133,6 @@ def listening() -> list[list[str]]:
 
 
 def listeners(account: str) -> list[str]:
-    """The account's, as `address:port`."""
+    """Lists the account's listening TCP sockets, as `address:port`."""
     owner = f"uid:{pwd.getpwnam(account).pw_uid}"
     return sorted(row[3] for row in listening() if owner in row)

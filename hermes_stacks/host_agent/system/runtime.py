@@ -1,4 +1,4 @@
-"""Which Python a `hermes` command runs under, and from which checkout, if it is not among the packages."""
+"""Finds the Python that a `hermes` command runs under, and its checkout if it is not among the packages."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 
 
 def named_in_entry_script(path: str) -> tuple[str, str]:
-    """The Python and the checkout of an installation that is a virtual environment."""
+    """Reads the Python and the checkout from the entry script of a virtual environment's Hermes."""
     with open(path, "rb") as script:
         head = script.read(4096).decode(errors="replace")
     # pip names the interpreter in the first line, or in the second if its path is long or has spaces.
@@ -20,7 +20,7 @@ def named_in_entry_script(path: str) -> tuple[str, str]:
 
 
 def named_in_answer(answer: str) -> tuple[str, str]:
-    """The Python and the checkout, from a command line that puts the checkout on `sys.path`."""
+    """Reads the Python and the checkout from a command line that puts the checkout on `sys.path`."""
     try:
         python, *arguments = json.loads(answer.strip().rpartition("\n")[2])
         checkout = re.search(r"""sys\.path\.insert\(0, (['"])(.+?)\1\)""", " ".join(arguments))

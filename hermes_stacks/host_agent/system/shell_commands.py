@@ -6,7 +6,7 @@ import subprocess
 
 
 def run(script: str) -> tuple[int, str, str]:
-    """Returns its exit status, as a shell reports it, its output and its errors."""
+    """Runs a script with sh. Returns its exit status, as a shell reports it, its output and its errors."""
     done = subprocess.run(["sh", "-c", script], capture_output=True)
     status = 128 - done.returncode if done.returncode < 0 else done.returncode
     return status, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")

@@ -21,7 +21,7 @@ def exists(name: str) -> bool:
 
 
 def become(uid: int) -> None:
-    """For good, and with the user's groups, since one of them can exempt it from hidepid."""
+    """Switches to the user for good. It takes the user's groups too, since one can exempt it from hidepid."""
     try:
         user = pwd.getpwuid(uid)
     except KeyError:  # a subordinate id
@@ -32,7 +32,7 @@ def become(uid: int) -> None:
 
 
 def log_in_as(name: str) -> None:
-    """For the rest of this process, with the environment of a login."""
+    """Becomes the named user for the rest of this process, with the environment of a login."""
     if not exists(name):
         raise Refused(f"there is no user {name}.")
     if (user := pwd.getpwnam(name)).pw_uid != os.getuid():

@@ -94,7 +94,7 @@ class _Copies:
         return found + jobs.faults(self.home, self.jobs)
 
     def _write(self, name: str) -> None:
-        """In place, since a live sandbox has a credential file mounted by itself."""
+        """Writes one file in place, since a live sandbox has a credential file mounted by itself."""
         path, (content, mode) = self.home / name, self.files[name]
         if path.is_file() and path.stat().st_uid == os.getuid():
             path.chmod(0o600)
@@ -106,7 +106,10 @@ class _Copies:
         path.chmod(mode)
 
     def _link(self) -> None:
-        """A file of the agent's own makes way, and comes back when the stack's goes."""
+        """Makes the wanted links at the top of the home, and removes the stack's others.
+
+        A file of the agent's own is moved aside, and comes back when the stack's goes.
+        """
         links = self._our_links()
         for path in (self.home / name for name in links.keys() - self.links.keys()):
             path.unlink()

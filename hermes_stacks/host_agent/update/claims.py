@@ -1,4 +1,4 @@
-"""Which stack owns what on a host. A claim outlives `destroy`, as the workspace and the account do."""
+"""Records which stack owns what on a host. A claim outlives `destroy`, as the workspace and account do."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _PICKABLE = range(20000, 30000)  # below those that the kernel gives to outgoing
 
 
 def origin_of(mark: str) -> str:
-    """Tells a stack from one of the same name in another team's project."""
+    """Hashes the mark. That tells a stack from one of the same name in another team's project."""
     return hashlib.sha256(mark.encode()).hexdigest()[:16] if mark else ""
 
 
@@ -37,7 +37,10 @@ def _overlap(first: str, second: str) -> bool:
 
 
 def _claims_beside(policy: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """After a failed update or a rollback, the generation in force holds more than the claim names."""
+    """Yields the policy folder and the claim of each stack here, and that of its current generation.
+
+    After a failed update or a rollback, that generation holds more than the claim names.
+    """
     for record in policy.parent.glob(f"*/{RECORD}"):
         for path in (record, record.parent / generations.CURRENT / generations.CLAIMED):
             if found := files.read_json(path):
@@ -103,7 +106,7 @@ def _refuse_unsafe_paths(policy: str, wanted: dict[str, Any]) -> None:
 
 
 def _refuse_taking_over(policy: str, wanted: dict[str, Any]) -> None:
-    """Root gives the workspace to the account, which must never happen to somebody's folder."""
+    """Refuses a new workspace that is in use. Root would give somebody's folder to the account."""
     account, earlier = wanted["account"], record_of(policy, wanted["owner"])
     workspace = wanted["paths"].get("workspace")
     if (
@@ -123,7 +126,10 @@ def _refuse_taking_over(policy: str, wanted: dict[str, Any]) -> None:
 
 
 def _refuse_namesake(policy: str, wanted: dict[str, Any]) -> None:
-    """Two teams' projects can have one name. Their stack files never have one salt."""
+    """Refuses a stack that another project of the same name has claimed.
+
+    Two teams' projects can have one name, but their stack files never have one salt.
+    """
     theirs = (record_of(policy, wanted["owner"]) or {}).get("origin")
     if theirs and wanted["origin"] and theirs != wanted["origin"]:
         raise Refused(
@@ -141,7 +147,10 @@ def stranding(key: str, old: str | None, new: str | None) -> str:
 
 
 def _refuse_stranding(policy: str, owner: str, home: str) -> None:
-    """After `destroy`, the home may be moved by hand."""
+    """Refuses a change of `home` that would leave the old one behind.
+
+    After `destroy`, the home may be moved by hand.
+    """
     earlier = record_of(policy, owner)
     old = earlier["paths"]["home"] if earlier else home
     if earlier and old != home and (earlier["active"] or Path(old, HOME_MARKER).exists()):
@@ -156,7 +165,7 @@ def _is_free(port: int) -> bool:
 
 
 def _pick_ports(policy: Path, wanted: dict[str, Any]) -> dict[str, int]:
-    """A listener keeps the one that it has had, also through `destroy`."""
+    """Picks a free port for each listener. One that has had a port keeps it, also through `destroy`."""
     held = {thing for at, other in _claims_beside(policy) if at != policy for thing in other["exclusive"]}
     taken, had = held | set(wanted["exclusive"]), record_at(str(policy)).get("picked", {})
     picked = {name: port for name, port in had.items() if f"port {port}" not in taken}
@@ -170,7 +179,10 @@ def _pick_ports(policy: Path, wanted: dict[str, Any]) -> dict[str, int]:
 def claim(
     policy: str, wanted: dict[str, Any], own_folders: list[str], known_to_be_ours: bool
 ) -> dict[str, int]:
-    """Changes nothing unless all of it can be had. Returns a port for each listener in `pick`."""
+    """Claims the account, paths and ports for a stack, and returns a port for each listener in `pick`.
+
+    It changes nothing unless all of it can be had.
+    """
     account, owner, home = wanted["account"], wanted["owner"], wanted["paths"].get("home")
     if account and (reason := why_unsupported()):
         raise Refused(reason)
@@ -202,7 +214,10 @@ def claim(
 
 
 def require_free(policy: str, number: int) -> None:
-    """For a rollback: the stack may have given up since what that generation needs."""
+    """Refuses a rollback unless the stack can still have what that generation claimed.
+
+    The stack may have given some of it up since.
+    """
     wanted = files.read_json(Path(policy, generations.FOLDER, str(number), generations.CLAIMED))
     held = [found["paths"] for folder, found in _claims_beside(Path(policy)) if folder == Path(policy)]
     if wanted["paths"] not in held:
@@ -212,7 +227,7 @@ def require_free(policy: str, number: int) -> None:
 
 
 def record_at(policy: str) -> dict[str, Any]:
-    """Whoever owns it."""
+    """Returns the claim in the policy folder, whoever owns it, or {} if there is none."""
     return files.read_json(Path(policy) / RECORD) or {}
 
 
@@ -242,7 +257,7 @@ def applied_roles(policy: str) -> list[dict[str, Any]]:
 
 
 def record_roles(policy: str, roles: list[dict[str, Any]]) -> None:
-    """Kept on the host, so that removal also works after a failed run or a lost state."""
+    """Records the applied roles on the host, so that removal works even after a failed run or lost state."""
     files.write_json(Path(policy) / "roles.json", roles)
     if not roles:
         Path(policy, PREPARED).unlink(missing_ok=True)

@@ -36,7 +36,10 @@ def _stacks_beside(policy: Path) -> list[Path]:
 
 
 def _remove_images(policy: Path, account: str | None, sharing: list[Path]) -> None:
-    """`sharing` has the stacks that may use the same engine."""
+    """Removes the stack's old images, except those that a stack in `sharing` still needs.
+
+    `sharing` has the stacks that may use the same engine.
+    """
     needed = {each for stack in sharing for each in _kept_images(stack)}
     if old := sorted(_used_images(policy) - needed):
         gone = running.entered(str(policy), account, [f"{policy}/docker", "remove-images", *old])[0]
@@ -63,7 +66,10 @@ def _remove_installations(policy: Path, software: str) -> None:
 
 
 def tidy(policy: str, account: str | None, software: str) -> None:
-    """Leaves what stacks share while another's update runs, since no record names yet what that fetched."""
+    """Deletes the archives, generations, images and installations that are no longer needed.
+
+    What stacks share stays while another's update runs, since no record names yet what that fetched.
+    """
     own_archive.remove_unused(policy)
     generations.prune(policy)
     own = Path(policy)

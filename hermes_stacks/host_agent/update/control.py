@@ -17,7 +17,7 @@ from hermes_stacks.host_agent.update import claims, generations, running, servic
 
 @contextlib.contextmanager
 def _settled(policy: str) -> Iterator[tuple[str, Any]]:
-    """Gives the home, and the plan in force."""
+    """Takes the update lock and undoes any unfinished update. Yields the home and the current plan."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a lost connection must not leave it half done
     with locks.locked(Path(policy, locks.UPDATE)):
         transaction.roll_back(policy)
@@ -40,7 +40,7 @@ def _require_stamp(policy: str) -> None:
 
 
 def restart(policy: str) -> dict[str, dict[str, str]]:
-    """Returns its platforms. As in an update, the gateways of a host take turns."""
+    """Restarts the gateway and returns its platforms. As in an update, the gateways of a host take turns."""
     with _settled(policy) as (home, plan), locks.locked(Path(policy).parent / ".switch.lock"):
         if running.is_paused(policy):
             raise Refused(f"it is paused. To start it, run `hermes-stacks resume {Path(policy).name}`.")
@@ -68,7 +68,7 @@ def pause(policy: str) -> None:
 
 
 def resume(policy: str) -> dict[str, dict[str, str]]:
-    """Returns its platforms. One that runs is left alone."""
+    """Starts a paused stack again, and returns the gateway's platforms. A running gateway is left alone."""
     with _settled(policy) as (home, _):
         _require_stamp(policy)
         Path(policy, PAUSED).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Hermes's databases as each version left them, since a later version migrates them for good."""
+"""Saves and restores Hermes's databases by version, since a later version migrates them for good."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def _databases(folder: Path) -> list[Path]:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """Through SQLite, which gives a whole copy even while a `chat` writes."""
+    """Copies a database through SQLite, which gives a whole copy even while a `chat` writes."""
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         live, copy = sqlite3.connect(source, timeout=60), sqlite3.connect(target)
@@ -61,7 +61,7 @@ def _restore(home: Path, saved: Path) -> None:
 
 
 def _as_account(work: Callable[[Path, Path], None], home: str, account: str | None, version: str) -> str:
-    """Returns what went wrong. The account can plant links here, so root keeps out."""
+    """Runs the work as the account, and returns what went wrong. It can plant links, so root keeps out."""
 
     def attempt() -> str:
         try:
@@ -79,6 +79,6 @@ def save(home: str, account: str | None, version: str) -> None:
 
 
 def restore(home: str, account: str | None, version: str) -> None:
-    """What they replace is moved aside, never deleted."""
+    """Puts back the databases saved for that version. What they replace is moved aside, never deleted."""
     if reason := _as_account(_restore, home, account, version):
         raise Refused(f"the databases of Hermes {version} could not be put back: {reason}")

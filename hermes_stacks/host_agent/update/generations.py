@@ -57,7 +57,10 @@ def make_current(policy: str, number: int | None) -> None:
 
 
 def add(policy: str, made: dict[str, Any], staged: Path, claim: Any) -> None:
-    """`staged` is a folder of its files. The record comes last, since it is what makes a generation."""
+    """Stores a generation, with the files from the folder `staged`.
+
+    The record is written last, since it is what makes a generation.
+    """
     folder = Path(policy, FOLDER, str(made["number"]))
     folder.parent.mkdir(mode=0o700, exist_ok=True)
     folder.mkdir(exist_ok=True)
@@ -79,7 +82,10 @@ def _stock(policy: str, number: int) -> set[str]:
 
 
 def prune(policy: str) -> None:
-    """Old generations hold old secrets, so few are kept."""
+    """Deletes old generations, and the large files that only they need.
+
+    They hold old secrets, so few stay.
+    """
     old = [number for number in numbers(policy)[:-KEPT] if number != current(policy)]
     stock = {number: _stock(policy, number) for number in (numbers(policy) if old else ())}
     for number in old:

@@ -50,7 +50,7 @@ def put_in_order(policy: str, home: str, owner: str, account: str | None) -> lis
 
 
 def read(paths: list[str]) -> dict[str, dict[str, str]]:
-    """Leaves out what is not a regular file."""
+    """Returns the text and the ownership of each path, leaving out what is not a regular file."""
     texts = {path: files.read_text(Path(path)) for path in paths}
     return {
         path: {"text": text, "ownership": files.ownership(Path(path).lstat())}
@@ -60,7 +60,7 @@ def read(paths: list[str]) -> dict[str, dict[str, str]]:
 
 
 def policy_files(policy: str) -> list[str]:
-    """Those that an update writes. The roles' own have other endings."""
+    """Lists the policy files that an update writes. The roles' own files have other endings."""
     others = (claims.RECORD, "roles.json", running.STAMP)
     found = [path for path in Path(policy).glob("[!.]*") if path.is_file() and path.suffix in ("", ".json")]
     return sorted(str(path) for path in found if path.name not in others)
@@ -78,7 +78,10 @@ def take_back_restore(policy: str, **how: bool) -> None:
 
 
 def _delete_credentials(home: Path, mask: Mask) -> tuple[list[str], list[str]]:
-    """Also from the logs. Returns what went wrong, and what stays though it may hold one."""
+    """Deletes the home's credentials, and masks them in its logs.
+
+    Returns what went wrong, and the paths that stay though they may hold a credential.
+    """
     failures = []
     for path in found_in(home, ("logs/*",)):
         with suppress(OSError):  # one that the account cannot write, Hermes did not
@@ -94,9 +97,10 @@ def _delete_credentials(home: Path, mask: Mask) -> tuple[list[str], list[str]]:
 
 
 def remove(policy: str, owner: str) -> list[str]:
-    """config.yaml stays: without it, Hermes would run commands on the host. So does the list of our keys.
+    """Stops the stack, and deletes its secrets, generations and policy files.
 
-    Returns what else stays that may hold a credential.
+    Returns the paths that stay and may hold a credential. config.yaml stays, since without it Hermes would
+    run commands on the host. So does the list of our keys.
     """
     record = claims.record_of(policy, owner)
     if not record or "home" not in record["paths"]:

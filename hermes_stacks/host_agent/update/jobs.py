@@ -53,7 +53,10 @@ def faults(home: Path, wanted: dict[str, Any]) -> list[Finding]:
 
 
 def _renewed(key: str, found: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
-    """Hermes works out a next run that is left open."""
+    """Returns the job to store: the one found if it is as wanted, or else a new one with its history.
+
+    If its times have changed, the next run is left open, and Hermes works it out.
+    """
     if found and not _differing_keys(found, wanted):
         return found
     same_times = all(found.get(each) == wanted[each] for each in ("schedule", "stack_timezone", "enabled"))
@@ -82,7 +85,7 @@ def put_in_place(home: Path, wanted: dict[str, Any]) -> None:
 
 
 def failed(home: Path) -> list[dict[str, str]]:
-    """The `id`, `name` and `error` of each job, the agent's too, that failed when it last ran."""
+    """Lists the `id`, `name` and `error` of each job, the agent's too, that failed when it last ran."""
     found = []
     for job in _read(home / "cron/jobs.json", is_needed=True)["jobs"]:
         error = str(job.get("last_error") or job.get("last_delivery_error") or "").strip()
@@ -93,7 +96,7 @@ def failed(home: Path) -> list[dict[str, str]]:
 
 
 def held(home: Path, limits: dict[str, int] | None) -> list[dict[str, str]]:
-    """The `id`, `name` and broken `rule` of each of the agent's jobs that the `limits` keep from running."""
+    """Lists the `id`, `name` and broken `rule` of each of the agent's jobs that the `limits` hold back."""
     jobs = _read(home / "cron/jobs.json", is_needed=True)["jobs"]
     names = {str(job.get("id")): str(job.get("name")) for job in jobs}
     rules = held_jobs(jobs, limits) if limits else {}

@@ -15,7 +15,10 @@ from hermes_stacks.host_agent.update import claims
 
 
 def paths_to_purge(policy: str, owner: str, data: str) -> dict[str, list[str]]:
-    """`delete` has the stack's own folders; `keep` has those that are, or may be, somebody else's too."""
+    """Returns the folders to `delete`, which are the stack's own, and those to `keep`.
+
+    The kept ones are, or may be, somebody else's too.
+    """
     if not (record := claims.record_of(policy, owner)):
         return {"delete": [], "keep": []}
     if record["active"]:

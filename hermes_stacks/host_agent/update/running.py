@@ -24,7 +24,7 @@ def is_paused(policy: str) -> bool:
 
 
 def stop_gateway(policy: str) -> None:
-    """With any other that runs as the stack's, on whatever settings it was started with."""
+    """Stops the gateway's unit, and any other gateway that runs as the stack's, whatever its settings."""
     claim = claims.record_at(policy)
     if claim.get("account") and Path("/etc/systemd/system", gateway_unit(policy)).exists():
         stopped = run(["systemctl", "stop", gateway_unit(policy)])
@@ -35,7 +35,10 @@ def stop_gateway(policy: str) -> None:
 
 
 def entered(policy: str, account: str | None, command: list[str]) -> tuple[str, str]:
-    """Its output, and what went wrong. Without `enter` there are no sandboxes to ask about."""
+    """Runs a command through `enter` as the account. Returns its output, and what went wrong.
+
+    Without `enter` it runs nothing, since there are then no sandboxes to ask about.
+    """
     enter = Path(policy) / "enter"
     if not os.access(enter, os.X_OK):
         return "", ""
@@ -44,7 +47,7 @@ def entered(policy: str, account: str | None, command: list[str]) -> tuple[str, 
 
 
 def reset_sandboxes(policy: str, account: str | None) -> str:
-    """Removes the live ones. Returns what went wrong."""
+    """Removes the live sandboxes. Returns what went wrong."""
     return entered(policy, account, ["--reset"])[1]
 
 
@@ -56,7 +59,10 @@ def broken_sandboxes(policy: str, account: str | None, command: list[str]) -> li
 
 
 def withdraw(policy: str, account: str | None, reset: str = "no") -> None:
-    """No stamp, no gateway and, if `reset` is `required` or `attempt`, no live sandbox."""
+    """Deletes the stamp and stops the gateway.
+
+    If `reset` is `required` or `attempt`, it also removes the live sandboxes.
+    """
     (Path(policy) / STAMP).unlink(missing_ok=True)
     stop_gateway(policy)
     if reset != "no" and (reason := reset_sandboxes(policy, account)) and reset == "required":
@@ -64,7 +70,7 @@ def withdraw(policy: str, account: str | None, reset: str = "no") -> None:
 
 
 def reload(commands_by_file: list[list[list[str]]]) -> None:
-    """Makes files count that were put back."""
+    """Reloads systemd and runs the commands, so that files which were put back take effect."""
     commands = [tuple(command) for commands in commands_by_file for command in commands]
     for command in dict.fromkeys([("systemctl", "daemon-reload"), *commands] if commands_by_file else []):
         if (result := run(list(command))).returncode:
@@ -108,7 +114,7 @@ def hermes_pid(policy: str) -> str:
 
 
 def wait_until_idle(policy: str, home: str, ports: list[int]) -> None:
-    """Until no turn is running, within a limit. Meanwhile the agent goes on answering everybody."""
+    """Waits until no turn is running, for at most IDLE_SECONDS. The agent goes on answering meanwhile."""
 
     def is_asked(port: int) -> bool:  # Hermes does not count the API's turns in its file
         return bool(run(["ss", "-Htn", "state", "established", "sport", f":{port}"]).stdout)
@@ -124,7 +130,7 @@ def _refusals(said: GatewayState) -> str:
 
 
 def _await_gateway(policy: str, home: str, platforms: Sequence[str] | None) -> str:
-    """Returns what went wrong."""
+    """Waits until the gateway runs and the platforms are connected. Returns what went wrong."""
     pid, deadline = main_pid(policy), time.monotonic() + (_RECONNECT_SECONDS if platforms else _START_SECONDS)
     while pid != "0" and main_pid(policy) == pid:
         said, is_late = GatewayState(home, pid), time.monotonic() > deadline
@@ -147,9 +153,10 @@ def _await_gateway(policy: str, home: str, platforms: Sequence[str] | None) -> s
 
 
 def start_gateway(policy: str, home: str, platforms: Sequence[str] | None = None) -> None:
-    """Returns once Hermes says that it runs. With `platforms`, those must connect, and none may refuse it.
+    """Starts the gateway, and waits until Hermes says that it runs. A paused one stays stopped.
 
-    A paused one stays stopped. Its journal is not quoted, since that may hold secrets.
+    With `platforms`, those must connect, and none may refuse it. An error does not quote the journal, since
+    that may hold secrets.
     """
     if is_paused(policy):
         return

@@ -26,7 +26,10 @@ _GET_FLAGS, _SET_FLAGS = (code | struct.calcsize("l") << 16 for code in (0x80006
 
 @contextlib.contextmanager
 def _roots(path: Path) -> Iterator[int | None]:
-    """A descriptor, if this is root's own file or folder and not something that the account put here."""
+    """Opens root's own file or folder and yields its descriptor.
+
+    Yields None for what the account put here.
+    """
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError:
@@ -45,7 +48,7 @@ def _flags(descriptor: int) -> int:
 
 
 def _set(path: Path, *, immutable: bool) -> bool:
-    """False where the file system, or a container's root, cannot do it."""
+    """Sets or clears the immutable flag. Returns False if the file system or a container's root cannot."""
     with _roots(path) as descriptor:
         try:
             if descriptor is not None:
@@ -98,7 +101,10 @@ def _is_empty(path: Path) -> bool:
 
 
 def other_profile(home: str) -> str:
-    """Hermes would run that in place of this home. In a home that is a profile itself, it does not look."""
+    """Returns the profile that Hermes would run in place of this home, or "".
+
+    In a home that is a profile itself, Hermes does not look for one.
+    """
     name = (files.read_text(Path(home, ACTIVE_PROFILE)) or "").strip()
     return "" if name == "default" or Path(home).parent.name == PROFILES else name
 

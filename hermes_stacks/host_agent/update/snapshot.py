@@ -40,6 +40,9 @@ def _state(item: dict[str, Any]) -> tuple[str, str]:
 
 
 def take(owned: list[dict[str, Any]]) -> dict[str, str]:
-    """An item is {path}, or {name, argv} for a command whose output must stay the same."""
+    """Returns the present state of each item, by its path or name.
+
+    An item is {path}, or {name, argv} for a command whose output must stay the same.
+    """
     with ThreadPoolExecutor(8) as pool:
         return dict(pool.map(_state, [item for item in owned if "path" in item or "name" in item]))

@@ -42,10 +42,10 @@ class _Journal:
     home: str
     generation: int | None
     goes_back: bool
-    """Otherwise a failure leaves the stack stopped."""
+    """Whether a failure is rolled back. Otherwise it leaves the stack stopped."""
     was_running: bool
     reloads: dict[str, list[list[str]]]
-    """For each file of a role, the commands that make it count."""
+    """For each file of a role, the commands that make a change of it take effect."""
     before: dict[str, Any]
     """Each file as it was, or None."""
     staged: dict[str, int] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class _Journal:
     """Whether the host has changed in a way that files alone do not take back."""
     saved_version: str = ""
     services: list[Any] = field(default_factory=list)
-    """Those of the new generation."""
+    """The services of the new generation."""
 
 
 def _folder(policy: str) -> Path:
@@ -69,7 +69,10 @@ def _write(policy: str, journal: _Journal) -> None:
 
 @contextlib.contextmanager
 def _step(policy: str, transaction_id: str | None = None) -> Iterator[Any]:
-    """A step can outlive the operator who began it, so the undoing waits for it."""
+    """Holds the step lock, and yields the journal, or None. Refuses an update that was taken back.
+
+    A step can outlive the operator who began it, so the undoing waits for it.
+    """
     with locks.locked(Path(policy, locks.STEP)):
         journal = files.read_json(_folder(policy) / "undo.json")
         if transaction_id and (not journal or journal["trial"] != transaction_id):
@@ -192,7 +195,7 @@ def commit(policy: str, transaction_id: str, made: dict[str, Any]) -> None:
 
 
 def is_committed(policy: str, made: dict[str, Any]) -> bool:
-    """Answers an operator to whom `commit` did not."""
+    """Tells whether the generation was committed, for an operator who got no answer from `commit`."""
     with _step(policy) as journal:
         return not journal and generations.current_record(policy) == made
 
@@ -273,7 +276,10 @@ def roll_back(policy: str, roles_are_back: bool = False, in_unit: bool = False) 
 
 
 def hold(policy: str) -> None:
-    """Lasts as long as the operator's update, and outlives an operator who is killed."""
+    """Holds the update lock during the operator's update, then rolls back what is not committed.
+
+    It outlives an operator who is killed.
+    """
     for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
     with contextlib.suppress(OSError):

@@ -47,7 +47,10 @@ def commands_view(policy: dict[str, Any], policy_file: Path) -> FileView:
 
 
 def _doors() -> list[Path]:
-    """The oldest first. They are named from their folder, since a socket's path has room for 100 bytes."""
+    """Changes to TMPDIR and lists the sandboxes' door sockets there, oldest first.
+
+    The paths are relative, since a socket's path has room for 100 bytes.
+    """
     os.chdir(os.environ["TMPDIR"])
     return sorted(Path().glob("bubblewrap-*.door"), key=os.path.getmtime)
 
@@ -63,12 +66,12 @@ def _knock(door: Path) -> socket.socket | None:
 
 
 def _is_the_agents() -> bool:
-    """Tells its sandbox from a proof's, which the agent's login files must not reach."""
+    """Tells whether this is the agent's sandbox. The agent's login files must not reach a proof's."""
     return "HERMES_STACKS_MENDS" in os.environ and "HERMES_STACKS_SCRATCH" not in os.environ
 
 
 def _open_door() -> None:
-    """Opens it as descriptor 3. That of a proof's sandbox has no name."""
+    """Opens the socket for `hermes-stacks shell` as descriptor 3. In a proof's sandbox it has no name."""
     door = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     if _is_the_agents():
         for earlier in _doors():
@@ -78,7 +81,7 @@ def _open_door() -> None:
 
 
 def _run_in_live_sandbox(command: list[str]) -> None:
-    """Returns only if there is none."""
+    """Runs the command in a live sandbox and exits with its status. Returns only if there is none."""
     for way in filter(None, map(_knock, _doors())):
         line, far_line = socket.socketpair()
         with far_line:

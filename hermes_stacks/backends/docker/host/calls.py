@@ -1,4 +1,4 @@
-"""The calls of a container engine that Hermes 0.19 to 0.23 make. No other call can be read here."""
+"""Parses the container engine calls that Hermes 0.19 to 0.23 make, and refuses all others."""
 
 from __future__ import annotations
 

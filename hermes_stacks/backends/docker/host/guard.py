@@ -62,7 +62,10 @@ class Guard:
         return subprocess.check_output([*self.engine, *arguments], text=True, stdin=subprocess.DEVNULL)
 
     def _podman_version(self) -> int:
-        """The major one, or 0 for Docker. Asked each time, since the host may upgrade it after `up`."""
+        """Returns Podman's major version, or 0 for Docker.
+
+        It asks each time, since the host may upgrade Podman after `up`.
+        """
         if self.engine[0] != "podman":
             return 0
         answer = subprocess.check_output(["podman", "--version"], text=True)
@@ -85,7 +88,10 @@ class Guard:
         return self.image
 
     def _own_containers(self, names: list[str], otherwise: str = "") -> list[str]:
-        """Those of `names` that are the stack's. On an engine of its own, all are."""
+        """Returns those of the named containers that are the stack's. On an engine of its own, all are.
+
+        If none is, it prints `otherwise` and exits.
+        """
         if self.policy["rootless"]:
             return names
         listing = [
@@ -103,7 +109,10 @@ class Guard:
         return found
 
     def _keeps_variable(self, setting: str) -> bool:
-        """A container has the listed ones from its start, with the stack's values."""
+        """Tells whether to pass on a `-e` option, and logs a variable that the stack does not list.
+
+        The listed ones are dropped too: a container has them from its start, with the stack's values.
+        """
         if setting in _HAND_BACK_VARIABLES:
             return True
         name = setting.partition("=")[0]
@@ -212,12 +221,18 @@ class Guard:
         os.execvp(self.engine[0], [*self.engine, *call.words()])
 
     def image_names(self, containers: list[str]) -> list[str]:
-        """Hermes replaces a container whose image is not spelled as in its settings, and we run by id."""
+        """Returns each container's image, with the stack's own spelled as in Hermes's settings.
+
+        We run it by id, and Hermes replaces a container whose image is spelled otherwise.
+        """
         found = self._ask("inspect", "--format={{.Image}}", *containers).split()
         return [self.policy["image"] if self._is_own_image(image) else image for image in found]
 
     def containers(self, *labels: str, every: bool = False) -> list[str]:
-        """On an engine of the stack's own, `every` container is the stack's, whoever made it."""
+        """Lists the ids of the stack's containers that have the labels.
+
+        `every` counts all containers as the stack's, whoever made them, as suits an engine of its own.
+        """
         filters = [f"--filter=label={label}" for label in (*([] if every else [self.stack_label]), *labels)]
         return self._ask("ps", "-aq", *filters).split()
 
@@ -234,7 +249,7 @@ class Guard:
         return sandbox_fault(enter, container["Config"]["WorkingDir"] or "/", binds)
 
     def _described(self, *arguments: str) -> list[dict[str, Any]]:
-        """One that is gone makes `inspect` fail, and is left out."""
+        """Runs an `inspect` and parses its output. An object that is gone makes it fail, and is left out."""
         listing = subprocess.run([*self.engine, *arguments], capture_output=True, text=True).stdout
         return list(json.loads(listing or "[]"))
 
@@ -243,7 +258,10 @@ class Guard:
         return self._described("inspect", *found) if found else []
 
     def shell(self, command: list[str]) -> Call:
-        """In the container that the agent's chats share, or else in the newest of its others."""
+        """Returns the call that runs the command for `hermes-stacks shell`.
+
+        It uses the container that the agent's chats share, or else the newest of its others, or a new one.
+        """
         tasks = {each["Config"]["Labels"].get("hermes-task-id", ""): each["Id"] for each in self._sandboxes()}
         own = [task for task in tasks if not task.startswith("verify-") and "backend-probe" not in task]
         how = [
@@ -264,7 +282,10 @@ class Guard:
             self._ask("stop", "-t", "3", *found)
 
     def remove_image(self, image: str) -> bool:
-        """Whether it is gone, or is somebody else's too. On a shared engine, only our own tags go."""
+        """Removes an image, and returns whether it is gone or is somebody else's too.
+
+        On a shared engine, only our own tags are removed.
+        """
         for found in self._described("image", "inspect", image):
             tags = found["RepoTags"] or []
             ours = [tag for tag in tags if tag.startswith("localhost/hermes-stacks/")]
@@ -273,7 +294,7 @@ class Guard:
         return True
 
     def faults(self, names: set[str] | None) -> dict[str, str]:
-        """Of the containers that Hermes would use."""
+        """Returns the fault of each broken container that Hermes would use, by name."""
         named = {container["Name"].lstrip("/"): container for container in self._sandboxes()}
         faults = {name: self._fault(each) for name, each in named.items() if names is None or name in names}
         return {name: fault for name, fault in faults.items() if fault}

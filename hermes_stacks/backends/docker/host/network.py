@@ -24,7 +24,7 @@ _WAIT_FOR_A_ROUTE = 'until [ "$(wc -l < /proc/net/route)" -gt 1 ]; do sleep 0.05
 
 
 def _start_time(process: object) -> str:
-    """Return what tells a process from a later one with its number, or nothing if it cannot be seen."""
+    """Returns a process's start time, which tells it from a later one with its id, or "" if unreadable."""
     try:
         return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[19]
     except OSError:
@@ -32,7 +32,7 @@ def _start_time(process: object) -> str:
 
 
 def _host_nft() -> tuple[list[str], list[str]]:
-    """Return the options and the command with which a container of any image runs this host's nft."""
+    """Returns the options and the command with which a container of any image runs this host's nft."""
     nft = network_program("nft")
     listing = subprocess.check_output(["ldd", nft], text=True)
     paths = [nft, *re.findall(r"(/\S+) \(0x", listing)]
@@ -90,14 +90,14 @@ class FilteredContainers:
         (self.state / f"{found['Id']}.filtered").write_text(f"{process} {_start_time(process)}")
 
     def _is_filtered(self, container: str) -> bool:
-        """Tell without a call of the engine, which would slow every command."""
+        """Tells whether a container has its rules. It does not ask the engine, which would slow commands."""
         with suppress(OSError, ValueError):
             process, started = (self.state / f"{container}.filtered").read_text().split()
             return _start_time(process) == started
         return False
 
     def _prepare(self, found: dict[str, Any]) -> None:
-        """Make a stopped container safe to start."""
+        """Makes a stopped container safe to start: disconnects it on Docker, loads its rules on Podman."""
         if not self.is_podman:
             for network in found["NetworkSettings"]["Networks"] or ():
                 self._engine("network", "disconnect", network, found["Id"])
@@ -107,7 +107,7 @@ class FilteredContainers:
         self._filter_and_connect(self._inspect(found["Id"]))
 
     def ensure(self, container: str) -> None:
-        """Filter a running container that the engine has restarted without us."""
+        """Loads the rules into a running container that lacks them, as after a restart by the engine."""
         if not self._is_filtered(container):
             with self._turn():
                 found = self._inspect(container)
@@ -133,7 +133,7 @@ class FilteredContainers:
         return client.wait()
 
     def run(self, call: Call) -> int:
-        """Do what the engine's `run` does, and return its exit status."""
+        """Does what the engine's `run` does, with the rules loaded, and returns its exit status."""
         is_detached, (image, *command) = ("-d",) in call.options, call.operands
         if command and not (is_detached or self.is_podman):
             command = ["sh", "-c", _WAIT_FOR_A_ROUTE, "sh", *command]

@@ -77,16 +77,19 @@ class Guard:
         return subprocess.call(self.command(*arguments), env=self.environment | variables, cwd="/")
 
     def variables(self) -> dict[str, str]:
-        """For Apptainer's environment, so that `ps` never shows them."""
+        """Returns the commands' variables for Apptainer's environment, where `ps` never shows them."""
         variables = trust_variables() | stack_variables(self.policy)
         return {f"APPTAINERENV_{name}": value for name, value in variables.items()}
 
     def _stack_binds(self) -> list[list[str]]:
-        """Source, target and mode."""
+        """Lists the source, target and mode of each of the stack's binds."""
         return [f.partition("=")[2].split(":") for f in self.policy["flags"] if f.startswith("--bind=")]
 
     def _checked_bind(self, bind: str) -> list[tuple[Path, str]]:
-        """Hermes shows commands its skills, and the credential files that they declare."""
+        """Returns the source and target to mount, if any, for a bind that Hermes asked for, or refuses it.
+
+        Hermes shows commands its skills, and the credential files that they declare.
+        """
         match = re.fullmatch(r"([^:,]+):([^:,]+):ro", bind)
         if match and (target := os.path.normpath(match[2])).startswith(_HERMES_FILES):
             source = shared_source(self.policy, match[1], target)
@@ -106,7 +109,10 @@ class Guard:
         return binds
 
     def _container(self, folder: Path, binds: list[tuple[Path, str]]) -> list[str]:
-        """Makes its folders on disk: Apptainer's own would share 64 MiB of memory."""
+        """Makes a container's folders, and returns Apptainer's options and the image.
+
+        The folders are on disk, since Apptainer's own would share 64 MiB of memory.
+        """
         for name in ("home", "empty"):
             (folder / name).mkdir(parents=True)
         os.chmod(self.policy["scratch"], 0o700)  # it may be on storage that a cluster's users share
@@ -171,7 +177,7 @@ class Guard:
             _delete(folder)
 
     def shell(self, command: list[str]) -> int:
-        """In the instance that has run longest: a proof's comes and goes."""
+        """Runs the command in the oldest instance, since a proof's comes and goes, or else in a new one."""
         running = {each["instance"] for each in self.instances()}
         started = sorted(self.folders.glob("*.*/started"), key=os.path.getmtime)
         self.environment["APPTAINERENV_TERM"] = terminal_kind()
@@ -200,7 +206,7 @@ class Guard:
         return {name: fault for name, fault in faults.items() if fault}
 
     def stop(self, name: str) -> int:
-        """All of them, for `*`."""
+        """Stops the instance, or all of them for `*`, and deletes its folders and logs."""
         running = self.program and any(name in ("*", each["instance"]) for each in self.instances())
         if running and (status := self.call("instance", "stop", "--force", name)):
             return status

@@ -44,7 +44,10 @@ def _real(program: str, own_folder: Path) -> str:
 
 
 def _sockets(policy: dict[str, Any]) -> Path:
-    """Hermes 0.23 would share one folder among the proof, the agent and every other Hermes of the account."""
+    """Returns the folder for ssh's control sockets.
+
+    Hermes 0.23 would share one folder among the proof, the agent and every other Hermes of the account.
+    """
     return Path(os.environ.get("HERMES_STACKS_SCRATCH") or policy["tmp"], "hermes-ssh")
 
 

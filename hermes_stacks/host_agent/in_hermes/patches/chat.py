@@ -28,7 +28,10 @@ _TRUE_WORDS = {
 
 @patch("in_prompt", "agent.conversation_loop:_stored_prompt_matches_runtime")
 def _system_prompt(policy: Policy, original: Any, agent: Any, prompt: str) -> Any:
-    """A conversation keeps the one that it began with, and on a chat platform it may never end."""
+    """Makes Hermes rebuild a stored system prompt that lacks the stack's persona or skills.
+
+    A conversation keeps the prompt that it began with, and on a chat platform it may never end.
+    """
     wanted, load = policy["in_prompt"], importlib.import_module("agent.prompt_builder").load_soul_md
     parts = [f"- {name}" for name in wanted["skills"]] + ([load() or ""] if wanted["soul"] else [])
     return all(part in prompt for part in parts) and original(agent, prompt)
@@ -36,7 +39,10 @@ def _system_prompt(policy: Policy, original: Any, agent: Any, prompt: str) -> An
 
 @patch("version", "run_agent:AIAgent._build_system_prompt")
 def _missing_skill(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
-    """Hermes 0.19 sends the model to its skill `hermes-agent`, which PyPI's package lacks."""
+    """Makes Hermes mention its skill `hermes-agent` only if it has it.
+
+    Hermes 0.19 sends the model to that skill, which PyPI's package lacks.
+    """
     prompt = original(*given, **named)
     return prompt if "- hermes-agent:" in prompt else _ON_ITS_OWN_SKILL.sub("", prompt)
 
@@ -48,7 +54,10 @@ def _mask_of(home: str, *names: str) -> Mask:
 
 @patch("secret_names", "agent.redact:RedactingFormatter.format")
 def _log_line(policy: Policy, original: Any, *given: Any) -> Any:
-    """Hermes hides only what has the shape of a valid key, and logs a token that was refused."""
+    """Makes Hermes mask the stack's secrets in its logs.
+
+    By itself it hides only what has the shape of a valid key, and logs a token that was refused.
+    """
     return _mask_of(policy["home"], *policy["secret_names"])(original(*given))
 
 
@@ -79,7 +88,10 @@ async def _notice(policy: Policy, original: Any, runner: Any, source: Any, conte
 
 @patch("sealed", "telegram._bot:Bot.get_updates")
 async def _revoked_token(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
-    """The library stops asking for messages for good, and Hermes would go on saying `connected`."""
+    """Makes Hermes report Telegram as failed once its token is revoked.
+
+    The library stops asking for messages for good, and Hermes would go on saying `connected`.
+    """
     try:
         return await original(*given, **named)
     except sys.modules["telegram.error"].InvalidToken:

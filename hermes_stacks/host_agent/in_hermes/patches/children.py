@@ -29,7 +29,7 @@ def _code_folder() -> str:
 
 
 def _with_patches(policy: Policy, words: list[str], role: str) -> list[str]:
-    """The same command through our script, if it starts Hermes."""
+    """Returns the command routed through our script if it starts Hermes, and otherwise unchanged."""
     program = os.path.basename(words[0]) if words else ""
     if program in _STARTERS:
         for index in range(1, len(words)):
@@ -74,7 +74,10 @@ def _restarts(policy: Policy, original: Any, path: Any, argv: Any, *more: Any) -
 
 @patch("script", "runpy:run_module", required=True)
 def _main_modules(policy: Policy, original: Any, name: str, *more: Any, **named: Any) -> Any:
-    """`python -m` would run a second, unpatched copy of the module. So only its last part is run."""
+    """Makes `python -m` import a patched module and run only its `__main__` block.
+
+    Otherwise it would run a second, unpatched copy of the module.
+    """
     places = "|".join(place for each in patches_for(policy) for place in each.places_here).split("|")
     if named.get("run_name") != "__main__" or not any(place.startswith(f"{name}:") for place in places):
         return original(name, *more, **named)
@@ -88,12 +91,15 @@ def _main_modules(policy: Policy, original: Any, name: str, *more: Any, **named:
 
 @patch("script", "cron.scheduler:_launch_external_cron_worker")
 def _jobs_in_the_gateway(policy: Policy, original: Any, *given: Any, **named: Any) -> bool:
-    """From 0.22, Hermes wants a job to outlive the gateway, in a scope outside its unit and its wall."""
+    """Makes Hermes run jobs in the gateway's process.
+
+    From 0.22, it wants a job to outlive the gateway, in a scope outside its unit and its wall.
+    """
     return False
 
 
 def put_hermes_on_path(policy: Policy) -> None:
-    """For a shell that Hermes starts, whose commands are not seen here."""
+    """Puts a patched `hermes` first on the PATH, for shells, whose commands the patches do not see."""
     folder = Path(policy["home"], "cache/stack-bin")
     text = f'#!/bin/sh\nexec {shlex.join(_with_patches(policy, ["hermes"], CHILD))} "$@"\n'
     with contextlib.suppress(OSError):  # a full disk must not keep Hermes from starting
@@ -107,7 +113,10 @@ def put_hermes_on_path(policy: Policy) -> None:
 
 
 def starts_a_gateway(arguments: list[str]) -> bool:
-    """Hermes 0.23's `chat` starts one in the background, when it finds none."""
+    """Tells whether the arguments start a gateway.
+
+    Hermes 0.23's `chat` starts one in the background, when it finds none.
+    """
     words = [word for word in arguments if not word.startswith("-")]
     if "gateway" not in words or "chat" in words[: words.index("gateway")]:
         return words[:1] == ["gateway.run"]

@@ -38,7 +38,10 @@ _FOLDER_IS_GONE = "hermes-stacks: the working folder is gone or closed, so"
 
 
 def _end_marked(sandbox: Any, finding_the_mark: str) -> None:
-    """Not through `execute`, which gives up at once while the turn is being interrupted."""
+    """Kills the sandbox's processes that have the mark, and their descendants.
+
+    It avoids `execute`, which gives up at once while the turn is being interrupted.
+    """
     with contextlib.suppress(Exception):  # a sandbox that is gone has ended them
         process = sandbox._run_bash(f"mark={finding_the_mark}{_END_MARKED}", timeout=30)
         with process.stdout:
@@ -47,7 +50,10 @@ def _end_marked(sandbox: Any, finding_the_mark: str) -> None:
 
 @patch("version", "tools.terminal_tool:_resolve_container_task_id")
 def _shared_sandbox(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
-    """From 0.22, each conversation would have its own, except on Docker, and fill a cloud's quota."""
+    """Makes all conversations share one sandbox.
+
+    From 0.22, each would have its own, except on Docker, and fill a cloud's quota.
+    """
     task = original(*given, **named)
     return "default" if task.startswith("session:") else task
 
@@ -56,7 +62,10 @@ def _shared_sandbox(policy: Policy, original: Any, *given: Any, **named: Any) ->
 def _command_ending(
     policy: Policy, original: Any, sandbox: Any, command: str, *more: Any, **named: Any
 ) -> Any:
-    """Hermes kills only its own end of the line to the sandbox."""
+    """Makes Hermes kill a command in the sandbox when it times out or is interrupted.
+
+    By itself, Hermes kills only its own end of the connection to the sandbox.
+    """
     number, is_over = os.urandom(8).hex(), False
     # Over SSH, the start of a background command times out, since it keeps the line open.
     stays = "nohup bash -lc" in command and "/hermes_bg_" in command
@@ -72,7 +81,7 @@ def _command_ending(
 
 @patch("own_sandbox", "tools.process_registry:ProcessRegistry.kill_process")
 def _background_ending(policy: Policy, original: Any, registry: Any, session_id: str, **named: Any) -> Any:
-    """Hermes kills only the shell that started it."""
+    """Makes Hermes kill all of a background command. By itself it kills only the shell that started it."""
     session = registry.get(session_id)
     if session and session.env_ref and session.pid and not session.exited:
         files = f"/proc/{int(session.pid)}/{{cmdline,environ}}"
@@ -82,7 +91,10 @@ def _background_ending(policy: Policy, original: Any, registry: Any, session_id:
 
 @patch("own_sandbox", f"{_ENVIRONMENT}._wrap_command")
 def _working_folder(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
-    """Hermes would fail in a deleted folder for good. A command meant for it must not run in another."""
+    """Makes Hermes go back to the workspace when the working folder is gone, and tell the model.
+
+    It would fail there for good. A command meant for that folder is refused, and not run in another.
+    """
     script, telling_the_folder, last = original(*given, **named).rsplit("\n", 2)
     back = f"builtin cd -- {shlex.quote(policy['workdir'])}"
     refusal = f'echo "{_FOLDER_IS_GONE} nothing ran. You are now in $PWD."; {telling_the_folder}; exit 126'
@@ -110,7 +122,7 @@ def _login_path(policy: Policy, original: Any, sandbox: Any) -> Any:
 
 @patch("path_from", "tools.process_registry:ProcessRegistry.spawn_via_env")
 def _background_path(policy: Policy, original: Any, registry: Any, *given: Any, **named: Any) -> Any:
-    """A background command gets a login shell of its own."""
+    """Makes a background command keep the sandbox's PATH, since it gets a login shell of its own."""
     named |= dict(zip(("env", "command"), given))
     command = named["command"]
     session = original(registry, **named | {"command": _path_restored(policy) + command})
@@ -136,5 +148,8 @@ def _file_commands(policy: Policy, original: Any, files: Any, command: str, *mor
 
 @patch("isolated", "tools.environments.docker:DockerEnvironment._build_init_env_args")
 def _variable_names(policy: Policy, original: Any, *given: Any) -> Any:
-    """Before 0.22 the values would be arguments, which `ps` shows. The guard sets them."""
+    """Makes Hermes pass Docker only the names of variables. The guard sets their values.
+
+    Before 0.22 the values would be arguments, which `ps` shows.
+    """
     return [word.partition("=")[0] for word in original(*given)]

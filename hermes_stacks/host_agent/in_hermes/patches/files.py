@@ -32,7 +32,7 @@ def _attachment(policy: Policy, original: Any, path: str, *more: Any, **named: A
 
 @patch("sendable", "gateway.platforms.base:BasePlatformAdapter.filter_media_delivery_paths")
 def _attachments(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
-    """Hermes may have listed a file by both its names."""
+    """Makes Hermes attach each file once. It may have listed a file by both its names."""
     return list(dict.fromkeys(original(*given, **named)))
 
 
@@ -66,7 +66,10 @@ def _video(policy: Policy, original: Any, video_url: str, *more: Any, **named: A
 
 @patch("isolated", "tools.image_source:_resolve_container_fallback")
 async def _picture(policy: Policy, original: Any, path: Any, context: Any, *more: Any, **named: Any) -> Any:
-    """Hermes reads it in the sandbox, but 0.19 does not start one, and any version waits for a FIFO."""
+    """Makes Hermes start the sandbox before it reads a picture there, and refuse a special file.
+
+    Hermes 0.19 does not start a sandbox for it, and any version would wait for a FIFO.
+    """
     task, name = context.task_id or policy["task"], name_in_sandbox(policy, str(path)) or str(path)
     test = f"[ -f {shlex.quote(name)} ] || [ ! -e {shlex.quote(name)} ] || echo special"
     if "special" in await asyncio.to_thread(run_in_sandbox, policy | {"task": task}, test, folder=""):
@@ -78,5 +81,8 @@ async def _picture(policy: Policy, original: Any, path: Any, context: Any, *more
 def _speech(
     policy: Policy, original: Any, text: str, output_path: Any = None, *more: Any, **named: Any
 ) -> Any:
-    """It would write to that path on the host. Without one, it uses a folder that commands can read."""
+    """Makes Hermes ignore the output path for speech, and use a folder that commands can read.
+
+    It would write to that path on the host.
+    """
     return original(text, None, *more, **named)

@@ -21,7 +21,10 @@ def _job(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
 
 @patch("version", "cron.scheduler:run_job")
 def _job_model(policy: Policy, original: Any, job: dict[str, Any], *more: Any, **named: Any) -> Any:
-    """Before 0.22, Hermes skips a job once the model is not the one under which the job was made."""
+    """Makes Hermes run a job with the current model.
+
+    Before 0.22, it skips a job once the model is not the one under which the job was made.
+    """
     job.pop("model_snapshot", None)
     job.pop("provider_snapshot", None)
     return original(job, *more, **named)
@@ -29,7 +32,10 @@ def _job_model(policy: Policy, original: Any, job: dict[str, Any], *more: Any, *
 
 @patch("jobs_in_process", "tools.approval:env_var_enabled")
 def _who_approves(policy: Policy, original: Any, name: str, *more: Any) -> Any:
-    """Hermes tells a job from a chat by two variables of the process that they share."""
+    """Makes Hermes apply the approval rules for jobs to jobs, and only to them.
+
+    By itself, it tells a job from a chat by two variables of the process that they share.
+    """
     if name == "HERMES_CRON_SESSION":
         return _IN_A_JOB.get()
     return original(name, *more) and not (name == "HERMES_EXEC_ASK" and _IN_A_JOB.get())

@@ -25,7 +25,10 @@ _CALLS_BY_SESSION: collections.OrderedDict[str, Iterator[int]] = collections.Ord
     required=True,
 )
 def _wake_up(policy: Policy, original: Any, runner: Any, synth_text: str, *more: Any, **named: Any) -> Any:
-    """By the time that it starts a turn, only its text tells it from a person's message."""
+    """Records the text with which background work wakes the agent.
+
+    By the time that it starts a turn, only its text tells it from a person's message.
+    """
     _WAKE_UPS.append(synth_text.strip()[:100])
     return original(runner, synth_text, *more, **named)
 

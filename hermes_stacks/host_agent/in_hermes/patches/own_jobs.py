@@ -65,7 +65,7 @@ def _why_not_these(fields: dict[str, Any], limits: dict[str, int]) -> str:
 
 
 def _count_start(policy: Policy, kind: str, job_id: str, share: int) -> bool:
-    """Notes a start, unless the job has had its `share` of late, or all jobs have had theirs."""
+    """Records a job's start and returns True, unless it has had its `share` of late, or all jobs have."""
     limits, now = policy["own_jobs"], time.time()
     path = Path(policy["home"], f"cron/stack-{kind}.json")
     with _job_store()._jobs_lock():
@@ -178,7 +178,10 @@ def _job_hold(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
 
 @patch("own_jobs", "cron.scheduler:run_job", required=True)
 def _job_start(policy: Policy, original: Any, job: dict[str, Any], *given: Any, **named: Any) -> Any:
-    """The last barrier, for what starts a job by some other way, such as a schedule that keeps changing."""
+    """Makes Hermes refuse to run a job of the agent's that breaks a rule or runs too often.
+
+    This is the last barrier, for a job that starts some other way, as by a schedule that keeps changing.
+    """
     limits = policy["own_jobs"]
     if is_agents(job) and _ACTOR.get() != "operator":
         reason = forbidden_choice(job, limits) if limits["most"] else NO_OWN_JOBS
@@ -195,7 +198,7 @@ def _job_start(policy: Policy, original: Any, job: dict[str, Any], *given: Any, 
 
 @patch("own_jobs", "cron.scheduler:_resolve_cron_enabled_toolsets", required=True)
 def _job_toolsets(policy: Policy, original: Any, job: dict[str, Any], config: Any) -> Any:
-    """A job of the agent's may have fewer toolsets than the stack gives to jobs, but no others."""
+    """Limits a job of the agent's to the toolsets that the stack gives to jobs. It may have fewer."""
     asked = original(job, config)
     if not (is_agents(job) and job.get("enabled_toolsets")):
         return asked
@@ -210,7 +213,7 @@ def _job_toolsets(policy: Policy, original: Any, job: dict[str, Any], config: An
     required=True,
 )
 def _chat_loop(policy: Policy, original: Any, *given: Any, **named: Any) -> None:
-    """/loop and /heartbeat repeat a prompt, and no list of jobs shows them."""
+    """Makes Hermes refuse /loop and /heartbeat. They repeat a prompt, and no list of jobs shows them."""
     _refuse_for("a prompt can be repeated only by a scheduled job")
 
 

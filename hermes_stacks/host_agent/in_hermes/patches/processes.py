@@ -53,7 +53,10 @@ def _running_gateway(policy: Policy, original: Any, pid_path: Any = None, **name
 
 @patch("alive", "hermes_cli.gateway:find_gateway_pids")
 def _gateways(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
-    """Hermes leaves out its own number, which the gateway has too, behind another wall."""
+    """Makes Hermes list the running gateway when it finds none itself.
+
+    Hermes leaves out its own process id, which the gateway has too, behind another wall.
+    """
     found = original(*given, **named)
     if found or given or named:  # those that list gateways in order to end them say which
         return found

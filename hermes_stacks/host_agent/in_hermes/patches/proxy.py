@@ -12,7 +12,10 @@ _NEAR = ("localhost", "127.0.0.1")  # reached through account.host_ports
 
 
 def _tunnel(policy: Policy, host: str, port: int, timeout: Any) -> socket.socket:
-    """Not http.client, which would read the server's greeting along with the proxy's answer."""
+    """Opens a connection to the host through the proxy, with CONNECT.
+
+    It avoids http.client, which would read the server's greeting along with the proxy's answer.
+    """
     connection, answer = socket.create_connection(tuple(policy["proxy"]), timeout), b""
     connection.sendall(f"CONNECT {host}:{port} HTTP/1.0\r\n\r\n".encode())
     while not answer.endswith(b"\r\n\r\n") and (byte := connection.recv(1)):
@@ -25,7 +28,10 @@ def _tunnel(policy: Policy, host: str, port: int, timeout: Any) -> socket.socket
 
 @patch("proxy", "tools.url_safety:is_safe_url")
 def _address(policy: Policy, original: Any, url: str, *more: Any, **named: Any) -> Any:
-    """It refuses a name that it cannot look up. The account has no DNS; its proxy judges the address."""
+    """Makes Hermes accept a URL whose host name it cannot look up.
+
+    It would refuse such a name, but the account has no DNS, and its proxy judges the address.
+    """
     named_host = re.match(r"(?i)https?://((?:[\w-]+\.)+[a-z][a-z-]+)(?::\d+)?(?:[/?#]|$)", url)
     try:
         socket.getaddrinfo(named_host[1] if named_host else "localhost", None)

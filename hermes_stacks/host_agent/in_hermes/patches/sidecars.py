@@ -20,14 +20,14 @@ _MALWARE_CHECK_SECONDS = 12
 
 
 def _sidecar_environment(variables: dict[str, Any]) -> dict[str, str]:
-    """For the program `sidecar` itself, which gives the sandbox only the `variables`."""
+    """Returns the environment for the program `sidecar`, which gives the sandbox only the `variables`."""
     ours = {name: value for name, value in os.environ.items() if name.startswith("HERMES_STACKS_")}
     given = json.dumps({name: str(value) for name, value in variables.items()})
     return {**ours, "PATH": os.environ.get("PATH", os.defpath), _SIDECAR_VARIABLES: given}
 
 
 def _in_sidecar(policy: Policy, name: str, command: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """Popen's arguments for running the command there."""
+    """Returns Popen's arguments for running the command in the named sidecar."""
     words = [command] if isinstance(command, (str, bytes, os.PathLike)) else list(command)
     shell = [options.get("executable") or "/bin/sh", "-c"] if options.get("shell") else []
     ours = {"shell": False, "executable": None, "cwd": "/", "env": _sidecar_environment({})}
@@ -73,7 +73,10 @@ def _hook(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
 
 @patch("sidecar", "subprocess:Popen.__init__", required=True)
 def _shell_line(policy: Policy, original: Any, process: Any, args: Any, *more: Any, **options: Any) -> Any:
-    """Hermes uses a shell only for a line from a setting, such as a quick command. Plugins are exempt."""
+    """Makes Hermes run shell command lines in the `hook` sidecar. Those of plugins are exempt.
+
+    Hermes uses a shell only for a line from a setting, such as a quick command.
+    """
     if not options.get("shell") or any(
         frame.f_globals.get("__name__", "").startswith("hermes_plugins.")
         for frame, _ in traceback.walk_stack(sys._getframe())
@@ -110,5 +113,8 @@ async def _mcp_server(policy: Policy, original: Any, server: Any, config: dict[s
 
 @patch("goal_gates", "hermes_cli.goals:run_gate", required=True)
 def _goal_gate(policy: Policy, original: Any, *given: Any, **named: Any) -> tuple[bool, int, str]:
-    """Anyone in a chat can write its command, and a sidecar may reach more than the commands' sandbox."""
+    """Makes Hermes refuse to run a goal's gate.
+
+    Anyone in a chat can write its command, and a sidecar may reach more than the commands' sandbox.
+    """
     return False, -1, "Refused: a gate would run outside the sandbox. Remove it with /goal gate clear."

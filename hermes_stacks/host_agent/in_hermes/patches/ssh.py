@@ -21,11 +21,17 @@ def _upload(policy: Policy, original: Any, path: str, *more: Any, **named: Any) 
 
 @patch("copied_to", "tools.environments.ssh:SSHEnvironment.execute")
 def _command(policy: Policy, original: Any, sandbox: Any, command: str, *more: Any, **named: Any) -> Any:
-    """The model is told where skills and pictures are on Hermes's host."""
+    """Makes Hermes sync files before each command, and translate their paths in it for the target.
+
+    The model is told where skills and pictures are on Hermes's host.
+    """
     os.environ["HERMES_FORCE_FILE_SYNC"] = "1"  # or a file may come five seconds after the command
     return original(sandbox, _on_target(policy, command, "skills", "cache"), *more, **named)
 
 
 @patch("isolated", "tools.environments.file_sync:FileSyncManager.sync_back", required=True)
 def _no_copying_back(policy: Policy, original: Any, *given: Any, **named: Any) -> None:
-    """It would bring what commands made of the copies into the home, past `approvals.skill_writes`."""
+    """Keeps Hermes from copying files back from the sandbox.
+
+    That would bring what commands made of the copies into the home, past `approvals.skill_writes`.
+    """

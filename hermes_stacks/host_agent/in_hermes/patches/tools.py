@@ -24,7 +24,10 @@ def _is_admitted(policy: Policy, registry: Any, name: str) -> bool:
 
 @patch("tools", "hermes_cli.plugins:PluginContext.register_tool")
 def _plugin_tool(policy: Policy, original: Any, context: Any, name: str, *more: Any, **named: Any) -> Any:
-    """Hermes also loads plugins of its own, which nobody enabled."""
+    """Admits the tools that the operator's plugins register.
+
+    Hermes also loads plugins of its own, which nobody enabled.
+    """
     if {context.manifest.name, context.manifest.key} & set(policy["tools"]["plugins"]):
         PLUGIN_TOOLS.add(name)
     return original(context, name, *more, **named)
@@ -48,7 +51,10 @@ def _tool_call(policy: Policy, original: Any, registry: Any, name: str, *more: A
 
 @patch("tools", "agent.turn_context:build_turn_context", required=True)
 def _unregistered_tools(policy: Policy, original: Any, agent: Any, *more: Any, **named: Any) -> Any:
-    """Hermes adds some tools past its registry. Only the memory provider's and the context engine's stay."""
+    """Removes from each turn the unlisted tools that Hermes adds past its registry.
+
+    Only the memory provider's and the context engine's stay.
+    """
     turn = original(agent, *more, **named)
     registry, memory = (
         importlib.import_module("tools.registry").registry,
@@ -70,7 +76,10 @@ def _unregistered_tools(policy: Policy, original: Any, agent: Any, *more: Any, *
     required=True,
 )
 def _kanban_command(policy: Policy, original: Any, runner: Any, source: Any, canonical_cmd: str) -> Any:
-    """A board's workers are other Hermes processes, in folders of the host and outside all limits."""
+    """Makes Hermes refuse /kanban.
+
+    A board's workers are other Hermes processes, in folders of the host and outside all limits.
+    """
     if canonical_cmd == "kanban":
         return "Refused: the stack does not give the agent a kanban board."
     return original(runner, source, canonical_cmd)

@@ -93,7 +93,10 @@ def _ask_git(
     required=True,
 )
 def _project_summary(policy: Policy, original: Any, *, cwd: Any = None, **named: Any) -> Any:
-    """Hermes tells the model of git's status and the project's tools, by default only in a terminal."""
+    """Makes Hermes build its summary of the project from the sandbox's files.
+
+    It tells the model of git's status and the project's tools, by default only in a terminal.
+    """
     coding, folder = sys.modules["agent.coding_context"], folder_in_sandbox(policy, cwd)
     mode, files = coding._coding_mode(named.get("config")), dict.fromkeys([folder])
     if mode == "on" or (
@@ -123,13 +126,16 @@ def _project_summary(policy: Policy, original: Any, *, cwd: Any = None, **named:
 
 @patch("isolated", "agent.coding_context:bounded_git_probe|agent.coding_context:_git", required=True)
 def _git_status(policy: Policy, original: Any, first: Any, *more: Any, **named: Any) -> str:
-    """A repository's config can name a program, so git runs only in the sandbox."""
+    """Gives Hermes the answers that git gave in the sandbox.
+
+    A repository's config can name a program, so git never runs on the host.
+    """
     folder, *words = first[2:] if isinstance(first, list) else (first, *more)
     return _git_answers.get(str(folder), {}).get(tuple(words), "")
 
 
 def _folders_named(tracker: Any, top: str, tool: str, arguments: dict[str, Any]) -> list[str]:
-    """The folders below `top` that a tool call may have been in, judged by their names alone."""
+    """Lists the folders below `top` that a tool call may have been in, judged by their names alone."""
     collector = copy.copy(tracker)
     collector._add_path_candidate = lambda name, names: names.add(name)
     folders: list[Path] = []
@@ -141,7 +147,10 @@ def _folders_named(tracker: Any, top: str, tool: str, arguments: dict[str, Any])
 
 @patch("isolated", "agent.subdirectory_hints:SubdirectoryHintTracker.check_tool_call", required=True)
 def _folder_hints(policy: Policy, original: Any, tracker: Any, tool: str, arguments: dict[str, Any]) -> Any:
-    """A folder is looked at once, and a name that is none a few times, so most calls cost no command."""
+    """Makes Hermes read the instruction files of subfolders through the sandbox.
+
+    A folder is read once, and a name that is no folder is tried a few times, so most calls cost no command.
+    """
     if not getattr(tracker, "enabled", True) or would_be_billed(policy):
         return None
     top, misses = (
@@ -162,7 +171,10 @@ def _folder_hints(policy: Policy, original: Any, tracker: Any, tool: str, argume
 
 
 def _output_for(policy: Policy, reference: Any, folder: str, command: str) -> tuple[str | None, str | None]:
-    """A warning, or the block for the model."""
+    """Runs a reference's command in the sandbox.
+
+    Returns a warning or the model's block; the other is None.
+    """
     script = (
         f"set -o pipefail; cd {shlex.quote(folder)} && {{ {command}; }} 2>&1 | head -c {LARGEST_MIRRORED}"
     )
@@ -174,7 +186,7 @@ def _output_for(policy: Policy, reference: Any, folder: str, command: str) -> tu
 
 @patch("isolated", "agent.context_references:_expand_reference", required=True)
 async def _references(policy: Policy, original: Any, reference: Any, cwd: Any, **named: Any) -> Any:
-    """`@file`, `@folder`, `@diff`, `@staged` and `@git` in a message."""
+    """Makes Hermes expand `@file`, `@folder`, `@diff`, `@staged` and `@git` through the sandbox."""
     folder, kind, target = folder_in_sandbox(policy, cwd), reference.kind, reference.target
     path = os.path.normpath(os.path.join(folder, target))
     is_inside, count = Path(path).is_relative_to(folder), int(target) if target.isdecimal() else 1
@@ -207,7 +219,7 @@ async def _references(policy: Policy, original: Any, reference: Any, cwd: Any, *
 
 @patch("isolated", "tools.terminal_tool_backends:_create_environment|tools.terminal_tool:_create_environment")
 def _one_sandbox(policy: Policy, original: Any, *given: Any, **named: Any) -> Any:
-    """Hermes would start a second sandbox, only to ask for its system's name."""
+    """Makes Hermes ask the agent's sandbox for its system's name. It would start a second one for that."""
     if named.get("task_id") != "prompt-backend-probe" or policy["billed"]:
         return original(*given, **named)
 
@@ -220,7 +232,7 @@ def _one_sandbox(policy: Policy, original: Any, *given: Any, **named: Any) -> An
 
 @patch("isolated", "tools.checkpoint_manager:CheckpointManager.ensure_checkpoint", required=True)
 def _no_checkpoints(policy: Policy, original: Any, *given: Any, **named: Any) -> bool:
-    """They are made by git on the host."""
+    """Turns off Hermes's checkpoints, since git makes them on the host."""
     return False
 
 
@@ -230,13 +242,16 @@ def _no_checkpoints(policy: Policy, original: Any, *given: Any, **named: Any) ->
     required=True,
 )
 def _no_host_file_tools(policy: Policy, original: Any, *given: Any) -> bool:
-    """Where it takes a sandbox's files for the host's, Hermes reads them itself and runs language servers."""
+    """Keeps Hermes from taking a sandbox's files for the host's.
+
+    Where it does, it reads them itself and runs language servers.
+    """
     return False
 
 
 @patch("isolated", "agent.skill_preprocessing:run_inline_shell", required=True)
 def _no_inline_shell(policy: Policy, original: Any, command: str, *more: Any, **named: Any) -> str:
-    """The agent writes skills, and Hermes would run their commands on the host."""
+    """Keeps Hermes from running a skill's inline commands on the host, since the agent writes skills."""
     return f"[not run; use the terminal tool: {command}]"
 
 
