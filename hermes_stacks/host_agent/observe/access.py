@@ -144,7 +144,7 @@ def _is_damaged(database: Path) -> bool:
     if len(header) < 100 or not header.startswith(b"SQLite format 3"):
         return size > 0
     page_size, pages = struct.unpack(">H10xI", header[16:32])
-    return bool(size < page_size * pages)
+    return bool(size < (2**16 if page_size == 1 else page_size) * pages)
 
 
 def _write_fault(database: Path) -> FindingKind | None:
