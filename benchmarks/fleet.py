@@ -61,9 +61,8 @@ def measure_drift(folder: Path) -> None:
         float(project.execute([sys.executable, "-c", _PEAK_MEMORY, COMMAND, "drift", "--deep", "s0?"]).stdout)
         / _WORKERS
     )
-    print(
-        f"| `drift --deep`, memory per worker | {peak:.0f} MB | | 300 MB | {'met' if peak < 300 else 'MISSED'} |"
-    )
+    verdict = "met" if peak < 300 else "MISSED"
+    print(f"| `drift --deep`, memory per worker | {peak:.0f} MB | | 300 MB | {verdict} |")
 
 
 def measure_status(folder: Path, rounds: int) -> None:
