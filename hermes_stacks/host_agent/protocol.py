@@ -36,7 +36,7 @@ class Request(NamedTuple):
 
 FindingKind = Literal[
     # The gateway
-    "stray_gateway", "runs_while_paused", "gateway_inactive", "gateway_disabled", "gateway_frozen",
+    "stray_gateway", "runs_while_paused", "gateway_inactive", "disabled", "gateway_frozen",
     "gateway_unproven", "gateway_out_of_tasks", "slice_out_of_tasks", "gateway_silent", "gateway_phase",
     "other_profiles", "replaced_database", "replaced_folder", "listener_public", "listener_silent",
     "no_certificate", "site_not_served", "site_misrouted", "emergency_stop",

@@ -32,7 +32,7 @@ WORDINGS: dict[FindingKind, _Wording] = {
     "stray_gateway": _Wording("is a gateway outside the unit", "run `hermes-stacks {stop} {stack}`"),
     "runs_while_paused": _Wording("runs, though the stack is paused", "run `hermes-stacks pause {stack}`"),
     "gateway_inactive": _outage("is {0}"),
-    "gateway_disabled": _Wording("would not start after a reboot", passes_with_update=True),
+    "disabled": _Wording("would not start after a reboot", passes_with_update=True),
     "gateway_frozen": _outage("is suspended, and answers nobody"),
     "gateway_unproven": _outage("was not started on the files of the last proof"),
     "gateway_out_of_tasks": _outage("has used up its TasksMax of {0}, and can start no turn"),

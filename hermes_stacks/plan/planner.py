@@ -1,5 +1,6 @@
 """Joins a backend's sandbox with what every stack has."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
@@ -10,7 +11,6 @@ from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.config import common_config, with_secret_references
 from hermes_stacks.hermes.defaults import default_config
 from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
-from hermes_stacks.host_agent.backup.backup_names import BACKUP_SECRETS
 from hermes_stacks.host_agent.observe.model_probe import model_named
 from hermes_stacks.host_agent.protocol import Service, gateway_unit
 from hermes_stacks.plan import agent, network, platforms, removed, tools, wall
@@ -31,8 +31,6 @@ from hermes_stacks.spec.layout import Layout
 from hermes_stacks.spec.proxy import PROXY_ADDRESS, PROXY_PORT, command_variables, proxy_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree, lookup, merge
-
-_NOT_FOR_HERMES = (*REGISTRY_LOGIN, *BACKUP_SECRETS)
 
 
 @dataclass(frozen=True)
@@ -119,6 +117,14 @@ def _enabled_plugins(stack: Stack, sandbox: Sandbox) -> Tree:
     return {"plugins": {"enabled": [sandbox.plugin, *others]}} if sandbox.plugin else {}
 
 
+def _service_problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
+    for service in planners():
+        yield from (own := list(service.problems(context)))
+        if not (own or context.stack.dedicated) and (planned := service.plan(context, sandbox, {})):
+            fix = "add `account: {mode: dedicated}`"
+            yield Problem(planned.service.name, "a service needs an account of its own", fix)
+
+
 def _findings(context: Context) -> list[Problem]:
     backend = backend_named(context.stack.backend)
     sandbox = backend.sandbox(context)
@@ -131,7 +137,7 @@ def _findings(context: Context) -> list[Problem]:
         *network.problems(context),
         *agent.problems(context, sandbox),
         *platforms.problems(context, sandbox),
-        *(problem for service in planners() for problem in service.problems(context)),
+        *_service_problems(context, sandbox),
         *backend.refusals(context.stack),
         *backend.problems(context),
         *settings_problems(context, _managed_config(context, sandbox)),
@@ -232,8 +238,9 @@ def make_plan(context: Context) -> Plan:
     config = merge(merge(settings, _managed_config(context, sandbox)), _enabled_plugins(stack, sandbox))
     services = [each for service in planners() if (each := service.plan(context, sandbox, config))]
     service_files = {name: file for each in services for name, file in each.policy_files.items()}
-    for_services = (name for file in service_files.values() for name in file.get("secrets", ()))
-    withheld = (*_NOT_FOR_HERMES, *stack.agent.file_secrets, *for_services)
+    for_services = [name for service in planners() for name in service.secrets]
+    for_services += [name for file in service_files.values() for name in file.get("secrets", ())]
+    withheld = (*REGISTRY_LOGIN, *stack.agent.file_secrets, *for_services)
     write_roots = sandbox.write_roots if stack.approvals.write_roots is None else stack.approvals.write_roots
     return Plan(
         context=context,

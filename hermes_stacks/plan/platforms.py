@@ -94,8 +94,6 @@ def problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
     stack = context.stack
     if not stack.gateway:
         return
-    if not stack.dedicated:
-        yield Problem("gateway", "a service needs an account of its own", "add `account: {mode: dedicated}`")
     if not stack.install:
         yield Problem("gateway", "needs a known Hermes to run", "add `install`")
     yield from _platform_problems(context, stack.gateway)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import ClassVar
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.errors import Problem
@@ -31,6 +32,9 @@ class ServicePlan:
 
 
 class ServicePlanner(ABC):
+    secrets: ClassVar[tuple[str, ...]] = ()
+    """The names of its secrets. Hermes is never given them, even in a stack without this service."""
+
     def problems(self, context: Context) -> Iterable[Problem]:
         """Lists what the stack asks of this service that it cannot do."""
         return ()

@@ -27,12 +27,17 @@ def test_an_answer_of_another_form_is_refused(answer):
         findings_in(answer)
 
 
-def test_a_stopped_service_is_a_finding_unless_it_is_paused(tmp_path):
+def test_a_stopped_or_disabled_service_is_a_finding_unless_it_is_paused(tmp_path, monkeypatch):
+    monkeypatch.setattr(services, "_UNITS", tmp_path)
+
     def found(service, state):
         return list(
             map(sentence, services.findings(str(tmp_path), [service], {TOY.unit: {"ActiveState": state}}))
         )
 
+    assert found(TOY, "active") == ["its toy would not start after a reboot"]
+    (tmp_path / "multi-user.target.wants").mkdir()
+    (tmp_path / "multi-user.target.wants/toy.service").touch()
     assert (found(TOY, "active"), found(TOY, "failed")) == ([], ["its toy is stopped, so nobody plays"])
     (tmp_path / PAUSED).touch()
     assert (found(TOY, "inactive"), len(found(TOY._replace(pauses=False), "inactive"))) == ([], 1)

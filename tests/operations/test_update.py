@@ -32,6 +32,12 @@ VALUES = {
 }
 TOY = Service("toy", "toy.service", "its toy", "nobody plays", files=["toy.json"])
 
+SYSTEMCTL = """#!/bin/sh
+[ "$1" = show ] || {{ echo "$@" >> {folder}/systemctl.log; exit; }}
+grep -q crash {folder}/home/.config/hermes-stacks/acme/toy.json && state=failed
+echo ActiveState=${{state:-active}}
+"""
+
 
 class Stack:
     def __init__(self, load, home):
@@ -68,7 +74,7 @@ class Stack:
 @pytest.fixture
 def stack(load, tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/systemctl").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/systemctl.log\n')
+    (tmp_path / "bin/systemctl").write_text(SYSTEMCTL.format(folder=tmp_path))
     (tmp_path / "bin/systemctl").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.defpath}")
     monkeypatch.setattr(interpreters, "_idle", interpreters.defaultdict(list))  # for the new PATH
@@ -145,3 +151,6 @@ def test_a_service_restarts_when_its_files_change_and_again_when_they_go_back(st
         stack.up(4, toy="kite")
     assert actions() == ["restart", "restart"]
     assert Path(stack.site.policy, "toy.json").read_text() == '"ball"\n'
+    with pytest.raises(StackError, match="its toy ended as it started"):
+        stack.up(5, toy="crash")
+    assert (actions(), stack.in_force()[:2]) == (["restart", "restart"], (3, "current"))

@@ -31,7 +31,6 @@ from hermes_stacks.host_agent.update import claims, generations, jobs, running, 
 
 _SECONDS = 90
 _CONNECTS_IN = 300  # seconds in which a new gateway has reached its MCP servers
-_STARTED_AT_BOOT = "/etc/systemd/system/multi-user.target.wants"
 States = dict[str, dict[str, str]]
 
 
@@ -95,8 +94,8 @@ def _of_gateway(stack: Claimed, account: str, plan: Any, unit: dict[str, str]) -
     findings = live.gateway_faults(stack.policy, stack.home, account, plan, unit)
     for site in (live.role_in(plan, "hermes_site") or {}).get("domains", []) if said.phase else ():
         findings += live.https_faults(site["name"], site["routes"][0]["path"].rstrip("*"), site["public"])
-    if not Path(_STARTED_AT_BOOT, gateway_unit(stack.policy)).is_symlink():
-        findings.append(Finding("gateway_disabled", "the gateway"))
+    if not services.is_enabled(gateway_unit(stack.policy)):
+        findings.append(Finding("disabled", "the gateway"))
     lacking = gateway_patches.recorded(stack.home, unit["MainPID"], "lacking_servers") or {}
     is_new = time.monotonic() - int(unit["ActiveEnterTimestampMonotonic"]) / 1e6 < _CONNECTS_IN
     servers = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,9 @@ from typing import Any
 from hermes_stacks.host_agent.protocol import GATEWAY, PAUSED, Finding, Refused, Service
 from hermes_stacks.host_agent.system import processes
 from hermes_stacks.host_agent.update import generations
+
+_UNITS = Path("/etc/systemd/system")
+_FIRST_SECONDS = 2.0
 
 
 def parsed(stored: Iterable[Any]) -> list[Service]:
@@ -40,16 +44,32 @@ def start(
 
 def stop(services: Iterable[Service]) -> None:
     for service in services:
-        if service.name != GATEWAY and Path("/etc/systemd/system", service.unit).exists():
+        if service.name != GATEWAY and (_UNITS / service.unit).exists():
             _systemctl("stop", service)
+
+
+def is_enabled(unit: str) -> bool:
+    return any(_UNITS.glob(f"*.wants/{unit}"))
 
 
 def findings(
     policy: str, services: Iterable[Service], states: Mapping[str, Mapping[str, str]]
 ) -> list[Finding]:
-    """Lists the services that should run and do not. `states` has those of their units."""
-    return [
-        Finding("service_stopped", service.title, [service.loss])
-        for service in _expected_to_run(policy, services)
-        if states[service.unit]["ActiveState"] != "active"
-    ]
+    """Lists the services that should run and do not, or would not after a reboot."""
+    found = []
+    for service in _expected_to_run(policy, services):
+        if states[service.unit]["ActiveState"] != "active":
+            found.append(Finding("service_stopped", service.title, [service.loss]))
+        elif not is_enabled(service.unit):
+            found.append(Finding("disabled", service.title))
+    return found
+
+
+def require_running(policy: str, services: Iterable[Service]) -> None:
+    """Refuses a service that has ended soon after its start, which `systemctl start` does not wait to see."""
+    if not (expected := _expected_to_run(policy, services)):
+        return
+    time.sleep(_FIRST_SECONDS)
+    states = processes.unit_states([service.unit for service in expected])
+    for service in (each for each in expected if states[each.unit]["ActiveState"] != "active"):
+        raise Refused(f"{service.title} ended as it started. For its log, run: journalctl -u {service.unit}")

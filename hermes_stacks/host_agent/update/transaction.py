@@ -147,6 +147,7 @@ def _start(policy: str, journal: _Journal, stamped: list[str], platforms: list[s
     running.stamp(policy, journal.account, stamped, proven)
     if platforms is not None:
         running.start_gateway(policy, journal.home, platforms)
+    services.require_running(policy, (each for each in services.parsed(journal.services) if each.files))
 
 
 def switch(

@@ -117,6 +117,8 @@ def _policy_files(context: Context, backup: Backup, sandbox: Sandbox) -> dict[st
 
 
 class BackupService(ServicePlanner):
+    secrets = names.BACKUP_SECRETS
+
     def problems(self, context: Context) -> Iterator[Problem]:
         return _problems(context)
 
