@@ -1,7 +1,8 @@
 import pytest
 
 from hermes_stacks.clouds import Options, client_for
-from tests.clouds.fakes import FAKES, FakeDaytona, FakeModal, FakeVercel
+
+from .fakes import FAKES, FakeDaytona, FakeModal, FakeVercel
 
 ENDPOINTS = ("MODAL_SERVER_URL", "DAYTONA_API_URL", "HERMES_STACKS_VERCEL_API_URL")
 

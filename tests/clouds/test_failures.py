@@ -7,8 +7,9 @@ from email.utils import formatdate
 import pytest
 
 from hermes_stacks.clouds import CloudError, Evidence, Options, ThrottledError, UnreachableError, client_for
-from tests.clouds.fakes import FAKES
-from tests.clouds.fakes.rest import Reply
+
+from .fakes import FAKES
+from .fakes.rest import Reply
 
 KEY = "GET /api/api-keys/current"
 

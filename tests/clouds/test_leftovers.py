@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from hermes_stacks.clouds import CloudError, Evidence, NotOursError, RefusedError, ThrottledError
-from tests.clouds.fakes.rest import Reply
+
+from .fakes.rest import Reply
 
 DAY = timedelta(days=1)
 LAST_WEEK = datetime.now(UTC) - 7 * DAY

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from hermes_stacks.clouds import Removal
-from tests.clouds.fakes import CASES, FakeDaytona
+
+from .fakes import CASES, FakeDaytona
 
 pytestmark = pytest.mark.slow
 

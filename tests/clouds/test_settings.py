@@ -8,7 +8,8 @@ import pytest
 
 from hermes_stacks.clouds import SetupError, client_for
 from hermes_stacks.clouds.settings import endpoint
-from tests.clouds.fakes import FakeDaytona
+
+from .fakes import FakeDaytona
 
 
 def test_an_unknown_backend_is_refused():

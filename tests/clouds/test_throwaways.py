@@ -1,7 +1,8 @@
 import pytest
 
 from hermes_stacks.clouds import NotOursError, Removal, Throwaway
-from tests.clouds.fakes.rest import Reply
+
+from .fakes.rest import Reply
 
 
 def start_sandbox(fake, throwaway):

@@ -4,7 +4,8 @@ from datetime import timedelta
 import pytest
 
 from hermes_stacks.clouds import RefusedError
-from tests.clouds.fakes.rest import Reply
+
+from .fakes.rest import Reply
 
 
 def test_a_good_credential_is_proven_without_writing(fake, connect):

@@ -6,10 +6,10 @@
 `base.Fake` has what all three share. Each adds ways to plant sandboxes and snapshots.
 """
 
-from tests.clouds.fakes.base import CASES, Fake
-from tests.clouds.fakes.daytona import FakeDaytona
-from tests.clouds.fakes.modal import FakeModal
-from tests.clouds.fakes.vercel import FakeVercel
+from .base import CASES, Fake
+from .daytona import FakeDaytona
+from .modal import FakeModal
+from .vercel import FakeVercel
 
 FAKES = {fake.backend: fake for fake in (FakeModal, FakeDaytona, FakeVercel)}
 

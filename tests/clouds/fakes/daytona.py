@@ -5,8 +5,8 @@ import uuid
 from datetime import timedelta
 from http import HTTPStatus
 
-from tests.clouds.fakes.daytona_toolbox import Toolbox
-from tests.clouds.fakes.rest import Reply, RestFake
+from .daytona_toolbox import Toolbox
+from .rest import Reply, RestFake
 
 _WRITE, _DELETE = "write:sandboxes", "delete:sandboxes"
 _MOST_CORES = 4

@@ -8,7 +8,7 @@ from email import message_from_bytes, policy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.clouds.fakes.rest import Reply
+from .rest import Reply
 
 _ENCODED_SCRIPT = re.compile(r"(?<=echo ')[A-Za-z0-9+/=]+(?=' \| base64 -d \| sh)")
 _HERMES_SCRATCH = re.compile(r"(?<![\w/.-])/tmp/(?=hermes-snap-|hermes-cwd-|\.hermes_sync\.)")

@@ -9,7 +9,7 @@ import grpc
 from google.protobuf import json_format, message_factory
 from modal_proto import api_pb2 as api
 
-from tests.clouds.fakes.base import Fake, Request
+from .base import Fake, Request
 
 _SERVICE = api.DESCRIPTOR.services_by_name["ModalClient"]
 _MISHAPS = {

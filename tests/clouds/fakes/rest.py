@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from tests.clouds.fakes.base import Fake, Request
+from .base import Fake, Request
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import secrets
 from datetime import timedelta
 
-from tests.clouds.fakes.rest import Reply, RestFake
+from .rest import Reply, RestFake
 
 _TEAM = "team_acme"
 
