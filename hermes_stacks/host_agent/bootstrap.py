@@ -11,6 +11,8 @@ from contextlib import suppress
 from typing import IO
 
 ARCHIVES = "agent-*.pyz"  # in the policy folder
+# An installed archive is the one that was sent, this mark, a digest of the rest, and a zip with bytecode too.
+COMPILED = b"\n#compiled "
 SERVER = "host_agent.server"
 _LOADED, _WANTED = b"archive loaded\n", b"archive wanted\n"
 # It runs from a copy in memory. So nothing is left behind, and nothing can change what it has checked.
@@ -18,8 +20,11 @@ _LOADER = f"""
 import hashlib, importlib, os, sys
 digest, size, place, program = sys.argv[1:5]
 place = os.path.expandvars(place)
-data = open(place, "rb").read() if os.path.isfile(place) and os.access(place, os.R_OK) else b""
-if hashlib.sha256(data).hexdigest() == digest:
+is_trusted = os.path.isfile(place) and os.access(place, os.R_OK) and os.stat(place).st_uid in (0, os.getuid())
+data = open(place, "rb").read() if is_trusted else b""
+sources, _, rest = data.partition({COMPILED!r})
+digests = [hashlib.sha256(part).hexdigest().encode() for part in (sources, rest[64:])]
+if digests == [digest.encode(), rest[:64]]:
     os.write(1, {_LOADED!r})
 else:
     data = b""
@@ -44,6 +49,11 @@ from hermes_stacks.{program} import main
 del sys.path[0]
 main()
 """
+
+
+def without_bytecode(content: bytes) -> bytes:
+    """Returns the archive as it was sent, from its installed form."""
+    return content.partition(COMPILED)[0]
 
 
 def archive_name(archive: bytes) -> str:

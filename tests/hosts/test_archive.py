@@ -43,13 +43,23 @@ def test_the_archive_is_sent_only_to_a_host_that_lacks_an_intact_one(tmp_path):
 
     site.call(own_archive.install, str(tmp_path), None)
     (archive,) = tmp_path.iterdir()
-    assert (archive.read_bytes(), archive.stat().st_mode & 0o777) == (assets.host_agent(), 0o600)
+    intact = archive.read_bytes()
+    assert (bootstrap.without_bytecode(intact), archive.stat().st_mode & 0o777) == (
+        assets.host_agent(),
+        0o600,
+    )
     assert first_words_of_the_loader(tmp_path) == "archive loaded\n"
+    program = "import sys; sys.path.insert(0, sys.argv[1]); import hermes_stacks as it; print(it.__file__)"
+    assert subprocess.check_output([sys.executable, "-ISc", program, archive]).endswith(b".pyc\n")
 
-    archive.write_bytes(assets.host_agent().replace(b"Refused", b"Accepts"))
-    assert first_words_of_the_loader(tmp_path) == "archive wanted\n"
-    site.call(own_archive.install, str(tmp_path), None)
-    assert archive.read_bytes() == assets.host_agent()
+    sound = own_archive.installed(str(tmp_path))
+    in_bytecode = b"Accepts".join(intact.rsplit(b"Refused", 1))
+    for damaged in (intact.replace(b"Refused", b"Accepts", 1), in_bytecode, intact[:-1], assets.host_agent()):
+        archive.write_bytes(damaged)
+        assert first_words_of_the_loader(tmp_path) == "archive wanted\n"
+        assert own_archive.installed(str(tmp_path)) != sound
+        site.call(own_archive.install, str(tmp_path), None)
+        assert own_archive.installed(str(tmp_path)) == sound
 
 
 def test_only_the_launchers_archive_outlasts_an_update(tmp_path):

@@ -32,7 +32,7 @@ def _pack_target(write: Callable[[bytes], object], policy: str, settings: dict[s
     It goes by way of the agent's own login, so that the target never has the repository's secrets.
     """
     target = settings["target"]
-    agent = running_archive().read_bytes()
+    agent = bootstrap.without_bytecode(running_archive().read_bytes())
     loader = bootstrap.loader_arguments(agent, "", "host_agent.backup.scheduled_backup")
     there = shlex.join(["python3", "-IS", *loader, target["workspace"], target["tmp"]])
     command = ["runuser", "-u", settings["account"], "--", f"{policy}/enter", "ssh", target["alias"], there]
