@@ -180,7 +180,8 @@ def test_a_wrong_passphrase(settled):
     key = settled.project.root / ".keys/settled.key"
     right = key.read_text()
     key.write_text("wrong")
-    assert "is not the one that settled was encrypted with" in settled.up(expect=1)["error"]
+    assert settled.up()["changes"] == []  # for which nothing is decrypted
+    assert "is not the one that settled was encrypted with" in settled.up("--no-refresh", expect=1)["error"]
     key.unlink()
     assert "a key that is not here" in settled.up(expect=2)["error"]
     key.write_text(right)
