@@ -66,7 +66,10 @@ def converse(host, command, **options):
         terminal.expect("-un")
         terminal.send("\r")
         terminal.expect("42xhermes-agent")
-        while terminal.expect([pexpect.EOF, pexpect.TIMEOUT], timeout=2):
+        terminal.expect(pexpect.TIMEOUT, timeout=2)
+        terminal.sendintr()
+        # The first may only end the turn. One more while Hermes is ending would make its status 130.
+        while terminal.expect([pexpect.EOF, pexpect.TIMEOUT], timeout=20):
             terminal.sendintr()
         terminal.wait()
         return terminal.exitstatus

@@ -1,1 +1,1 @@
-../../../roles/hermes_delete/files/deletion.py
+../../data/roles/hermes_delete/files/deletion.py
