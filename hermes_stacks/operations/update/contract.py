@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from hermes_stacks.errors import StackError
 from hermes_stacks.hermes.versions import NEWEST
 from hermes_stacks.host_agent.in_hermes import adapters
-from hermes_stacks.host_agent.in_hermes.startup import required_patches
 from hermes_stacks.host_agent.system import hermes
 from hermes_stacks.hosts.installation import installing_role, what_changed
 from hermes_stacks.hosts.stack_host import StackHost
@@ -30,6 +29,8 @@ class Contract:
 
         A Hermes that is absent, or whose Python gives no answer, is left to the proof.
         """
+        from hermes_stacks.host_agent.in_hermes.startup import required_patches  # slow to import
+
         if self.is_settled:
             return
         with_plugin = self.plan.sandbox.plugin_is_ours
