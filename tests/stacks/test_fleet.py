@@ -74,10 +74,8 @@ def test_drift_exits_3_and_changes_nothing(fleet, home):
 
 def test_a_preview_shows_that_a_secret_changes_and_not_how(fleet):
     fleet.cli("secret", "set", "b-one", "TOKEN", stdin="\ufeffSeCrEt 2\r\n")
-    assert (
-        fleet.cli("preview", "b-one").stdout
-        == "b-one: to be updated\n  ~ secrets.TOKEN\n  Steps: apply roles, stage files, switch, prove, start, commit.\n"
-    )
+    steps = "Steps: apply roles, stage files, switch, prove, start, commit."
+    assert fleet.cli("preview", "b-one").stdout == f"b-one: to be updated\n  ~ secrets.TOKEN\n  {steps}\n"
     assert "[another secret]" in fleet.cli("preview", "b-one", "--verbose").stdout
     fleet.cli("render", "b-one", "--out", fleet.root.parent / "out")
     assert 'TOKEN="SeCrEt 2"\n' in (fleet.root.parent / "out/.env").read_text()
