@@ -37,12 +37,11 @@ def _plans(operation: Operation) -> tuple[StoredPlan | None, StoredPlan | None]:
     return _plan_in(operation.before, home), _plan_in(operation.after, home)
 
 
-def _only_the_claim_changes(operation: Operation) -> bool:
+def _only_the_claim_changes(operation: Operation, old: StoredPlan | None, new: StoredPlan | None) -> bool:
     """Returns whether the generation's plan, roles and secrets stay the same, with no drift.
 
     A preview still lists the generation when only the claim changes, since it depends on the claim.
     """
-    old, new = _plans(operation)
     same_code = operation.before.get("roles_digest") == operation.after.get("roles_digest")
     return bool(old and old == new and same_code and not (operation.drift or operation.new_secrets))
 
@@ -51,8 +50,9 @@ def with_forecast(operation: Operation, *, ask_host: bool) -> Operation:
     """Adds to a preview the steps that `up` would take, by what the host says now."""
     from hermes_stacks.operations.update.situation import forecast  # slow to import
 
-    before, new, update = operation.before, _plans(operation)[1], {}
-    if ask_host and new and "machine" in before and not _only_the_claim_changes(operation):
+    old, new = _plans(operation)
+    before, update = operation.before, {}
+    if ask_host and new and "machine" in before and not _only_the_claim_changes(operation, old, new):
         drifted = (name for variable, name in new.secret_env.items() if f".env {variable}" in operation.drift)
         with suppress(StackError, LookupError, ValueError):  # as when the engine does not know the host yet
             state = with_home(
@@ -75,7 +75,7 @@ def details_of(operation: Operation) -> Tree:
         "steps": [],
         "interruptions": [],
     }
-    if new and operation.before and not _only_the_claim_changes(operation):
+    if new and operation.before and not _only_the_claim_changes(operation, old, new):
         plan = new.plan()
         possible = possible_interruptions(
             has_gateway=bool(plan.stack.gateway), has_sandbox=bool(plan.sandbox.reset)
