@@ -165,10 +165,12 @@ def test_a_run_waits_for_another_hosts_lock(stack, host):
     secrets = json.loads(host.run(f"cat {stack.policy}/backup-secrets").stdout)
     login = f"AWS_ACCESS_KEY_ID={KEY_ID} AWS_SECRET_ACCESS_KEY={shlex.quote(SECRET_KEY)}"
     login += f" RESTIC_PASSWORD={shlex.quote(secrets['HERMES_BACKUP_PASSWORD'])}"
-    other = f"{login} restic -r {stack.repository} backup --stdin --host other"
+    restic = f"{login} restic -r {stack.repository}"
+    other = f"{restic} backup --stdin --host other"
     is_waiting = "pgrep -f 'restic.* [u]nlock'"
     script = f'(timeout 100 sh -c "until {is_waiting}; do sleep 0.05; done" && touch /run/waited) | {other}'
-    host.run("cat > /run/other.sh; setsid sh /run/other.sh >/dev/null 2>&1 & sleep 3", stdin=script)
+    host.run("cat > /run/other.sh; setsid sh /run/other.sh >/dev/null 2>&1 &", stdin=script)
+    wait_until(host, f"{restic} list locks --quiet --no-lock | grep .")
     assert len(snapshots(stack, "--now")) == 2
     host.run("rm /run/waited /run/other.sh")
 
@@ -250,10 +252,11 @@ def test_the_host_takes_a_restore_back_when_the_connection_is_lost(stack, host):
 def test_the_host_takes_a_restore_back_after_it_went_down_in_the_middle(stack, host):
     with restoring(stack, until="Starting the gateway") as run:
         run.send_signal(signal.SIGSTOP)
-        host.run(f"pkill -KILL -u root -f '[r]equest=json.loads'; test -e {stack.policy}/.half-restored")
-    refused = host.run(f"{stack.policy}/enter true", user=stack.account, check=False)
+        refused = host.run(f"{stack.policy}/enter true", user=stack.account, check=False)
+        with host.without_power() as disk:
+            run.kill()
+            assert (disk / stack.policy[1:] / ".half-restored").exists()
     assert "a restore has not finished" in refused.stderr
-    host.reboot()
     start_fake_model(host)
     assert_nothing_was_restored(stack, host)
 

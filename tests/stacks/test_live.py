@@ -18,7 +18,8 @@ WATCHDOG_SECONDS = 80
 MAIN_PID = f"$(systemctl show --value -p MainPID {UNIT})"
 WRITE_FOR_EVER = """systemd-run --unit=writer --uid=$account python3 -c "
 import sqlite3, time; (opened := sqlite3.connect('$data/hermes/state.db')).execute('begin immediate')
-time.sleep(999)"; sleep 2"""
+open('$data/tmp/writing', 'w'); time.sleep(999)"
+timeout 60 sh -c 'until rm $data/tmp/writing; do sleep 0.1; done'"""
 
 
 def managed_env(line):

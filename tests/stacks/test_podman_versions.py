@@ -6,6 +6,7 @@ from tests.lab import start_host
 from tests.lab.registry import LOGIN, start_registry
 from tests.stacks.test_images import build_from
 from tests.stacks.test_resolvers import assert_closed
+from tests.support.agent import wait_until
 
 pytestmark = pytest.mark.lab
 
@@ -35,10 +36,10 @@ def start_sandbox(host, stack):
 
 
 def assert_sandboxes_are_removed(host, stack):
-    host.run(
-        f"pgrep -x sleep -u {stack.account} && runuser -u {stack.account} -- {stack.policy}/enter --reset"
-    )
-    assert host.run(f"pgrep -x sleep -u {stack.account}", check=False).stdout == ""
+    sleeper = f"pgrep -x sleep -u {stack.account}"
+    wait_until(host, sleeper, 30)  # the container's init starts it a moment after `run` has returned
+    host.run(f"runuser -u {stack.account} -- {stack.policy}/enter --reset")
+    assert host.run(sleeper, check=False).stdout == ""
 
 
 def test_podman_3_works_and_an_older_one_is_refused(project):
