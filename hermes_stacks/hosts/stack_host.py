@@ -11,7 +11,7 @@ from typing import IO, Any, ParamSpec, Self, TypeVar, cast
 from hermes_stacks import assets
 from hermes_stacks.errors import StackError
 from hermes_stacks.host_agent import bootstrap
-from hermes_stacks.host_agent.backup.archive import chunks_of
+from hermes_stacks.host_agent.backup.tar_stream import chunks_of
 from hermes_stacks.host_agent.protocol import Request
 from hermes_stacks.host_agent.system import machine, shell_commands
 from hermes_stacks.host_agent.system.machine import Facts

@@ -11,6 +11,7 @@ from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.host_agent.backup import archive, backups
 from hermes_stacks.host_agent.backup.archive import Damaged, Reader
 from hermes_stacks.host_agent.backup.packing import folders_of
+from hermes_stacks.host_agent.backup.tar_stream import chunks_of
 from hermes_stacks.operations.deployed import DeployedStack, HostDeployment
 from hermes_stacks.services.backup import id_kind
 from hermes_stacks.trees import Tree
@@ -81,7 +82,7 @@ def save(deployed: DeployedStack, path: Path) -> dict[str, Tree]:
             file.writelines(_backup_of(deployed))
             file.seek(0)
             os.fsync(descriptor)
-            notes = _notes(archive.chunks_of(file))
+            notes = _notes(chunks_of(file))
         os.rename(draft, path)
     finally:
         Path(draft).unlink(missing_ok=True)

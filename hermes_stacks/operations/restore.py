@@ -10,7 +10,8 @@ from pathlib import Path
 
 from hermes_stacks.errors import StackError, UsageError, printable
 from hermes_stacks.host_agent.backup import backups, restoring
-from hermes_stacks.host_agent.backup.archive import Damaged, Reader, chunks_of
+from hermes_stacks.host_agent.backup.archive import Damaged, Reader
+from hermes_stacks.host_agent.backup.tar_stream import chunks_of
 from hermes_stacks.host_agent.update import home, running, transaction
 from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.operations.backup import places_of, snapshots_of

@@ -6,6 +6,7 @@ import tarfile
 import pytest
 
 from hermes_stacks.errors import InvalidStack
+from hermes_stacks.host_agent.backup.archive import ACCOUNT, Damaged, Reader
 from hermes_stacks.hosts.generation import FORMAT, Generation
 from hermes_stacks.migrations.host.generation_record import upgraded
 from hermes_stacks.plan.planner import make_plan
@@ -59,6 +60,26 @@ def test_the_record_of_0_2_0_is_read_whole_and_no_longer_counts_as_proof():
     assert (generation.checks, generation.plan.config) == (record["checks"], record["plan"]["config"])
     assert "left Hermes itself unconfined" in generation.void_because
     assert upgraded(upgraded(record)) == upgraded(record)
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_released_backup_is_read_whole_and_a_cut_one_is_not(release):
+    backup = (RELEASED / release / "backup.tar").read_bytes()
+    reader = Reader([backup])
+    files = {
+        (entry.part, *entry.steps): (entry.info.uname, entry.content.read())
+        for entry in reader
+        if entry.content
+    }
+    assert files == {
+        ("memory", "memories", "MEMORY.md"): (ACCOUNT, b"tea\n"),
+        ("workspace", "note"): (ACCOUNT, b"kept\n"),
+    }
+    assert (reader.manifest["stack"], reader.notes["workspace"]["entries"]) == ("kept", 1)
+    used = len(backup.rstrip(b"\0"))
+    for length in range(0, used, 128):
+        with pytest.raises(Damaged):
+            Reader([backup[:length]]).checked()
 
 
 def test_a_record_of_0_2_0_gets_the_services_that_today_s_plan_has(load):

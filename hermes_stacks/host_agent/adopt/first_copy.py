@@ -22,6 +22,7 @@ from hermes_stacks.host_agent.adopt import existing
 from hermes_stacks.host_agent.backup import archive, swapping
 from hermes_stacks.host_agent.backup.home_contents import ASIDE, STAGED, found_in, roots_folders, why_left_out
 from hermes_stacks.host_agent.backup.packing import opened_part
+from hermes_stacks.host_agent.backup.tar_stream import chunks_of
 from hermes_stacks.host_agent.backup.unpacking import Unpacker, folder_at
 from hermes_stacks.host_agent.in_hermes.adapters import CREDENTIALS
 from hermes_stacks.host_agent.protocol import Refused
@@ -78,7 +79,7 @@ def as_backup(items: Iterable[Item], warnings: dict[str, str]) -> Iterator[bytes
         if item.open:
             sent = 0
             with item.open() as file:
-                for chunk in archive.chunks_of(file):
+                for chunk in chunks_of(file):
                     if (sent := sent + len(chunk)) <= item.size:
                         yield chunk
             if sent != item.size:
@@ -140,7 +141,7 @@ def send(user: str, path: str) -> None:
 
 
 def _unpack(top: int, account: str | None) -> list[str]:
-    reader, skipped = archive.Reader(archive.chunks_of(sys.stdin.buffer)), [""]
+    reader, skipped = archive.Reader(chunks_of(sys.stdin.buffer)), [""]
     roots, warnings = roots_folders(top, account), []
     with folder_at(top, [_STAGED], make=True) as staged:
         unpacker = Unpacker(staged, account, "own")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import io
 import json
 import tarfile
 import time
@@ -11,12 +10,14 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
+from hermes_stacks.host_agent.backup.tar_stream import Member, members_of
+from hermes_stacks.migrations.host.backup import upgraded
+
 FORMAT = 2
 MANIFEST = "manifest.json"
 PARTS = ("memory", "sandboxes", "workspace")
 ACCOUNT = "account"  # the owner's name for what is the account's own. Any other owner is a number alone.
 END = bytes(2 * tarfile.BLOCKSIZE)
-CHUNK = 2**20
 READ_ERRORS = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError)
 DAMAGED = "is damaged, or is no backup of a stack"
 
@@ -67,47 +68,15 @@ class Entry(NamedTuple):
 
 
 def steps_of(name: str) -> list[str]:
-    """Splits a member's name into its components, and raises ValueError for an unsafe one.
-
-    The first is left out: it is the part, or `.` in format 1.
-    """
+    """Splits a member's name into the components below its part, and raises ValueError for an unsafe one."""
     steps = name.split("/")[1:]
     if {"", ".", ".."}.intersection(steps) or "\0" in name:
         raise ValueError(name)
     return steps
 
 
-class _Joined(io.RawIOBase):
-    def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._chunks, self._rest = filter(None, chunks), memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._chunks, b""))
-        count = min(len(buffer), len(rest))
-        buffer[:count], self._rest = rest[:count], rest[count:]
-        return count
-
-
-def chunks_of(file: Any) -> Iterator[bytes]:
-    return iter(lambda: file.read(CHUNK), b"")
-
-
-def _members(chunks: Iterable[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
-    raw = io.BufferedReader(_Joined(chunks))
-    stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-    with tarfile.open(fileobj=stream, mode="r|", encoding="utf-8") as archive:
-        while info := archive.next():
-            archive.members.clear()  # type: ignore[attr-defined]  # or it keeps them all in memory
-            yield archive, info
-    for _ in chunks_of(stream):  # gzip's checksum comes last
-        pass
-
-
 class Reader:
-    """Gives each entry of a backup in either format, and raises at the end unless all of it was there."""
+    """Gives each entry of a backup, and raises at the end unless all of it was there."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = chunks
@@ -116,7 +85,8 @@ class Reader:
         self.notes: dict[str, dict[str, Any]] = {}
         """For each part, the reason for each path that was `left_out`, and its `warnings` by path."""
 
-    def _entry(self, part: str, archive: tarfile.TarFile, info: tarfile.TarInfo) -> Iterator[Entry]:
+    def _entry(self, part: str, member: Member) -> Iterator[Entry]:
+        info = member.info
         if not (steps := steps_of(info.name)):
             return
         if part not in PARTS or part in self.notes or steps[:-1] != self._open[: len(steps) - 1]:
@@ -125,30 +95,26 @@ class Reader:
         size = int(info.pax_headers.get("GNU.sparse.size", info.size))
         extents: Any = info.sparse or [(0, size)]
         info.sparse, info.size = None, sum(length for _, length in extents)  # so that no hole is read
-        yield Entry(part, steps, info, size, extents, archive.extractfile(info) if info.isreg() else None)
+        yield Entry(part, steps, info, size, extents, member.open() if info.isreg() else None)
 
     def _read(self) -> Iterator[Entry]:
         count = 0
-        for archive, info in _members(self._chunks):
-            part, _, ending = info.name.partition(".")
-            if info.name == MANIFEST and not self.manifest:
-                self.manifest = json.loads(b"".join(chunks_of(archive.extractfile(info))))
-                if (number := self.manifest["format"]) not in (1, FORMAT):
+        for member in upgraded(members_of(self._chunks)):
+            name = member.info.name
+            part, _, ending = name.partition(".")
+            if name == MANIFEST and not self.manifest:
+                self.manifest = json.load(member.open())
+                if (number := self.manifest["format"]) != FORMAT:
                     raise Damaged(f"has format {int(number)}. Upgrade hermes-stacks to read it")
-            elif part in PARTS and ending == "tar.gz" and not self.manifest:  # format 1
-                for inner, each in _members(chunks_of(archive.extractfile(info))):
-                    each.uname = each.gname = ACCOUNT
-                    yield from self._entry(part, inner, each)
-                self.notes[part], self._open = {"left_out": {}, "warnings": {}}, []
             elif part in PARTS and ending == "json" and part not in self.notes:
-                self.notes[part] = json.loads(b"".join(chunks_of(archive.extractfile(info))))
+                self.notes[part] = json.load(member.open())
                 if self.notes[part]["entries"] != count:
                     raise ValueError(part)
                 count, self._open = 0, []
             else:
                 count += 1
-                yield from self._entry(info.name.partition("/")[0], archive, info)
-        if count or set(self.notes) != set(self.manifest.get("parts") or self.manifest["sha256"]):
+                yield from self._entry(name.partition("/")[0], member)
+        if count or set(self.notes) != set(self.manifest["parts"]):
             raise ValueError
 
     def __iter__(self) -> Iterator[Entry]:

@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hermes_stacks.host_agent.backup.archive import CHUNK, header, json_member, mark_holes, padding
+from hermes_stacks.host_agent.backup.archive import header, json_member, mark_holes, padding
 from hermes_stacks.host_agent.backup.backup_names import HALF_RESTORED, RESTORED, IdKind
 from hermes_stacks.host_agent.backup.home_contents import roots_folders, why_left_out
 from hermes_stacks.host_agent.backup.owners import Ids, ids_of
 from hermes_stacks.host_agent.backup.sqlite_copy import SIDECARS, SQLITE_MAGIC, database_copy
+from hermes_stacks.host_agent.backup.tar_stream import CHUNK
 from hermes_stacks.host_agent.system.deletion import mounts_in
 
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW

@@ -16,7 +16,7 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from hermes_stacks.host_agent.backup.archive import MANIFEST, chunks_of
+from hermes_stacks.host_agent.backup.archive import MANIFEST
 from hermes_stacks.host_agent.backup.backup_names import (
     KEY_ID,
     PASSWORD,
@@ -25,6 +25,7 @@ from hermes_stacks.host_agent.backup.backup_names import (
     SETTINGS,
     SSH_KEY,
 )
+from hermes_stacks.host_agent.backup.tar_stream import chunks_of
 
 _VARIABLES = {"RESTIC_PASSWORD": PASSWORD, "AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
 CHECKED, UNCHECKED = "hermes-stacks", "hermes-stacks-unchecked"

@@ -19,9 +19,10 @@ from typing import Any
 
 from hermes_stacks.host_agent import bootstrap
 from hermes_stacks.host_agent.archive_path import running_archive
-from hermes_stacks.host_agent.backup.archive import END, Damaged, Reader, beginning, chunks_of
+from hermes_stacks.host_agent.backup.archive import END, Damaged, Reader, beginning
 from hermes_stacks.host_agent.backup.packing import MAY_NOT_OPEN, folders_of, pack
 from hermes_stacks.host_agent.backup.repository import CHECKED, UNCHECKED, Repository
+from hermes_stacks.host_agent.backup.tar_stream import chunks_of
 
 _SAMPLES = 30  # so many runs download each byte of the repository once
 

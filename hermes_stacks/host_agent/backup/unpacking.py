@@ -7,10 +7,11 @@ import os
 import tarfile
 from collections.abc import Iterator, Sequence
 
-from hermes_stacks.host_agent.backup.archive import CHUNK, Entry, steps_of
+from hermes_stacks.host_agent.backup.archive import Entry, steps_of
 from hermes_stacks.host_agent.backup.backup_names import IdKind
 from hermes_stacks.host_agent.backup.owners import ids_of
 from hermes_stacks.host_agent.backup.packing import FOLDER_FLAGS
+from hermes_stacks.host_agent.backup.tar_stream import CHUNK
 
 
 @contextlib.contextmanager
