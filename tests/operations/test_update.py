@@ -1,105 +1,20 @@
-"""An update that fails at each of its calls, against the real host agent in a temporary home.
+"""An update that fails at each of its calls, without a host."""
 
-The stack has no role, and the proof is a stand-in. tests/stacks/test_generations.py has both for real.
-"""
-
-import os
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import pytest
 
 from hermes_stacks.errors import StackError
-from hermes_stacks.host_agent.protocol import Service
-from hermes_stacks.host_agent.update import claims
-from hermes_stacks.hosts import interpreters
-from hermes_stacks.hosts.observation import Observation
-from hermes_stacks.hosts.stack_host import StackHost
-from hermes_stacks.operations.desired import DesiredState
-from hermes_stacks.operations.update import run
-from hermes_stacks.plan.planner import make_plan
-from hermes_stacks.plan.stored import StoredPlan
-from hermes_stacks.proof.results import Report
-from hermes_stacks.resources.inputs import claim_inputs
-from tests.support.offline import secrets
-
-VALUES = {
-    "schema": 2,
-    "backend": "local",
-    "host": {"address": "local", "sudo": False},
-    "secrets": secrets("KEY"),
-}
-TOY = Service("toy", "toy.service", "its toy", "nobody plays", files=["toy.json"])
-
-SYSTEMCTL = """#!/bin/sh
-[ "$1" = show ] || {{ echo "$@" >> {folder}/systemctl.log; exit; }}
-grep -q crash {folder}/home/.config/hermes-stacks/acme/toy.json && state=failed
-echo ActiveState=${{state:-active}}
-"""
+from tests.support.hostless import LOSSES, TOY, failing_at
 
 
-class Stack:
-    def __init__(self, load, home):
-        self.load, self.home, self.proofs = load, home, []
-        plan = self.plan(VALUES)
-        self.site, self.facts = StackHost.of(plan.stack.host, plan.layout, "project/acme").resolved()
-        wanted = claim_inputs(plan, self.site.owner)
-        claim = {key: wanted[key] for key in ("paths", "mounts", "exclusive")}
-        claim |= {"owner": self.site.owner, "account": None, "origin": ""}
-        self.site.call(claims.claim, self.site.policy, claim, wanted["own_folders"], False)
-        self.hermes_home = Path(plan.layout.home)
-
-    def plan(self, values):
-        return make_plan(replace(self.load(values), login_home=str(self.home)))
-
-    def prove(self, request, progress):
-        error = self.proofs.pop(0) if self.proofs else ""
-        return Report("acme", "local", "here", "2026-01-02T03:04:05+00:00", error=error)
-
-    def up(self, version, toy=None, **more):
-        values = VALUES | {"timeout": f"{version}m", **more}
-        plan = self.plan(values)
-        if toy:
-            plan = replace(plan, services=[TOY], policy_files=plan.policy_files | {"toy.json": {"data": toy}})
-        desired = DesiredState(StoredPlan.of(plan, values), {"KEY": f"key-{version}"}, self.facts)
-        return run.update(self.site, desired, lambda _: None)
-
-    def in_force(self):
-        seen = Observation.of(self.site, str(self.hermes_home))
-        assert not Path(self.site.policy, "trial").exists()
-        return seen.generation.number, seen.stamp, seen.files
-
-
-@pytest.fixture
-def stack(load, tmp_path, monkeypatch):
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/systemctl").write_text(SYSTEMCTL.format(folder=tmp_path))
-    (tmp_path / "bin/systemctl").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.defpath}")
-    monkeypatch.setattr(interpreters, "_idle", interpreters.defaultdict(list))  # for the new PATH
-    made = Stack(load, tmp_path / "home")
-    monkeypatch.setattr(run, "prove", made.prove)
-    made.up(1)
-    return made
-
-
-@pytest.mark.parametrize("is_done", [False, True], ids=["the request is lost", "the answer is lost"])
-def test_after_a_failure_at_any_call_one_whole_generation_is_in_force(stack, monkeypatch, is_done):
-    real_call, outcomes = StackHost.call, {}
+@LOSSES
+def test_after_a_failure_at_any_call_one_whole_generation_is_in_force(stack, is_done):
+    outcomes = {}
     for point in count():
-        before, made = stack.in_force(), []
-
-        def call(site, function, *args, point=point, made=made, **kwargs):
-            made.append(function.__name__)
-            fails = len(made) == point + 1
-            result = None if fails and not is_done else real_call(site, function, *args, **kwargs)
-            if fails:
-                raise StackError("The connection was lost.")
-            return result
-
-        with monkeypatch.context() as patch:
-            patch.setattr(StackHost, "call", call)
+        before = stack.in_force()
+        with failing_at(point, is_done) as made:
             try:
                 number = stack.up(point + 2).generation.number
             except StackError:

@@ -1,0 +1,1 @@
+from tests.support.hostless import stack  # noqa: F401
