@@ -77,6 +77,38 @@ class Service(NamedTuple):
     """Whether `pause` stops it. Its unit then needs `ConditionPathExists=!` with the file PAUSED."""
 
 
+class PlanRecord(NamedTuple):
+    """What the host agent reads of a generation's plan. The fields are named as in plan/stored.py."""
+
+    stack: str = "{}"
+    hermes_command: str = ""
+    config: Mapping[str, Any] = {}
+    env: Mapping[str, str] = {}
+    policy_files: Mapping[str, Any] = {}
+    sandbox: Mapping[str, Any] = {}
+    roles: Sequence[Mapping[str, Any]] = ()
+    listeners: Sequence[Mapping[str, Any]] = ()
+    services: Sequence[Service] = ()
+
+    @classmethod
+    def of(cls, generation: Mapping[str, Any] | None) -> PlanRecord:
+        """Reads a generation's record. Without one, the plan is empty."""
+        stored = (generation or {}).get("plan", {})
+        plan = cls(**{name: stored[name] for name in cls._fields if name in stored})
+        return plan._replace(services=[Service(*fields) for fields in plan.services])
+
+    @property
+    def ports(self) -> list[int]:
+        return [listener["port"] for listener in self.listeners]
+
+    def has_service(self, name: str) -> bool:
+        return any(service.name == name for service in self.services)
+
+    def variables_of(self, role: str) -> Mapping[str, Any]:
+        """Returns the variables of the named role, and none if the plan does not have it."""
+        return next((each["variables"] for each in self.roles if each["name"] == role), {})
+
+
 GATEWAY, PROXY, BACKUP = "gateway", "proxy", "backup"  # the services that the host agent knows more about
 PAUSED = ".paused"  # in the policy folder
 SECRET_FILES = "*-secrets*"  # in the policy folder: JSON objects that root alone can read

@@ -12,6 +12,7 @@ import yaml
 from hermes_stacks.assets import ROLES
 from hermes_stacks.backends.base import Role
 from hermes_stacks.errors import StackError
+from hermes_stacks.host_agent.protocol import GATEWAY, PlanRecord
 from hermes_stacks.hosts import role_specs
 from hermes_stacks.hosts.answers import claim_in
 from hermes_stacks.hosts.connection import Finished
@@ -30,6 +31,15 @@ POLICY = "/etc/hermes-stacks/kept"
 TEMPLATE = "{{ lookup('pipe', 'touch X') }}x"
 SITE = StackHost(Host(address="local"), None, POLICY, "project/kept")
 RELEASES = sorted(folder.name for folder in RELEASED.iterdir())
+
+
+def test_the_host_reads_only_fields_that_a_stored_plan_has(load):
+    values = {"backend": "local", "host": "a", "install": {"pypi": "0.19.0"}, "gateway": {}}
+    stored = StoredPlan.of(make_plan(load(values)), values).model_dump(mode="json")
+    assert set(PlanRecord._fields) <= set(stored)
+    plan = PlanRecord.of({"plan": stored})
+    assert (plan.has_service(GATEWAY), PlanRecord.of(None).has_service(GATEWAY)) == (True, False)
+    assert plan.variables_of("hermes_gateway")["account"] == "hermes-acme"
 
 
 def released(version, name):

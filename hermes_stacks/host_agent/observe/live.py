@@ -7,11 +7,12 @@ import hashlib
 import os
 import re
 import socket
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
-from hermes_stacks.host_agent.protocol import Finding, FindingKind, gateway_unit
+from hermes_stacks.host_agent.protocol import GATEWAY, Finding, FindingKind, PlanRecord, gateway_unit
 from hermes_stacks.host_agent.system import files, processes
 from hermes_stacks.host_agent.update import running
 
@@ -83,7 +84,7 @@ def _process_fault(
     return ("replaced_folder", stale[:1]) if stale else None
 
 
-def _listener_faults(account: str, listener: dict[str, Any]) -> list[Finding]:
+def _listener_faults(account: str, listener: Mapping[str, Any]) -> list[Finding]:
     name, port = listener["name"], listener["port"]
     addresses = [address for address in processes.listeners(account) if address.endswith(f":{port}")]
     if listener["private"] and (public := [each for each in addresses if not LOOPBACK.match(each)]):
@@ -92,14 +93,11 @@ def _listener_faults(account: str, listener: dict[str, Any]) -> list[Finding]:
     return [] if answers else [Finding("listener_silent", name, [str(port)])]
 
 
-def role_in(plan: Any, name: str) -> Any:
-    """Returns the variables of the named role, or None if the plan does not have it."""
-    return next((role["variables"] for role in plan.get("roles", []) if role["name"] == name), None)
-
-
-def gateway_faults(policy: str, home: str, account: str, plan: Any, unit: dict[str, str]) -> list[Finding]:
+def gateway_faults(
+    policy: str, home: str, account: str, plan: PlanRecord, unit: dict[str, str]
+) -> list[Finding]:
     """Probes the gateway of the current generation's `plan`, if it has one. `unit` is the unit's state."""
-    if not (role := role_in(plan, "hermes_gateway")):
+    if not plan.has_service(GATEWAY):
         return []
     strays = processes.stray_gateways(home, account, gateway_unit(policy))
     found = [Finding("stray_gateway", f"the process {pid}") for pid in strays]
@@ -107,11 +105,9 @@ def gateway_faults(policy: str, home: str, account: str, plan: Any, unit: dict[s
         return found + ([Finding("runs_while_paused", "the gateway")] if unit["MainPID"] != "0" else [])
     if unit["ActiveState"] != "active":
         return [*found, Finding("gateway_inactive", "the gateway", [unit["ActiveState"]])]
-    if fault := _process_fault(policy, home, unit, role["writable"]):
+    if fault := _process_fault(policy, home, unit, plan.variables_of("hermes_gateway")["writable"]):
         return [*found, Finding(fault[0], "the running gateway", fault[1])]
-    return found + [
-        each for listener in plan.get("listeners", []) for each in _listener_faults(account, listener)
-    ]
+    return found + [each for listener in plan.listeners for each in _listener_faults(account, listener)]
 
 
 def https_faults(domain: str, path: str, is_public: bool) -> list[Finding]:

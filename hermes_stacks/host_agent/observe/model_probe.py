@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import urllib.request
+from collections.abc import Mapping
 from typing import Any
 
 NO_KEY = "no-key-required"  # what Hermes sends to an endpoint that has none
@@ -15,7 +16,7 @@ _BAD_MODEL = re.compile(
 _NO_CREDIT = re.compile(r"credit balance|insufficient.{0,12}(quota|credit|balance|funds)", re.IGNORECASE)
 
 
-def model_named(config: dict[str, Any]) -> str:
+def model_named(config: Mapping[str, Any]) -> str:
     """Reads the model's name from Hermes's settings, in any of its three spellings."""
     model = config.get("model")
     return str((model.get("default") or model.get("model") if isinstance(model, dict) else model) or "")

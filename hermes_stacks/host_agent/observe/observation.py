@@ -7,7 +7,7 @@ from typing import Any
 
 from hermes_stacks.host_agent.observe import access, fleet, live
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
-from hermes_stacks.host_agent.protocol import GATEWAY, Finding, gateway_unit
+from hermes_stacks.host_agent.protocol import GATEWAY, Finding, PlanRecord, gateway_unit
 from hermes_stacks.host_agent.system import hermes, processes, users
 from hermes_stacks.host_agent.update import (
     agent_files,
@@ -23,17 +23,16 @@ from hermes_stacks.host_agent.update import (
 
 
 def _faults(
-    policy: str, hermes_home: str, account: str | None, plan: Any, unit: dict[str, str]
+    policy: str, hermes_home: str, account: str | None, plan: PlanRecord, unit: dict[str, str]
 ) -> dict[str, list[Finding]]:
     if account and not users.exists(account):
         topics = ("seals", "readers", "data", "gateway", "agent", "services")
         return {topic: [Finding("missing", "the account")] for topic in topics}
-    ports = [listener["port"] for listener in plan.get("listeners", [])]
     unfinished = [Finding("unfinished", "a restore")] if home.is_being_restored(policy) else []
-    others = [each for each in services.parsed(plan.get("services", ())) if each.name != GATEWAY]
+    others = [each for each in plan.services if each.name != GATEWAY]
     return {
         "seals": seals.faults(policy, hermes_home, account),
-        "readers": access.readers(policy, hermes_home, account, ports) if account else [],
+        "readers": access.readers(policy, hermes_home, account, plan.ports) if account else [],
         "data": access.data_faults(hermes_home, account) + unfinished,
         "agent": agent_files.faults(policy, hermes_home, account),
         "gateway": live.gateway_faults(policy, hermes_home, account, plan, unit) if account else [],
@@ -51,8 +50,8 @@ def take(
     record = generations.current_record(policy)
     applied = record.get("prepared", {}).get("applied", []) if record and with_roles else []
     paths = [f"{hermes_home}/config.yaml", f"{hermes_home}/.env", *home.policy_files(policy)]
-    plan = (record or {}).get("plan", {})
-    broken = plan.get("sandbox", {}).get("broken")
+    plan = PlanRecord.of(record)
+    broken = plan.sandbox.get("broken")
     (unit,) = processes.unit_states([gateway_unit(policy)]).values() if account else [{}]
     return {
         "generation": record,

@@ -8,6 +8,7 @@ import pwd
 import re
 import shutil
 import time
+from collections.abc import Mapping
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from hermes_stacks.host_agent.observe import access, activity, fleet, gateway_pa
 from hermes_stacks.host_agent.observe.fleet import Claimed
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
 from hermes_stacks.host_agent.observe.model_probe import NO_KEY, model_named, probe
-from hermes_stacks.host_agent.protocol import BACKUP, GATEWAY, Finding, Refused, gateway_unit
+from hermes_stacks.host_agent.protocol import BACKUP, GATEWAY, Finding, PlanRecord, Refused, gateway_unit
 from hermes_stacks.host_agent.sandbox.shell import IT_IS_NEW
 from hermes_stacks.host_agent.system import files, processes, users
 from hermes_stacks.host_agent.system.env_file import read_env
@@ -34,7 +35,7 @@ _CONNECTS_IN = 300  # seconds in which a new gateway has reached its MCP servers
 States = dict[str, dict[str, str]]
 
 
-def _sandbox_faults(stack: Claimed, sandbox: Any) -> list[Finding]:
+def _sandbox_faults(stack: Claimed, sandbox: Mapping[str, Any]) -> list[Finding]:
     """Runs a command in the sandbox, and reports a failure.
 
     A container is slow to start, so the agent's own is used if it has one.
@@ -72,7 +73,7 @@ def _ask_model(stack: Claimed, record: Any) -> dict[str, str]:
         if name.lower().endswith("_proxy"):
             os.environ[name] = value
     key = variables.get(endpoint["key"], "") if endpoint["key"] else NO_KEY
-    named = model_named(record["plan"]["config"])
+    named = model_named(PlanRecord.of(record).config)
     model = re.sub(r"\$\{(\w+)\}", lambda name: variables.get(name[1], name[0]), named)
     return {**probe({**endpoint, "api_key": key}, model), "key": endpoint["key"]}
 
@@ -89,10 +90,10 @@ def _tables() -> set[str]:
     return set(processes.run(["nft", "list", "tables"]).stdout.split()) if shutil.which("nft") else set()
 
 
-def _of_gateway(stack: Claimed, account: str, plan: Any, unit: dict[str, str]) -> dict[str, Any]:
+def _of_gateway(stack: Claimed, account: str, plan: PlanRecord, unit: dict[str, str]) -> dict[str, Any]:
     said = GatewayState(stack.home, unit["MainPID"])
     findings = live.gateway_faults(stack.policy, stack.home, account, plan, unit)
-    for site in (live.role_in(plan, "hermes_site") or {}).get("domains", []) if said.phase else ():
+    for site in plan.variables_of("hermes_site").get("domains", []) if said.phase else ():
         findings += live.https_faults(site["name"], site["routes"][0]["path"].rstrip("*"), site["public"])
     if not services.is_enabled(gateway_unit(stack.policy)):
         findings.append(Finding("disabled", "the gateway"))
@@ -106,17 +107,16 @@ def _of_gateway(stack: Claimed, account: str, plan: Any, unit: dict[str, str]) -
     return {"unit": unit, "platforms": said.platforms, "servers": servers, "findings": findings}
 
 
-def _as_root(stack: Claimed, plan: Any, states: States) -> dict[str, Any]:
-    policy, listed = stack.policy, services.parsed(plan.get("services", ()))
-    names = [service.name for service in listed]
+def _as_root(stack: Claimed, plan: PlanRecord, states: States) -> dict[str, Any]:
+    policy = stack.policy
     found: dict[str, Any] = {"findings": []}
-    if stack.account and GATEWAY in names:
+    if stack.account and plan.has_service(GATEWAY):
         found = _of_gateway(stack, stack.account, plan, states[gateway_unit(policy)])
-    found["findings"] += services.findings(policy, listed, states)
+    found["findings"] += services.findings(policy, plan.services, states)
     tables = {f"hermes-stacks.{stack.account}{end}" for end in ("", ".spare")}
-    if live.role_in(plan, "hermes_firewall") and not tables & _tables():
+    if plan.variables_of("hermes_firewall") and not tables & _tables():
         found["findings"].append(Finding("firewall_gone", "its firewall"))
-    if BACKUP in names:
+    if plan.has_service(BACKUP):
         try:
             found["backup"] = {**backups.last_run(policy, states), "notes": None}
         except Refused as reason:
@@ -136,17 +136,17 @@ def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
 
     The `data` findings are kept apart from the others, since they explain what else fails.
     """
-    home, plan, workspace = stack.home, record["plan"], stack.claim["paths"].get("workspace")
+    home, plan, workspace = stack.home, PlanRecord.of(record), stack.claim["paths"].get("workspace")
     data, findings = _data_faults(stack), list[Finding]()
     found: dict[str, Any] = {"data": data, "findings": findings}
     found["disks"] = [_room(path) for path in (workspace, home) if path]
     if workspace and os.access(workspace, os.R_OK | os.X_OK) and not os.access(workspace, os.W_OK):
         found["read_only"] = workspace
-    command = plan["hermes_command"]
+    command = plan.hermes_command
     if record["hermes_version"] and os.path.isabs(command) and (closed := _closed_code(command)):
         findings.append(Finding("hermes_closed", "Hermes", [closed]))
     try:
-        patches = plan["policy_files"].get("enter.json", {}).get("data", {}).get("mends", {})
+        patches = plan.policy_files.get("enter.json", {}).get("data", {}).get("mends", {})
         found["jobs"] = jobs.failed(Path(home))
         found["held_jobs"] = jobs.held(Path(home), patches.get("own_jobs"))
     except (Refused, OSError):
@@ -161,7 +161,7 @@ def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
         if os.path.lexists(f"{home}/ESTOP"):
             findings.append(Finding("emergency_stop", "Hermes's own emergency stop"))
         if not record.get("void_because"):  # its launcher may not know the question
-            findings += _sandbox_faults(stack, plan["sandbox"])
+            findings += _sandbox_faults(stack, plan.sandbox)
     return found
 
 
@@ -176,8 +176,9 @@ def _look(stack: Claimed, states: States) -> dict[str, Any]:
         return found
     found["generation"] = {key: record[key] for key in ("format", "number", "proven_at", "hermes_version")}
     found["void_because"] = record.get("void_because", "")
-    found["stack"] = json.loads(record["plan"]["stack"])
-    found |= _as_root(stack, record["plan"], states)
+    plan = PlanRecord.of(record)
+    found["stack"] = json.loads(plan.stack)
+    found |= _as_root(stack, plan, states)
     source = found["stack"].get("copy_from") or {}
     if "unit" in found and source.get("home") and not found["paused"]:
         found["rival"] = users.as_user(os.getuid(), partial(existing.rival, source["user"], source["home"]))

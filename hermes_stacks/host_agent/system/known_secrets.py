@@ -20,7 +20,7 @@ def known_secrets(policy: str, home: str) -> set[str]:
 
     They include those of earlier generations, which old log lines have, and of an update that is under way.
     """
-    plain = set(generations.current_record(policy)["plan"]["env"] if generations.current(policy) else ())
+    plain = generations.current_plan(policy).env
     copies = [*Path(policy, generations.FOLDER).glob("*"), Path(policy, generations.TRANSACTION, "files")]
     found = set(_OF_A_LOGIN.findall(files.read_text(Path(home, "auth.json")) or ""))
     for folder in (Path(home), *copies):

@@ -6,29 +6,23 @@ import contextlib
 import signal
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from hermes_stacks.host_agent.observe import live
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
-from hermes_stacks.host_agent.protocol import PAUSED, Refused, gateway_unit
+from hermes_stacks.host_agent.protocol import GATEWAY, PAUSED, PlanRecord, Refused, gateway_unit
 from hermes_stacks.host_agent.system import files, locks
 from hermes_stacks.host_agent.update import claims, generations, running, services, transaction
 
 
 @contextlib.contextmanager
-def _settled(policy: str) -> Iterator[tuple[str, Any]]:
+def _settled(policy: str) -> Iterator[tuple[str, PlanRecord]]:
     """Takes the update lock and undoes any unfinished update. Yields the home and the current plan."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a lost connection must not leave it half done
     with locks.locked(Path(policy, locks.UPDATE)):
         transaction.roll_back(policy)
-        plan = (generations.current_record(policy) or {}).get("plan", {})
-        if not live.role_in(plan, "hermes_gateway"):
+        plan = generations.current_plan(policy)
+        if not plan.has_service(GATEWAY):
             raise Refused(f"it has no proven gateway. Run `hermes-stacks up {Path(policy).name}`.")
         yield claims.record_at(policy)["paths"]["home"], plan
-
-
-def _wait_until_idle(policy: str, home: str, plan: Any) -> None:
-    running.wait_until_idle(policy, home, [listener["port"] for listener in plan["listeners"]])
 
 
 def _require_stamp(policy: str) -> None:
@@ -45,7 +39,7 @@ def restart(policy: str) -> dict[str, dict[str, str]]:
         if running.is_paused(policy):
             raise Refused(f"it is paused. To start it, run `hermes-stacks resume {Path(policy).name}`.")
         _require_stamp(policy)
-        _wait_until_idle(policy, home, plan)
+        running.wait_until_idle(policy, home, plan.ports)
         running.stop_gateway(policy)
         running.start_gateway(policy, home)
         return GatewayState(home, running.main_pid(policy)).platforms
@@ -58,22 +52,22 @@ def pause(policy: str) -> None:
             raise Refused(
                 f"its unit would start at the next boot. Run `hermes-stacks up {Path(policy).name}`."
             )
-        _wait_until_idle(policy, home, plan)
+        running.wait_until_idle(policy, home, plan.ports)
         files.write_together({Path(policy, PAUSED): ("", 0o644)})
         running.stop_gateway(policy)
-        services.stop(service for service in services.in_force(policy) if service.pauses)
-        stop = plan["sandbox"].get("stop")
+        services.stop(service for service in plan.services if service.pauses)
+        stop = plan.sandbox.get("stop")
         if stop and (reason := running.entered(policy, claims.record_at(policy)["account"], stop)[1]):
             raise Refused(f"the gateway is paused, but its sandbox could not be stopped: {reason}")
 
 
 def resume(policy: str) -> dict[str, dict[str, str]]:
     """Starts a paused stack again, and returns the gateway's platforms. A running gateway is left alone."""
-    with _settled(policy) as (home, _):
+    with _settled(policy) as (home, plan):
         _require_stamp(policy)
         Path(policy, PAUSED).unlink(missing_ok=True)
         files.sync(Path(policy))
-        services.start(policy, (service for service in services.in_force(policy) if service.pauses))
+        services.start(policy, (service for service in plan.services if service.pauses))
         if running.gateway_state(policy) != "active":
             running.start_gateway(policy, home)
         return GatewayState(home, running.main_pid(policy)).platforms

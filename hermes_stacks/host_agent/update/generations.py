@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hermes_stacks.host_agent.protocol import SECRET_FILES, Refused
+from hermes_stacks.host_agent.protocol import SECRET_FILES, PlanRecord, Refused
 from hermes_stacks.host_agent.system import files
 from hermes_stacks.host_agent.system.deletion import remove_tree
 from hermes_stacks.migrations.host.generation_record import upgraded
@@ -35,6 +35,10 @@ def record(policy: str, number: int) -> Any:
 
 def current_record(policy: str) -> Any:
     return upgraded(files.read_json(Path(policy, CURRENT, RECORD)))
+
+
+def current_plan(policy: str) -> PlanRecord:
+    return PlanRecord.of(current_record(policy))
 
 
 def records(policy: str) -> list[Any]:

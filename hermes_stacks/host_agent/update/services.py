@@ -20,7 +20,7 @@ def parsed(stored: Iterable[Any]) -> list[Service]:
 
 
 def in_force(policy: str) -> list[Service]:
-    return parsed((generations.current_record(policy) or {}).get("plan", {}).get("services", ()))
+    return list(generations.current_plan(policy).services)
 
 
 def _expected_to_run(policy: str, services: Iterable[Service]) -> list[Service]:
