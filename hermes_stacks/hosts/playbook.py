@@ -19,7 +19,7 @@ from hermes_stacks.spec.host import Host
 from hermes_stacks.trees import Tree
 
 Progress = Callable[[str], None]
-NEXT_STEP = {"step": "next"}
+_NEXT_STEP = {"step": "next"}
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,20 @@ class Step:
 
 @dataclass(frozen=True)
 class Played:
-    owned: list[Tree]
-    """What the roles reported as theirs, for `snapshot.take`, with NEXT_STEP between steps."""
+    by_step: list[list[Tree]]
+    """What each step's role reported as its own, for `snapshot.take`."""
     shared: Tree
     """What they found out for the stack's other host."""
     changed: list[str]
     """The names of the tasks that changed something, or would have."""
+
+    @property
+    def owned(self) -> list[Tree]:
+        return [item for step in self.by_step for item in step]
+
+
+def _ignore(_: str) -> None:
+    pass
 
 
 def _unsafe(variables: Tree) -> str:
@@ -69,7 +77,7 @@ def _request(site: StackHost, steps: Sequence[Step], python: str, *, root: bool,
     tasks: list[Tree] = []
     for index, step in enumerate(steps):
         if index:  # so that what the roles report can be told apart
-            tasks.append({"ansible.builtin.set_stats": {"data": {"hermes_owned": [NEXT_STEP]}}})
+            tasks.append({"ansible.builtin.set_stats": {"data": {"hermes_owned": [_NEXT_STEP]}}})
         tasks.append(
             {
                 "ansible.builtin.include_role": {
@@ -97,7 +105,9 @@ def _request(site: StackHost, steps: Sequence[Step], python: str, *, root: bool,
     }
 
 
-def _play(request: Tree, progress: Progress, *, via_sudo: bool) -> Played | str:
+def _play(
+    request: Tree, progress: Progress, on_role: Callable[[str], object] = _ignore, *, via_sudo: bool
+) -> Played | str:
     """Runs the play in a child process, and returns its result or the reason why it failed."""
     command = [sys.executable, "-B", "-m", "hermes_stacks.hosts.runner"]
     child = subprocess.Popen(
@@ -120,12 +130,17 @@ def _play(request: Tree, progress: Progress, *, via_sudo: bool) -> Played | str:
             event = json.loads(line) if line.startswith('{"') else {"failure": line.strip() or failure}
             if "task" in event:
                 progress(event["task"])
+            if "role" in event:
+                on_role(event["role"])
             changed += [event["changed"]] if "changed" in event else []
             failure = event.get("failure", failure)
             end = event if "status" in event else end
     if end.get("status") != "successful":
         return failure
-    return Played(end["stats"].get("hermes_owned", []), end["stats"].get("hermes_shared", {}), changed)
+    by_step: list[list[Tree]] = [[]]
+    for item in end["stats"].get("hermes_owned", []):
+        by_step.append([]) if item == _NEXT_STEP else by_step[-1].append(item)
+    return Played(by_step, end["stats"].get("hermes_shared", {}), changed)
 
 
 def run_steps(
@@ -136,12 +151,14 @@ def run_steps(
     *,
     root: bool,
     check: bool = False,
+    on_role: Callable[[str], object] = _ignore,
 ) -> Played:
+    """Runs the steps as one play. `on_role` is given the name of each task's role as the task begins."""
     # Ansible leaves the terminal, and with it sudo's ticket, so here it is started as root.
     via_sudo = root and site.host.is_local and os.getuid() != 0
     request = _request(site, steps, python, root=root, via_sudo=via_sudo) | {"check": check}
     for options in [[]] if site.host.is_local else ssh_options(site.host):
-        outcome = _play(request | {"ssh_options": options}, progress, via_sudo=via_sudo)
+        outcome = _play(request | {"ssh_options": options}, progress, on_role, via_sudo=via_sudo)
         if isinstance(outcome, Played):
             return outcome
         if NO_ROOM not in outcome:

@@ -1,8 +1,10 @@
 """Brings a host to a list of roles, running only those that changed and taking away those that went."""
 
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -13,12 +15,11 @@ from hermes_stacks.host_agent.system import locks, machine
 from hermes_stacks.host_agent.update import claims, seals, snapshot
 from hermes_stacks.hosts.answers import answer_of, refusing
 from hermes_stacks.hosts.generation import Applied, Prepared, roles_in
-from hermes_stacks.hosts.playbook import NEXT_STEP, Played, Progress, Step, run_steps
+from hermes_stacks.hosts.playbook import Played, Progress, Step, run_steps
 from hermes_stacks.hosts.role_specs import local_files
 from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.changes import identity, to_remove
 from hermes_stacks.plan.role_traits import traits_of
-from hermes_stacks.trees import Tree
 
 ADOPT = "HERMES_STACKS_ADOPT"  # set, it lets a new stack file take over its namesake on a host
 DEEP = "HERMES_STACKS_DEEP"  # set, it adds Ansible's check mode to a refresh
@@ -41,13 +42,6 @@ def outdated(roles: list[Role], on_host: list[Role], before: Prepared) -> list[R
     return [role for role in roles if role not in done or role not in on_host]
 
 
-def _by_step(owned: list[Tree]) -> list[list[Tree]]:
-    steps: list[list[Tree]] = [[]]
-    for item in owned:
-        steps.append([]) if item == NEXT_STEP else steps[-1].append(item)
-    return steps
-
-
 @dataclass(frozen=True)
 class Provisioner:
     """Applies and removes Ansible roles on one host."""
@@ -66,10 +60,23 @@ class Provisioner:
         }
         return Step(role.name, previous.held_by(role) | role.variables | uploads, tasks)
 
-    def _play(self, steps: list[Step], roles: list[Role], *, check: bool = False) -> Played:
+    def _player(self, roles: list[Role]) -> partial[Played]:
         site, probes = self.site, [list(role.needs_root_unless) for role in roles]
         root = bool(site.account) or (site.host.sudo and site.call(machine.gets_root, probes))
-        return run_steps(site, steps, self.python, self.progress, root=root, check=check)
+        return partial(run_steps, site, python=self.python, progress=self.progress, root=root)
+
+    def _play(self, steps: list[Step], roles: list[Role]) -> Played:
+        """Runs the steps. One that can run beside another gets a second play, which starts with it."""
+        play, applied = self._player(roles), [step.role if step.tasks == "main" else "" for step in steps]
+        pairs = ((at, other) for at, role in enumerate(applied) for other in traits_of(role).beside)
+        if not (pair := next((pair for pair in pairs if pair[1] in applied), None)):
+            return play(steps)
+        at, other = pair
+        with ThreadPoolExecutor(1) as pool:
+            second = cache(lambda: pool.submit(play, [steps[at]]))
+            first = play(steps[:at] + steps[at + 1 :], on_role=lambda role: role == other and second())
+            by_step = [*first.by_step[:at], second().result().owned, *first.by_step[at:]]
+        return replace(first, by_step=by_step)
 
     def _locked(self) -> AbstractContextManager[None]:
         def on_wait() -> None:
@@ -113,7 +120,7 @@ class Provisioner:
                     self.site.call(seals.lift, role.variables["home"], (seals.PLUGINS,))
                 played = self._play(steps, roles)
             with answer_of(self.site.host):
-                reported = zip(stale, _by_step(played.owned)[len(dropped) :], strict=True)
+                reported = zip(stale, played.by_step[len(dropped) :], strict=True)
                 applied = [
                     Applied(role=role, code=role_digest(role.name), owned=owned) for role, owned in reported
                 ]
@@ -146,4 +153,4 @@ class Provisioner:
     def would_change(self, prepared: Prepared) -> list[str]:
         """Lists the tasks that would change something, by Ansible's check mode."""
         steps = [self._step(role, prepared) for role in prepared.roles]
-        return self._play(steps, prepared.roles, check=True).changed if steps else []
+        return self._player(prepared.roles)(steps, check=True).changed if steps else []

@@ -78,6 +78,7 @@ class _Events:
         if kind == "playbook_on_task_start":
             # A task starts before its condition is read, so one that is over at once is not announced.
             self._announcement.cancel()
+            _emit(role=data.get("role", ""))
             self._announcement = threading.Timer(0.4, _emit, kwargs={"task": task})
             self._announcement.daemon = True
             self._announcement.start()

@@ -1,5 +1,6 @@
 """What each role costs a running agent. A role declares that in its `meta/update.yml`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -17,6 +18,8 @@ class RoleTraits:
 
     downloads: bool = False
     """It only adds something beside what runs, so it is applied ahead of a stop."""
+    beside: Sequence[str] = ()
+    """Roles whose download it runs beside, in a second play. It must need no role, and none may need it."""
     live: bool = False
     """It can be applied under a running agent."""
     live_removal: bool = False

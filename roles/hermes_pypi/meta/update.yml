@@ -1,2 +1,3 @@
 downloads: true
+beside: [hermes_image, hermes_sif]
 live: true
