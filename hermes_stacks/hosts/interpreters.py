@@ -1,5 +1,6 @@
 """Keeps a host's Python running between calls. Starting one takes longer than most calls do."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from hermes_stacks.hosts.connection import Finished, Process
 from hermes_stacks.spec.host import Host
 
 _idle: dict[tuple[Host, tuple[str, ...]], list[Process]] = defaultdict(list)
+os.register_at_fork(after_in_child=_idle.clear)  # two processes must not share one
 
 
 def _takes(process: Process, request: bytes) -> bool:

@@ -11,12 +11,13 @@ import pytest
 
 from hermes_stacks.backends.base import Guarantee
 from hermes_stacks.plan.planner import Plan
+from hermes_stacks.proof.later_checks import AFTER_THE_SWITCH
 from hermes_stacks.proof.request import Request
 
 _PACKAGE = Path(__file__).parents[1]
 Condition = Callable[[Plan], object]
 F = TypeVar("F", bound=Callable[..., None])
-Stage = Literal["up", "switched", "verify"]
+Stage = Literal["up", "verify"]
 RUN_UP = "run `up` to repair it"
 
 
@@ -27,10 +28,13 @@ class Check:
     fix: str
     when: Condition
     stage: Stage
+    needs_sandboxes: bool
+    """Whether it uses or inspects a sandbox without taking `hermes` or `sandbox`. lanes.py goes by this."""
 
     def applies(self, plan: Plan, request: Request) -> bool:
         asked = not request.only or any(fnmatchcase(self.id, pattern) for pattern in request.only)
-        is_due = not request.candidate or self.stage == ("switched" if request.after_switch else "up")
+        is_later = self.id in AFTER_THE_SWITCH
+        is_due = not request.candidate or (self.stage == "up" and is_later == request.after_switch)
         return asked and is_due and bool(self.when(plan))
 
 
@@ -44,11 +48,12 @@ def check(
     *,
     when: Condition = lambda plan: True,
     stage: Stage = "up",
+    needs_sandboxes: bool = False,
 ) -> Callable[[F], F]:
     """Makes a function a pytest test of the catalogue. `verify` runs those of every stage."""
 
     def declare(function: F) -> F:
-        _declared[id] = Check(id, sentence, fix, when, stage)
+        _declared[id] = Check(id, sentence, fix, when, stage, needs_sandboxes)
         vars(function)["hermes_check"] = _declared[id]
         return function
 

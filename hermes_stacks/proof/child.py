@@ -1,8 +1,10 @@
 """The proof's process: one request on stdin, events as JSON lines on stdout."""
 
+import fcntl
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Generator
 from dataclasses import asdict
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import pytest
 
 from hermes_stacks.errors import StackError, without_passwords
+from hermes_stacks.proof import lanes
 from hermes_stacks.proof.fixtures import ONLY_CHECKS
 from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.results import CRASHED, Result, Status
@@ -33,13 +36,19 @@ def _verdict(error: BaseException | None) -> tuple[Status, str]:
 class _Events:
     def __init__(self) -> None:
         self._out = os.fdopen(os.dup(1), "w", buffering=1)
+        self._turn = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the process)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
     def emit(self, **event: Any) -> None:
+        fcntl.lockf(self._turn, fcntl.LOCK_EX)  # both lanes write here, and a long line is several writes
         self._out.write(json.dumps(event) + "\n")
+        fcntl.lockf(self._turn, fcntl.LOCK_UN)
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.stash[ONLY_CHECKS] = True
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self.emit(due=[check.id for check in map(check_of, session.items) if check])
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if check := check_of(item):
@@ -64,8 +73,7 @@ class _Events:
                     )
                 )
             )
-            for warning in (text for kind, text in item.user_properties if kind == "warning"):
-                self.emit(warning=warning)
+            self.emit(warnings={check.id: [text for kind, text in item.user_properties if kind == "warning"]})
             if "model_endpoint" in notes:
                 self.emit(model_endpoint=notes["model_endpoint"])
         return (yield)
@@ -82,7 +90,7 @@ def main() -> None:
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
     # Without a path, pytest would also collect the project's own tests.
     status = pytest.main(
-        [*_OPTIONS, "--pyargs", "hermes_stacks.proof.checks"], plugins=[CheckPlugin(subject), events]
+        [*_OPTIONS, "--pyargs", "hermes_stacks.proof.checks"], plugins=[CheckPlugin(subject), events, lanes]
     )
     if status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
         events.emit(finished=True)

@@ -12,6 +12,7 @@ from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof import shells
 from hermes_stacks.proof.catalogue import fail
 from hermes_stacks.proof.hermes_tools import HermesTools
+from hermes_stacks.proof.sandbox_facts import SandboxFacts
 from hermes_stacks.proof.subject import Subject
 
 if TYPE_CHECKING:
@@ -147,3 +148,8 @@ def sandbox(request: pytest.FixtureRequest, subject: Subject, hermes_lacks: str)
     # Hermes 0.19 makes a weaker container when a file tool comes first, so that is what gets proven.
     tools.read_file("/etc/passwd")
     return shells.shell_through_hermes(tools)
+
+
+@pytest.fixture(scope="session")
+def sandbox_facts(sandbox: Host) -> SandboxFacts:
+    return SandboxFacts.of(sandbox)

@@ -32,7 +32,9 @@ def prove(request: Request, progress: Callable[[str], None]) -> Report:
     assert child.stdin
     assert child.stdout
     found: dict[str, Any] = {}
-    checks, warnings, last_words = [], [], ""
+    results: dict[str, Result] = {}
+    warnings: dict[str, list[str]] = {}
+    last_words = ""
     with child:
         with child.stdin:
             json.dump(asdict(request), child.stdin)
@@ -41,14 +43,15 @@ def prove(request: Request, progress: Callable[[str], None]) -> Report:
                 case {"checking": sentence}:
                     progress(f"Checking: {sentence}")
                 case {"result": dict(result)}:
-                    checks.append(Result(**result))
-                case {"warning": warning}:
-                    warnings.append(warning)
+                    results[result["id"]] = Result(**result)
+                case {"warnings": dict(by_check)}:
+                    warnings |= by_check
                 case dict(event):
                     found |= event
                 case _:
                     last_words = line.strip() or last_words
-    if not found.pop("finished", False):
+    due = found.pop("due", [])  # in the report's order, which is not the order in which they end
+    if not found.pop("finished", False) or results.keys() != set(due):
         found.setdefault("error", f"The proof ended early. {last_words}")
     stack, now = stored_stack(request.name, request.values), datetime.now(UTC).isoformat(timespec="seconds")
     return Report(
@@ -56,8 +59,8 @@ def prove(request: Request, progress: Callable[[str], None]) -> Report:
         stack.backend,
         str(stack.host),
         now,
-        checks=checks,
-        warnings=warnings,
+        checks=[results[each] for each in due if each in results],
+        warnings=[text for each in due for text in warnings.get(each, ())],
         only=request.only,
         **found,
     )

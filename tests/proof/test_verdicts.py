@@ -1,6 +1,7 @@
 """What must never count as a pass, or as a catch."""
 
 import json
+import os
 import sqlite3
 import sys
 from contextlib import closing
@@ -9,12 +10,14 @@ from types import SimpleNamespace
 import pytest
 
 from hermes_stacks.host_agent.in_hermes import driver
-from hermes_stacks.host_agent.observe import access, additions, model_probe
+from hermes_stacks.host_agent.observe import access, additions, copies, model_probe
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
 from hermes_stacks.plan.planner import make_plan
+from hermes_stacks.proof import run
 from hermes_stacks.proof.checks import reboot
 from hermes_stacks.proof.checks.hermes import settings_resolve
 from hermes_stacks.proof.child import _verdict
+from hermes_stacks.proof.request import Request
 from hermes_stacks.services.gateway.checks import differences
 from tests.support import Sabotage
 
@@ -158,6 +161,37 @@ def test_the_last_sysctl_counts():
     ]
 
 
+def test_which_files_count_as_a_copy_of_a_secret(tmp_path):
+    key = "sk-0123456789-abcdefghijk"
+    env = f'API_KEY="{key}"\nMAIL_HOST="mail1.a-long-name.example.com"\nPASSWORD="tea"\nPLAIN="{key}9"\n'
+    files = {"a/b/env.bak": env, "history": f"curl -u {key}", "hosts": "mail1.a-long-name.example.com tea"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    texts = copies._texts_to_find(env, ["API_KEY", "MAIL_HOST", "PASSWORD"])
+    assert copies.search(texts, [str(tmp_path), "/no/such"], 60) == {
+        "copies": {
+            f"{tmp_path}/history": ["API_KEY"],
+            f"{tmp_path}/a/b/env.bak": ["API_KEY", "MAIL_HOST", "PASSWORD"],
+        },
+        "is_whole": True,
+    }
+    assert not copies.search(texts, [str(tmp_path)], -1)["is_whole"]
+
+
 def test_a_pause_is_named(tmp_path):
     (tmp_path / "ESTOP").touch()
     assert "Hermes is paused" in " ".join(additions.warnings("", str(tmp_path), None, None, []))
+
+
+@pytest.mark.parametrize(("ended", "is_proven"), [("ba", True), ("a", False), ("b", False)])
+def test_a_proof_with_a_lane_that_died_is_no_proof(monkeypatch, ended, is_proven):
+    results = [
+        {"result": {"id": id, "sentence": "", "status": "passed", "detail": "", "fix": ""}} for id in ended
+    ]
+    lines = "\n".join(map(json.dumps, [{"due": ["a", "b"]}, *results, {"finished": True}]))
+    monkeypatch.setattr(run, "_CHILD", f"import sys; sys.stdin.read(); print({lines!r})")
+    report = run.prove(Request("acme", "project/acme", {"backend": "local"}), print)
+    assert (report.ok, [check.id for check in report.checks]) == (is_proven, sorted(ended))

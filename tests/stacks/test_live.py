@@ -42,6 +42,20 @@ SABOTAGE = [
         finding="twin can read",
     ),
     Sabotage(
+        "files.copies",
+        "a copy of .env, made before an upgrade",
+        "install -Dm644 $home/.env /var/backups/bot/env.bak",
+        "rm -r /var/backups/bot",
+        finding="MODEL_KEY",
+    ),
+    Sabotage(
+        "files.copies",
+        "the bot's token, pasted into a script",
+        f"echo 'curl https://a.test/bot{TOKEN}/getMe' > /tmp/try.sh",
+        saves="/tmp/try.sh",
+        finding="every user can read TELEGRAM_BOT_TOKEN in /tmp/try.sh",
+    ),
+    Sabotage(
         "files.data",
         "logs that are root's",
         "chown root $home/logs",

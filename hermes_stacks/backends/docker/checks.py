@@ -14,6 +14,7 @@ from hermes_stacks.host_agent.sandbox.hermes_mounts import is_for_sandboxes
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import broken_sandboxes, process_status
+from hermes_stacks.proof.sandbox_facts import SandboxFacts
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.trees import Tree
 
@@ -37,8 +38,7 @@ _AS_AFTER_A_REBOOT = {
 
 
 @pytest.fixture(scope="module")
-def containers(sandbox: Host, account: Host, plan: Plan, subject: Subject) -> list[Tree]:
-    control(sandbox.run("true").succeeded, "no sandbox started")
+def containers(sandbox_facts: SandboxFacts, account: Host, plan: Plan, subject: Subject) -> list[Tree]:
     guard = f"{plan.layout.policy}/docker"
     found = account.check_output("%s list-sandboxes", guard).split()
     # One that ends meanwhile makes `inspect` fail, and is simply left out.
@@ -83,6 +83,7 @@ def engine_is_rootless(account: Host, plan: Plan) -> None:
     "The agent's running containers can run commands, and no folder that they mount has been replaced.",
     when=lambda plan: _ON_DOCKER(plan) and plan.sandbox.broken,
     stage="verify",
+    needs_sandboxes=True,
 )
 def containers_work(account: Host, plan: Plan) -> None:
     expect_none(broken_sandboxes(account, plan.sandbox.broken))
@@ -94,7 +95,7 @@ def containers_work(account: Host, plan: Plan) -> None:
     _REPLACE,
     when=_ON_DOCKER,
 )
-def capabilities_are_dropped(containers: list[Tree], sandbox: Host, plan: Plan) -> None:
+def capabilities_are_dropped(containers: list[Tree], sandbox_facts: SandboxFacts, plan: Plan) -> None:
     allowed = docker.capabilities_of(plan.stack)
 
     def findings(container: Tree) -> Iterable[str]:
@@ -120,7 +121,7 @@ def capabilities_are_dropped(containers: list[Tree], sandbox: Host, plan: Plan) 
             yield "has a network"
 
     _expect_of_each(containers, findings)
-    bounding = int(process_status(sandbox.check_output("cat /proc/self/status"))["CapBnd"], 16)
+    bounding = int(process_status(sandbox_facts.status)["CapBnd"], 16)
     expect(
         bounding == sum(1 << _CAPABILITY_BITS[name] for name in allowed), f"the kernel grants {bounding:#x}"
     )

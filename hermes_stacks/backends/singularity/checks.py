@@ -13,6 +13,7 @@ from hermes_stacks.host_agent.launcher.authorities import BUNDLE_IN_CONTAINER
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import broken_sandboxes, process_status
+from hermes_stacks.proof.sandbox_facts import SandboxFacts
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.spec.text import is_within
 
@@ -34,13 +35,12 @@ class Instance:
 
 @pytest.fixture(scope="module")
 def instances(
-    sandbox: Host, account: Host, plan: Plan, subject: Subject, hermes_lacks: str
+    sandbox_facts: SandboxFacts, account: Host, plan: Plan, subject: Subject, hermes_lacks: str
 ) -> Iterator[list[Instance]]:
-    control(sandbox.run("true").succeeded, "no sandbox started")
     guard, stand_in = f"{plan.layout.policy}/apptainer", "verify-without-hermes"
     # One command, since the guard clears away an instance whose starter has ended.
     start = f"%s instance start - {stand_in} &&" if hermes_lacks else ": %s;"
-    own = subject.request.replaces_sandbox and sandbox.check_output("readlink /proc/self/ns/pid")
+    own = subject.request.replaces_sandbox and sandbox_facts.pid_namespace
     try:
         found = []
         for each in json.loads(account.check_output(f"{start} %s list-sandboxes", guard, guard)):
@@ -80,6 +80,7 @@ def image_is_as_built(account: Host, plan: Plan) -> None:
     "The agent's running instances can run commands, and no folder that they mount has been replaced.",
     when=lambda plan: _ON_APPTAINER(plan) and plan.sandbox.broken,
     stage="verify",
+    needs_sandboxes=True,
 )
 def instances_work(account: Host, plan: Plan) -> None:
     expect_none(broken_sandboxes(account, plan.sandbox.broken))

@@ -11,7 +11,8 @@ from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.operations.desired import DesiredState
 from hermes_stacks.operations.update.preparation import Preparation
 from hermes_stacks.operations.update.steps import Situation
-from hermes_stacks.plan import agent, changes
+from hermes_stacks.plan import changes
+from hermes_stacks.proof.later_checks import AFTER_THE_SWITCH
 
 
 def _running_version(site: StackHost, observed: Observation) -> str:
@@ -63,8 +64,7 @@ def situation_of(
             or any(finding.kind == "sandbox_broken" for finding in observed.sandboxes)
         ),
         has_sandbox=bool(earlier.sandbox.reset if earlier else observed.roles and plan.sandbox.reset),
-        # Asked of the plan, since loading the catalogue would slow every update.
-        has_later_checks=agent.has_contents(stack) or any(each.domain for each in stack.listeners.values()),
+        has_later_checks=any(applies(plan) for applies in AFTER_THE_SWITCH.values()),
     )
 
 

@@ -67,6 +67,7 @@ def _slice_findings(place: _Place) -> Iterator[str]:
     "The kernel enforces the account's limits on its systemd slice, and Hermes starts inside that slice.",
     "run `up`; undo `systemctl set-property` with `systemctl revert`",
     when=lambda plan: needs_session(plan.stack),
+    needs_sandboxes=True,
 )
 def slice_is_limited(subject: Subject, account: Host, request: pytest.FixtureRequest) -> None:
     expect_none(

@@ -15,6 +15,7 @@ from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.hermes_tools import HermesTools
+from hermes_stacks.proof.later_checks import AFTER_THE_SWITCH
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.trees import Tree, lookup
 
@@ -40,8 +41,8 @@ def _lost_on_the_way(plan: Plan, loaded: Tree) -> Iterator[str]:
     "agent.contents",
     "The persona, skills, credential files, jobs and time zone are the stack's, and Hermes loads them.",
     "run `up`; reword a persona or prompt that Hermes blocks, and rename a skill whose name is taken",
-    when=lambda plan: agent.has_contents(plan.stack),
-    stage="switched",
+    when=AFTER_THE_SWITCH["agent.contents"],
+    needs_sandboxes=True,
 )
 def contents_are_loaded(subject: Subject, plan: Plan, request: pytest.FixtureRequest) -> None:
     expect_none(subject.findings("agent"))
@@ -74,7 +75,6 @@ def _patch_policy(plan: Plan, key: str) -> Tree:
     "The agent's own jobs are within `agent.own_jobs`, and choose no endpoint, script or folder.",
     "run `hermes-stacks hermes STACK -- cron remove ID`, or `resume` in its place to allow the job as it is",
     when=lambda plan: plan.stack.gateway and _patch_policy(plan, "own_jobs"),
-    stage="switched",
 )
 def own_jobs_keep_the_rules(
     subject: Subject, account: Host, record_property: Callable[[str, object], None]

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import pytest
 
-from hermes_stacks.host_agent.observe import additions
+from hermes_stacks.errors import printable
+from hermes_stacks.host_agent.observe import additions, copies
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, dedicated, expect_none
 from hermes_stacks.proof.subject import Subject
 
@@ -60,6 +62,21 @@ def files_are_sealed(subject: Subject) -> None:
 )
 def secrets_have_no_other_reader(subject: Subject) -> None:
     expect_none(subject.findings("readers"))
+
+
+@check(
+    "files.copies",
+    "The host's usual places have no copy of a secret that every user can read.",
+    "delete the copy, and replace the secrets that it had",
+    when=lambda plan: dedicated(plan) and plan.secret_env,
+    stage="verify",
+)
+def secrets_have_no_open_copy(subject: Subject, plan: Plan) -> None:
+    found = subject.site.call(copies.open_to_all, plan.layout.home, list(plan.secret_env))
+    listed = list(found["copies"].items())[:10]
+    expect_none([printable(f"every user can read {', '.join(names)} in {path}") for path, names in listed])
+    if not found["is_whole"]:
+        pytest.skip(f"they have too many files to search in {copies.SECONDS} seconds")
 
 
 @check(

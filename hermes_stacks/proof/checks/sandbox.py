@@ -13,6 +13,7 @@ from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, control, expect, expect_none, guarantees
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.observations import process_status
+from hermes_stacks.proof.sandbox_facts import SandboxFacts
 from hermes_stacks.proof.subject import Subject
 
 _LOOK_ABOVE = "run `up`; the checks above usually name the cause"
@@ -110,7 +111,9 @@ def workspace_has_no_secrets(sandbox: Host, plan: Plan) -> None:
     _LOOK_ABOVE,
     when=guarantees("isolated-tools"),
 )
-def tools_are_confined(hermes: HermesTools, sandbox: Host, plan: Plan, nonce: str) -> None:
+def tools_are_confined(
+    hermes: HermesTools, sandbox: Host, sandbox_facts: SandboxFacts, plan: Plan, nonce: str
+) -> None:
     marker, inside = f"{plan.layout.home}/.hermes-stacks-owner", f"/tmp/{nonce}"
     sandbox.run("echo inside > %s", inside)
     try:
@@ -118,7 +121,7 @@ def tools_are_confined(hermes: HermesTools, sandbox: Host, plan: Plan, nonce: st
             "inside" in str(hermes.read_file(inside).get("content")), "read_file missed a file of the sandbox"
         )
         expect(not hermes.read_file(marker).get("content"), "read_file read a file of the host")
-        if sandbox.exists("python3"):  # without it, Hermes has no code tool here
+        if sandbox_facts.python:  # without it, Hermes has no code tool here
             code = f"import os; print('saw', os.path.exists({inside!r}), os.path.exists({marker!r}))"
             seen = str(hermes.run_code(code).get("output"))
             control("saw True" in seen, "execute_code missed a file of the sandbox")
@@ -133,8 +136,8 @@ def tools_are_confined(hermes: HermesTools, sandbox: Host, plan: Plan, nonce: st
     "run `up`; check that the image and the login files do not set it",
     when=lambda plan: guarantees("only-listed-variables")(plan) and plan.stack.secrets,
 )
-def secrets_stay_outside(sandbox: Host, plan: Plan) -> None:
-    names = sandbox.run("compgen -e").stdout.split()
+def secrets_stay_outside(sandbox_facts: SandboxFacts, plan: Plan) -> None:
+    names = sandbox_facts.variables.split()
     control("PATH" in names, "the sandbox listed no variable")
     expect_none(
         [
@@ -171,25 +174,25 @@ def variables_arrive(hermes: HermesTools, sandbox: Host, subject: Subject, plan:
     "Commands cannot see or signal the host's processes.",
     when=guarantees("own-processes"),
 )
-def processes_are_separate(sandbox: Host, account: Host) -> None:
-    inside, outside = (shell.run("readlink /proc/self/ns/pid").stdout.strip() for shell in (sandbox, account))
+def processes_are_separate(sandbox_facts: SandboxFacts, account: Host) -> None:
+    inside, outside = sandbox_facts.pid_namespace, account.check_output("readlink /proc/self/ns/pid")
     control(inside.startswith("pid:"), "the sandbox did not name its namespace")
     expect(inside != outside, "the sandbox shares the host's process namespace")
 
 
 @check("sandbox.privileges", "Commands cannot gain privileges.", when=guarantees("no-new-privileges"))
-def privileges_are_fixed(sandbox: Host) -> None:
-    status = process_status(sandbox.run("cat /proc/self/status").stdout)
+def privileges_are_fixed(sandbox_facts: SandboxFacts) -> None:
+    status = process_status(sandbox_facts.status)
     control("NoNewPrivs" in status, "the sandbox did not show its process's status")
     expect(status["NoNewPrivs"] == "1", "setuid programs work in the sandbox")
 
 
 @check("sandbox.network", "Commands have no network.", when=lambda plan: plan.stack.network == "none")
-def network_is_closed(sandbox: Host, account: Host) -> None:
-    inside, outside = (shell.run("readlink /proc/self/ns/net").stdout.strip() for shell in (sandbox, account))
+def network_is_closed(sandbox_facts: SandboxFacts, account: Host) -> None:
+    inside, outside = sandbox_facts.network_namespace, account.check_output("readlink /proc/self/ns/net")
     control(inside.startswith("net:"), "the sandbox did not name its namespace")
     expect(inside != outside, "the sandbox shares the host's network")
     # Routes, not interfaces: some kernels put idle tunnel devices in every namespace.
-    routes = sandbox.run("cat /proc/net/route /proc/net/ipv6_route").stdout.splitlines()
+    routes = sandbox_facts.routes.splitlines()
     control(routes and routes[0].startswith("Iface"), "the sandbox did not show its routes")
     expect(all("lo" in route.split() for route in routes[1:]), "the sandbox has a route to a network")

@@ -1,36 +1,43 @@
 """Where commands and file tools can write."""
 
+import pytest
 from testinfra.host import Host
 
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, control, expect, expect_none, guarantees
 from hermes_stacks.proof.hermes_tools import HermesTools
+from hermes_stacks.proof.sandbox_facts import SandboxFacts
 from hermes_stacks.spec.text import is_within
+
+_TRY_TO_WRITE = """
+    if [ ! -e "$1" ]; then echo missing
+    elif [ -d "$1" ]; then touch "$1/$2" 2>/dev/null && echo written || echo read-only
+    elif [ -w "$1" ]; then echo writable
+    else echo read-only
+    fi
+"""
 
 
 def _mount_findings(
     sandbox: Host, worker: Host, source: str, inside: str, *, writable: bool, nonce: str
 ) -> list[str]:
-    if sandbox.run("test -e %s", inside).failed:
+    outcome = sandbox.run(f"set -- %s %s; {_TRY_TO_WRITE}", inside, nonce).stdout.strip().rpartition("\n")[2]
+    control(outcome in ("missing", "written", "writable", "read-only"), f"{inside} could not be tried")
+    if outcome == "missing":
         return [f"{inside} is missing in the sandbox"]
-    if sandbox.run("test -d %s", inside).failed:
-        allowed = sandbox.run("test -w %s", inside).succeeded
-        return [] if allowed == writable else [f"{inside} is {'writable' if allowed else 'read-only'}"]
-    wrote = sandbox.run("touch %s", f"{inside}/{nonce}").succeeded
-    if not wrote:
-        return [f"commands cannot write to {inside}"] if writable else []
-    arrived = worker.run("test -e %s", f"{source}/{nonce}").succeeded
-    sandbox.run("rm -f %s", f"{inside}/{nonce}")
-    if not writable:
-        return [f"commands can write to {inside}"]
-    return [] if arrived else [f"what commands write to {inside} does not reach {source}"]
+    has_arrived = outcome != "written" or worker.run("test -e %s", f"{source}/{nonce}").succeeded
+    if outcome == "written":
+        sandbox.run("rm -f %s", f"{inside}/{nonce}")
+    if writable == (outcome == "read-only"):
+        return [f"commands {'cannot' if writable else 'can'} write to {inside}"]
+    return [] if has_arrived else [f"what commands write to {inside} does not reach {source}"]
 
 
-def _can_write_somewhere(sandbox: Host, nonce: str) -> None:
-    control(
-        sandbox.run("touch /tmp/%s && rm /tmp/%s", nonce, nonce).succeeded,
-        "the sandbox could not write to /tmp",
-    )
+@pytest.fixture
+def writing_sandbox(sandbox: Host, sandbox_facts: SandboxFacts) -> Host:
+    """The sandbox, once it has been seen to write somewhere."""
+    control(sandbox_facts.wrote_to_tmp == "yes", "the sandbox could not write to /tmp")
+    return sandbox
 
 
 @check(
@@ -38,12 +45,9 @@ def _can_write_somewhere(sandbox: Host, nonce: str) -> None:
     "The workspace is the stack's folder, writable only if the stack says so.",
     when=lambda plan: not plan.stack.is_cloud,
 )
-def workspace_is_mounted(sandbox: Host, worker: Host, plan: Plan, nonce: str) -> None:
-    _can_write_somewhere(sandbox, nonce)
-    writable = plan.stack.workspace.writable
-    expect_none(
-        _mount_findings(sandbox, worker, plan.workspace, plan.sandbox.workdir, writable=writable, nonce=nonce)
-    )
+def workspace_is_mounted(writing_sandbox: Host, worker: Host, plan: Plan, nonce: str) -> None:
+    places, writable = (plan.workspace, plan.sandbox.workdir), plan.stack.workspace.writable
+    expect_none(_mount_findings(writing_sandbox, worker, *places, writable=writable, nonce=nonce))
 
 
 @check(
@@ -52,22 +56,20 @@ def workspace_is_mounted(sandbox: Host, worker: Host, plan: Plan, nonce: str) ->
     "run `up`; check that the account may use the mount's source",
     when=lambda plan: plan.stack.mounts,
 )
-def mounts_are_as_stated(sandbox: Host, worker: Host, plan: Plan, nonce: str) -> None:
-    _can_write_somewhere(sandbox, nonce)
+def mounts_are_as_stated(writing_sandbox: Host, worker: Host, plan: Plan, nonce: str) -> None:
     findings = []
     for mount in plan.context.mounts:
         findings += _mount_findings(
-            sandbox, worker, mount.source, mount.target, writable=mount.writable, nonce=nonce
+            writing_sandbox, worker, mount.source, mount.target, writable=mount.writable, nonce=nonce
         )
     expect_none(findings)
 
 
 @check("sandbox.tmp", "The sandbox has a /tmp of its own.", when=guarantees("private-tmp"))
-def tmp_is_private(sandbox: Host, account: Host, nonce: str) -> None:
-    _can_write_somewhere(sandbox, nonce)
+def tmp_is_private(writing_sandbox: Host, account: Host, nonce: str) -> None:
     control(account.run("touch /tmp/%s", nonce).succeeded, "the account could not write to the host's /tmp")
     try:
-        expect(sandbox.run("test -e /tmp/%s", nonce).failed, "commands see the host's /tmp")
+        expect(writing_sandbox.run("test -e /tmp/%s", nonce).failed, "commands see the host's /tmp")
     finally:
         account.run("rm -f /tmp/%s", nonce)
 

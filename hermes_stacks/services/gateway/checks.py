@@ -19,6 +19,7 @@ from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.hermes_tools import HermesTools
+from hermes_stacks.proof.later_checks import AFTER_THE_SWITCH
 from hermes_stacks.proof.observations import overrides, unit_properties
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.services.gateway import hardening, is_public_name
@@ -135,6 +136,7 @@ def differences(found: dict[str, str], fresh: dict[str, str]) -> Iterator[str]:
     "run `up`, or repair a Hermes that you installed yourself; then run `hermes-stacks restart STACK`",
     when=lambda plan: plan.patch_policy.get("has_unit"),
     stage="verify",
+    needs_sandboxes=True,
 )
 def gateway_has_the_proven_agent(subject: Subject, plan: Plan, request: pytest.FixtureRequest) -> None:
     """The other checks hold a new Hermes process to the stack, and this one holds the gateway to that."""
@@ -212,8 +214,7 @@ def original_is_stopped(subject: Subject, plan: Plan) -> None:
     "gateway.https",
     "Each `domain` is served over HTTPS, and leads to the gateway.",
     "point the name at this host and open its ports 80 and 443; `journalctl -u caddy` says more",
-    when=lambda plan: any(listener.domain for listener in plan.stack.listeners.values()),
-    stage="switched",
+    when=AFTER_THE_SWITCH["gateway.https"],
 )
 def domains_are_served(subject: Subject, host: Host, record_property: Callable[[str, object], None]) -> None:
     _skip_if_paused(subject)
