@@ -3,7 +3,7 @@
 Told `RUN x`, it calls the terminal tool and repeats what came back, and `CALL tool {...}` does so with any
 tool. UPLOAD in either stands for the path of the file that came with the message. Told `SAY x`, it says just
 that, and told `FAIL`, it refuses the request. If there is a file /run/model-key, it demands a key from it.
-The last request that offered tools is in /run/model-request. Told `PLAY x`, it makes all those calls in
+The last request of a chat that offered tools is in /run/model-request. Told `PLAY x`, it makes the calls in
 /run/play.json whose tool is offered, and then writes the request that has their results to /run/played-x.
 """
 
@@ -15,6 +15,7 @@ from pathlib import Path
 
 # Hermes puts notes of its own around what the user said.
 ORDER = r"(?ms)^(RUN|CALL|SAY) (.*?)(?=\n\n\[|\Z)"
+OF_A_JOB = "You are running as a scheduled cron job"  # which may start at any moment of a test
 KEY = Path("/run/model-key")
 
 
@@ -34,6 +35,10 @@ def play(request, name):
     offered = {tool["function"]["name"] for tool in request["tools"]}
     calls = json.loads(Path("/run/play.json").read_text())
     return calling([(tool, json.dumps(arguments)) for tool, arguments in calls if tool in offered])
+
+
+def first_said(request):
+    return next((each["content"] for each in request["messages"] if each["role"] == "user"), "")
 
 
 def reply_to(request):
@@ -74,8 +79,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.send_error(400)
         if request["messages"][-1]["content"] == "FAIL":
             return self.send_error(401)
-        if request.get("tools"):
-            Path("/run/model-request").write_text(json.dumps(request))
+        if request.get("tools") and OF_A_JOB not in str(first_said(request)):
+            (draft := Path(f"/run/request-{uuid.uuid4().hex}")).write_text(json.dumps(request))
+            draft.replace("/run/model-request")
         message, reason = reply_to(request)
         streams = request.get("stream")
         choice = {
