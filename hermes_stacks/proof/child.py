@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from hermes_stacks.errors import StackError, without_passwords
+from hermes_stacks.host_agent.system.crashes import cause_of
 from hermes_stacks.proof import lanes
 from hermes_stacks.proof.fixtures import ONLY_CHECKS
 from hermes_stacks.proof.request import Request
@@ -30,7 +31,7 @@ def _verdict(error: BaseException | None) -> tuple[Status, str]:
         return "not checked", str(error)
     ours = isinstance(error, StackError | pytest.fail.Exception)
     said = without_passwords(str(error))
-    return "failed", said if ours else f"{CRASHED} {type(error).__name__}: {said[:300]}"
+    return "failed", said if ours else f"{CRASHED} {cause_of(error)}: {said[:300]}"
 
 
 class _Events:

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import sqlite3
 import time
 from contextlib import closing
@@ -10,8 +11,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from hermes_stacks.host_agent.backup.archive import steps_of
 from hermes_stacks.host_agent.in_hermes.log_bound import LARGEST_LOG, trim_logs
 from hermes_stacks.host_agent.observe import activity, fleet, usage
+from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.system import users
 from hermes_stacks.host_agent.system.known_secrets import known_secrets
 from hermes_stacks.host_agent.system.masking import Mask
 from hermes_stacks.host_agent.update import cleanup
@@ -154,11 +158,16 @@ def test_one_stack_that_hangs_or_breaks_holds_up_no_other():
         "breaks": lambda: {}["SeCrEt"],
         "fine": lambda: {"ok": "x" * 10**6},
     }
-    assert fleet.side_by_side(works, 3) == {
-        "hangs": {"error": "there was no answer in 3 s"},
-        "breaks": {"error": "its files could not be read (KeyError)"},
-        "fine": {"ok": "x" * 10**6},
-    }
+    answers = fleet.side_by_side(works, 3)
+    broken = answers.pop("breaks")["error"]
+    assert re.fullmatch(r"its files could not be read \(KeyError at fleet\.py:\d+\)", broken)
+    assert answers == {"hangs": {"error": "there was no answer in 3 s"}, "fine": {"ok": "x" * 10**6}}
+
+
+def test_a_step_that_crashes_as_another_user_names_its_place_and_not_its_text(monkeypatch):
+    monkeypatch.setattr(users, "become", lambda _: None)
+    with pytest.raises(Refused, match=r"as user 7 \(ValueError at archive\.py:\d+\)$"):
+        users.as_user(7, lambda: steps_of("memory/../SeCrEt"))
 
 
 def test_secrets_are_masked_however_a_log_spells_them(stack):

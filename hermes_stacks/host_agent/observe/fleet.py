@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from hermes_stacks.host_agent.protocol import Refused
 from hermes_stacks.host_agent.system import users
+from hermes_stacks.host_agent.system.crashes import cause_of
 from hermes_stacks.host_agent.update import claims
 
 
@@ -47,8 +48,8 @@ def _answer(work: Callable[[], Any]) -> Any:
         return work()
     except (Refused, OSError) as error:
         return {"error": str(error)}
-    except Exception as error:  # whose text may quote what it tripped over
-        return {"error": f"its files could not be read ({type(error).__name__})"}
+    except Exception as error:
+        return {"error": f"its files could not be read ({cause_of(error)})"}
 
 
 def in_batches(works: Mapping[str, Callable[[], Any]], seconds: int) -> dict[str, Any]:

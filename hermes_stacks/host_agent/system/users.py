@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hermes_stacks.host_agent.protocol import Refused
+from hermes_stacks.host_agent.system.crashes import cause_of
 
 STRANGER = 65534
 
@@ -42,18 +43,26 @@ def log_in_as(name: str) -> None:
         os.environ["XDG_RUNTIME_DIR"] = f"/run/user/{user.pw_uid}"
 
 
+def _outcome(uid: int, work: Callable[[], Any]) -> str:
+    try:
+        become(uid)
+        return json.dumps({"result": work()})
+    except Exception as error:
+        return json.dumps({"cause": cause_of(error)})
+
+
 def as_user(uid: int, work: Callable[[], Any]) -> Any:
+    """Runs `work` in a child process as that user, and returns its result, which must suit JSON."""
     reading, writing = os.pipe()
     if not (child := os.fork()):
         try:
-            become(uid)
-            os.write(writing, json.dumps(work()).encode())
+            os.write(writing, _outcome(uid, work).encode())
         finally:
             os._exit(0)
     os.close(writing)
     with open(reading) as pipe:
-        answer = pipe.read()
+        answer = json.loads(pipe.read() or '{"cause": "it was killed"}')
     os.waitpid(child, 0)
-    if not answer:
-        raise Refused(f"a step could not run as user {uid}")
-    return json.loads(answer)
+    if "cause" in answer:
+        raise Refused(f"a step could not run as user {uid} ({answer['cause']})")
+    return answer["result"]
