@@ -42,8 +42,10 @@ class _Events:
 
     def emit(self, **event: Any) -> None:
         fcntl.lockf(self._turn, fcntl.LOCK_EX)  # both lanes write here, and a long line is several writes
-        self._out.write(json.dumps(event) + "\n")
-        fcntl.lockf(self._turn, fcntl.LOCK_UN)
+        try:
+            self._out.write(json.dumps(event) + "\n")
+        finally:
+            fcntl.lockf(self._turn, fcntl.LOCK_UN)
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.stash[ONLY_CHECKS] = True

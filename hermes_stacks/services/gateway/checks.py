@@ -52,6 +52,7 @@ def unit_is_hardened(host: Host, plan: Plan) -> None:
     "A sandbox can start under the systemd hardening of the gateway's unit.",
     "remove the override that the finding names, or all of the unit's with `systemctl revert`",
     when=lambda plan: plan.stack.gateway and hardening(plan.sandbox) and plan.sandbox.without_hermes,
+    needs_sandboxes=True,
 )
 def sandbox_starts_in_the_unit(host: Host, plan: Plan, subject: Subject, nonce: str) -> None:
     """Otherwise the gateway would answer, and quietly have no terminal tool."""
