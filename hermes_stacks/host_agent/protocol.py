@@ -88,21 +88,24 @@ class PlanRecord(NamedTuple):
     sandbox: Mapping[str, Any] = {}
     roles: Sequence[Mapping[str, Any]] = ()
     listeners: Sequence[Mapping[str, Any]] = ()
-    services: Sequence[Service] = ()
+    services: Sequence[Sequence[Any]] = ()
 
     @classmethod
     def of(cls, generation: Mapping[str, Any] | None) -> PlanRecord:
-        """Reads a generation's record. Without one, the plan is empty."""
+        """Reads a generation's record, and leaves it to the operator's side to refuse a damaged one."""
         stored = (generation or {}).get("plan", {})
-        plan = cls(**{name: stored[name] for name in cls._fields if name in stored})
-        return plan._replace(services=[Service(*fields) for fields in plan.services])
+        return cls(**{name: stored[name] for name in cls._fields if name in stored})
+
+    @property
+    def service_records(self) -> list[Service]:
+        return [Service(*fields) for fields in self.services]
 
     @property
     def ports(self) -> list[int]:
         return [listener["port"] for listener in self.listeners]
 
     def has_service(self, name: str) -> bool:
-        return any(service.name == name for service in self.services)
+        return any(service.name == name for service in self.service_records)
 
     def variables_of(self, role: str) -> Mapping[str, Any]:
         """Returns the variables of the named role, and none if the plan does not have it."""

@@ -29,7 +29,7 @@ def _faults(
         topics = ("seals", "readers", "data", "gateway", "agent", "services")
         return {topic: [Finding("missing", "the account")] for topic in topics}
     unfinished = [Finding("unfinished", "a restore")] if home.is_being_restored(policy) else []
-    others = [each for each in plan.services if each.name != GATEWAY]
+    others = [each for each in plan.service_records if each.name != GATEWAY]
     return {
         "seals": seals.faults(policy, hermes_home, account),
         "readers": access.readers(policy, hermes_home, account, plan.ports) if account else [],

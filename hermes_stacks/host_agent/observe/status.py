@@ -112,7 +112,7 @@ def _as_root(stack: Claimed, plan: PlanRecord, states: States) -> dict[str, Any]
     found: dict[str, Any] = {"findings": []}
     if stack.account and plan.has_service(GATEWAY):
         found = _of_gateway(stack, stack.account, plan, states[gateway_unit(policy)])
-    found["findings"] += services.findings(policy, plan.services, states)
+    found["findings"] += services.findings(policy, plan.service_records, states)
     tables = {f"hermes-stacks.{stack.account}{end}" for end in ("", ".spare")}
     if plan.variables_of("hermes_firewall") and not tables & _tables():
         found["findings"].append(Finding("firewall_gone", "its firewall"))
@@ -177,6 +177,8 @@ def _look(stack: Claimed, states: States) -> dict[str, Any]:
     found["generation"] = {key: record[key] for key in ("format", "number", "proven_at", "hermes_version")}
     found["void_because"] = record.get("void_because", "")
     plan = PlanRecord.of(record)
+    if not (plan.sandbox and plan.hermes_command and plan.config):  # or their probes would be left out
+        raise Refused("the record of its generation is damaged")
     found["stack"] = json.loads(plan.stack)
     found |= _as_root(stack, plan, states)
     source = found["stack"].get("copy_from") or {}

@@ -55,7 +55,7 @@ def pause(policy: str) -> None:
         running.wait_until_idle(policy, home, plan.ports)
         files.write_together({Path(policy, PAUSED): ("", 0o644)})
         running.stop_gateway(policy)
-        services.stop(service for service in plan.services if service.pauses)
+        services.stop(service for service in plan.service_records if service.pauses)
         stop = plan.sandbox.get("stop")
         if stop and (reason := running.entered(policy, claims.record_at(policy)["account"], stop)[1]):
             raise Refused(f"the gateway is paused, but its sandbox could not be stopped: {reason}")
@@ -67,7 +67,7 @@ def resume(policy: str) -> dict[str, dict[str, str]]:
         _require_stamp(policy)
         Path(policy, PAUSED).unlink(missing_ok=True)
         files.sync(Path(policy))
-        services.start(policy, (service for service in plan.services if service.pauses))
+        services.start(policy, (service for service in plan.service_records if service.pauses))
         if running.gateway_state(policy) != "active":
             running.start_gateway(policy, home)
         return GatewayState(home, running.main_pid(policy)).platforms

@@ -20,7 +20,7 @@ def parsed(stored: Iterable[Any]) -> list[Service]:
 
 
 def in_force(policy: str) -> list[Service]:
-    return list(generations.current_plan(policy).services)
+    return generations.current_plan(policy).service_records
 
 
 def _expected_to_run(policy: str, services: Iterable[Service]) -> list[Service]:

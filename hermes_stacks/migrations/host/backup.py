@@ -23,6 +23,8 @@ def _from_1(members: Iterator[Member]) -> Iterator[Member]:
     for outer in members:
         if not outer.info.name.endswith(_ENDING):
             manifest = json.load(outer.open())
+            if manifest["format"] != 1:
+                raise ValueError(manifest["format"])
             yield _json_member(outer.info.name, manifest | {"format": 2, "parts": list(manifest["sha256"])})
             continue
         part, count = outer.info.name.removesuffix(_ENDING), 0
