@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ import pytest
 from hermes_stacks.host_agent.in_hermes import driver
 from hermes_stacks.host_agent.observe import access, additions, copies, model_probe
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
+from hermes_stacks.host_agent.protocol import Refused
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.proof import run
 from hermes_stacks.proof.checks import reboot
@@ -20,6 +22,10 @@ from hermes_stacks.proof.child import _verdict
 from hermes_stacks.proof.request import Request
 from hermes_stacks.services.gateway.checks import differences
 from tests.support import Sabotage
+
+CERTIFICATE, PRIVATE_KEY = (
+    f"-----BEGIN {kind}-----\nMIIB\n-----END {kind}-----\n" for kind in ("CERTIFICATE", "PRIVATE KEY")
+)
 
 
 def test_settings_that_hermes_does_not_report_fail(load):
@@ -161,24 +167,65 @@ def test_the_last_sysctl_counts():
     ]
 
 
-def test_which_files_count_as_a_copy_of_a_secret(tmp_path):
-    key = "sk-0123456789-abcdefghijk"
-    env = f'API_KEY="{key}"\nMAIL_HOST="mail1.a-long-name.example.com"\nPASSWORD="tea"\nPLAIN="{key}9"\n'
-    files = {"a/b/env.bak": env, "history": f"curl -u {key}", "hosts": "mail1.a-long-name.example.com tea"}
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+@pytest.mark.parametrize(
+    ("value", "text", "is_a_copy"),
+    [
+        ("sk-0123456789-abcdefghijk", "curl -u sk-0123456789-abcdefghijk", True),
+        ("correct-horse-battery-staple", "say correct-horse-battery-staple", True),
+        (
+            "https://hooks.example.com/services/T0/B0/abcdef",
+            "U=https://hooks.example.com/services/T0/B0/abcdef",
+            True,
+        ),
+        ('a "quoted" pass\\word', 'X="a \\"quoted\\" pass\\\\word"', True),
+        *(("Tr0ub4dor", f"export X={quote}Tr0ub4dor{quote}", True) for quote in ("", "'", '"')),
+        ("password", "Choose a password.", False),
+        (CERTIFICATE, CERTIFICATE, False),
+        (f"{CERTIFICATE}{PRIVATE_KEY}", f"{CERTIFICATE}{PRIVATE_KEY}", True),
+        ("EMPTY", 'X="EMPTY"', False),
+        ("imap.a-long-name.example.com", 'X="imap.a-long-name.example.com"', False),
+        ("http://localhost:9002/v1", "X=http://localhost:9002/v1", False),
+    ],
+)
+def test_which_files_count_as_a_copy_of_a_secret(tmp_path, value, text, is_a_copy):
+    (file := tmp_path / "a/b/file").parent.mkdir(parents=True)
+    file.write_text(text)
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "loop").symlink_to(tmp_path)
-    texts = copies._texts_to_find(env, ["API_KEY", "MAIL_HOST", "PASSWORD"])
-    assert copies.search(texts, [str(tmp_path), "/no/such"], 60) == {
-        "copies": {
-            f"{tmp_path}/history": ["API_KEY"],
-            f"{tmp_path}/a/b/env.bak": ["API_KEY", "MAIL_HOST", "PASSWORD"],
-        },
-        "is_whole": True,
-    }
-    assert not copies.search(texts, [str(tmp_path)], -1)["is_whole"]
+    found = copies.search({"X": copies.texts_to_find("X", value)}, [str(tmp_path), "/no/such"], 60)
+    assert found == {"copies": {str(file): ["X"]} if is_a_copy else {}}
+
+
+def test_a_search_that_runs_out_of_time_or_has_nothing_to_find_is_no_pass(tmp_path):
+    (tmp_path / "empty").mkdir()
+    assert "too many files" in copies.search({}, [str(tmp_path)], -1)["error"]
+    (tmp_path / ".env").write_text("")
+    with pytest.raises(Refused, match="lacks KEY"):
+        copies.open_to_all(str(tmp_path), str(tmp_path), ["KEY"])
+
+
+def test_both_lanes_end_when_nobody_reads_their_results():
+    program = """
+import os, sys
+from hermes_stacks.proof.child import _Events
+events = _Events()
+sys.stdin.read()
+try:
+    events.emit(checking="first")
+except BrokenPipeError:
+    if child := os.fork():
+        os.waitpid(child, 0)
+    else:
+        events.emit(checking="second")
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdin=-1, stdout=-1, stderr=-1) as proof:
+        proof.stdout.close()
+        proof.stdin.close()
+        try:
+            proof.wait(60)
+        finally:
+            proof.kill()
+        assert b"BrokenPipeError" in proof.stderr.read()
 
 
 def test_a_pause_is_named(tmp_path):

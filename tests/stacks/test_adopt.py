@@ -226,7 +226,14 @@ def test_the_imported_agent_remembers_and_is_proven(host, careless, project):
         assert known in told
     assert "Water the plants" in bot.call("cronjob", action="list")
     assert LOGIN in host.run(f"cat {stack.home}/auth.json", user=stack.account).stdout
-    assert {check["status"] for check in stack.verify().values()} == {"passed"}
+    failed = {
+        id: check["detail"] for id, check in stack.verify(expect=1).items() if check["status"] != "passed"
+    }
+    assert list(failed) == ["files.copies"]
+    assert "TELEGRAM_BOT_TOKEN" in failed["files.copies"]
+    assert "/home/admin/.hermes/.env" in failed["files.copies"]  # which the careless install left open
+    host.run("chmod 700 .hermes", user="admin")
+    assert stack.verify("--only", "files.copies")["files.copies"]["status"] == "passed"
     for sabotage in SABOTAGE:
         sabotage.assert_caught(stack, host)
 

@@ -3,81 +3,82 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any
 
-from hermes_stacks.host_agent.system import files
-from hermes_stacks.host_agent.system.env_file import parse_env
-from hermes_stacks.host_agent.system.users import STRANGER, as_user
+from hermes_stacks.host_agent.observe import fleet
+from hermes_stacks.host_agent.protocol import SECRET_FILES, Refused
+from hermes_stacks.host_agent.system import files, users
+from hermes_stacks.host_agent.system.env_file import read_env
 
-PLACES = (
-    "/tmp",
-    "/var/tmp",
-    "/dev/shm",
-    "/var/backups",
-    "/var/www",
-    "/etc",
-    "/home",
-    "/root",
-    "/srv",
-    "/opt",
-)
-SECONDS = 15
-_DEPTH, _LARGEST = 3, 2**20
-# Other secrets, such as a host's name or a short word, may stand anywhere without harm.
-_NAME_OF_A_KEY, _KEY = re.compile(r"KEY|TOKEN|SECRET|PASSWORD"), re.compile(r"(?=.*\d)\S{20,}")
+PLACES = "/tmp /var/tmp /dev/shm /var/backups /var/www /etc /home /root /srv /opt"
+_SECONDS, _DEPTH, _LARGEST = 15, 3, 2**20
+# Stacks keep addresses and certificates among their secrets too, but those stand in many files without harm.
+_PUBLIC = re.compile(r"[\w.@+-]+\.[a-z]{2,}|\w+://[\w.:-]+(/.{0,15})?|(-+(BEGIN|END) CERTIFICATE-+[^-]*)+")
 
 
-class Search(TypedDict):
-    copies: dict[str, list[str]]
-    """The names of the secrets that each file has."""
-    is_whole: bool
+def texts_to_find(name: str, value: str) -> list[bytes]:
+    """Returns what gives a secret away: a long one by itself, and a shorter one as a variable's value."""
+    if len(value := value.strip()) < 8 or _PUBLIC.fullmatch(value):
+        return []
+    escaped = re.sub(r'(["\\])', r"\\\1", value)  # as in .env
+    forms = (
+        {value, escaped}
+        if len(value) >= 16
+        else {f"{name}={value}", f"{name}='{value}", f'{name}="{escaped}'}
+    )
+    return [form.encode() for form in forms]
 
 
-def _texts_to_find(env: str, names: Sequence[str]) -> dict[str, bytes]:
-    """Returns, by name, a secret's value if that is a key, and otherwise its whole line in .env."""
-    texts = {}
-    for line in env.split("\n"):
-        for name, value in parse_env(line).items():
-            is_key = _NAME_OF_A_KEY.search(name) and _KEY.fullmatch(value) and value in line
-            texts[name] = (value if is_key else line).encode()
-    return {name: texts[name] for name in names if name in texts}
+def _secrets_in(entry: os.DirEntry[str], texts: Mapping[str, list[bytes]]) -> list[str]:
+    if not entry.is_file(follow_symlinks=False) or entry.stat().st_size > _LARGEST:
+        return []
+    with open(os.open(entry.path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        content = file.read(_LARGEST) or b""
+    return [name for name, forms in texts.items() if any(form in content for form in forms)]
 
 
-def _files_in(places: Sequence[str]) -> Iterator[str]:
-    """Yields the small files, the upper ones first. It follows no link."""
-    folders = deque((place, 0) for place in places)
+def search(texts: Mapping[str, list[bytes]], places: Sequence[str], seconds: float) -> dict[str, Any]:
+    """Searches the upper folders first, and follows no link.
+
+    Returns `copies`, the names of the secrets in each file, and an `error` if it did not get to the end.
+    """
+    copies: dict[str, list[str]] = {}
+    folders, deadline = deque((place, 0) for place in places), time.monotonic() + seconds
     while folders:
         folder, depth = folders.popleft()
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
+                if time.monotonic() > deadline:
+                    return {"copies": copies, "error": f"there are too many files to search in {seconds} s"}
                 with contextlib.suppress(OSError):
                     if entry.is_dir(follow_symlinks=False) and depth < _DEPTH:
                         folders.append((entry.path, depth + 1))
-                    elif entry.is_file(follow_symlinks=False) and entry.stat().st_size <= _LARGEST:
-                        yield entry.path
+                    elif names := _secrets_in(entry, texts):
+                        copies[entry.path] = names
+    return {"copies": copies}
 
 
-def search(texts: dict[str, bytes], places: Sequence[str], seconds: float) -> Search:
-    found, deadline = Search(copies={}, is_whole=True), time.monotonic() + seconds
-    for path in _files_in(places):
-        if time.monotonic() > deadline:
-            return Search(copies=found["copies"], is_whole=False)
-        with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            content = file.read(_LARGEST) or b""
-            if names := [name for name, text in texts.items() if text in content]:
-                found["copies"][path] = names
-    return found
+def open_to_all(policy: str, home: str, in_env: list[str]) -> dict[str, Any]:
+    """Runs `search` for the named secrets of .env, and for those of the services and credential files."""
+    variables = read_env(home)
+    if missing := [name for name in in_env if name not in variables]:
+        raise Refused(f"{home}/.env lacks {missing[0]}, so no copy of it can be found")
+    secrets = {name: variables[name] for name in in_env}
+    for path in Path(policy).glob(SECRET_FILES):
+        secrets.update(json.loads(files.read_text(path) or "{}"))
+    texts = {name: texts_to_find(name, value) for name, value in secrets.items()}
 
+    def as_a_stranger() -> dict[str, Any]:
+        users.become(users.STRANGER)
+        return search(texts, PLACES.split(), _SECONDS)
 
-def open_to_all(home: str, names: list[str]) -> Search:
-    """Finds the files that any user can read and that have one of the named secrets of the home's .env."""
-    texts = _texts_to_find(files.read_text(Path(home, ".env")) or "", names)
-    found: Search = as_user(STRANGER, partial(search, texts, PLACES, SECONDS))
+    # That kills a search which hangs, as on a share whose server is gone.
+    found: dict[str, Any] = fleet.side_by_side({"search": as_a_stranger}, 2 * _SECONDS)["search"]
     return found

@@ -14,6 +14,7 @@ from hermes_stacks.proof.subject import Subject
 @check(
     "files.content",
     "config.yaml, .env and the sandbox's guard scripts match the stack, and have nothing that overrides it.",
+    needs_sandboxes=True,  # it lists the account's open ports, and sandbox.networks opens one
 )
 def files_match_the_stack(subject: Subject, record_property: Callable[[str, object], None]) -> None:
     stack, request = subject.plan.stack, subject.request
@@ -68,15 +69,15 @@ def secrets_have_no_other_reader(subject: Subject) -> None:
     "files.copies",
     "The host's usual places have no copy of a secret that every user can read.",
     "delete the copy, and replace the secrets that it had",
-    when=lambda plan: dedicated(plan) and plan.secret_env,
+    when=lambda plan: dedicated(plan) and plan.stack.secrets,
     stage="verify",
 )
 def secrets_have_no_open_copy(subject: Subject, plan: Plan) -> None:
-    found = subject.site.call(copies.open_to_all, plan.layout.home, list(plan.secret_env))
-    listed = list(found["copies"].items())[:10]
+    found = subject.site.call(copies.open_to_all, subject.site.policy, plan.layout.home, [*plan.secret_env])
+    listed = list(found.get("copies", {}).items())[:10]
     expect_none([printable(f"every user can read {', '.join(names)} in {path}") for path, names in listed])
-    if not found["is_whole"]:
-        pytest.skip(f"they have too many files to search in {copies.SECONDS} seconds")
+    if "error" in found:
+        pytest.skip(printable(found["error"]))
 
 
 @check(
