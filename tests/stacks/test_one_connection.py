@@ -47,6 +47,7 @@ def test_stacks_and_commands_in_a_row_share_a_login(shared_project, tmp_path):
         times = [float(line.split()[0]) for line in journal.splitlines()]
         assert times
         # On a slow machine, a connection may end between two commands.
-        assert [
-            later - earlier for earlier, later in pairwise(times) if later - earlier < LINGER_SECONDS
-        ] == []
+        early = [later - earlier for earlier, later in pairwise(times) if later - earlier < LINGER_SECONDS]
+        # Two proofs at the same moment can need more than sshd's ten sessions, and then get one more login.
+        was_full = "no more sessions" in host.run("journalctl -u ssh -o cat").stdout
+        assert len(early) <= was_full
