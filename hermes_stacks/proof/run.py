@@ -27,7 +27,8 @@ def prove(request: Request, progress: Callable[[str], None]) -> Report:
         stderr=subprocess.STDOUT,
         env={name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")},
         text=True,
-        process_group=0,  # one Ctrl-C lets it finish, as Pulumi promises
+        # One Ctrl-C lets an update finish, as Pulumi promises. `verify` has nothing to finish.
+        process_group=0 if request.candidate else None,
     )
     assert child.stdin
     assert child.stdout

@@ -1,5 +1,8 @@
 """The gateway as a service, on rootless Docker and then on Podman. The tests run in order."""
 
+import os
+import signal
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +11,7 @@ import pytest
 from tests.lab import sandbox_archive, start_host
 from tests.support import Sabotage, lab_values
 from tests.support.agent import API_KEY, MODEL, QUIET, chat, start_fake_model
+from tests.support.project import COMMAND
 from tests.support.seals import by_hand
 
 pytestmark = pytest.mark.lab
@@ -167,6 +171,17 @@ def test_verify_and_run_leave_a_busy_gateway_alone(stack, host):
         host.run(f"ls {stack.home}/sandboxes/docker").stdout,
     ) == before
     assert host.run("ls -A /home/clients/bot*").stdout.split() == ["go", "note"]
+
+
+def test_ctrl_c_ends_verify_and_its_container(stack, host):
+    project, before = stack.project, containers(host, stack)
+    options = {"cwd": project.root, "env": project.environment, "text": True, "process_group": 0}
+    with subprocess.Popen([COMMAND, "verify", "bot"], stdout=-1, stderr=-1, **options) as run:
+        assert any("Commands cannot read the Hermes home" in line for line in run.stderr)
+        os.killpg(run.pid, signal.SIGINT)
+        said = "".join(run.communicate())
+    assert (run.returncode, "The proof ended early" in said, "Traceback" in said) == (1, True, False), said
+    assert containers(host, stack) == before
 
 
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
