@@ -93,9 +93,8 @@ def _reference():
 
 
 def _checks():
-    return _table(
-        ["Id", "What it shows", "If it fails"], ([f"`{c.id}`", c.sentence, c.fix] for c in all_checks())
-    )
+    rows = ([f"`{c.id}`{' †' * (c.stage == 'verify')}", c.sentence, c.fix] for c in all_checks())
+    return _table(["Id", "What it shows", "If it fails"], rows)
 
 
 def _default_of(option):

@@ -17,6 +17,7 @@ from hermes_stacks.host_agent.protocol import Refused
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.proof import run
 from hermes_stacks.proof.checks import reboot
+from hermes_stacks.proof.checks.files import secrets_have_no_open_copy
 from hermes_stacks.proof.checks.hermes import settings_resolve
 from hermes_stacks.proof.child import _verdict
 from hermes_stacks.proof.request import Request
@@ -179,6 +180,7 @@ def test_the_last_sysctl_counts():
         ),
         ('a "quoted" pass\\word', 'X="a \\"quoted\\" pass\\\\word"', True),
         *(("Tr0ub4dor", f"export X={quote}Tr0ub4dor{quote}", True) for quote in ("", "'", '"')),
+        ("Tr0ub4dor", "environment:\n  X: Tr0ub4dor", True),
         ("password", "Choose a password.", False),
         (CERTIFICATE, CERTIFICATE, False),
         (f"{CERTIFICATE}{PRIVATE_KEY}", f"{CERTIFICATE}{PRIVATE_KEY}", True),
@@ -202,6 +204,22 @@ def test_a_search_that_runs_out_of_time_or_has_nothing_to_find_is_no_pass(tmp_pa
     (tmp_path / ".env").write_text("")
     with pytest.raises(Refused, match="lacks KEY"):
         copies.open_to_all(str(tmp_path), str(tmp_path), ["KEY"])
+
+
+def test_many_copies_are_counted_with_all_their_secrets_and_no_value_shows(tmp_path, monkeypatch):
+    keys = {"A": "first-SeCrEt-0123456789", "B": "second-SeCrEt-0123456789"}
+    (tmp_path / ".env").write_text("".join(f'{name}="{value}"\n' for name, value in keys.items()))
+    (tmp_path / "open").mkdir()
+    for number in range(12):
+        (tmp_path / f"open/{keys['A']}.{number}").write_text(keys["A"])
+    (tmp_path / "open/z").write_text(keys["B"])
+    monkeypatch.setattr(copies, "PLACES", f"{tmp_path}/open")
+    monkeypatch.setattr(copies.users, "become", lambda _: None)
+    site = SimpleNamespace(policy=str(tmp_path), call=lambda function, *arguments: function(*arguments))
+    plan = SimpleNamespace(layout=SimpleNamespace(home=str(tmp_path)), secret_env=keys)
+    with pytest.raises(pytest.fail.Exception, match=r"read A, B in .*\[secret\]\.0.* and 3 more") as failure:
+        secrets_have_no_open_copy(SimpleNamespace(site=site), plan)
+    assert "SeCrEt" not in str(failure.value)
 
 
 def test_both_lanes_end_when_nobody_reads_their_results():

@@ -16,6 +16,7 @@ from hermes_stacks.host_agent.observe import fleet
 from hermes_stacks.host_agent.protocol import SECRET_FILES, Refused
 from hermes_stacks.host_agent.system import files, users
 from hermes_stacks.host_agent.system.env_file import read_env
+from hermes_stacks.host_agent.system.masking import Mask
 
 PLACES = "/tmp /var/tmp /dev/shm /var/backups /var/www /etc /home /root /srv /opt"
 _SECONDS, _DEPTH, _LARGEST = 15, 3, 2**20
@@ -28,11 +29,8 @@ def texts_to_find(name: str, value: str) -> list[bytes]:
     if len(value := value.strip()) < 8 or _PUBLIC.fullmatch(value):
         return []
     escaped = re.sub(r'(["\\])', r"\\\1", value)  # as in .env
-    forms = (
-        {value, escaped}
-        if len(value) >= 16
-        else {f"{name}={value}", f"{name}='{value}", f'{name}="{escaped}'}
-    )
+    named = [name + way for way in (f"={value}", f"='{value}", f'="{escaped}', f": {value}", f': "{escaped}')]
+    forms = {value, escaped} if len(value) >= 16 else named
     return [form.encode() for form in forms]
 
 
@@ -66,7 +64,10 @@ def search(texts: Mapping[str, list[bytes]], places: Sequence[str], seconds: flo
 
 
 def open_to_all(policy: str, home: str, in_env: list[str]) -> dict[str, Any]:
-    """Runs `search` for the named secrets of .env, and for those of the services and credential files."""
+    """Runs `search` for the named secrets of .env, and for those of the services and credential files.
+
+    Its `copies` are pairs of a path and the names.
+    """
     variables = read_env(home)
     if missing := [name for name in in_env if name not in variables]:
         raise Refused(f"{home}/.env lacks {missing[0]}, so no copy of it can be found")
@@ -81,4 +82,5 @@ def open_to_all(policy: str, home: str, in_env: list[str]) -> dict[str, Any]:
 
     # That kills a search which hangs, as on a share whose server is gone.
     found: dict[str, Any] = fleet.side_by_side({"search": as_a_stranger}, 2 * _SECONDS)["search"]
-    return found
+    mask = Mask(secrets.values())  # a file may be named after what it holds
+    return found | {"copies": [[mask(path), names] for path, names in found.get("copies", {}).items()]}

@@ -7,7 +7,7 @@ import pytest
 from hermes_stacks.errors import printable
 from hermes_stacks.host_agent.observe import additions, copies
 from hermes_stacks.plan.planner import Plan
-from hermes_stacks.proof.catalogue import check, dedicated, expect_none
+from hermes_stacks.proof.catalogue import check, dedicated, expect_none, fail
 from hermes_stacks.proof.subject import Subject
 
 
@@ -68,14 +68,16 @@ def secrets_have_no_other_reader(subject: Subject) -> None:
 @check(
     "files.copies",
     "The host's usual places have no copy of a secret that every user can read.",
-    "delete the copy, and replace the secrets that it had",
+    "delete each copy, replace the secrets that it had with `hermes-stacks secret set`, and run `up`",
     when=lambda plan: dedicated(plan) and plan.stack.secrets,
     stage="verify",
 )
 def secrets_have_no_open_copy(subject: Subject, plan: Plan) -> None:
     found = subject.site.call(copies.open_to_all, subject.site.policy, plan.layout.home, [*plan.secret_env])
-    listed = list(found.get("copies", {}).items())[:10]
-    expect_none([printable(f"every user can read {', '.join(names)} in {path}") for path, names in listed])
+    if paths := sorted(path for path, _ in found["copies"]):
+        names = sorted({name for _, in_file in found["copies"] for name in in_file})
+        more = f" and {len(paths) - 10} more files" if len(paths) > 10 else ""
+        fail(printable(f"every user can read {', '.join(names)} in {', '.join(paths[:10])}{more}"))
     if "error" in found:
         pytest.skip(printable(found["error"]))
 
