@@ -37,7 +37,7 @@ def texts_to_find(name: str, value: str) -> list[bytes]:
 def _secrets_in(entry: os.DirEntry[str], texts: Mapping[str, list[bytes]]) -> list[str]:
     if not entry.is_file(follow_symlinks=False) or entry.stat().st_size > _LARGEST:
         return []
-    with open(os.open(entry.path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+    with open(os.open(entry.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         content = file.read(_LARGEST) or b""
     return [name for name, forms in texts.items() if any(form in content for form in forms)]
 
