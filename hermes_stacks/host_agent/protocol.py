@@ -96,6 +96,12 @@ class PlanRecord(NamedTuple):
         stored = (generation or {}).get("plan", {})
         return cls(**{name: stored[name] for name in cls._fields if name in stored})
 
+    def whole(self) -> PlanRecord:
+        """Returns itself, or raises for a damaged record, whose gaps must not be taken for nothing to do."""
+        if not (self.sandbox and self.hermes_command and self.config):
+            raise Refused("the record of a generation is damaged")
+        return self
+
     @property
     def service_records(self) -> list[Service]:
         return [Service(*fields) for fields in self.services]

@@ -12,7 +12,7 @@ import yaml
 from hermes_stacks.assets import ROLES
 from hermes_stacks.backends.base import Role
 from hermes_stacks.errors import StackError
-from hermes_stacks.host_agent.protocol import GATEWAY, PlanRecord
+from hermes_stacks.host_agent.protocol import GATEWAY, PlanRecord, Refused
 from hermes_stacks.hosts import role_specs
 from hermes_stacks.hosts.answers import claim_in
 from hermes_stacks.hosts.connection import Finished
@@ -40,6 +40,10 @@ def test_the_host_reads_only_fields_that_a_stored_plan_has(load):
     plan = PlanRecord.of({"plan": stored})
     assert (plan.has_service(GATEWAY), PlanRecord.of(None).has_service(GATEWAY)) == (True, False)
     assert plan.variables_of("hermes_gateway")["account"] == "hermes-acme"
+    assert plan.whole() == plan
+    for lost in ("sandbox", "hermes_command", "config"):
+        with pytest.raises(Refused, match="damaged"):
+            PlanRecord.of({"plan": {key: stored[key] for key in stored if key != lost}}).whole()
 
 
 def released(version, name):

@@ -176,9 +176,7 @@ def _look(stack: Claimed, states: States) -> dict[str, Any]:
         return found
     found["generation"] = {key: record[key] for key in ("format", "number", "proven_at", "hermes_version")}
     found["void_because"] = record.get("void_because", "")
-    plan = PlanRecord.of(record)
-    if not (plan.sandbox and plan.hermes_command and plan.config):  # or their probes would be left out
-        raise Refused("the record of its generation is damaged")
+    plan = PlanRecord.of(record).whole()
     found["stack"] = json.loads(plan.stack)
     found |= _as_root(stack, plan, states)
     source = found["stack"].get("copy_from") or {}

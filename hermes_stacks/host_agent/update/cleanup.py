@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from hermes_stacks.host_agent.protocol import PlanRecord
 from hermes_stacks.host_agent.system import files, locks, processes
 from hermes_stacks.host_agent.system.deletion import remove_tree
 from hermes_stacks.host_agent.update import claims, generations, own_archive, running
@@ -52,7 +51,7 @@ def _hermes_paths(policy: Path) -> Iterator[str]:
     if entry := files.read_json(policy / "enter.json"):
         yield entry["hermes"]
     yield from filter(None, (role["variables"].get("prefix") for role in claims.applied_roles(str(policy))))
-    yield from (PlanRecord.of(record).hermes_command for record in generations.records(str(policy)))
+    yield from (record["plan"]["hermes_command"] for record in generations.records(str(policy)))
 
 
 def _remove_installations(policy: Path, software: str) -> None:

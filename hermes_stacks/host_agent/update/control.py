@@ -22,7 +22,7 @@ def _settled(policy: str) -> Iterator[tuple[str, PlanRecord]]:
         plan = generations.current_plan(policy)
         if not plan.has_service(GATEWAY):
             raise Refused(f"it has no proven gateway. Run `hermes-stacks up {Path(policy).name}`.")
-        yield claims.record_at(policy)["paths"]["home"], plan
+        yield claims.record_at(policy)["paths"]["home"], plan.whole()
 
 
 def _require_stamp(policy: str) -> None:
