@@ -12,12 +12,14 @@ from pydantic import PlainSerializer
 
 from hermes_stacks.backends.keys import HANDLED_FOR_ALL, unnamed_keys
 from hermes_stacks.errors import Problem
+from hermes_stacks.hermes.routes import Brokerage, brokerage_of
 from hermes_stacks.hermes.versions import NEWEST, Hermes
 from hermes_stacks.host_agent.sandbox.hermes_mounts import CREDENTIAL_FILES
 from hermes_stacks.host_agent.system.machine import Obstacle
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.layout import LOGIN_HOME, Layout, layout_of
+from hermes_stacks.spec.proxy import broker_variables, egress_variables
 from hermes_stacks.spec.sandbox import Mount
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree, lookup
@@ -148,6 +150,33 @@ class Context:
     def layout(self) -> Layout:
         return layout_of(self.name, self.stack, self.login_home)
 
+    @cached_property
+    def brokerage(self) -> Brokerage:
+        return brokerage_of(self.stack)
+
+    @property
+    def broker_variables(self) -> dict[str, str]:
+        """The variables with which a program uses the broker. Empty without one."""
+        return broker_variables(self.stack, self.layout.authorities) if self.brokerage.routes else {}
+
+    def variables_for_broker(self, key: str) -> dict[str, str]:
+        """Returns `broker_variables` for the programs that get the variables at this key, if they need them.
+
+        They do if they get a stand-in, or have no way but the proxy to a host that is brokered.
+        """
+        return self.broker_variables if self.stack.account.egress or self.brokerage.carries(key) else {}
+
+    @property
+    def command_variables(self) -> dict[str, str]:
+        """The variables of commands on this host that lead them to the proxy."""
+        return egress_variables(self.stack) | self.variables_for_broker("env")
+
+    @property
+    def authority_binds(self) -> list[tuple[str, str, bool]]:
+        """The mount that `command_variables` need, as a source, a target and whether it is writable."""
+        path = self.layout.authorities
+        return [(path, path, False)] if self.variables_for_broker("env") else []
+
     @property
     def hermes(self) -> Hermes:
         return Hermes(self.stack.install.release if self.stack.install else self.host_version or NEWEST)
@@ -216,7 +245,7 @@ class Sandbox:
     """The files to write to the stack's policy folder, by name.
 
     Each is {"script": MODULE} to run a module of the host agent, {"data": JSON}, or {"secrets": NAMES}, which
-    only root can read.
+    only root can read. With "stand_ins", .env has a stand-in for each of those secrets.
     """
     skips_approvals: bool = False
     """Whether Hermes trusts this kind of sandbox, and so runs every command without asking for approval."""

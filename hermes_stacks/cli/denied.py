@@ -7,7 +7,7 @@ from hermes_stacks.cli import terminal
 from hermes_stacks.cli.options import Json, StackName
 from hermes_stacks.cli.selection import deployed_stack
 from hermes_stacks.errors import UsageError
-from hermes_stacks.host_agent.observe import denials
+from hermes_stacks.host_agent.observe import connections
 
 
 def denied(stack: StackName, as_json: Json = False) -> None:
@@ -19,7 +19,7 @@ def denied(stack: StackName, as_json: Json = False) -> None:
     for deployment in (each for each in deployed.deployments if each.site.account):
         if not deployment.is_up:
             raise deployed.not_up(deployment)
-        for row in deployment.site.call(denials.denials, deployment.claim["account"], has_proxy):
+        for row in deployment.site.call(connections.denials, deployment.claim["account"], has_proxy):
             last = datetime.fromtimestamp(row["last"], UTC).isoformat()
             rows.append(row | {"last": last, "account": deployment.claim["account"]})
     if as_json:

@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from hermes_stacks.cli import (
+    activity,
     adopt,
     backups,
     chat,
@@ -35,7 +36,7 @@ _BY_JOB = {
     "Describe stacks": "init new secret check list show",
     "Bring a Hermes that was set up by hand": "audit import",
     "Change hosts": "preview up history rollback destroy purge recover",
-    "Run the agents": "status logs usage chat shell hermes restart pause resume",
+    "Run the agents": "status logs usage activity chat shell hermes restart pause resume",
     "Test the sandboxes": "verify drift run denied",
     "Back up": "backup backups restore",
     "Work with other tools": "env render schema",
@@ -74,7 +75,7 @@ for command in (
     *(setup.init, setup.new, setup.env, offline.check, offline.show, offline.render, offline.schema),
     *(deploy.preview, deploy.up, deploy.drift, destroy.destroy, destroy.recover),
     *(history.history, history.rollback),
-    *(status.status, logs.logs, usage.usage, shell.shell, shell.hermes),
+    *(status.status, logs.logs, usage.usage, activity.activity, shell.shell, shell.hermes),
     *(service.restart, service.pause, service.resume),
     *(chat.chat, verify.verify, verify.run, denied.denied),
     *(backups.backup, backups.backups, backups.restore, purge.purge),

@@ -54,6 +54,9 @@ def _gauges(health: Health) -> Iterator[tuple[str, str, _Samples]]:
         ({"platform": name}, state == "connected") for name, state in health.platforms.items()
     ]
     yield "platform_connected", "Whether the gateway is connected to the platform.", connected
+    for part, help in (("limit", "The cap."), ("spent", "What is spent."), ("left", "What is left.")):
+        samples: _Samples = [({"period": period}, each[part]) for period, each in health.budget.items()]
+        yield f"budget_{part}_dollars", help, samples
 
 
 def metrics_of(project: str, found: list[Health]) -> str:
@@ -67,5 +70,5 @@ def metrics_of(project: str, found: list[Health]) -> str:
                 written = ",".join(
                     f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in labels.items()
                 )
-                lines += [] if value is None else [f"{name}{{{written}}} {int(value)}"]
+                lines += [] if value is None else [f"{name}{{{written}}} {value + 0}"]
     return "".join(f"{line}\n" for lines in families.values() for line in lines)

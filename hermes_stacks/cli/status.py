@@ -59,8 +59,18 @@ def _row(health: Health) -> list[str]:
     ]
 
 
+def _budget_left(health: Health) -> str:
+    spans = {"daily": "today", "monthly": "this month"}
+    left = (
+        f"${each['left']:,.2f} of ${each['limit']:,.2f} {spans[name]}" for name, each in health.budget.items()
+    )
+    return ", ".join(reversed(list(left))) or "-"
+
+
 def _show(found: list[Health]) -> None:
-    terminal.print_table(_HEADINGS, map(_row, found), keep_whole=True)
+    headings = [*_HEADINGS, *(["Budget left"] if any(health.budget for health in found) else [])]
+    rows = ([*_row(health), _budget_left(health)][: len(headings)] for health in found)
+    terminal.print_table(headings, rows, keep_whole=True)
     for health in (health for health in found if health.verdict != "ok"):
         print(f"\n{health.stack}:")
         for problem in health.problems:

@@ -13,13 +13,20 @@ from hermes_stacks.cli.fleet import Outcome, finish
 from hermes_stacks.cli.options import All, Json, StackNames
 from hermes_stacks.cli.selection import stacks_by_host
 from hermes_stacks.errors import UsageError
-from hermes_stacks.host_agent.observe.usage import TOKENS
+from hermes_stacks.host_agent.observe.usage import AMOUNTS
 from hermes_stacks.operations.usage import usage_on
 from hermes_stacks.project.project import Project
 from hermes_stacks.trees import Tree
 
-_AMOUNTS = ("turns", *TOKENS, "unpriced_tokens", "estimated_cost_usd")
-_ESTIMATES = "Costs are Hermes's own estimates, and not a provider's bill."
+_SOURCES = {
+    "ledger": "Figures from the ledger are the broker's own counts, which the agent cannot change.",
+    "hermes": "Figures from hermes are its own counts and estimates.",
+}
+
+
+def _footnote(rows: list[Tree]) -> str:
+    notes = [note for source, note in _SOURCES.items() if any(row["source"] == source for row in rows)]
+    return " ".join([*notes, "Costs are not a provider's bill."])
 
 
 def _as_text(name: str) -> str:
@@ -32,17 +39,18 @@ def _as_text(name: str) -> str:
 
 def _write_csv(rows: list[Tree]) -> None:
     writer = csv.writer(sys.stdout)
-    writer.writerow(["stack", "day", "model", *_AMOUNTS])
+    writer.writerow(["stack", "day", "model", *AMOUNTS, "source"])
     for row in rows:
-        *amounts, cost = (row[key] for key in _AMOUNTS)
+        *amounts, cost = (row[key] for key in AMOUNTS)
         amounts.append("" if row["unpriced_tokens"] and not cost else f"{cost:.6f}")
-        writer.writerow([_as_text(row["stack"]), row["day"], _as_text(row["model"]), *amounts])
+        writer.writerow([_as_text(row["stack"]), row["day"], _as_text(row["model"]), *amounts, row["source"]])
 
 
 def _summed(labels: list[str], rows: list[Tree]) -> list[str]:
-    turns, given, made, read, written, unpriced, cost = (sum(row[key] for row in rows) for key in _AMOUNTS)
+    turns, given, made, read, written, unpriced, cost = (sum(row[key] for row in rows) for key in AMOUNTS)
     price = "unknown" if unpriced and not cost else f"${cost:,.2f}{' + unknown' if unpriced else ''}"
-    return [*labels, *(f"{amount:,}" for amount in (turns, given, made, read + written)), price]
+    sources = " and ".join(source for source in _SOURCES if any(row["source"] == source for row in rows))
+    return [*labels, *(f"{amount:,}" for amount in (turns, given, made, read + written)), price, sources]
 
 
 def _print_table(rows: list[Tree], names: list[str], key: str, first: date, last: date) -> None:
@@ -54,14 +62,14 @@ def _print_table(rows: list[Tree], names: list[str], key: str, first: date, last
         groups |= {(name, "-"): [] for name in set(names).difference(row["stack"] for row in rows)}
     print(f"From {first} to {last}, in UTC:\n")
     terminal.print_table(
-        [key.capitalize(), "Model", "Turns", "Tokens in", "Tokens out", "Cached", "Cost"],
+        [key.capitalize(), "Model", "Turns", "Tokens in", "Tokens out", "Cached", "Cost", "From"],
         [
             *(_summed(list(labels), each) for labels, each in sorted(groups.items())),
             _summed(["Total", ""], rows),
         ],
     )
-    unknown = " It has no price for some of these models." * any(row["unpriced_tokens"] for row in rows)
-    print(f"\n{_ESTIMATES}{unknown}")
+    unknown = " Some of these models have no price." * any(row["unpriced_tokens"] for row in rows)
+    print(f"\n{_footnote(rows)}{unknown}")
 
 
 def usage(
@@ -101,7 +109,7 @@ def usage(
     rows = [{"stack": outcome.stack, **row} for outcome in read for row in outcome.details["usage"]]
     if as_csv:
         _write_csv(rows)
-        print(_ESTIMATES, file=sys.stderr)
+        print(_footnote(rows), file=sys.stderr)
     elif read:
         _print_table(
             rows, [outcome.stack for outcome in read], "stack" if outcomes[1:] else "day", first, last

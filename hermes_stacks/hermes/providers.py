@@ -100,6 +100,8 @@ def what_fails(answer: Mapping[str, str]) -> str:
         "no client": "the library with which Hermes calls a model is missing",
         "bad key": "the endpoint refuses the key",
         "no credit": "the key's account has no credit left",
+        "budget": "the budget is used up",
+        "unpriced": "the budget has no price for the model",
         "bad model": "the endpoint does not know the model",
         "bad address": "there is no such model at that address",
     }

@@ -42,7 +42,7 @@ FindingKind = Literal[
     "no_certificate", "site_not_served", "site_misrouted", "emergency_stop",
     # Other services, the firewall and the sandbox
     "service_stopped", "backup_failed", "backup_late", "firewall_gone", "sandbox_broken", "sandboxes_unknown",
-    "sandbox_dead", "hermes_closed",
+    "sandbox_dead", "hermes_closed", "ledger_unreadable",
     # Files
     "missing", "foreign", "altered", "unwritable", "closed", "damaged", "locked", "disk_full", "unfinished",
     "placeholder_filled", "other_profile", "job_paused", "job_altered", "cannot_be_kept",
@@ -57,6 +57,20 @@ class Finding(NamedTuple):
     kind: FindingKind
     subject: str
     values: Sequence[str] = ()
+
+
+class Event(NamedTuple):
+    """One line of `activity`."""
+
+    time: float
+    kind: Literal["message", "tool", "job", "memory", "skill", "connection", "model"]
+    source: Literal["hermes", "proxy", "firewall", "broker"]
+    """Who recorded it. The agent can change only what Hermes did."""
+    subject: str
+    text: str = ""
+    refused: bool = False
+    times: int = 1
+    cost_usd: float | None = None
 
 
 class Service(NamedTuple):
@@ -75,6 +89,11 @@ class Service(NamedTuple):
     """The policy files that it reads as it starts. An update or its rollback restarts it if one changes."""
     pauses: bool = False
     """Whether `pause` stops it. Its unit then needs `ConditionPathExists=!` with the file PAUSED."""
+    reloads: Sequence[str] = ()
+    """The policy files that it reads again on `systemctl reload`.
+
+    It gets them ahead of an update's rehearsal, and a change of them alone leaves the gateway running.
+    """
 
 
 class PlanRecord(NamedTuple):
@@ -118,7 +137,8 @@ class PlanRecord(NamedTuple):
         return next((each["variables"] for each in self.roles if each["name"] == role), {})
 
 
-GATEWAY, PROXY, BACKUP = "gateway", "proxy", "backup"  # the services that the host agent knows more about
+# The services that the host agent knows more about.
+GATEWAY, PROXY, BROKER, BACKUP = "gateway", "proxy", "broker", "backup"
 PAUSED = ".paused"  # in the policy folder
 SECRET_FILES = "*-secrets*"  # in the policy folder: JSON objects that root alone can read
 
@@ -130,6 +150,14 @@ def gateway_unit(policy: str) -> str:
 
 def backup_unit(policy: str, kind: Literal["service", "timer"]) -> str:
     return f"hermes-stacks.backup.{os.path.basename(policy)}.{kind}"
+
+
+def broker_unit(policy: str) -> str:
+    return f"hermes-stacks.broker.{os.path.basename(policy)}.service"
+
+
+def firewall_unit(account: str) -> str:
+    return f"hermes-stacks.firewall.{account}.service"
 
 
 def proxy_unit(account: str) -> str:

@@ -49,6 +49,7 @@ WORDINGS: dict[FindingKind, _Wording] = {
     "site_misrouted": _Wording("does not lead to the gateway", _POINT),
     "emergency_stop": _Wording("is on", "run `hermes-stacks hermes {stack} -- resume`"),
     "service_stopped": _Wording("is stopped, so {0}", passes_with_update=True),
+    "ledger_unreadable": _Wording("does not say what is spent: {0}", "read `hermes-stacks logs {stack}`"),
     "backup_failed": _Wording("failed: {0}", _BACK_UP),
     "backup_late": _Wording("has succeeded for {0} hours", _BACK_UP),
     "firewall_gone": _Wording(

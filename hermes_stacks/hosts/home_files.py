@@ -12,6 +12,7 @@ from hermes_stacks import assets
 from hermes_stacks.hermes import compare
 from hermes_stacks.hermes.render import env_values, render_config, render_env
 from hermes_stacks.host_agent import bootstrap
+from hermes_stacks.host_agent.broker.records import stand_in
 from hermes_stacks.host_agent.update import agent_files, home
 from hermes_stacks.host_agent.update.generations import IMAGE_ID
 from hermes_stacks.hosts.observation import FoundFiles
@@ -90,7 +91,14 @@ class HomeFiles:
     @property
     def stamped(self) -> list[str]:
         """The paths that the proof's stamp covers. The gateway checks them at its start, as the account."""
-        return [path for path in self.paths if PurePosixPath(path).name not in self.plan.secret_files]
+        others = {*self.plan.secret_files, *(name for each in self.plan.services for name in each.reloads)}
+        return [path for path in self.paths if PurePosixPath(path).name not in others]
+
+    @property
+    def _for_env(self) -> dict[str, str]:
+        """The secrets as .env has them."""
+        hidden = self.plan.stand_ins
+        return {name: stand_in(name, key) if name in hidden else key for name, key in self.secrets.items()}
 
     def _mode(self, *, executable: bool = False) -> int:
         return (0o750 if executable else 0o640) & (0o777 if self.site.account else 0o700)
@@ -120,7 +128,7 @@ class HomeFiles:
                 found[self.config_path]["text"], self.plan.config, dedicated=bool(self.site.account)
             )
         if self.env_path in found:
-            secret = {variable: self.secrets.get(name) for variable, name in self.plan.secret_env.items()}
+            secret = {variable: self._for_env.get(name) for variable, name in self.plan.secret_env.items()}
             text = found[self.env_path]["text"]
             drift |= compare.env_drift(text, self.plan.env, secret, dedicated=bool(self.site.account))
         texts = {path: text for path, (text, _) in self._policy().items()}
@@ -155,7 +163,7 @@ class HomeFiles:
     def changed_secrets(self, found: FoundFiles) -> list[str]:
         _, env = self._found_values(found)
         wanted = self.plan.secret_env.items()
-        changed = {name for variable, name in wanted if env.get(variable) != self.secrets[name]}
+        changed = {name for variable, name in wanted if env.get(variable) != self._for_env[name]}
         for file, names in self.plan.secret_files.items():
             held = _parsed(found.get(f"{self.site.policy}/{file}", {}).get("text", "")) or {}
             changed |= {name for name in names if held.get(name) != self.secrets[name]}
@@ -188,7 +196,7 @@ class HomeFiles:
         kept = _prune(
             merge(_without(config, [*map(tuple, written["config"]), *unwanted]), {"terminal": None})
         )
-        values = env_values(plan.env, plan.secret_env, self.secrets)
+        values = env_values(plan.env, plan.secret_env, self._for_env)
         values |= compare.foreign_variables(env, {*values, *written["env"]}, dedicated=dedicated)
         return files | {
             self.env_path: (render_env(plan.name, values), mode),

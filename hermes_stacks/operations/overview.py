@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from hermes_stacks.host_agent.observe.usage import TOKENS
+from hermes_stacks.host_agent.broker.ledger import TOKENS
 from hermes_stacks.operations.by_host import by_host
 from hermes_stacks.operations.deployed import DeployedStack
 from hermes_stacks.operations.status import Health, health_on
@@ -48,7 +48,8 @@ def reach_of(plan: Plan) -> Iterator[str]:
         yield "They can also read the files that their server shows to any account."
     for mount in plan.context.mounts:
         yield f"They can {'read and change' if mount.writable else 'read'} {mount.source}."
-    if given := sorted({*stack.secret_variables, *stack.agent.credential_files}):
+    real = (variable for variable, name in stack.secret_variables.items() if name not in plan.stand_ins)
+    if given := sorted({*real, *stack.agent.credential_files}):
         yield f"They are given these credentials: {', '.join(given)}."
     yield from _network(plan)
     if servers := plan.config.get("mcp_servers"):

@@ -9,6 +9,7 @@ from typing import Literal
 
 from hermes_stacks.errors import StackError, printable, without_passwords
 from hermes_stacks.hermes.providers import what_fails
+from hermes_stacks.host_agent.broker.ledger import PERIODS
 from hermes_stacks.host_agent.observe import status
 from hermes_stacks.host_agent.observe.gateway_state import unconnected
 from hermes_stacks.host_agent.protocol import Finding
@@ -18,7 +19,7 @@ from hermes_stacks.hosts.generation import FORMAT, NO_RECORD
 from hermes_stacks.migrations.stack_file import stored_stack
 from hermes_stacks.operations.by_host import StacksOnHost
 from hermes_stacks.plan.stored import replaced_secrets
-from hermes_stacks.services import proxy
+from hermes_stacks.services import broker, proxy
 from hermes_stacks.services.backup import schedule_findings
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.stack import NAME_PATTERN, Stack
@@ -67,6 +68,8 @@ class Health:
     file_missing: bool = False
     pending: list[str] = field(default_factory=list)
     """The keys of the stack file that are not in force."""
+    budget: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For each of `daily` and `monthly` that has a cap: the `limit`, what is `spent` and what is `left`."""
 
     @property
     def verdict(self) -> str:
@@ -153,7 +156,7 @@ class _Answer:
     @property
     def model(self) -> str | None:
         verdict = self.found.get("model", {}).get("verdict")
-        if not verdict:
+        if verdict in (None, "budget"):
             return "not checked" if self.stack.model or "model" in self.stack.settings else None
         own = (f"secrets.{self.found['model'].get('key')}", "model", "settings.model")
         if verdict == "accepted" and any(
@@ -166,6 +169,23 @@ class _Answer:
     def memory(self) -> dict[str, int] | None:
         limit = (self.stack.account.limits.memory or 0) * 2**20
         return self.found["memory"] | ({"limit": limit} if limit else {}) if "memory" in self.found else None
+
+    @cached_property
+    def budget(self) -> dict[str, dict[str, float]]:
+        spent, caps = self.found.get("spent"), self.stack.budget.model_dump() if self.stack.budget else {}
+        amounts = {
+            each: (caps[each], float(spent[each])) for each in PERIODS if spent and caps.get(each) is not None
+        }
+        return {
+            period: {"limit": limit, "spent": round(used, 6), "left": round(max(0, limit - used), 6)}
+            for period, (limit, used) in amounts.items()
+        }
+
+    def _of_budget(self) -> Iterator[HealthProblem]:
+        for period, each in [(period, each) for period, each in self.budget.items() if not each["left"]][:1]:
+            cause = f"its {period} budget of ${each['limit']:,.2f} is used up, so the agent answers only that"
+            fix = f"wait, or raise `budget.{period}` and run `{self._run('up')}`; see `activity`"
+            yield HealthProblem(cause, fix)
 
     def _why_stopped(self) -> HealthProblem:
         unit = self.found["unit"]
@@ -219,7 +239,8 @@ class _Answer:
 
     def _of_model(self) -> Iterator[HealthProblem]:
         answer = self.found.get("model", {})
-        if any(each.kind == "service_stopped" and each.subject == proxy.TITLE for each in self._findings):
+        stopped = {each.subject for each in self._findings if each.kind == "service_stopped"}
+        if stopped & {proxy.TITLE, broker.TITLE} or answer.get("verdict") == "budget":
             return  # that is the cause
         if answer.get("verdict") == "bad key" and answer["key"]:
             yield HealthProblem(
@@ -281,8 +302,9 @@ class _Answer:
     def problems(self) -> Iterator[HealthProblem]:
         if reason := self.found["void_because"]:
             yield HealthProblem(reason, f"run `{self._run('up')}`")
-        for topic in (self._of_findings, self._of_platforms, self._of_model, self._of_work, self._of_room):
+        for topic in (self._of_findings, self._of_platforms, self._of_budget, self._of_model):
             yield from topic()
+        yield from (*self._of_work(), *self._of_room())
         if (reason := self.found.get("crashed_turn")) and self.state != "paused" and not self.found["data"]:
             fix = f"read `{self._run('logs')}`, put that right, and try `{self._run('chat', '-q hi')}`"
             yield HealthProblem(f"Hermes failed in the last turn ({reason})", fix)
@@ -342,6 +364,7 @@ def _judged(name: str, host: str, found: Tree | None, stated: Stack | None) -> H
         memory=answer.memory,
         last_backup_at=_iso(found.get("backup", {}).get("saved_at")),
         pending=answer.pending,
+        budget=answer.budget,
     )
 
 

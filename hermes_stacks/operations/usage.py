@@ -20,5 +20,7 @@ def usage_on(group: StacksOnHost, first: date, last: date) -> dict[str, list[Tre
         if "error" in answer:
             found[name] = printable(answer["error"])
         else:
-            found[name] = [row | {"model": printable(row["model"])} for row in answer["usage"]]
+            found[name] = [
+                row | {key: printable(row[key]) for key in ("model", "source")} for row in answer["usage"]
+            ]
     return found

@@ -28,6 +28,7 @@ def account_roles(context: Context, sandbox: Sandbox) -> list[Role]:
         own_ports=tuple(context.ports.values()),
         named=tuple(named_endpoints(context)),
         loopback_ports=tuple(loopback_ports(context)),
+        brokered=tuple(context.brokerage.routes),
     )
     more = {"groups": list(sandbox.account_groups), "owns_hermes_home": True}
     return _roles(context, confined, more, session=sandbox.session or bool(context.stack.gateway))

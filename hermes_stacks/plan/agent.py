@@ -80,15 +80,16 @@ def _uv_folder(context: Context) -> str:
     return f"{context.layout.software}/uv/{uv_name()}"
 
 
-def _server(context: Context, server: McpServer) -> Tree:
+def _server(context: Context, name: str, server: McpServer) -> Tree:
     if server.url:
         return {"url": server.url, "headers": dict(server.headers) or None}
     command = f"{_uv_folder(context)}/bin/uvx" if server.command == "uvx" else server.command
     # Hermes hands a server none of its own variables.
+    ours = proxy_variables(context.stack) | context.variables_for_broker(f"agent.mcp.{name}")
     return {
         "command": command,
         "args": server.args,
-        "env": proxy_variables(context.stack) | server.env or None,
+        "env": ours | server.env or None,
     }
 
 
@@ -96,7 +97,7 @@ def config(context: Context) -> Tree:
     stack, agent = context.stack, context.stack.agent
     found: Tree = {"timezone": agent.timezone}
     if agent.mcp:
-        found["mcp_servers"] = {name: _server(context, server) for name, server in agent.mcp.items()}
+        found["mcp_servers"] = {name: _server(context, name, server) for name, server in agent.mcp.items()}
     if agent.credential_files:
         found["terminal"] = {"credential_files": sorted(agent.credential_files)}
     return found | tools.config(stack)

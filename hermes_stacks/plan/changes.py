@@ -68,7 +68,10 @@ def _spares_the_agent(old: Tree | None, new: Role) -> bool:
     `old` has the variables that the role was last applied with.
     """
     if old and new.name == "hermes_firewall":
-        return bool(old.get("proxy")) == bool(new.variables.get("proxy"))
+        before, after = (
+            (each.get("broker"), "hosts" in each.get("proxy", {})) for each in (old, new.variables)
+        )
+        return before == after
     if old and new.name == "hermes_disk":
         return bool(old["size"] <= new.variables["size"] and old["folders"] == new.variables["folders"])
     return traits_of(new.name).live or (old or {}) == new.variables

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.errors import Problem
+from hermes_stacks.host_agent.broker.records import PORT as BROKER_PORT
+from hermes_stacks.host_agent.broker.records import Route
 from hermes_stacks.plan import egress
 from hermes_stacks.spec.layout import Layout
 from hermes_stacks.spec.network import UNFILTERED, refused_networks
@@ -31,6 +33,7 @@ class Confined:
     """The hosts and ports that the stack itself names for this account."""
     loopback_ports: tuple[int, ...] = ()
     """The ports of programs that may listen on every address, and should be reachable only on loopback."""
+    brokered: tuple[Route, ...] = ()
 
 
 def allowed_hosts(context: Context, sandbox: Sandbox) -> list[str] | None:
@@ -83,6 +86,10 @@ def _firewall(stack: Stack, confined: Confined) -> Role:
         "own_ports": list(confined.own_ports) if account.isolated else [],
         "loopback_ports": list(confined.loopback_ports),
     }
+    if routes := confined.brokered:
+        endpoints = [{"host": each.host, "port": each.port, "listener": each.listener} for each in routes]
+        variables["broker"] = {"port": BROKER_PORT, "routes": endpoints}
+        variables["proxy"] = {"address": PROXY_ADDRESS, "port": PROXY_PORT}
     if account.egress:
         hosts = [host for host in confined.allowed_hosts or () if " port " not in host]
         variables["proxy"] = {"address": PROXY_ADDRESS, "port": PROXY_PORT, "hosts": hosts}

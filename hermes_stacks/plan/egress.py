@@ -1,16 +1,19 @@
 """What an account must still reach once its network is closed."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from hermes_stacks.backends.base import Sandbox
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.providers import provider_named
+from hermes_stacks.host_agent.broker.records import Route
 from hermes_stacks.spec.account import HOST_NAME
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.proxy import (
     Endpoint,
     endpoint_of,
     host_and_port,
+    hosts_of_secrets,
     is_address,
     named_urls,
     unnamed_endpoints,
@@ -29,9 +32,20 @@ def _named_hosts(stack: Stack) -> dict[str, str]:
 
 def proxied_hosts(stack: Stack) -> list[str]:
     hosts = [*(stack.account.egress.allow if stack.account.egress else ()), *_named_hosts(stack).values()]
+    hosts += [host for host, _ in hosts_of_secrets(stack)]
     for platform in stack.gateway.names if stack.gateway else ():
         hosts += NEEDS[platform].hosts.split()
     return sorted({host for host in (*hosts, *_provider_hosts(stack)) if host and host != "localhost"})
+
+
+def is_reachable(stack: Stack, route: Route) -> bool:
+    """Returns whether the account may reach a route. A key alone does not put its host on the allowlist."""
+    host = route.host.replace("*", "any")
+    return (
+        not stack.account.egress
+        or bool(route.listener)
+        or any(fnmatchcase(host, p) for p in proxied_hosts(stack))
+    )
 
 
 def direct_endpoints(stack: Stack, connects_to: tuple[tuple[str, int], ...]) -> list[Endpoint]:

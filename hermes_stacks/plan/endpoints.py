@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from hermes_stacks.backends.base import Context
 from hermes_stacks.hermes.providers import PROVIDERS, provider_named
 from hermes_stacks.spec.images import registry_of
-from hermes_stacks.spec.proxy import host_and_port, is_address, named_urls
+from hermes_stacks.spec.proxy import host_and_port, hosts_of_secrets, is_address, named_urls
 from hermes_stacks.trees import map_scalars
 
 _URL = re.compile(r"(https?|wss?|socks5h?)://\S+")
@@ -34,6 +34,7 @@ def _urls(context: Context) -> Iterator[str]:
 def named_endpoints(context: Context) -> list[tuple[str, int]]:
     """Return each as a name or an address, and a TCP port. "" stands for the host itself."""
     found = {host_and_port(re.sub("^ws", "http", url)) for url in _urls(context)}
+    found |= set(hosts_of_secrets(context.stack))
     valid = {(host, port) for host, port in found if is_address(host) or _NAME.fullmatch(host)}
     return sorted({("" if host in ("localhost", "0.0.0.0") else host, port) for host, port in valid})
 

@@ -1,13 +1,32 @@
 """What a stack does not protect against, so that nobody reads more into a proof than it shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hermes_stacks.backends.base import Context, Sandbox
+from hermes_stacks.hermes.routes import why_no_broker
 from hermes_stacks.plan import network, wall
 from hermes_stacks.trees import lookup
 
 
-def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
+def _held_by_hermes(context: Context, secrets: Iterable[str]) -> Iterator[str]:
+    """Names each secret and each login that Hermes holds itself, with the reason."""
+    brokerage, by_reason = context.brokerage, dict[str, list[str]]()
+    obstacles = {name: use.obstacle for use in brokerage.uses for name in use.secrets}
+    otherwise = why_no_broker(context.stack) or "the broker knows no host for them"
+    for name in sorted({*secrets} - {*brokerage.secrets}):
+        by_reason.setdefault(obstacles.get(name, otherwise), []).append(name)
+    for reason, names in by_reason.items():
+        yield f"Hermes holds these secrets itself, because {reason}: {', '.join(names)}."
+    for use in (use for use in brokerage.uses if use.is_model and not use.secrets and use.obstacle):
+        if not why_no_broker(context.stack):
+            yield f"Hermes holds any login of `{use.key}` itself, because {use.obstacle}."
+    if brokerage.secrets:
+        held = ", ".join(brokerage.secrets)
+        yield f"The agent cannot read these keys, but can use them at their hosts: {held}."
+
+
+def exposures(context: Context, sandbox: Sandbox, secrets: Iterable[str]) -> Iterator[str]:
+    """Lists what the stack does not protect. `secrets` are those that .env has a variable for."""
     stack = context.stack
     yield from sandbox.exposures
     if not context.hermes.is_known:
@@ -16,8 +35,11 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
             "The checks say nothing of what is new in it."
         )
     yield from network.exposures(context, sandbox)
-    if secrets := sorted(context.stack.secret_variables):
-        yield f"Commands are given these secrets: {', '.join(secrets)}."
+    yield from _held_by_hermes(context, secrets)
+    if given := sorted(
+        k for k, name in stack.secret_variables.items() if name not in context.brokerage.secrets
+    ):
+        yield f"Commands are given these secrets: {', '.join(given)}."
     if files := sorted(stack.agent.credential_files):
         yield f"Commands can read these credential files: {', '.join(files)}."
     if "isolated" in sandbox.guarantees and lookup(stack.settings, ("gateway", "strict")) is False:

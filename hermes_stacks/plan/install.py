@@ -23,7 +23,7 @@ from hermes_stacks.spec.install import GitSource, Install
 from hermes_stacks.trees import Tree
 
 _HAS_INSTALLER_NEEDS = "command -v git && command -v curl && /sbin/ldconfig -p | grep -q libatomic"
-# As hermes_pypi looks. Any of these can run Hermes, or can install our own Python, without root.
+# As hermes_venv looks. Any of these can run Hermes, or can install our own Python, without root.
 _HAS_PYTHON = (
     "for python in /usr/bin/python3 python3.13 python3.12 python3.11 python3; do "
     "$python -I -c 'import ensurepip, sys; assert sys.version_info >= (3, 9)' && exit; done"

@@ -11,6 +11,7 @@ from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.config import common_config, with_secret_references
 from hermes_stacks.hermes.defaults import default_config
 from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
+from hermes_stacks.host_agent.broker.records import AUTHORITY
 from hermes_stacks.host_agent.observe.model_probe import model_named
 from hermes_stacks.host_agent.protocol import Service, gateway_unit
 from hermes_stacks.plan import agent, network, platforms, removed, tools, wall
@@ -28,7 +29,7 @@ from hermes_stacks.services import planners
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.layout import Layout
-from hermes_stacks.spec.proxy import PROXY_ADDRESS, PROXY_PORT, command_variables, proxy_variables
+from hermes_stacks.spec.proxy import PROXY_ADDRESS, PROXY_PORT, egress_variables, proxy_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import Tree, lookup, merge
 
@@ -79,6 +80,16 @@ class Plan:
     def secret_files(self) -> dict[str, list[str]]:
         """The policy files that root alone can read, with the secrets in each."""
         return {name: file["secrets"] for name, file in self.policy_files.items() if "secrets" in file}
+
+    @property
+    def stand_ins(self) -> list[str]:
+        """The secrets of which Hermes and its sandboxes get only a stand-in."""
+        return [
+            name for file in self.policy_files.values() if file.get("stand_ins") for name in file["secrets"]
+        ]
+
+    def has_service(self, name: str) -> bool:
+        return any(service.name == name for service in self.services)
 
     @property
     def ports(self) -> list[int]:
@@ -157,6 +168,8 @@ def notices(plan: Plan) -> list[tuple[Literal["warn", "info"], str]]:
     found: list[tuple[Literal["warn", "info"], str]] = [
         ("warn", str(each).lstrip(": ")) for each in validation_warnings(plan.context)
     ]
+    if plan.model and not (plan.stack.budget and plan.stack.budget.is_capped):
+        found.append(("info", f"{plan.name} has no `budget`, so nothing caps what it spends on its model."))
     if plan.allowed_hosts is not None:
         found.append(("info", f"{plan.name} may reach: {', '.join(plan.allowed_hosts) or 'nothing'}"))
     return found
@@ -210,7 +223,8 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
     own_programs = [] if layout.account else [f"{layout.account_home}/.local/bin"]
     return {
         "account": layout.account or "",
-        "environment": environment | proxy_variables(context.stack),
+        "environment": environment | proxy_variables(context.stack) | context.broker_variables,
+        **({"authority": AUTHORITY} if context.brokerage.routes else {}),
         "path": [*([layout.policy] if sandbox.on_path else []), *own_programs],
         "hermes": hermes_command,
         # The local backend's CLI works in the folder that it starts in.
@@ -239,8 +253,11 @@ def make_plan(context: Context) -> Plan:
     services = [each for service in planners() if (each := service.plan(context, sandbox, config))]
     service_files = {name: file for each in services for name, file in each.policy_files.items()}
     for_services = [name for service in planners() for name in service.secrets]
-    for_services += [name for file in service_files.values() for name in file.get("secrets", ())]
+    only_theirs = (file for file in service_files.values() if not file.get("stand_ins"))
+    for_services += [name for file in only_theirs for name in file.get("secrets", ())]
     withheld = (*REGISTRY_LOGIN, *stack.agent.file_secrets, *for_services)
+    secret_env = {name: name for name in stack.secrets if name not in withheld}
+    secret_env |= skill_secrets | sandbox.secret_env
     write_roots = sandbox.write_roots if stack.approvals.write_roots is None else stack.approvals.write_roots
     return Plan(
         context=context,
@@ -258,7 +275,7 @@ def make_plan(context: Context) -> Plan:
         target_roles=target_roles(context, sandbox),
         config=with_secret_references(config) | {"_config_version": context.hermes.config_version},
         env={
-            **command_variables(stack),
+            **egress_variables(stack),
             **skill_env,
             **platforms.variables(context),
             **sandbox.env,
@@ -267,9 +284,7 @@ def make_plan(context: Context) -> Plan:
             # An empty list would mean "anywhere".
             "HERMES_WRITE_SAFE_ROOT": ":".join(write_roots) or "/dev/null",
         },
-        secret_env={name: name for name in stack.secrets if name not in withheld}
-        | skill_secrets
-        | sandbox.secret_env,
+        secret_env=secret_env,
         policy_files={
             "enter": {"script": "host_agent.launcher.enter"},
             "enter.json": {"data": _entry(context, sandbox, hermes.command)},
@@ -282,5 +297,5 @@ def make_plan(context: Context) -> Plan:
         allowed_hosts=allowed_hosts(context, sandbox),
         listeners=platforms.listeners(context),
         services=[each.service for each in services],
-        exposures=list(exposures(context, sandbox)),
+        exposures=list(exposures(context, sandbox, secret_env.values())),
     )

@@ -8,7 +8,7 @@ from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.backends.bubblewrap import binds_of, bubblewrap_role, private_paths, project_paths
 from hermes_stacks.backends.network import network_filter
 from hermes_stacks.errors import Problem
-from hermes_stacks.spec.proxy import command_variables, proxy_variables
+from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.text import overlap
 from hermes_stacks.trees import Tree, lookup
 
@@ -92,19 +92,24 @@ def policy_files(context: Context, sandbox: Sandbox, hermes_command: str, config
         for (source, _, writable), (_, target) in zip(binds_of(context), sandbox.host_names, strict=False)
         for place in (source, target)
     }
+    authorities = context.layout.authorities
     sidecars = {
         "home": context.layout.home,
         "hermes": hermes_command,
         "commands": _command_lines(config),
         "hidden": private_paths(context),
         "workspace": sandbox.workdir if has_workspace else "",
-        "binds": list(binds.values()),
+        "binds": [
+            *binds.values(),
+            *([[authorities, authorities, False]] if context.brokerage.routes else []),
+        ],
         "own_binds": {name: list(map(list, own)) for name, own in _own_binds(context).items() if own},
         "network": True,
         **({} if stack.dedicated else network_filter(context)),
         "limits": {},
-        "proxy_variables": proxy_variables(stack),
-        "variables": command_variables(stack) | stack.plain_variables,
+        "proxy_variables": proxy_variables(stack)
+        | (context.broker_variables if stack.account.egress else {}),
+        "variables": context.command_variables | stack.plain_variables,
         "secret_variables": stack.secret_variables,
     }
     return {

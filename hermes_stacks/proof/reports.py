@@ -17,6 +17,7 @@ _TOPICS = {
     "backup": "Host",
     "agent": "Hermes",
     "model": "Hermes",
+    "broker": "Account",
 }
 _BACKEND_TOPIC = "Backend"
 _GRAVEST_FIRST = ("failed", "not checked", "passed")
@@ -39,6 +40,10 @@ def _by_topic(report: Report) -> dict[str, list[Result]]:
     return grouped
 
 
+def rendered(template: str, **values: object) -> str:
+    return _UNPRINTABLE.sub("\ufffd", templates().get_template(template).render(**values))
+
+
 def render_report(kind: str, reports: Sequence[Report], overviews: Mapping[str, object] | None = None) -> str:
     """Renders the reports as `xml`, `md` or `html`.
 
@@ -51,8 +56,8 @@ def render_report(kind: str, reports: Sequence[Report], overviews: Mapping[str, 
         for topic in dict.fromkeys([*_TOPICS.values(), _BACKEND_TOPIC])
         if any(topic in row for row in grid.values())
     ]
-    template = templates().get_template(f"report.{kind}.j2")
-    text = template.render(
+    return rendered(
+        f"report.{kind}.j2",
         reports=ordered,
         grid=grid,
         topics=topics,
@@ -60,4 +65,3 @@ def render_report(kind: str, reports: Sequence[Report], overviews: Mapping[str, 
         md=_in_markdown,
         overviews=overviews or {},
     )
-    return _UNPRINTABLE.sub("\ufffd", text)

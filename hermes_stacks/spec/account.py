@@ -33,6 +33,8 @@ class Account(Section):
     """Totals for all that the account runs, the gateway included."""
     egress: Egress | None = None
     """Closes the network for all that the account runs, apart from an allowlist."""
+    broker: bool = True
+    """Whether a dedicated account's keys are held by a broker, which leaves Hermes only stand-ins."""
     isolated: bool = False
     """For a host that clients share: the account sees no other account's processes or loopback ports."""
     host_ports: list[Port] = []

@@ -55,7 +55,7 @@ class McpServer(Section):
     args: list[Text] = []
     """Its arguments."""
     env: dict[VariableName, VariableValue] = {}
-    """Its variables: text, or {secret: NAME}."""
+    """Its variables: text, {secret: NAME}, or {secret: NAME, for: [HOST]}."""
     mounts: list[Mount] = []
     """Files and folders of the host that it sees, besides the workspace and the stack's `mounts`."""
     url: Url | None = None

@@ -33,6 +33,11 @@ class Layout:
     def engine(self) -> str:
         return f"{self.data}/engine"
 
+    @property
+    def authorities(self) -> str:
+        """The host's certificate authorities with the broker's. Sandboxes have the file at the same path."""
+        return f"{self.tmp}/authorities.crt"
+
     def expand(self, path: str) -> str:
         return self.account_home + path[1:] if path.startswith("~") else path
 

@@ -1,8 +1,9 @@
-"""How an account with `egress` is told of its proxy."""
+"""How an account with `egress` or a broker is told of its proxy."""
 
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from hermes_stacks.host_agent.launcher.authorities import BUNDLE_VARIABLES
 from hermes_stacks.spec.stack import Stack
 
 # The same for every account: each one's rules lead it to a proxy of its own.
@@ -45,6 +46,12 @@ def named_urls(stack: Stack) -> dict[str, str]:
     return {key: url for key, url in urls.items() if url}
 
 
+def hosts_of_secrets(stack: Stack) -> list[tuple[str, int]]:
+    """Lists each host and port that a `for` names."""
+    references = stack.limited_secrets.values()
+    return [host_and_port(f"https://{host}") for reference in references for host in reference.hosts]
+
+
 def endpoint_of(url: str) -> Endpoint | None:
     """Returns the endpoint of a URL whose host is `localhost` or an IP address, and otherwise None.
 
@@ -60,9 +67,7 @@ def unnamed_endpoints(stack: Stack) -> list[Endpoint]:
     return list(filter(None, map(endpoint_of, named_urls(stack).values())))
 
 
-def proxy_variables(stack: Stack) -> dict[str, str]:
-    if not stack.account.egress:
-        return {}
+def _to_the_proxy(stack: Stack) -> dict[str, str]:
     proxy, addresses = f"http://{PROXY_ADDRESS}:{PROXY_PORT}", (host for host, _ in unnamed_endpoints(stack))
     direct = dict.fromkeys(filter(None, ["localhost", "127.0.0.1", "::1", *addresses]))
     variables = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ",".join(direct)}
@@ -70,7 +75,17 @@ def proxy_variables(stack: Stack) -> dict[str, str]:
     return variables | {name.upper(): value for name, value in variables.items()}
 
 
-def command_variables(stack: Stack) -> dict[str, str]:
+def proxy_variables(stack: Stack) -> dict[str, str]:
+    """Returns the variables without which nothing gets out of an account with `egress`."""
+    return _to_the_proxy(stack) if stack.account.egress else {}
+
+
+def broker_variables(stack: Stack, authorities: str) -> dict[str, str]:
+    """Returns the variables that lead a program to the proxy, and have it trust the broker."""
+    return _to_the_proxy(stack) | dict.fromkeys(BUNDLE_VARIABLES, authorities) | {"NODE_USE_ENV_PROXY": "1"}
+
+
+def egress_variables(stack: Stack) -> dict[str, str]:
     """Returns the proxy's variables, with a way through it for git's ssh."""
     if not stack.account.egress:
         return proxy_variables(stack)

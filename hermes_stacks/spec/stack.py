@@ -14,6 +14,7 @@ from hermes_stacks.spec.blocks.clouds import Cloud, Daytona, Modal, Vercel
 from hermes_stacks.spec.blocks.docker import Docker
 from hermes_stacks.spec.blocks.singularity import Singularity
 from hermes_stacks.spec.blocks.ssh import Ssh
+from hermes_stacks.spec.budget import Budget
 from hermes_stacks.spec.copy_from import CopyFrom
 from hermes_stacks.spec.gateway import Gateway, Listener
 from hermes_stacks.spec.host import Host, HostField
@@ -23,7 +24,14 @@ from hermes_stacks.spec.sandbox import ImageField, Limits, LimitsField, Mount, W
 from hermes_stacks.spec.settings import Settings
 from hermes_stacks.spec.text import HostPath
 from hermes_stacks.spec.units import Duration
-from hermes_stacks.spec.variables import Encrypted, SecretRef, StoredName, VariableName, VariableValue
+from hermes_stacks.spec.variables import (
+    Encrypted,
+    GivenRef,
+    SecretRef,
+    StoredName,
+    VariableName,
+    VariableValue,
+)
 from hermes_stacks.spec.wall import Wall
 
 NEWEST_SCHEMA = 2
@@ -79,13 +87,15 @@ class Stack(Section):
     mounts: list[Mount] = []
     """More of the host's files to show to commands."""
     env: dict[VariableName, VariableValue] = {}
-    """The variables that commands are given: text, or {secret: NAME}."""
+    """The variables that commands are given: text, {secret: NAME}, or {secret: NAME, for: [HOST]}."""
     persistent: bool | None = None
     """Whether files outside the workspace outlive a Hermes process. Default: yes, where the backend can."""
     timeout: Duration = 180
     """How long one command may run. Default: 3m."""
     model: Model | None = None
     """The model that Hermes talks to."""
+    budget: Budget | None = None
+    """Caps what the agent spends on models and search, in US dollars."""
     agent: Agent = Field(default_factory=Agent)
     """The agent's persona, skills, tools and jobs."""
     approvals: Approvals = Field(default_factory=Approvals)
@@ -166,6 +176,15 @@ class Stack(Section):
     def secret_variables(self) -> dict[str, str]:
         """The secret behind each variable that commands are given."""
         return {name: value.secret for name, value in self.env.items() if isinstance(value, SecretRef)}
+
+    @property
+    def limited_secrets(self) -> dict[str, GivenRef]:
+        """The references to secrets that have `for`, by their key."""
+        given: dict[str, object] = {f"env.{name}": value for name, value in self.env.items()}
+        for name, server in self.agent.mcp.items():
+            given |= {f"agent.mcp.{name}.env.{each}": value for each, value in server.env.items()}
+            given |= {f"agent.mcp.{name}.headers.{each}": value for each, value in server.headers.items()}
+        return {key: value for key, value in given.items() if isinstance(value, GivenRef) and value.hosts}
 
     @property
     def is_cloud(self) -> bool:

@@ -3,9 +3,10 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from hermes_stacks.host_agent.backup.backup_names import BACKUP_SECRETS
+from hermes_stacks.spec.account import HOST_NAME
 from hermes_stacks.spec.base import Invalid, Section
 from hermes_stacks.spec.text import Text, as_text, matching
 
@@ -74,6 +75,37 @@ class PrefixedRef(SecretRef):
     """Goes before the secret, as `Bearer ` does."""
 
 
+def _with_valid_port(host: str) -> str:
+    if not 0 < int(host.partition(":")[2] or 443) < 2**16:
+        raise Invalid(f"`{host}` has no valid port", "give one from 1 to 65535")
+    return host
+
+
+_KeyHost = Annotated[
+    Text,
+    BeforeValidator(lambda name: str(name).lower()),
+    matching(rf"(\*\.(?=.+\.))?{HOST_NAME.pattern}(:\d{{1,5}})?", "a host name", "api.github.com"),
+    AfterValidator(_with_valid_port),
+]
+
+
+def _some_hosts(value: Any) -> Any:
+    if not value:
+        raise Invalid("names no host", "list the hosts that may get the secret, or remove `for`")
+    return [value] if isinstance(value, str) else value
+
+
+class GivenRef(SecretRef):
+    """A secret for a command or an MCP server."""
+
+    hosts: Annotated[list[_KeyHost], BeforeValidator(_some_hosts), Field(alias="for")] = []
+    """With these, it gets a stand-in, which works only in HTTPS requests to these hosts."""
+
+
+class HeaderRef(GivenRef, PrefixedRef):
+    pass
+
+
 def _encrypted(value: Any) -> Any:
     if not (isinstance(value, dict) and set(value) == {"secure"}):
         raise Invalid(
@@ -84,13 +116,17 @@ def _encrypted(value: Any) -> Any:
 
 def _text_or(reference: type[SecretRef]) -> PlainValidator:
     def read(value: Any) -> str | SecretRef:
-        if isinstance(value, dict) and not {"secret"} <= set(value) <= set(reference.model_fields):
-            raise Invalid("must be text or a reference to a secret", "write `value` or {secret: NAME}")
+        known = {field.alias or name for name, field in reference.model_fields.items()}
+        if isinstance(value, dict) and not {"secret"} <= set(value) <= known:
+            raise Invalid(
+                "must be text or a reference to a secret",
+                "write `value`, {secret: NAME} or {secret: NAME, for: [HOST]}",
+            )
         return reference.model_validate(value) if isinstance(value, dict) else as_text(value)
 
     return PlainValidator(read, json_schema_input_type=str | float | bool | reference)
 
 
 Encrypted = Annotated[dict[str, str], BeforeValidator(_encrypted)]
-VariableValue = Annotated[str | SecretRef, _text_or(SecretRef)]
-HeaderValue = Annotated[str | SecretRef, _text_or(PrefixedRef)]
+VariableValue = Annotated[str | GivenRef, _text_or(GivenRef)]
+HeaderValue = Annotated[str | HeaderRef, _text_or(HeaderRef)]

@@ -79,7 +79,7 @@ def _key_rows(section, above=""):
         inner = section_in(field.annotation)
         if inner and key in ("ssh.target", "account.limits"):
             continue  # they have the keys of `host` and `limits`
-        if inner and inner.__name__ not in ("SecretRef", "PrefixedRef"):
+        if inner and inner.__name__ not in ("SecretRef", "PrefixedRef", "GivenRef", "HeaderRef"):
             yield from _key_rows(inner, key + ("[]." if key == "mounts" else "."))
 
 

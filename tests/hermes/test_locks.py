@@ -14,7 +14,14 @@ import yaml
 
 from hermes_stacks.assets import ROLES
 from hermes_stacks.hermes.extras import NARROWER
-from hermes_stacks.hermes.locks import HERMES_LOCK, UV_LOCK, WITHOUT_WHEELS, release_name
+from hermes_stacks.hermes.locks import (
+    BROKER_LOCK,
+    HERMES_LOCK,
+    INSTALLER_LOCK,
+    UV_LOCK,
+    WITHOUT_WHEELS,
+    release_name,
+)
 from hermes_stacks.hermes.versions import NEWEST_ON_PYPI, UV_VERSION
 from hermes_stacks.hermes.vocabulary import EXTRAS_OF_19
 from hermes_stacks.plan.changes import needs_a_stop
@@ -22,8 +29,9 @@ from hermes_stacks.plan.planner import make_plan
 
 LOCK = json.loads(HERMES_LOCK.read_text())
 SCRIPT = HERMES_LOCK.with_name("requirements.py")
-SMALL_LOCKS = [UV_LOCK, HERMES_LOCK.with_name("installer.txt")]
+SMALL_LOCKS = [UV_LOCK, INSTALLER_LOCK, BROKER_LOCK]
 VARIABLES = yaml.safe_load((ROLES / "hermes_pypi/vars/main.yml").read_text())
+PIP = yaml.safe_load((ROLES / "hermes_venv/vars/main.yml").read_text())["__hermes_venv_pip"]
 HERMES = f"hermes-agent=={NEWEST_ON_PYPI}"
 PLATFORMS = ("linux-x86_64", "linux-aarch64", "darwin-x86_64", "darwin-arm64")
 requirements = runpy.run_path(str(SCRIPT))["requirements"]
@@ -70,7 +78,7 @@ def test_pip_as_the_role_runs_it_refuses_another_wheel_of_the_same_name(tmp_path
     lines = subprocess.check_output([sys.executable, SCRIPT, HERMES], input=json.dumps(LOCK), text=True)
     (tmp_path / "pins").write_text(next(line for line in lines.splitlines() if line.startswith(HERMES)))
     options = ["--dry-run", "--no-index", f"--find-links={tmp_path}", f"--requirement={tmp_path}/pins"]
-    command = [sys.executable, *VARIABLES["__hermes_pypi_pip"].split(), "--ignore-installed", *options]
+    command = [sys.executable, *PIP.split(), "--ignore-installed", *options]
     assert "DO NOT MATCH THE HASHES" in subprocess.run(command, capture_output=True, text=True).stderr
 
 

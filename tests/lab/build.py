@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.lab import vm_image
 from tests.lab.apptainer import apptainer_prefix
+from tests.lab.broker import installed_broker
 from tests.lab.conda import conda_mirror
-from tests.lab.debian import base_image, npm_repository, prepared_image, repository
+from tests.lab.debian import base_image, npm_repository, repository
 from tests.lab.machine import install_tools, unavailable
 from tests.lab.newer_hermes import lent_newer_hermes
 from tests.lab.packages import FORKY_PYTHON
@@ -17,7 +18,14 @@ from tests.lab.releases import DEFAULT_RELEASE, RELEASES, release_named
 from tests.lab.sandbox import sandbox_archive
 from tests.lab.shell import LabError
 from tests.lab.strace import lent_strace
-from tests.lab.wheels import extra_wheels, own_wheelhouse, time_server_wheels, wheelhouse
+from tests.lab.wheels import (
+    broker_wheels,
+    extra_wheels,
+    own_wheelhouse,
+    provider_wheels,
+    time_server_wheels,
+    wheelhouse,
+)
 
 
 def prepare(
@@ -40,7 +48,7 @@ def prepare(
             # This needs none of the tools, so it goes first.
             jobs = [pool.submit(apptainer_prefix)] if apptainer else []
             install_tools(vm=vm)
-            jobs += [pool.submit(wheelhouse), pool.submit(own_wheelhouse)]
+            jobs += [pool.submit(wheelhouse), pool.submit(own_wheelhouse), pool.submit(broker_wheels)]
             jobs += [pool.submit(part, suite) for part in (base_image, repository) for suite in suites]
             jobs += (
                 []
@@ -49,8 +57,9 @@ def prepare(
                     pool.submit,
                     (
                         sandbox_archive,
-                        prepared_image,
+                        installed_broker,
                         extra_wheels,
+                        provider_wheels,
                         time_server_wheels,
                         npm_repository,
                         lent_strace,

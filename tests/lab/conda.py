@@ -9,7 +9,7 @@ from tests.lab.shell import run
 from tests.lab.wheels import wheelhouse
 
 MIRROR = "/mnt/lab/conda"
-ROLE_FILES = Path(__file__).parents[2] / "roles/hermes_pypi/files"
+ROLE_FILES = Path(__file__).parents[2] / "roles/hermes_venv/files"
 PLATFORM = {"x86_64": "linux-64"}.get(platform.machine(), f"linux-{platform.machine()}")
 # With the role's own code, so that its downloads run for real, which a host cannot do.
 DOWNLOAD = """

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.lab import network, state
+from tests.lab import broker, network, state
 from tests.lab.apptainer import PREFIX, apptainer_prefix
 from tests.lab.conda import MIRROR, conda_mirror
 from tests.lab.debian import base_image, prepared_image, repository
@@ -12,7 +12,7 @@ from tests.lab.host import Host
 from tests.lab.identity import new_identity
 from tests.lab.releases import DEFAULT_RELEASE, release_named
 from tests.lab.shell import FILES, LabError, run
-from tests.lab.wheels import wheelhouse
+from tests.lab.wheels import broker_wheels, wheelhouse
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def start_host(
 ) -> Iterator[Host]:
     """Boot a new Debian host or stand-in, and delete it afterwards.
 
-    A `prepared` one has every package and Hermes; `apptainer` adds /opt/apptainer; `lend` has
+    A `prepared` one has every package, Hermes and mitmproxy; `apptainer` adds /opt/apptainer; `lend` has
     more of this machine's files, read-only, by their path on the host.
     """
     system = release_named(release)
@@ -36,12 +36,17 @@ def start_host(
         shared = {"/mnt/lab/apt": repository(system.suite), "/mnt/lab/wheels": wheelhouse()}
         if system.suite != DEFAULT_RELEASE:  # whose own Python suits Hermes
             shared[MIRROR] = conda_mirror()
+        shared["/mnt/lab/broker-wheels"] = broker_wheels()
+        if prepared:
+            shared[broker.PREFIX] = broker.installed_broker()
         shared |= lend or {}
         if apptainer:
             shared[PREFIX] = apptainer_prefix()
         disk = identity.directory / "disk"
         try:
             identity.write_to(_copy_all_but_usr(image, disk))
+            pip = disk / "root/etc/pip.conf"
+            pip.write_text(f"{pip.read_text().rstrip()} /mnt/lab/broker-wheels\n")
             (disk / "root/etc/conda").mkdir()
             (disk / "root/etc/conda/.condarc").write_text(f"channel_alias: file://{MIRROR}\n")
             launch = [

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from hermes_stacks.hermes.locks import HERMES_LOCK, UV_LOCK
+from hermes_stacks.hermes.extras import NARROWER
+from hermes_stacks.hermes.locks import BROKER_LOCK, HERMES_LOCK, INSTALLER_LOCK, UV_LOCK
 from tests.lab import packages
 from tests.lab.cache import cached
 from tests.lab.shell import run
@@ -51,18 +52,34 @@ def pin_in(lock: Path) -> str:
     return lock.read_text().splitlines()[1].split()[0]
 
 
-def wheelhouse() -> Path:
-    """Hermes and its dependencies, for every host: none needs a glibc newer than bullseye's 2.31."""
+def _for_every_host() -> list[str]:
+    """No wheel may need a glibc newer than bullseye's 2.31."""
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(31, 16, -1))]
-    platforms = [f"--platform={tag}_{platform.machine()}" for tag in tags]
-    pins = [*locked(*packages.HERMES), pin_in(HERMES_LOCK.with_name("installer.txt"))]
-    return download_wheels("wheels", *platforms, "--no-deps", *pins, *packages.WHEELS)
+    return [*(f"--platform={tag}_{platform.machine()}" for tag in tags), "--no-deps"]
+
+
+def wheelhouse() -> Path:
+    """Hermes and its dependencies."""
+    pins = [*locked(*packages.HERMES), pin_in(INSTALLER_LOCK)]
+    return download_wheels("wheels", *_for_every_host(), *pins, *packages.WHEELS)
+
+
+def broker_wheels() -> Path:
+    pins = [line.split()[0] for line in BROKER_LOCK.read_text().splitlines() if line[:1].isalpha()]
+    return download_wheels("broker-wheels", *_for_every_host(), *pins)
 
 
 def extra_wheels() -> Path:
     """For a bot with MCP servers and a web search, as they are locked."""
     pins = locked("hermes-agent[mcp]==0.19.0", "hermes-agent[firecrawl]==0.19.0", TELEGRAM)
     return download_wheels("extras", "--no-deps", *pins, pin_in(UV_LOCK))
+
+
+def provider_wheels() -> Path:
+    """The client libraries of Anthropic, Slack and Discord, as they are locked."""
+    extras = (f"hermes-agent[{name}]==0.19.0" for name in ("anthropic", "slack"))
+    pins = set(locked(*extras, *NARROWER["discord"][1].split())) - set(locked(*packages.HERMES))
+    return download_wheels("providers", "--no-deps", *sorted(pins))
 
 
 def time_server_wheels() -> Path:

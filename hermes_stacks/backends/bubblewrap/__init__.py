@@ -10,7 +10,6 @@ from hermes_stacks.hermes.passthrough import passthrough_problems, unlisted_secr
 from hermes_stacks.hermes.versions import SINCE
 from hermes_stacks.host_agent.sandbox.shell import SHELL
 from hermes_stacks.host_agent.system.machine import BWRAP_PROBE
-from hermes_stacks.spec.proxy import command_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within
 from hermes_stacks.trees import Tree
@@ -79,12 +78,12 @@ def _guard_policy(context: Context) -> Tree:
         "home_allow": block.home_allow,
         "hidden": private_paths(context),
         "shared": context.shared_with_commands,
-        "binds": [list(bind) for bind in binds_of(context)],
+        "binds": [list(bind) for bind in (*binds_of(context), *context.authority_binds)],
         "workdir": layout.workspace,
         "network": stack.network == "open",
         **filter_for_commands(context),
         "limits": {name: amount for name, amount in limits.items() if amount},
-        "variables": command_variables(stack) | stack.plain_variables,
+        "variables": context.command_variables | stack.plain_variables,
         "secret_variables": stack.secret_variables,
     }
 

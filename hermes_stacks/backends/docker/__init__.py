@@ -9,7 +9,7 @@ from hermes_stacks.errors import Problem
 from hermes_stacks.host_agent.sandbox.shell import SHELL
 from hermes_stacks.spec.blocks.docker import CAPABILITIES
 from hermes_stacks.spec.images import DEFAULT_IMAGE, fully_qualified
-from hermes_stacks.spec.proxy import command_variables, proxy_variables
+from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.trees import MISSING, Tree, lookup
@@ -82,9 +82,10 @@ def image_of(context: Context) -> str:
     )
 
 
-def volumes_of(context: Context) -> list[str]:
+def volumes_of(context: Context, *, with_authorities: bool = False) -> list[str]:
     binds = [(context.layout.workspace, WORKDIR, context.stack.workspace.writable)]
     binds += [(mount.source, mount.target, mount.writable) for mount in context.mounts]
+    binds += context.authority_binds if with_authorities else []
     return [f"{source}:{target}{'' if writable else ':ro'}" for source, target, writable in binds]
 
 
@@ -110,8 +111,8 @@ def _guard_policy(context: Context) -> Tree:
             path: f"rw,{'noexec' if path in _NO_EXEC else 'exec'},nosuid,nodev,size={size}m"
             for path, size in tmpfs_of(stack).items()
         },
-        "volumes": volumes_of(context),
-        "variables": command_variables(stack) | context.stack.plain_variables,
+        "volumes": volumes_of(context, with_authorities=True),
+        "variables": context.command_variables | context.stack.plain_variables,
         "secret_variables": context.stack.secret_variables,
         "image": image_of(context),
         **(

@@ -191,7 +191,8 @@ def tmpfs_is_sized(containers: list[Tree], sandbox: Host, plan: Plan) -> None:
 def mounts_are_listed(containers: list[Tree], plan: Plan) -> None:
     home = plan.layout.home
     listed = {
-        tuple(volume.split(":")[:2]): not volume.endswith(":ro") for volume in docker.volumes_of(plan.context)
+        tuple(volume.split(":")[:2]): not volume.endswith(":ro")
+        for volume in docker.volumes_of(plan.context, with_authorities=True)
     } | {(bundle, BUNDLE_IN_CONTAINER): False for bundle in HOST_BUNDLES}
 
     def findings(container: Tree) -> Iterable[str]:

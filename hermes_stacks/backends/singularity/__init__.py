@@ -10,7 +10,6 @@ from hermes_stacks.backends.network import filter_for_commands
 from hermes_stacks.errors import Problem
 from hermes_stacks.host_agent.sandbox.shell import SHELL
 from hermes_stacks.spec.images import DEFAULT_IMAGE
-from hermes_stacks.spec.proxy import command_variables
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.spec.text import is_within, overlap
 from hermes_stacks.trees import Tree
@@ -90,7 +89,8 @@ def _guard_policy(context: Context) -> Tree:
     flags += [f"--cpus={limits['cpus']}"] if "cpus" in limits else []
     flags += [f"--{kind}={limits['memory']}M" for kind in ("memory", "memory-swap") if "memory" in limits]
     flags += [f"--pids-limit={limits['processes']}"] if "processes" in limits else []
-    flags += [f"--bind={source}:{target}:{'rw' if rw else 'ro'}" for source, target, rw in binds_of(context)]
+    binds = (*binds_of(context), *context.authority_binds)
+    flags += [f"--bind={source}:{target}:{'rw' if rw else 'ro'}" for source, target, rw in binds]
     return {
         "program": places.program,
         "image": places.image,
@@ -101,7 +101,7 @@ def _guard_policy(context: Context) -> Tree:
         "workdir": WORKDIR,
         "flags": flags,
         **network_filter,
-        "variables": command_variables(stack) | context.stack.plain_variables,
+        "variables": context.command_variables | context.stack.plain_variables,
         "secret_variables": context.stack.secret_variables,
     }
 

@@ -9,7 +9,7 @@ from hermes_stacks.host_agent.sandbox.shell import SHELL
 from hermes_stacks.spec.blocks.ssh import Ssh
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import target_layout_of
-from hermes_stacks.spec.proxy import command_variables
+from hermes_stacks.spec.proxy import egress_variables
 from hermes_stacks.spec.variables import steers_hermes
 
 ALIAS = "target.hermes-stacks.invalid"
@@ -27,7 +27,7 @@ def _target(context: Context, block: Ssh) -> Target:
         "home": layout.account_home,
         "policy": layout.policy,
         "accept": sorted(stack.env),
-        "variables": command_variables(stack),
+        "variables": egress_variables(stack),
     }
     access = Role("hermes_ssh_target", variables, from_peer=("public_key",))
     return Target(block.target, layout, [access])

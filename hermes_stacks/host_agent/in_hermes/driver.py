@@ -17,7 +17,7 @@ from hermes_stacks.host_agent.in_hermes.abilities import Abilities
 from hermes_stacks.host_agent.in_hermes.adapters import Installed
 from hermes_stacks.host_agent.in_hermes.inspection import Inspection
 from hermes_stacks.host_agent.in_hermes.startup import patch_hermes
-from hermes_stacks.host_agent.observe.model_probe import NO_KEY, model_named, probe
+from hermes_stacks.host_agent.observe.model_probe import NO_KEY, context_length, model_named, probe
 from hermes_stacks.host_agent.system.env_file import read_env
 from hermes_stacks.host_agent.system.masking import Mask
 
@@ -90,7 +90,9 @@ class Session:
         is_plain = not found.get("extra_headers") and Mask(names)(found["base_url"]) == found["base_url"]
         again = {"endpoint": {**endpoint, "key": key}} if is_plain and key is not None else {}
         model = model_named(self.hermes["load_config"]())
-        return {**probe({**found, **endpoint}, model), **again, "provider": found.get("provider")}
+        answer = {**probe({**found, **endpoint}, model), **again, "provider": found.get("provider")}
+        is_own = answer["verdict"] == "accepted" and found.get("provider") in ("custom", "lmstudio")
+        return {**answer, "context": context_length({**found, **endpoint}, model) if is_own else None}
 
     def ability(self, name: str, *arguments: Any) -> Any:
         return getattr(Abilities(self.hermes), name)(*arguments)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from hermes_stacks.host_agent.backup.backup_names import HALF_RESTORED
-from hermes_stacks.host_agent.launcher.authorities import host_bundle
+from hermes_stacks.host_agent.launcher.authorities import host_bundle, renew_bundle
 from hermes_stacks.host_agent.launcher.hermes_code import HermesCode
 from hermes_stacks.host_agent.launcher.supervisor import Supervisor
 from hermes_stacks.host_agent.launcher.wall import run_behind_wall
@@ -146,6 +146,8 @@ def _run(command: list[str]) -> None:
     home, words = Path(os.environ["HERMES_HOME"]), [word for word in command if not word.startswith("-")]
     if not resetting:
         _require_own_home(home)
+        if policy.get("authority"):
+            renew_bundle(folder / policy["authority"], os.environ["SSL_CERT_FILE"])
     is_gateway = policy.get("unit") and f"/{policy['unit']}" in Path("/proc/self/cgroup").read_text()
     if Path(sys.argv[0]).with_name(HALF_RESTORED).exists() and not (resetting or is_gateway):
         sys.exit("hermes-stacks: a restore has not finished, so nothing ran. If it was cut short, run `up`.")

@@ -6,9 +6,12 @@ import json
 import re
 import urllib.request
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 NO_KEY = "no-key-required"  # what Hermes sends to an endpoint that has none
+WRONG_KEY = "hermes-stacks-control"
+_OF_THE_BROKER = re.compile(r'"hermes_stacks_broker", "code": "(budget|unpriced)"')
 _BAD_KEY = re.compile(r"api.?key|unauthori[sz]ed|authenticat|invalid.{0,8}token", re.IGNORECASE)
 _BAD_MODEL = re.compile(
     r"model.{0,80}(not found|not exist)|(no such|unknown|not a valid) model", re.IGNORECASE
@@ -22,14 +25,17 @@ def model_named(config: Mapping[str, Any]) -> str:
     return str((model.get("default") or model.get("model") if isinstance(model, dict) else model) or "")
 
 
-def _opener(authorities: str | None, is_secure: bool) -> urllib.request.OpenerDirector:
+def opener_for(
+    url: str, authorities: str | None, proxies: dict[str, str] | None = None
+) -> urllib.request.OpenerDirector:
     """Builds a URL opener that follows no redirect, since that would take the key along."""
     import ssl
 
     opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.ProxyHandler(urllib.request.getproxies_environment()))
+    proxies = urllib.request.getproxies_environment() if proxies is None else proxies
+    opener.add_handler(urllib.request.ProxyHandler(proxies))
     opener.add_handler(urllib.request.HTTPHandler())
-    if is_secure:
+    if url.startswith("https"):
         opener.add_handler(
             urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=authorities))
         )
@@ -60,6 +66,8 @@ def _request(endpoint: dict[str, Any], model: str, key: str, *, empty: bool) -> 
 
 
 def _verdict(status: int, text: str) -> str:
+    if refused := _OF_THE_BROKER.search(text):
+        return refused[1]
     if status == 402 or (status in (400, 403, 429) and _NO_CREDIT.search(text)):
         return "no credit"
     if status == 401 or (status in (400, 403) and _BAD_KEY.search(text)):
@@ -80,15 +88,31 @@ def _ask(endpoint: dict[str, Any], model: str) -> dict[str, str]:
     key = str(endpoint.get("api_key") or "")
     status, text = _request(endpoint, model, key, empty=True)
     verdict = _verdict(status, text)
-    if (
-        verdict == "invalid"
-        and _verdict(*_request(endpoint, model, "hermes-stacks-control", empty=True)) == "bad key"
-    ):
+    if verdict == "invalid" and _verdict(*_request(endpoint, model, WRONG_KEY, empty=True)) == "bad key":
         verdict = "accepted"
     elif verdict in ("invalid", "accepted") or status == 500:  # some servers trip over the empty list
         status, text = _request(endpoint, model, key, empty=False)
         verdict = _verdict(status, text)
     return {"verdict": verdict, "reason": f"HTTP {status}"}
+
+
+def context_length(endpoint: dict[str, Any], model: str) -> int | None:
+    """Returns the context that a server of your own gives a call, if it tells, as llama.cpp and vLLM do."""
+    url = endpoint["base_url"].rstrip("/")
+    headers = {"Authorization": f"Bearer {endpoint.get('api_key')}", "User-Agent": "hermes-stacks"}
+    opener = opener_for(url, endpoint.get("authorities"))
+
+    def fetched(place: str) -> Any:
+        with opener.open(urllib.request.Request(place, headers=headers), timeout=10) as answer:
+            return json.loads(answer.read(2**22))
+
+    with suppress(Exception):
+        listed = fetched(f"{url}/models")["data"]
+        (entry,) = [each for each in listed if each["id"] == model] or listed
+        if entry.get("owned_by") == "llamacpp":
+            return int(fetched(f"{url.removesuffix('/v1')}/props")["default_generation_settings"]["n_ctx"])
+        return int(entry.get("max_model_len") or entry["context_length"])
+    return None
 
 
 def probe(endpoint: dict[str, Any], model: str) -> dict[str, str]:
@@ -97,7 +121,7 @@ def probe(endpoint: dict[str, Any], model: str) -> dict[str, str]:
     No text of an answer or an error is passed on, since it may quote the key.
     """
     try:
-        opener = _opener(endpoint.get("authorities"), endpoint["base_url"].startswith("https"))
+        opener = opener_for(endpoint["base_url"], endpoint.get("authorities"), endpoint.get("proxies"))
         return _ask({**endpoint, "opener": opener}, model)
     except Exception as error:
         return {"verdict": "unknown", "reason": type(getattr(error, "reason", error)).__name__}

@@ -16,12 +16,21 @@ from typing import Any
 
 from hermes_stacks.host_agent.adopt import existing
 from hermes_stacks.host_agent.backup import backups
+from hermes_stacks.host_agent.broker import ledger
 from hermes_stacks.host_agent.in_hermes.mcp_watch import CONNECTING
 from hermes_stacks.host_agent.observe import access, activity, fleet, gateway_patches, live
 from hermes_stacks.host_agent.observe.fleet import Claimed
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
 from hermes_stacks.host_agent.observe.model_probe import NO_KEY, model_named, probe
-from hermes_stacks.host_agent.protocol import BACKUP, GATEWAY, Finding, PlanRecord, Refused, gateway_unit
+from hermes_stacks.host_agent.protocol import (
+    BACKUP,
+    BROKER,
+    GATEWAY,
+    Finding,
+    PlanRecord,
+    Refused,
+    gateway_unit,
+)
 from hermes_stacks.host_agent.sandbox.shell import IT_IS_NEW
 from hermes_stacks.host_agent.system import files, processes, users
 from hermes_stacks.host_agent.system.env_file import read_env
@@ -116,6 +125,11 @@ def _as_root(stack: Claimed, plan: PlanRecord, states: States) -> dict[str, Any]
     tables = {f"hermes-stacks.{stack.account}{end}" for end in ("", ".spare")}
     if plan.variables_of("hermes_firewall") and not tables & _tables():
         found["findings"].append(Finding("firewall_gone", "its firewall"))
+    if plan.has_service(BROKER):
+        try:
+            found["spent"] = ledger.read(policy, ledger.spent)
+        except Refused as reason:
+            found["findings"].append(Finding("ledger_unreadable", "its ledger", [str(reason)]))
     if plan.has_service(BACKUP):
         try:
             found["backup"] = {**backups.last_run(policy, states), "notes": None}

@@ -1,4 +1,4 @@
-"""Turns, tokens and cost by day and model, from Hermes's database.
+"""Turns, tokens and cost by day and model, from the broker's ledger and from Hermes's database.
 
 Hermes keeps one running total for each conversation and model. A total that spans several days is divided
 among them by the number of the model's answers on each.
@@ -7,38 +7,38 @@ among them by the number of the model's answers on each.
 from __future__ import annotations
 
 import sqlite3
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from hermes_stacks.host_agent.broker import ledger
+from hermes_stacks.host_agent.broker.ledger import TOKENS
 from hermes_stacks.host_agent.observe import activity, fleet
 from hermes_stacks.host_agent.observe.fleet import Claimed
 
-TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _MICRO = 10**6  # a cost is counted in millionths of a dollar, so that its parts add up
-_AMOUNTS = ", ".join(
+_COLUMNS = ", ".join(
     [
         *(f"coalesce({name}, 0) AS {name}" for name in TOKENS),
         f"coalesce(estimated_cost_usd, 0) * {_MICRO} AS cost",
     ]
 )
 _SUMMED = (*TOKENS, "cost")
-_BY_MODEL = (
-    f"SELECT session_id, model, task, cost_status, first_seen, last_seen, {_AMOUNTS} FROM session_model_usage"
+AMOUNTS = ("turns", *TOKENS, "unpriced_tokens", "estimated_cost_usd")
+_METERED = (
+    f"SELECT day, model, {', '.join(TOKENS)}, unpriced_tokens, round(cost, 6) AS estimated_cost_usd FROM days"
 )
-_SESSIONS = f"SELECT id, source, model, cost_status, started_at, {_AMOUNTS} FROM sessions"
+_BY_MODEL = (
+    f"SELECT session_id, model, task, cost_status, first_seen, last_seen, {_COLUMNS} FROM session_model_usage"
+)
+_SESSIONS = f"SELECT id, source, model, cost_status, started_at, {_COLUMNS} FROM sessions"
 # Compacting a conversation copies some of its messages, with their times.
 _MESSAGES = """
     SELECT min(id), session_id, role, timestamp FROM messages
     WHERE role IN ('user', 'assistant') AND NOT coalesce(observed, 0)
     GROUP BY role, timestamp, length(content), substr(content, 1, 100)
 """
-
-
-def _day(moment: float) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(moment))
 
 
 def _divided(amount: float, weights: Counter[str]) -> Iterator[tuple[str, int]]:
@@ -85,11 +85,11 @@ def _tally(database: sqlite3.Connection) -> dict[tuple[str, str], Counter[str]]:
         for role, moment in messages[session["id"]]:
             total = _in_use(totals, moment)
             if role == "assistant":
-                total["days"][_day(moment)] += 1
+                total["days"][ledger.day_of(moment)] += 1
             elif session["source"] != "subagent":
-                found[_day(moment), total["model"]]["turns"] += 1
+                found[ledger.day_of(moment), total["model"]]["turns"] += 1
         for total in totals:
-            days = total["days"] or Counter([_day(total["last_seen"] or session["started_at"])])
+            days = total["days"] or Counter([ledger.day_of(total["last_seen"] or session["started_at"])])
             is_unpriced = total["cost_status"] != "included" and not total["cost"]
             for name in _SUMMED:
                 for day, share in _divided(total[name], days):
@@ -98,18 +98,44 @@ def _tally(database: sqlite3.Connection) -> dict[tuple[str, str], Counter[str]]:
     return found
 
 
+def _bare(model: str) -> str:
+    """Returns a model's name as it is in both records. Hermes adapts its spelling to the provider."""
+    return model.rpartition("/")[2].lower().replace(".", "-")
+
+
+def _joined(counted: list[dict[str, Any]], metered: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Returns the ledger's rows with Hermes's turns, and Hermes's rows for what the ledger does not cover."""
+    rows: dict[tuple[str, str], dict[str, Any]] = {
+        (row["day"], row["model"]): row | {"turns": 0, "source": "ledger"} for row in metered
+    }
+    names, days = {_bare(row["model"]): row["model"] for row in metered}, {row["day"] for row in metered}
+    for row in counted:
+        day, name = row["day"], names.get(_bare(row["model"]))
+        if name is None or day not in days:
+            rows[day, row["model"]] = row | {"source": "hermes"}
+            continue
+        empty: dict[str, Any] = row | dict.fromkeys(AMOUNTS, 0) | {"model": name, "source": "ledger"}
+        own = rows.setdefault((day, name), empty)
+        own["turns"] += row["turns"]
+        # On its first day, the ledger lacks what was used before the broker started.
+        if day == min(days) and sum(row[kind] for kind in TOKENS) > sum(own[kind] for kind in TOKENS):
+            own.update(row, model=name, turns=own["turns"], source="hermes")
+    return [row for _, row in sorted(rows.items())]
+
+
 def _of(stack: Claimed, first_day: str, last_day: str) -> dict[str, Any]:
+    metered = ledger.rows(stack.policy, _METERED) if stack.account else []
     stack.become_account()
     with activity.database(stack.home) as database:
         found = _tally(database) if database else {}
-    rows = [
+    counted = [
         {"day": day, "model": str(model)[:200]}
         | {name: sums[name] for name in ("turns", *TOKENS, "unpriced_tokens")}
         | {"estimated_cost_usd": sums["cost"] / _MICRO}
         for (day, model), sums in sorted(found.items())
-        if first_day <= day <= last_day and any(sums.values())
+        if any(sums.values())
     ]
-    return {"usage": rows}
+    return {"usage": [row for row in _joined(counted, metered) if first_day <= row["day"] <= last_day]}
 
 
 def take(project: str, policies: dict[str, str], first_day: str, last_day: str) -> dict[str, Any]:

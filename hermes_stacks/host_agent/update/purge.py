@@ -34,7 +34,7 @@ def paths_to_purge(policy: str, owner: str, data: str) -> dict[str, list[str]]:
     kept = [path for path in sorted({*current, *record["made"]} - set(ours)) if os.path.lexists(path)]
     gone = [
         path
-        for path in (*ours, data, policy)
+        for path in (*ours, data, f"{data}.broker", policy)
         if os.path.lexists(path) and not any(Path(other).is_relative_to(path) for other in kept)
     ]
     for path in gone:

@@ -30,15 +30,16 @@ def _expected_to_run(policy: str, services: Iterable[Service]) -> list[Service]:
 
 def _systemctl(action: str, service: Service, *options: str) -> None:
     if (done := processes.run(["systemctl", *options, action, "--", service.unit])).returncode:
-        raise Refused(f"{service.title} did not {action}: {done.stderr.strip()}")
+        raise Refused(f"{service.title} did not {action.partition('-')[0]}: {done.stderr.strip()}")
 
 
 def start(
     policy: str, services: Iterable[Service], changed: Collection[str] = (), *, wait: bool = True
 ) -> None:
-    """Starts the services, and restarts each whose unit or policy files are among the `changed`."""
+    """Starts the services, and restarts or reloads each whose unit or files are among the `changed`."""
     for service in _expected_to_run(policy, services):
-        action = "restart" if {service.unit, *service.files} & set(changed) else "start"
+        action = "reload-or-restart" if set(service.reloads) & set(changed) else "start"
+        action = "restart" if {service.unit, *service.files} & set(changed) else action
         _systemctl(action, service, *([] if wait else ["--no-block"]))
 
 
@@ -69,7 +70,10 @@ def require_running(policy: str, services: Iterable[Service]) -> None:
     """Refuses a service that has ended soon after its start, which `systemctl start` does not wait to see."""
     if not (expected := _expected_to_run(policy, services)):
         return
-    time.sleep(_FIRST_SECONDS)
-    states = processes.unit_states([service.unit for service in expected])
+    states = processes.unit_states(units := [service.unit for service in expected])
+    newest = max(int(state["ActiveEnterTimestampMonotonic"] or 0) for state in states.values()) / 1e6
+    if (left := newest + _FIRST_SECONDS - time.monotonic()) > 0:
+        time.sleep(min(left, _FIRST_SECONDS))
+        states = processes.unit_states(units)
     for service in (each for each in expected if states[each.unit]["ActiveState"] != "active"):
         raise Refused(f"{service.title} ended as it started. For its log, run: journalctl -u {service.unit}")

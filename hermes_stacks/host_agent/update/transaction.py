@@ -10,8 +10,8 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,8 @@ class _Journal:
     saved_version: str = ""
     services: list[Any] = field(default_factory=list)
     """The services of the new generation."""
+    renewed: list[str] = field(default_factory=list)
+    """The policy files and units of the services that were renewed ahead of the switch."""
 
 
 def _folder(policy: str) -> Path:
@@ -150,6 +152,27 @@ def _start(policy: str, journal: _Journal, stamped: list[str], platforms: list[s
     services.require_running(policy, (each for each in services.parsed(journal.services) if each.files))
 
 
+def _put_in_place(policy: str, journal: _Journal, paths: Iterable[str]) -> list[str]:
+    """Replaces these files with their staged copies. Returns the names of changed files and units."""
+    staged = {Path(path): (_staged_text(policy, path), journal.staged[path]) for path in paths}
+    changed = [path.name for path, (text, _) in staged.items() if files.read_text(path) != text]
+    changed += [Path(path).name for path in journal.reloads if _as_it_is(path) != journal.before[path]]
+    files.write_together(staged, journal.account)
+    return [name for name in changed if name not in journal.renewed]
+
+
+def renew_services(policy: str, transaction_id: str, ports: list[int]) -> None:
+    """Gives the services that can reload their staged files now, under the running gateway."""
+    with _step(policy, transaction_id) as journal:
+        early = [each for each in services.parsed(journal.services) if each.reloads]
+        names = [name for each in early for name in (*each.files, *each.reloads)]
+        _write(policy, replace(journal, renewed=[*names, *(each.unit for each in early)]))
+        changed = _put_in_place(policy, journal, [f"{policy}/{name}" for name in names])
+        if any({each.unit, *each.files} & set(changed) for each in early):  # a restart cuts their connections
+            running.wait_until_idle(policy, journal.home, ports)
+        services.start(policy, early, changed)
+
+
 def switch(
     policy: str, transaction_id: str, reset: bool, versions: list[str], then_start: list[Any] | None
 ) -> None:
@@ -167,11 +190,8 @@ def switch(
         for version in versions[1:]:
             databases.restore(journal.home, journal.account, version)
         home.require_ours(journal.home, journal.owner, journal.account)
-        staged = {Path(path): (_staged_text(policy, path), mode) for path, mode in journal.staged.items()}
-        changed = [path.name for path, (text, _) in staged.items() if files.read_text(path) != text]
-        changed += [Path(path).name for path in journal.reloads if _as_it_is(path) != journal.before[path]]
         with seals.lifted(policy, journal.home, journal.account):
-            files.write_together(staged, journal.account)
+            changed = _put_in_place(policy, journal, journal.staged)
         for path in set(home.policy_files(policy)) - set(journal.staged):
             Path(path).unlink()
         agent_files.put_in_place(policy, journal.home, journal.account)
@@ -250,10 +270,8 @@ def _go_back(policy: str, journal: _Journal, *, in_unit: bool) -> None:
             agent_files.put_in_place(policy, journal.home, journal.account)
     running.reload([journal.reloads[path] for path in changed if path in journal.reloads])
     generations.make_current(policy, journal.generation)
-    if journal.stopped:
-        with contextlib.suppress(
-            Refused
-        ):  # which `status` reports, and no reason for the gateway to stay down
+    if journal.stopped or journal.renewed:
+        with contextlib.suppress(Refused):  # which `status` reports, and no reason to stay down
             _put_services_back(policy, journal, [Path(path).name for path in changed], wait=not in_unit)
     if journal.stopped and not journal.needs_ansible:
         _put_back(stamp, journal.before[stamp], journal.account)

@@ -43,6 +43,11 @@ class Preparation:
         return bool(self._last_begun) and (far_changes or changes.needs_a_stop(self._last_begun, self.roles))
 
     @property
+    def has_work(self) -> bool:
+        """Whether any role has to run on Hermes's host."""
+        return bool(outdated(self.roles, self._last_begun, self._known))
+
+    @property
     def roles_for_both(self) -> list[Role]:
         """The roles with both allowlists, under which the old agent and the new one both work."""
         return changes.with_both_allowlists(self.earlier_roles, self.roles)

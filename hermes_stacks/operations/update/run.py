@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from hermes_stacks.errors import StackError
+from hermes_stacks.errors import StackError, printable
+from hermes_stacks.host_agent.broker import search, trials
 from hermes_stacks.host_agent.system import locks
 from hermes_stacks.host_agent.update import cleanup, running, transaction
 from hermes_stacks.host_agent.update.generations import IMAGE_ID
@@ -67,6 +68,7 @@ class _Update:
             "apply roles": self._apply_roles,
             "copy data": self._copy_data,
             "stage files": self._stage_files,
+            "renew the broker": self._renew_broker,
             "rehearse": self._rehearse,
             "switch": partial(self._switch, then_start=False),
             "switch and start": partial(self._switch, then_start=True),
@@ -155,6 +157,14 @@ class _Update:
         files = self._files(self.candidate.prepared.image_id)
         self.view = self._call(transaction.stage, files.rendered(found, self.desired.written_before))
 
+    def _renew_broker(self) -> None:
+        """Tries the new keys, and gives the broker its new files. The rehearsal goes through it."""
+        is_new = set(self.changed_secrets) & set(self.plan.stand_ins)
+        for name, reason in self.site.call(trials.refused_keys, self.site.policy) if is_new else ():
+            fix = f"set another with `hermes-stacks secret set {self.plan.name} {name}`, and run `up`"
+            raise StackError(printable(f"The new {name} does not work: {reason}.") + f"\n    fix: {fix}")
+        self._call(transaction.renew_services, self.plan.ports)
+
     def _report(self, generation: Generation, **options: Any) -> Report:
         candidate = generation.model_dump(mode="json")
         request = Request(self.plan.name, self.site.owner, generation.plan.values, candidate=candidate)
@@ -231,6 +241,10 @@ class _Update:
             if not self.may_be_committed:
                 raise
         try:
+            if site.account and set(self.plan.stand_ins) - set(
+                self.previous.plan.plan().stand_ins if self.previous else ()
+            ):
+                site.call(search.wipe_copies, site.policy, site.account, self.plan.layout.home)
             site.call(cleanup.tidy, site.policy, site.account, self.plan.layout.software)
         except StackError as error:
             report.warnings.append(f"What earlier generations left could not be deleted. {error}")

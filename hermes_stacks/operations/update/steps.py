@@ -11,6 +11,7 @@ Step = Literal[
     "apply roles",
     "copy data",
     "stage files",
+    "renew the broker",
     "rehearse",
     "switch",
     "switch and start",
@@ -46,12 +47,16 @@ class Situation:
     has_sandbox: bool = False
     """Whether a live sandbox may hold something that the agent installed."""
     has_later_checks: bool = False
+    has_broker: bool = False
+    only_the_broker_changes: bool = False
+    """Whether all that differs is in the keys or the budget, and the running agent is sound."""
 
 
 def steps_for(situation: Situation) -> list[Step]:
     steps: list[Step] = []
     is_live, stops_early = situation.is_live, situation.roles_need_a_stop
     take_turn: list[Step] = ["wait for its turn", "let turns finish"] if is_live else []
+    later: list[Step] = ["check the live agent"] if situation.has_later_checks else []
     if stops_early:
         steps += ["download", *take_turn, "stop"] if is_live else ["stop"]
     elif is_live and situation.roles_restart_something:
@@ -63,14 +68,15 @@ def steps_for(situation: Situation) -> list[Step]:
     )
     # Another version of Hermes could migrate the live databases, so it is never rehearsed.
     if is_live and situation.files_are_roots and not (stops_early or situation.database_versions):
-        steps += ["rehearse", *take_turn, "switch and start"]
+        steps += ["renew the broker", "rehearse"] if situation.has_broker else ["rehearse"]
+        if situation.only_the_broker_changes:
+            return [*steps, *later, "commit"]
+        steps += [*take_turn, "switch and start"]
     else:
         steps += [*([] if stops_early else take_turn), "switch", "prove", "start"]
     if is_live and situation.allowlist_changes and not stops_early:
         steps.append("narrow the allowlist")
-    if situation.has_later_checks:
-        steps.append("check the live agent")
-    return [*steps, "commit"]
+    return [*steps, *later, "commit"]
 
 
 def interruptions(situation: Situation) -> list[str]:
@@ -78,8 +84,8 @@ def interruptions(situation: Situation) -> list[str]:
     found = []
     if situation.had_gateway and not situation.has_gateway:
         found.append("The gateway is stopped and removed.")
-    elif "rehearse" in steps_for(situation):
-        found.append("The gateway restarts, once a running turn has finished.")
+    elif "rehearse" in (steps := steps_for(situation)):
+        found += ["The gateway restarts, once a running turn has finished."] * ("switch and start" in steps)
     elif situation.is_live:
         found.append("The gateway is stopped while the host is changed and proven.")
     elif situation.had_gateway and not situation.is_paused:

@@ -1,1 +1,2 @@
 hermes_contents_shared: false
+hermes_contents_title: Hermes

@@ -12,3 +12,6 @@ argument_specs:
         description: Whether it is root's and other accounts run it, so that not even its bytecode may change.
         type: bool
         default: false
+      hermes_contents_title:
+        description: What is installed there, for the words of drift.
+        default: Hermes

@@ -29,4 +29,4 @@
   ansible.builtin.set_stats:
     data:
       hermes_owned:
-        - {name: Hermes's code, argv: "{{ __hermes_contents_command + ['check'] }}"}
+        - {name: "{{ hermes_contents_title }}'s code", argv: "{{ __hermes_contents_command + ['check'] }}"}

@@ -1,4 +1,5 @@
 hermes_firewall_proxy: {}
+hermes_firewall_broker: {}
 hermes_firewall_direct: []
 hermes_firewall_own_ports: []
 hermes_firewall_refused: []

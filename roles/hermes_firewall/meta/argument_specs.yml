@@ -13,7 +13,14 @@ argument_specs:
       hermes_firewall_proxy:
         description:
           - With C(address), C(port) and C(hosts), the account has no way out but a proxy there, for these hosts.
-          - Empty, it reaches every other machine that is not in a refused network.
+          - Without C(hosts), it and its proxy reach every other machine that is not in a refused network.
+          - Empty, it has no proxy.
+        type: dict
+        default: {}
+      hermes_firewall_broker:
+        description:
+          - The C(port) of the account's broker, and the C(routes) that lead there, each with a C(host) and a C(port).
+          - The proxy sends on those with a name. The rules lead one with an address to the broker's port C(listener).
         type: dict
         default: {}
       hermes_firewall_direct:

@@ -1,20 +1,20 @@
 - name: Provide the programs
   ansible.builtin.import_tasks: prepare.yml
 
-- name: Create the proxies' account
+- name: Read the account's number
+  ansible.builtin.getent:
+    database: passwd
+    key: "{{ hermes_firewall_account }}"
+
+- name: Create the proxy's account
   ansible.builtin.user:
     name: "{{ __hermes_firewall_proxy_user }}"
-    comment: hermes-stacks egress proxies
+    comment: hermes-stacks proxy
     system: true
     home: /nonexistent
     create_home: false
     shell: /usr/sbin/nologin
   when: hermes_firewall_proxy | length > 0
-
-- name: Read the account's number
-  ansible.builtin.getent:
-    database: passwd
-    key: "{{ hermes_firewall_account }}"
 
 - name: Read what the rules depend on
   ansible.builtin.command:
@@ -43,10 +43,10 @@
   ansible.builtin.include_tasks: proxy.yml
   when: hermes_firewall_proxy | length > 0
 
-- name: Close the host's resolvers to an account with a proxy
+- name: Close the host's resolvers to an account with an allowlist
   ansible.builtin.include_role:
     name: hermes_resolvers
-    tasks_from: "{{ 'main' if hermes_firewall_proxy else 'remove' }}"
+    tasks_from: "{{ 'main' if __hermes_firewall_is_closed else 'remove' }}"
   vars:
     hermes_resolvers_account: "{{ hermes_firewall_account }}"
-  when: hermes_firewall_proxy | length > 0 or __hermes_firewall_ids.had_proxy
+  when: __hermes_firewall_is_closed or __hermes_firewall_ids.had_proxy

@@ -8,3 +8,9 @@
     path: "{{ item.dest }}"
     state: absent
   loop: "{{ __hermes_firewall_proxy_files }}"
+
+- name: Remove the proxy's account
+  ansible.builtin.user:
+    name: "{{ __hermes_firewall_proxy_user }}"
+    state: absent
+  when: ansible_facts.getent_passwd[hermes_firewall_account] is not none

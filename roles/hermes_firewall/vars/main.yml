@@ -5,7 +5,8 @@ __hermes_firewall_proxy_needs:
 __hermes_firewall_table: "hermes-stacks.{{ hermes_firewall_account }}"
 __hermes_firewall_unit: "hermes-stacks.firewall.{{ hermes_firewall_account }}.service"
 __hermes_firewall_proxy_unit: "hermes-stacks.proxy.{{ hermes_firewall_account }}.service"
-__hermes_firewall_proxy_user: hermes-stacks.proxy
+__hermes_firewall_proxy_user: "hermes-stacks.proxy.{{ __hermes_firewall_uid }}"
+__hermes_firewall_is_closed: "{{ 'hosts' in hermes_firewall_proxy }}"
 __hermes_firewall_held: "{{ hermes_firewall_policy }}/firewall.nft"
 __hermes_firewall_spare: "{{ hermes_firewall_policy }}/firewall-spare.nft"
 __hermes_firewall_proxy_config: "{{ hermes_firewall_policy }}/proxy.conf"
@@ -13,6 +14,7 @@ __hermes_firewall_ids: "{{ __hermes_firewall_numbers.stdout | from_json }}"
 __hermes_firewall_uid: "{{ ansible_facts.getent_passwd[hermes_firewall_account][1] | int }}"
 __hermes_firewall_drop_in: "/etc/systemd/system/user@{{ __hermes_firewall_uid }}.service.d/hermes-stacks-firewall.conf"
 # Each account's proxy has a loopback address of its own, to which its rules lead the common one.
+# Its broker listens there too.
 __hermes_firewall_proxy_address: >-
   127.{{ 64 + __hermes_firewall_uid // 65536 % 64 }}.{{ __hermes_firewall_uid // 256 % 256 }}.{{ __hermes_firewall_uid % 256 }}
 __hermes_firewall_files:
@@ -30,9 +32,9 @@ __hermes_firewall_proxy_reload:
   - [systemctl, enable, "{{ __hermes_firewall_proxy_unit }}"]
   - [systemctl, restart, "{{ __hermes_firewall_proxy_unit }}"]
 __hermes_firewall_python: "{{ ansible_python_interpreter | default('python3') }}"
-# A proxy looks its names up itself.
+# A closed account's proxy looks its names up itself.
 __hermes_firewall_names: >-
-  {{ [] if hermes_firewall_proxy else hermes_firewall_named
+  {{ [] if __hermes_firewall_is_closed else hermes_firewall_named
      + ([{'host': hermes_firewall_hostname, 'port': hermes_firewall_port}] if hermes_firewall_hostname else []) }}
 __hermes_firewall_lookup:
   - "{{ __hermes_firewall_python }}"

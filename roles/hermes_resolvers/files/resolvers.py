@@ -77,9 +77,8 @@ def main() -> None:
     fcntl.flock(os.open(__file__, os.O_RDONLY), fcntl.LOCK_EX)
     lines = Path("/etc/passwd").read_text("utf-8", "replace").splitlines()
     rows = [row for row in (line.split(":") for line in lines) if len(row) > 2 and row[2].isdigit()]
-    confined = {
-        path.stem[len(PROXY_UNIT) :] for path in Path("/etc/systemd/system").glob(f"{PROXY_UNIT}*.service")
-    }
+    units = Path("/etc/systemd/system").glob(f"{PROXY_UNIT}*.service")
+    confined = {unit.stem[len(PROXY_UNIT) :] for unit in units if b"=Egress proxy" in unit.read_bytes()}
     others = {row[0]: int(row[2]) for row in rows if row[0] not in confined}
     guard_sockets(sorted(set(others.values())) if confined else [])
     if sys.argv[1:] != ["sockets"]:

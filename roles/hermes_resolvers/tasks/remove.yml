@@ -3,15 +3,16 @@
     path: "{{ __hermes_resolvers_script }}"
   register: __hermes_resolvers_guard
 
-- name: Open the host's resolvers to accounts that have no proxy now
+- name: Open the host's resolvers to accounts that have no allowlist now
   ansible.builtin.command: "{{ __hermes_resolvers_command }}"
   changed_when: false
   when: __hermes_resolvers_guard.stat.exists
 
-- name: Look for accounts that still have a proxy
+- name: Look for accounts that still have an allowlist
   ansible.builtin.find:
     paths: /etc/systemd/system
     patterns: hermes-stacks.proxy.*.service
+    contains: Description=Egress proxy
   register: __hermes_resolvers_proxies
 
 - name: Remove the resolvers' guard

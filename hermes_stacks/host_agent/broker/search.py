@@ -1,0 +1,121 @@
+"""Looks for the broker's keys in all that the account can read, and wipes the copies that Hermes made."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import re
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from hermes_stacks.host_agent.broker import records
+from hermes_stacks.host_agent.observe import fleet
+from hermes_stacks.host_agent.observe.copies import texts_to_find
+from hermes_stacks.host_agent.system import files, users
+from hermes_stacks.host_agent.system.masking import Mask
+
+_SECONDS, _BLOCK, _MOST_COPIES = 120, 2**20, 100
+_NO_FILES = ("/proc", "/sys")
+Texts = Mapping[str, list[bytes]]
+
+
+def _keys(policy: str) -> dict[str, str]:
+    return dict(files.read_json(Path(policy, records.SECRETS)))
+
+
+def _matches(stream: IO[bytes], texts: Texts, size: float = float("inf")) -> Iterator[tuple[str, int, int]]:
+    """Yields the name, offset and length of each key in the next `size` bytes."""
+    overlap, kept, offset = max(len(form) for forms in texts.values() for form in forms) - 1, b"", 0
+    while size > 0 and (block := stream.read(int(min(_BLOCK, size)))):
+        content, size = kept + block, size - len(block)
+        for name, forms in texts.items():
+            for form in (form for form in forms if form in content):
+                yield from (
+                    (name, offset + at.start(), len(form)) for at in re.finditer(re.escape(form), content)
+                )
+        kept = content[-overlap:]
+        offset += len(content) - len(kept)
+
+
+def _files_in(folder: str, skipped: tuple[str, ...]) -> Iterator[str]:
+    folders = [folder]
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False) and entry.path not in skipped:
+                    folders.append(entry.path)
+                elif entry.is_file(follow_symlinks=False):
+                    yield entry.path
+
+
+def _opened(path: str, mode: str) -> IO[bytes]:
+    return open(
+        path, mode, 0, opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+    )
+
+
+def _in_files(uid: int, first: list[str], texts: Texts) -> dict[str, Any]:
+    users.become(uid)
+    found, deadline = list[list[str]](), time.monotonic() + _SECONDS
+    processes = (
+        str(path) for name in ("environ", "cmdline") for path in Path("/proc").glob(f"[0-9]*/{name}")
+    )
+    own = (_files_in(folder, tuple(first)) for folder in first)
+    for paths in (processes, *own, _files_in("/", (*_NO_FILES, *first))):
+        for path in paths:
+            if time.monotonic() > deadline:
+                return {"copies": found, "error": f"there was too much to read in {_SECONDS} s"}
+            with contextlib.suppress(OSError), _opened(path, "rb") as file:
+                found += [[path, name] for name in {name for name, _, _ in _matches(file, texts)}]
+    return {"copies": found}
+
+
+def _in_memory(uid: int, texts: Texts) -> dict[str, Any]:
+    """Reads as root the memory that belongs to the account, since most hosts let only a parent do so."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError), open(process / "mem", "rb", 0) as memory:
+            if os.fstat(memory.fileno()).st_uid != uid:
+                continue
+            title = f"the memory of {(process / 'comm').read_text(errors='replace').strip()} ({process.name})"
+            regions = rb"(?m)^(\w+)-(\w+) rw.*\n(?:.*\n)+?Rss: +(\d+)"
+            for start, end, resident in re.findall(regions, (process / "smaps").read_bytes()):
+                with contextlib.suppress(OSError):
+                    memory.seek(int(start, 16))
+                    size = int(end, 16) - int(start, 16) if int(resident) else 0
+                    found |= {(title, name) for name, _, _ in _matches(memory, texts, size)}
+    return {"copies": sorted(found)}
+
+
+def readable_keys(policy: str, account: str, first: list[str]) -> dict[str, Any]:
+    """Searches the folders `first`, and then the whole host.
+
+    Returns `copies`, each a place and a name, the keys that are too `short` to find, and any `errors`.
+    """
+    keys, uid = _keys(policy), pwd.getpwnam(account).pw_uid
+    texts = {name: forms for name, key in keys.items() if (forms := texts_to_find(name, key))}
+    searches = {"files": lambda: _in_files(uid, first, texts), "memory": lambda: _in_memory(uid, texts)}
+    answers, mask = fleet.side_by_side(searches if texts else {}, _SECONDS + 60).values(), Mask(keys.values())
+    copies = [[mask(place), name] for answer in answers for place, name in answer.get("copies", [])]
+    errors = [answer["error"] for answer in answers if "error" in answer]
+    return {"copies": copies[:_MOST_COPIES], "short": sorted(keys.keys() - texts.keys()), "errors": errors}
+
+
+def wipe_copies(policy: str, account: str, home: str) -> None:
+    """Overwrites the keys in the files of the Hermes home, as the account.
+
+    Hermes quotes a key in its logs and its records of logins. Databases and commands' files are left alone.
+    """
+    texts = {name: [key.encode()] for name, key in _keys(policy).items() if len(key) >= 12}
+
+    def wipe() -> None:
+        for path in _files_in(home, (f"{home}/sandboxes",)):
+            with contextlib.suppress(OSError), _opened(path, "r+b") as file:
+                for _, offset, length in [] if ".db" in Path(path).name else list(_matches(file, texts)):
+                    os.pwrite(file.fileno(), b"*" * length, offset)
+
+    if texts:
+        users.as_user(pwd.getpwnam(account).pw_uid, wipe)

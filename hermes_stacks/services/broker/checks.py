@@ -1,0 +1,43 @@
+"""The broker."""
+
+import pytest
+
+from hermes_stacks.errors import printable
+from hermes_stacks.host_agent.broker import probes, search
+from hermes_stacks.host_agent.protocol import BROKER
+from hermes_stacks.plan.egress import is_reachable
+from hermes_stacks.plan.planner import Plan
+from hermes_stacks.proof.catalogue import check, expect, expect_none
+from hermes_stacks.proof.subject import Subject
+from hermes_stacks.spec.proxy import PROXY_ADDRESS, PROXY_PORT
+
+
+@check(
+    "broker.routes",
+    "Each brokered host leads to the broker, which has the stack's keys and budget and serves no one else.",
+    "run `up`; for the broker's log, run `hermes-stacks logs STACK`",
+    when=lambda plan: plan.has_service(BROKER),
+)
+def routes_lead_to_the_broker(subject: Subject, plan: Plan) -> None:
+    site = subject.site
+    urls = [route.url for route in plan.context.brokerage.routes if is_reachable(plan.stack, route)]
+    found = site.call(probes.findings, site.policy, str(site.account), [PROXY_ADDRESS, PROXY_PORT], urls)
+    expect_none(list(map(printable, found)))
+
+
+@check(
+    "broker.keys",
+    "No file or process that the account can read has a key that the broker holds.",
+    "delete each copy, replace those keys with `hermes-stacks secret set`, and run `up`",
+    when=lambda plan: plan.stand_ins,
+    stage="verify",
+)
+def keys_are_out_of_reach(subject: Subject, plan: Plan) -> None:
+    site, layout = subject.site, plan.layout
+    first = [layout.home, layout.policy, layout.tmp, layout.account_home, "/etc", "/run", "/tmp"]
+    found = site.call(search.readable_keys, site.policy, str(site.account), first)
+    copies = [f"{name} in {place}" for place, name in found["copies"]]
+    more = ", and more" if copies[10:] else ""
+    expect(not copies, printable(f"the account can read {', '.join(copies[:10])}{more}"))
+    if gaps := [*found["errors"], *(f"{name} is too short to search for" for name in found["short"])]:
+        pytest.skip(printable("; ".join(gaps)))

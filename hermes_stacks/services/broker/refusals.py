@@ -1,0 +1,101 @@
+"""What a stack asks of the broker that it cannot do."""
+
+from collections.abc import Iterator
+
+from hermes_stacks.backends.base import Context
+from hermes_stacks.backends.bubblewrap import has_our_plugin
+from hermes_stacks.errors import Problem
+from hermes_stacks.hermes.key_uses import Use
+from hermes_stacks.hermes.routes import why_no_broker
+from hermes_stacks.host_agent.broker.prices import Price
+from hermes_stacks.spec.proxy import host_and_port, proxy_variables
+
+_MOST_ADDRESSES = 90  # each takes a port below 1024
+_OWN_WAYS_OUT = ("ALL_PROXY", "all_proxy", "HERMES_CA_BUNDLE")
+_GEMINI = "generativelanguage.googleapis.com"
+
+
+def _why_commands_cannot(context: Context) -> str:
+    stack = context.stack
+    if stack.is_cloud or stack.backend == "ssh":
+        return f"commands on {stack.backend} run on another machine than the broker"
+    if (
+        stack.backend == "docker"
+        and stack.docker.runtime == "docker"
+        and stack.docker.daemon in ("system", "existing")
+    ):
+        return "the containers of root's Docker are not the account's, so they cannot reach its broker"
+    if stack.backend == "bubblewrap" and not has_our_plugin(context):
+        return "upstream's plugin cannot show commands the broker's authority"
+    return ""
+
+
+def key_problems(context: Context) -> Iterator[Problem]:
+    stack, brokerage = context.stack, context.brokerage
+    for use in (use for use in brokerage.uses if use.key in stack.limited_secrets):
+        if reason := use.obstacle or (use.key.startswith("env.") and _why_commands_cannot(context)):
+            fix = "put that right, or remove `for` and accept that the secret itself is handed over"
+            yield Problem(f"{use.key}.for", f"cannot be enforced, because {reason}", fix)
+    own = {*context.broker_variables, *_OWN_WAYS_OUT} if brokerage.routes else set()
+    own -= proxy_variables(stack).keys()  # which `egress` refuses itself
+    taken = [f"secrets.{name}" for name in sorted(own & stack.secrets.keys())]
+    taken += [
+        f"env.{name}" for name in sorted(stack.env) if name in context.command_variables and name in own
+    ]
+    for key in taken:
+        yield Problem(key, "would lead past the broker", "remove it, or set `account.broker: false`")
+    if sum(bool(route.listener) for route in brokerage.routes) > _MOST_ADDRESSES:
+        yield Problem("account.broker", f"serves at most {_MOST_ADDRESSES} IP addresses", "use host names")
+
+
+def _model_problems(context: Context, use: Use) -> Iterator[Problem]:
+    stack, url = context.stack, use.urls[0]
+    assert stack.budget
+    prices, (host, port) = stack.budget.model_dump(exclude_none=True)["prices"], host_and_port(url)
+    route = next(
+        (each for each in context.brokerage.routes if each.has_host(host) and each.port == port), None
+    )
+    if host == _GEMINI and "/openai" not in url and use.model:
+        fix = f"write `provider: custom` with `base_url: https://{_GEMINI}/v1beta/openai`"
+        yield Problem(use.key, "speaks Gemini's own format, which a budget cannot meter", fix)
+    elif use.model and not Price.find(use.model, url, prices):
+        fix = f'add `"{use.model}": {{input: 3, output: 15}}` to `budget.prices`, in dollars a million tokens'
+        yield Problem(use.key, f"a budget needs the price of {use.model}, which has no public one", fix)
+    # The firewall leads an address to the broker. A name has other addresses, and the host has many.
+    if not route or route.keys or route.host.startswith(("127.", "localhost")):
+        return
+    if port in stack.account.host_ports or not (route.listener or stack.account.egress):
+        fix = "give the server a key, or add `account.egress` and leave its port out of `host_ports`"
+        yield Problem(use.key, "takes no key, so the agent could call it past the budget", fix)
+
+
+def budget_problems(context: Context) -> Iterator[Problem]:
+    stack = context.stack
+    if not (budget := stack.budget):
+        return
+    if reason := why_no_broker(stack):
+        fix = "remove `account.broker`" if stack.dedicated else "add `account: {mode: dedicated}`"
+        yield Problem("budget", f"cannot be enforced, because {reason}", fix)
+        return
+    if not budget.is_capped:
+        if not budget.prices:
+            yield Problem("budget", "caps nothing", "give it `daily` or `monthly`")
+        return
+    if stack.is_cloud:
+        yield Problem("budget", f"cannot cap what {stack.backend} bills for its sandboxes", "remove it")
+    paid = [use for use in context.brokerage.uses if use.is_paid]
+    for use in paid:
+        price = budget.prices.get(use.service)
+        if use.obstacle:
+            yield Problem(
+                use.key, f"could spend past the budget, because {use.obstacle}", "remove one of the two"
+            )
+        elif use.service and (not price or price.request is None):
+            fix = (
+                f"add `{use.service}: {{request: 0.01}}` to `budget.prices`, with what one request costs you"
+            )
+            yield Problem(use.key, f"a budget needs the price of {use.service}", fix)
+        elif use.is_model:
+            yield from _model_problems(context, use)
+    if "model" in stack.settings and not any(use.is_model for use in paid):
+        yield Problem("budget", "cannot tell where the model of `settings.model` is", "use `model`")

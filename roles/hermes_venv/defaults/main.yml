@@ -1,0 +1,1 @@
+hermes_venv_selector: []
