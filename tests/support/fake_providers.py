@@ -23,8 +23,19 @@ OPENROUTER_COST = 0.0123
 COMMIT = "42" * 20
 
 
+def as_plain_chat(request):
+    def plain(message):
+        blocks = (
+            message["content"] if isinstance(message["content"], list) else [{"text": message["content"]}]
+        )
+        text = "\n".join(str(block.get("text") or block.get("content")) for block in blocks)
+        return {"role": "tool" if "tool_use_id" in blocks[0] else message["role"], "content": text}
+
+    return request | {"messages": list(map(plain, request["messages"]))}
+
+
 def chat(request, host):
-    message, reason = reply_to(request)
+    message, reason = reply_to(as_plain_chat(request))
     usage = CHAT_USAGE | ({"cost": OPENROUTER_COST} if host == "openrouter.ai" else {})
     head, said = {"id": "1", "created": 0, "model": request["model"]}, {"role": "assistant", **message}
     choice = {"index": 0, "finish_reason": reason}
@@ -34,14 +45,8 @@ def chat(request, host):
     return head | {"choices": [choice | {"message": said}], "usage": usage}, [*events, "[DONE]"]
 
 
-def as_chat(message):
-    blocks = message["content"] if isinstance(message["content"], list) else [{"text": message["content"]}]
-    text = "\n".join(str(block.get("text") or block.get("content")) for block in blocks)
-    return {"role": "tool" if "tool_use_id" in blocks[0] else message["role"], "content": text}
-
-
 def messages(request, _):
-    said, _ = reply_to(request | {"messages": list(map(as_chat, request["messages"]))})
+    said, _ = reply_to(as_plain_chat(request))
     block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": said.get("content")}
     whole = {"type": "text", "text": said.get("content")}
     for call in said.get("tool_calls", ()):

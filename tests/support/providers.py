@@ -17,8 +17,8 @@ KEYS = {
 }
 # A command that needs only Python, which prints the site's answer to the variable SITE_TOKEN.
 ASK_THE_SITE = (
-    "python3 -c \"import os, urllib.request as u; print(u.urlopen(u.Request('https://" + SITE + "/user', "
-    "headers={'Authorization': 'Bearer ' + os.environ['SITE_TOKEN']})).read())\""
+    f"echo \"import os, urllib.request as u; print(u.urlopen(u.Request('https://{SITE}/user', "
+    "headers={'Authorization': 'Bearer ' + os.environ['SITE_TOKEN']})).read())\" > ask.py; python3 ask.py"
 )
 
 
@@ -41,6 +41,7 @@ def accept_keys(host, keys):
 
 def start_fake_providers(host):
     trust_names(host, [*KEYS, OTHER_SITE, "api.telegram.org"])
+    host.run("echo 127.0.0.1 models.dev >> /etc/hosts")  # or Hermes waits for a lookup
     accept_keys(host, {name: [key] for name, key in KEYS.items()})
     for name in ("fake_model.py", "fake_providers.py"):
         host.run(f"cat > /usr/local/lib/{name}", stdin=Path(__file__).with_name(name).read_text())
