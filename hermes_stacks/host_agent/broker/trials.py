@@ -29,6 +29,8 @@ _SLACK_REFUSALS = re.compile(r'"(invalid_auth|token_revoked|token_expired|accoun
 
 def _platform_refuses(route: Route, place: str, key: str) -> bool:
     path, header = _WHO_AM_I[place]
+    if place == "slack" and key.startswith("xapp-"):  # an app's token is no bot's, and is meant for this call
+        path = "/api/apps.connections.open"
     headers = {"User-Agent": "hermes-stacks", **({"Authorization": header.format(key)} if header else {})}
     request = Request(route.url + path.format(key), None if place == "discord" else b"", headers)
     opener = model_probe.opener_for(route.url, None, proxies={})
