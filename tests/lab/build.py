@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +14,7 @@ from tests.lab.debian import base_image, npm_repository, repository
 from tests.lab.machine import install_tools, unavailable
 from tests.lab.newer_hermes import lent_newer_hermes
 from tests.lab.packages import FORKY_PYTHON
+from tests.lab.real_model import lent_model, lent_model_server
 from tests.lab.registry import registry_files
 from tests.lab.releases import DEFAULT_RELEASE, RELEASES, release_named
 from tests.lab.sandbox import sandbox_archive
@@ -69,6 +71,8 @@ def prepare(
             if set(releases) >= set(RELEASES):
                 jobs += [pool.submit(registry_files), pool.submit(lent_newer_hermes)]
                 jobs.append(pool.submit(own_wheelhouse, FORKY_PYTHON))
+                if shutil.which("micromamba"):
+                    jobs += [pool.submit(lent_model_server), pool.submit(lent_model)]
             jobs += [pool.submit(conda_mirror)] if len(suites) > 1 else []
             if vm:
                 jobs.append(pool.submit(vm_image.vm_image))
