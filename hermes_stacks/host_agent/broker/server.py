@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import importlib.util
 import os
 import socket
 import sys
 import tempfile
 from pathlib import Path
-
-from mitmproxy import master, options
-from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
+from typing import Any
 
 from hermes_stacks.host_agent.broker import records
 from hermes_stacks.host_agent.broker.addon import Broker, Settings
@@ -25,7 +24,7 @@ _ADDED_AUTHORITIES = "/etc/ssl/certs"  # OpenSSL looks there each time, and read
 
 
 class _Readiness:
-    def __init__(self, server: proxyserver.Proxyserver, listeners: int) -> None:
+    def __init__(self, server: Any, listeners: int) -> None:
         self._server, self._listeners = server, listeners
 
     def running(self) -> None:
@@ -37,7 +36,17 @@ class _Readiness:
             systemd.sendto(b"READY=1", os.environ["NOTIFY_SOCKET"].replace("@", "\0", 1))
 
 
+def _skip_other_addons() -> None:
+    """Has `mitmproxy.addons` import none of its modules by itself. With Flask and LDAP, they take 13 MiB."""
+    if spec := importlib.util.find_spec("mitmproxy.addons"):
+        sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))
+
+
 async def _serve(given: Path, state: Path) -> None:
+    _skip_other_addons()
+    from mitmproxy import master, options
+    from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
+
     settings, certificate = Settings(given / records.SETTINGS), given / records.CERTIFICATE
     address, routes = settings["address"], settings["routes"]
     modes = [f"regular@{address}:{records.PORT}"]
