@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import backups, first_up, fleet, host, updates, wall
+from benchmarks import backups, broker, first_up, fleet, host, updates, wall
 
 ROUNDS = 5
 
@@ -13,6 +13,7 @@ with tempfile.TemporaryDirectory() as scratch:
         "first": lambda: first_up.measure(folder, 3),
         "updates": lambda: updates.measure(folder, 3),
         "wall": lambda: wall.measure(folder, ROUNDS),
+        "broker": lambda: broker.measure(folder),
         "check": lambda: fleet.measure_check(folder, ROUNDS),
         "drift": lambda: fleet.measure_drift(folder),
         "status": lambda: fleet.measure_status(folder, ROUNDS),
