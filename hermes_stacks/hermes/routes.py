@@ -24,6 +24,11 @@ class Brokerage:
     def secrets(self) -> list[str]:
         return sorted({name for route in self.routes for name in route.keys})
 
+    @property
+    def for_commands(self) -> list[Route]:
+        given = {name for use in self.uses if use.key.startswith("env.") for name in use.secrets}
+        return [route for route in self.routes if given & route.keys.keys() and not route.listener]
+
     def carries(self, key: str) -> bool:
         """Returns whether the broker holds a secret that is given at or below this key of the stack."""
         return any(use.key.startswith(f"{key}.") and not use.obstacle for use in self.uses if use.secrets)

@@ -44,6 +44,9 @@ class _Owned(BaseModel, defer_build=True):
 
 class _Shared(BaseModel, extra="forbid", defer_build=True):
     public_key: Annotated[str, StringConstraints(pattern=r"^ssh-ed25519 [\w+/=]+( \P{Cc}*)?$")] = ""
+    authority: Annotated[
+        str, StringConstraints(pattern=r"^-+BEGIN CERTIFICATE-+[\w+/=\n]+-+END CERTIFICATE-+$")
+    ] = ""
 
 
 def _require_policy_file(name: str, file: Tree) -> None:

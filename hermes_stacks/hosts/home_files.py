@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import PurePosixPath
+from secrets import token_hex
 from typing import Any, Self
 
 from hermes_stacks import assets
 from hermes_stacks.hermes import compare
 from hermes_stacks.hermes.render import env_values, render_config, render_env
 from hermes_stacks.host_agent import bootstrap
-from hermes_stacks.host_agent.broker.records import stand_in
+from hermes_stacks.host_agent.broker.records import SALT, stand_ins
 from hermes_stacks.host_agent.update import agent_files, home
 from hermes_stacks.host_agent.update.generations import IMAGE_ID
 from hermes_stacks.hosts.observation import FoundFiles
@@ -94,20 +95,29 @@ class HomeFiles:
         others = {*self.plan.secret_files, *(name for each in self.plan.services for name in each.reloads)}
         return [path for path in self.paths if PurePosixPath(path).name not in others]
 
-    @property
-    def _for_env(self) -> dict[str, str]:
-        """The secrets as .env has them."""
+    def _salt(self, found: FoundFiles) -> str:
+        """Returns what makes the host's stand-ins random. It is empty until there is a broker."""
+        kept = _parsed(found.get(f"{self.site.policy}/{SALT}", {}).get("text", ""))
+        return salt if isinstance(salt := lookup(kept, ("salt",)), str) else ""
+
+    def _for_env(self, salt: str) -> dict[str, str]:
+        """Returns the secrets as .env has them."""
         hidden = self.plan.stand_ins
-        return {name: stand_in(name, key) if name in hidden else key for name, key in self.secrets.items()}
+        return {
+            name: ",".join(stand_ins(name, key, salt)) if name in hidden else key
+            for name, key in self.secrets.items()
+        }
 
     def _mode(self, *, executable: bool = False) -> int:
         return (0o750 if executable else 0o640) & (0o777 if self.site.account else 0o700)
 
-    def _policy(self) -> dict[str, tuple[str, int]]:
+    def _policy(self, salt: str = "") -> dict[str, tuple[str, int]]:
         rendered = {}
         for name, file in self.plan.policy_files.items():
             mode = 0o600 if "secrets" in file else self._mode(executable="script" in file)
-            if "secrets" in file:
+            if name == SALT:
+                text = json.dumps({"salt": salt})
+            elif "secrets" in file:
                 text = json.dumps({key: self.secrets.get(key) for key in file["secrets"]})
             elif "script" in file:
                 text = bootstrap.script(self.python, PurePosixPath(self._archive).name, file["script"])
@@ -123,15 +133,16 @@ class HomeFiles:
 
     def content_drift(self, found: FoundFiles) -> compare.Drift:
         drift = {path: "is missing" for path in self.paths if path not in found}
+        given = self._for_env(salt := self._salt(found))
         if self.config_path in found:
             drift |= compare.config_drift(
                 found[self.config_path]["text"], self.plan.config, dedicated=bool(self.site.account)
             )
         if self.env_path in found:
-            secret = {variable: self._for_env.get(name) for variable, name in self.plan.secret_env.items()}
+            secret = {variable: given.get(name) for variable, name in self.plan.secret_env.items()}
             text = found[self.env_path]["text"]
             drift |= compare.env_drift(text, self.plan.env, secret, dedicated=bool(self.site.account))
-        texts = {path: text for path, (text, _) in self._policy().items()}
+        texts = {path: text for path, (text, _) in self._policy(salt).items()}
         for path, text in (texts | {self._archive: hashlib.sha256(assets.host_agent()).hexdigest()}).items():
             if path not in found or found[path]["text"] == text:
                 continue
@@ -162,8 +173,8 @@ class HomeFiles:
 
     def changed_secrets(self, found: FoundFiles) -> list[str]:
         _, env = self._found_values(found)
-        wanted = self.plan.secret_env.items()
-        changed = {name for variable, name in wanted if env.get(variable) != self._for_env[name]}
+        wanted, given = self.plan.secret_env.items(), self._for_env(self._salt(found))
+        changed = {name for variable, name in wanted if env.get(variable) != given[name]}
         for file, names in self.plan.secret_files.items():
             held = _parsed(found.get(f"{self.site.policy}/{file}", {}).get("text", "")) or {}
             changed |= {name for name in names if held.get(name) != self.secrets[name]}
@@ -185,7 +196,8 @@ class HomeFiles:
         """
         plan, dedicated, mode = self.plan, bool(self.site.account), self._mode()
         config, env = self._found_values(found)
-        files, keys_path = self._policy(), f"{self.site.policy}/{home.OUR_KEYS}"
+        salt = self._salt(found) or token_hex(16)
+        files, keys_path = self._policy(salt), f"{self.site.policy}/{home.OUR_KEYS}"
         written = _parsed(found.get(keys_path, {}).get("text", "")) or asdict(earlier)
         if not dedicated:
             files[keys_path] = json.dumps(asdict(OurKeys.of(plan.config, plan.env, plan.secret_env))), mode
@@ -196,7 +208,7 @@ class HomeFiles:
         kept = _prune(
             merge(_without(config, [*map(tuple, written["config"]), *unwanted]), {"terminal": None})
         )
-        values = env_values(plan.env, plan.secret_env, self._for_env)
+        values = env_values(plan.env, plan.secret_env, self._for_env(salt))
         values |= compare.foreign_variables(env, {*values, *written["env"]}, dedicated=dedicated)
         return files | {
             self.env_path: (render_env(plan.name, values), mode),

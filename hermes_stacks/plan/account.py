@@ -3,6 +3,7 @@
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.plan.confinement import Confined, allowed_hosts, confinement_roles, needs_session
 from hermes_stacks.plan.endpoints import loopback_ports, named_endpoints
+from hermes_stacks.spec.proxy import tunnel_end
 from hermes_stacks.trees import Tree
 
 
@@ -37,7 +38,13 @@ def account_roles(context: Context, sandbox: Sandbox) -> list[Role]:
 def target_roles(context: Context, sandbox: Sandbox) -> list[Role]:
     if not (target := sandbox.target):
         return []
-    egress = context.stack.account.egress
-    allowed = sorted(set(egress.allow)) if egress else None
-    confined = Confined(target.layout, has_workspace=True, allowed_hosts=allowed)
+    egress, routes = context.stack.account.egress, context.brokerage.for_commands
+    confined = Confined(
+        target.layout,
+        has_workspace=True,
+        allowed_hosts=sorted({*egress.allow, *(route.host for route in routes)}) if egress else None,
+        named=tuple((route.host, route.port) for route in routes if "*" not in route.host),
+        brokered=tuple(routes),
+        tunnel=tunnel_end(context.name),
+    )
     return [*_roles(context, confined, {"shell": "/bin/bash"}, session=False), *target.roles]

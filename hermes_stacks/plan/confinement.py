@@ -34,6 +34,8 @@ class Confined:
     loopback_ports: tuple[int, ...] = ()
     """The ports of programs that may listen on every address, and should be reachable only on loopback."""
     brokered: tuple[Route, ...] = ()
+    tunnel: tuple[str, int] | None = None
+    """Where the broker is reached from a target."""
 
 
 def allowed_hosts(context: Context, sandbox: Sandbox) -> list[str] | None:
@@ -89,6 +91,7 @@ def _firewall(stack: Stack, confined: Confined) -> Role:
     if routes := confined.brokered:
         endpoints = [{"host": each.host, "port": each.port, "listener": each.listener} for each in routes]
         variables["broker"] = {"port": BROKER_PORT, "routes": endpoints}
+        variables["broker"] |= dict(zip(("address", "port"), confined.tunnel or (), strict=False))
         variables["proxy"] = {"address": PROXY_ADDRESS, "port": PROXY_PORT}
     if account.egress:
         hosts = [host for host in confined.allowed_hosts or () if " port " not in host]

@@ -1,5 +1,6 @@
 """How an account with `egress` or a broker is told of its proxy."""
 
+import zlib
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -18,6 +19,12 @@ _TUNNEL = (
 _GIT_SSH = """ssh -o 'ProxyCommand=bash -c "$EGRESS_TUNNEL" %h:%p'"""
 Endpoint = tuple[str, int]
 """An IP address, or "" for any of the host's own, and a TCP port."""
+
+
+def tunnel_end(name: str) -> tuple[str, int]:
+    """Returns where the tunnel to a stack's broker listens on its SSH target."""
+    number = zlib.crc32(name.encode())
+    return f"127.62.{number >> 8 & 255}.{number & 255}", 20000 + (number >> 16) % 10000
 
 
 def is_address(host: str) -> bool:

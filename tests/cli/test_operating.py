@@ -132,7 +132,11 @@ def test_an_agents_text_cannot_leave_its_line():
 
 
 def test_names_stay_text_in_a_spreadsheet(capsys):
-    amounts = dict.fromkeys(usage._AMOUNTS, 3) | {"day": "2026-11-01", "estimated_cost_usd": 0.00001}
+    amounts = dict.fromkeys(usage.AMOUNTS, 3) | {
+        "source": "ledger",
+        "day": "2026-11-01",
+        "estimated_cost_usd": 0.00001,
+    }
     names = [("007", '=HYPERLINK("x","y")'), ("1e5", "-2+3"), ("acme", "a,b/é")]
     usage._write_csv([amounts | {"stack": stack, "model": model} for stack, model in names])
     rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out, newline="")))
@@ -144,7 +148,12 @@ def test_names_stay_text_in_a_spreadsheet(capsys):
 
 
 def test_an_unknown_cost_is_an_empty_cell(capsys):
-    row = dict.fromkeys(usage._AMOUNTS, 0) | {"stack": "acme", "day": "2026-11-01", "model": "m"}
+    row = dict.fromkeys(usage.AMOUNTS, 0) | {
+        "source": "hermes",
+        "stack": "acme",
+        "day": "2026-11-01",
+        "model": "m",
+    }
     usage._write_csv([row | {"unpriced_tokens": 3}, row])
     rows = csv.DictReader(io.StringIO(capsys.readouterr().out, newline=""))
     assert [row["estimated_cost_usd"] for row in rows] == ["", "0.000000"]

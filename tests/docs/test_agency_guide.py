@@ -33,6 +33,7 @@ config:
 END
 sed -i '/limits:/d; /hermes:model/d' stacks/presets/agency.yaml
 echo '  hermes:model: {json.dumps(KEYED_MODEL)}' >> stacks/presets/agency.yaml
+sed -i 's/monthly: 100/&, prices: {{fake: {{input: 1, output: 1}}}}/' stacks/presets/agency.yaml
 """
 PLAIN = """config:
   hermes:extends: [agency]
@@ -114,7 +115,8 @@ def test_every_morning(agency, clients, host):
         r"acme +ok +running +api +accepted +#\d, .* (just now|1m ago) +- +[\d.]+/[\d.]+[GT] +0\.\d/", said
     )
     assert re.search(r"acme +fake +[1-9]\d* +[1-9]\d*00 ", said)
-    assert "Hermes's own estimates" in said
+    assert "the broker's own counts" in said
+    assert re.search(r"acme .* of \$10.00 today", said)
 
 
 def test_five_clients_break_in_five_ways(agency, clients, host, tmp_path):
@@ -228,9 +230,8 @@ def test_rotate_a_key(agency, clients, host):
     assert re.search(r"acme +ok +running +api +accepted", guide(agency, "Rotate a key"))
     key = (agency.root / ".keys/for-acme.txt").read_text().strip()
     assert agency.execute(["sh", "-c", "sha256sum < .keys/for-acme.txt"]).stdout != old
-    assert {f'API_SERVER_KEY="{key}"', 'OPENROUTER_API_KEY="second-SeCrEt"'} <= set(
-        host.run(f"cat {clients.acme.home}/.env").stdout.split()
-    )
+    assert f'API_SERVER_KEY="{key}"' in host.run(f"cat {clients.acme.home}/.env").stdout.split()
+    assert "second-SeCrEt" in host.run("cat /run/hermes-stacks.broker.acme/settings.json").stdout
     assert "RESULT" in ask(host, clients.acme, "RUN true")
     assert "mcp     | was [secret]" in agency.cli("logs", "acme", "--since", "1h").stdout
 
@@ -257,7 +258,8 @@ def test_at_the_end_of_the_month(agency, clients, host):
     query = "select sum(input_tokens) from session_model_usage"
     count = f"import sqlite3; print(*sqlite3.connect('state.db').execute('{query}'))"
     counted = host.run(f'cd {clients.acme.home}; python3 -c "{count}"', user="hermes-acme").stdout
-    assert 0 < sum(int(row["input_tokens"]) for row in rows) <= int(counted.strip("(,)\n"))
+    assert 0 < int(counted.strip("(,)\n")) <= sum(int(row["input_tokens"]) for row in rows)  # titles cost too
+    assert "Spending by day" in (agency.root / "acme-activity.html").read_text()
     page = (agency.root / "acme.html").read_text()
     for words in (
         "acme is proven",

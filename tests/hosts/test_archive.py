@@ -23,6 +23,8 @@ def test_a_module_is_written_for_python_3_9(name):
 def test_every_module_loads_from_the_archive_without_any_package(tmp_path):
     (archive := tmp_path / "agent.pyz").write_bytes(assets.host_agent())
     names = [name.removesuffix(".__init__") for name in assets.host_modules()]
+    for under_the_brokers_python in ("host_agent.broker.addon", "host_agent.broker.server"):
+        names.remove(under_the_brokers_python)
     program = "import sys; sys.path.insert(0, sys.argv[1]); [__import__(name) for name in sys.argv[2:]]"
     command = [sys.executable, "-ISc", program, archive, *(f"hermes_stacks.{name}" for name in names)]
     done = subprocess.run(command, capture_output=True, text=True)

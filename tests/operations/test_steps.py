@@ -47,6 +47,11 @@ def every_situation():
             "stop, apply roles, stage files, switch, prove, start",
             ["The gateway is started."],
         ),
+        (
+            replace(LIVE, has_broker=True, only_the_broker_changes=True),
+            "apply roles, stage files, renew the broker, rehearse",
+            [],
+        ),
         (replace(LIVE, is_live=False, is_paused=True), "apply roles, stage files, switch, prove, start", []),
     ],
 )
@@ -71,6 +76,11 @@ def test_what_holds_in_every_situation():
 
         assert first("commit") == len(steps) - 1
         assert first("apply roles") < first("stage files") < first("rehearse", "prove")
+        if "rehearse" in steps:
+            assert (steps[first("rehearse") - 1] == "renew the broker") == situation.has_broker
+            if situation.only_the_broker_changes:
+                assert not {"stop", "switch", "switch and start", "start"} & {*steps}
+                continue
         assert first("rehearse", "prove") < first("start", "switch and start")
         assert steps.count("wait for its turn") == situation.is_live
         if situation.is_live:

@@ -7,7 +7,6 @@ import time
 
 import pytest
 
-from hermes_stacks.host_agent.broker.records import stand_in
 from tests.lab import newer_hermes, sandbox_archive, start_host
 from tests.lab.packages import HERMES_VENV
 from tests.lab.wheels import provider_wheels
@@ -24,6 +23,8 @@ from tests.support.providers import (
     requests_at_providers,
     start_fake_providers,
 )
+from tests.support.release import run_by_release
+from tests.support.sabotage import policy_edit
 
 pytestmark = pytest.mark.lab
 
@@ -34,7 +35,6 @@ SECRETS = {
     "OWN_KEY": KEYS[OWN_MODEL],
     "SITE_KEY": KEYS[SITE],
 }
-STAND_INS = {name: stand_in(name, key) for name, key in (SECRETS | {"TELEGRAM_BOT_TOKEN": TOKEN}).items()}
 MODEL = "anthropic/claude-sonnet-4.6"
 PRICES = {"own": {"input": 10, "output": 100, "cache_read": 1}, "tavily": {"request": 0.01}}
 # For 800 tokens in, 200 from the cache and 100 out. Sonnet's public prices are 3, 0.3 and 15.
@@ -77,6 +77,12 @@ SABOTAGE = [
         f"sed -i.old '/-1023 reject/d' {RULES}; systemctl restart {FIREWALL}",
         f"for f in {RULES}; do mv $f.old $f; done; systemctl restart {FIREWALL}",
         finding="another account can use the broker",
+    ),
+    Sabotage(
+        "broker.commands",
+        "commands have lost the broker's authority",
+        **policy_edit("bubblewrap", "p['binds'].pop()"),
+        finding="do not trust the broker's authority",
     ),
     Sabotage(
         "broker.keys",
@@ -173,7 +179,7 @@ def test_hermes_reaches_each_provider_with_stand_ins_alone(stack, host, bot):
     assert "42" * 20 in bot.ask(f"RUN git ls-remote https://x:$SITE_TOKEN@{SITE}/repository")
     variables = host.run(f"cat {stack.home}/.env").stdout
     assert "SeCrEt" not in variables
-    assert all(f'{name}="{text}"' in variables for name, text in STAND_INS.items())
+    assert len(re.findall(r'="(sk-or-v1-|sk-ant-api03-|tvly-|ghp_|123456:|)stand-in-for-', variables)) == 6
     assert {check["status"] for check in stack.verify().values()} == {"passed"}
 
 
@@ -208,12 +214,12 @@ def test_a_key_goes_only_to_its_own_host_and_place(host, as_hermes):
     assert as_hermes("; ".join(f"{reason} {each}" for each in attempts)).splitlines() == [*attempts.values()]
     assert [each for each in requests_at_providers(host) if "getUpdates" not in each["path"]] == []
 
-    as_hermes(f"curl -s {own} https://{OTHER_SITE}/user")
-    assert [each["key"] for each in requests_at_providers(host) if each["key"]] == [STAND_INS["SITE_KEY"]]
+    stand_in = as_hermes(f"curl -so /dev/null {own} https://{OTHER_SITE}/user; echo $SITE_KEY").strip()
+    assert [each["key"] for each in requests_at_providers(host) if each["key"]] == [stand_in]
     echoed = as_hermes(f'curl -si {own} -H "X-Note: $SITE_KEY" -d "body $SITE_KEY" {site}/echo')
     assert "SeCrEt" not in echoed
     assert echoed.count("Bearer " + "*" * len(KEYS[SITE])) == 2
-    assert echoed.count(STAND_INS["SITE_KEY"]) == 2
+    assert echoed.count(stand_in) == 2
 
 
 def test_the_authority_signs_for_nothing_else_and_stays_out_of_the_hosts_store(stack, host):
@@ -411,7 +417,7 @@ def test_the_ledger_outlives_what_erases_hermess_records(stack, host, tmp_path):
     stack.project.cli("backup", stack.name, "--out", backup := tmp_path / "before.tar")
     Bot(host).ask("RUN true")
     before = ledger()
-    stack.project.cli("restore", stack.name, backup, "--replace")
+    stack.project.cli("restore", stack.name, backup)
     stack.project.cli("rollback", stack.name, "--yes")
     assert stack.status(expect=1)["budget"]["daily"]["left"] == 0  # that generation had the low cap
     stack.destroy()
@@ -441,3 +447,21 @@ def test_hermes_0_22_on_docker_under_egress(shared_project, host, bot):
     hang_up = f"set -a; . $HERMES_HOME/.env; {call(stream=True, user='slow', max_tokens=5000)} | head -n 1"
     host.run(shlex.join([f"{stack.policy}/enter", "bash", "-c", hang_up]), user=stack.account)
     assert_the_chat_gets_one_sentence(host, bot)
+
+
+def test_a_released_stack_moves_its_keys_with_one_up(project, host):
+    accept_keys(host, {OWN_MODEL: [KEYS[OWN_MODEL]]})
+    model = {"provider": "custom", "name": "own", "base_url": f"https://{OWN_MODEL}/v1"}
+    values = lab_values(host, schema=2, backend="local", model=model | {"api_key": {"secret": "OWN_KEY"}})
+    with run_by_release(project, "0.2.0"):
+        stack = project.stack("kept", values, {"OWN_KEY": KEYS[OWN_MODEL]})
+        stack.up()
+    keep = f"cd {stack.home}; mkdir -p logs; cp .env .env.bak; grep OWN_KEY .env >> logs/errors.log"
+    host.run(keep, user=stack.account)
+    assert any("no `budget`" in notice for notice in assert_proven(stack)["notices"])
+    assert stack.verify("--only", "broker.keys")["broker.keys"]["status"] == "passed"
+    assert "ran-42" in project.cli("chat", "kept", "-q", "RUN echo ran-$((6*7))").stdout
+
+    stack.change(account={"broker": False})
+    assert any("OWN_KEY" in line and "is off" in line for line in assert_proven(stack)["exposures"])
+    assert "kept" not in host.run("ls /run /etc/systemd/system").stdout

@@ -27,6 +27,7 @@ from tests.support.bot import (
     write_agent,
 )
 from tests.support.hostile_workspace import assert_hermes_keeps_out_of_the_workspace
+from tests.support.providers import ADDRESS, ASK_THE_SITE, KEYS, SITE, start_fake_providers
 from tests.support.sandbox_suite import add_authority, assert_sandbox_is_as_stated
 
 pytestmark = pytest.mark.lab
@@ -72,9 +73,12 @@ def far(host):
     with start_host(prepared=True) as far:
         start_fake_telegram(far)
         add_authority(far)
+        start_fake_providers(far)
         far.git_key = far.run(GIT_SERVER).stdout
         for each in (host, far):
             each.run(f"echo {far.address} {FAR} {OTHER} >> /etc/hosts")
+        host.run(f"ip route add {ADDRESS} via {far.address}; echo {ADDRESS} {SITE} >> /etc/hosts")
+        host.run("cat >> /etc/ssl/certs/ca-certificates.crt", stdin=far.run("cat /run/sites.crt").stdout)
         subject = f"-subj /CN={FAR} -addext subjectAltName=DNS:{FAR}"
         far.run(
             f"openssl req -x509 -newkey ed25519 -noenc {subject} -keyout /run/mail.key -out /run/mail.crt"
@@ -91,17 +95,20 @@ def bot(far):
 
 @pytest.fixture
 def bot_on(project, host, far):
-    def bot_on(name, secrets=None, **values):
+    def bot_on(name, secrets=None, telegram_at=FAR, **values):
         write_agent(project, host)
-        telegram = json.loads(json.dumps(TELEGRAM).replace("127.0.0.1", FAR))
+        telegram = json.loads(json.dumps(TELEGRAM).replace("127.0.0.1", telegram_at))
         values = merge(lab_values(host, schema=2, model=MODEL, agent=AGENT), values)
         values["gateway"] = {"telegram": {"allowed_users": [USER]}, **values.get("gateway", {})}
         values["settings"] = {"platforms": {"telegram": telegram}}
-        needed = {key: SECRETS[key] for key in ("TELEGRAM_BOT_TOKEN", "CRM_LOGIN")}
+        values = merge(values, {"env": {"SITE_TOKEN": {"secret": "SITE_KEY", "for": [SITE]}}})
+        needed = {key: SECRETS[key] for key in ("TELEGRAM_BOT_TOKEN", "CRM_LOGIN")} | {"SITE_KEY": KEYS[SITE]}
         stack = project.stack(name, values, needed | (secrets or {}))
         result = stack.up()
         assert [check for check in result["checks"] if check["status"] != "passed"] == []
         assert "NOT" not in " ".join(result["notices"])
+        answer = Bot(far).ask(f"RUN {ASK_THE_SITE}; rm ask.py; env | grep -c site-SeCrEt")
+        assert "user-42'n0" in answer
         return stack
 
     yield bot_on
@@ -112,8 +119,10 @@ def clone(bot, name):
     return bot.ask(f"RUN git clone -q git@{name}:r && git -C r log --oneline")
 
 
-def test_local(bot_on, host, bot):
-    stack = bot_on("plain", backend="local")
+def test_local(bot_on, host, far, bot):
+    stack = bot_on(
+        "plain", backend="local", telegram_at=far.address
+    )  # which the firewall leads to the broker
     assert_files_go_both_ways(stack, host, bot, stack.workspace, home="$HERMES_HOME", own_folder=".")
     assert_sandbox_is_as_stated(stack, host, bot, stack.workspace, path="/usr/bin")
 

@@ -123,6 +123,7 @@ def stack(shared_project, host):
         "platforms": {"telegram": TELEGRAM},
         "gateway": {"systemd_watchdog_seconds": WATCHDOG_SECONDS},
     }
+    values["account"] = {"broker": False}  # so that Hermes has secrets to leak
     secrets = {"API_SERVER_KEY": API_KEY, "TELEGRAM_BOT_TOKEN": TOKEN, "MODEL_KEY": MODEL_KEY}
     return shared_project.stack("bot", values, secrets)
 

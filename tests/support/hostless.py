@@ -39,6 +39,7 @@ SYSTEMCTL = """#!/bin/sh
 [ "$1" = show ] || {{ echo "$@" >> {folder}/systemctl.log; exit; }}
 grep -q crash {folder}/home/.config/hermes-stacks/acme/toy.json && state=failed
 echo ActiveState=${{state:-active}}
+echo ActiveEnterTimestampMonotonic=1
 """
 
 

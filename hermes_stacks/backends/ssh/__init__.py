@@ -9,8 +9,9 @@ from hermes_stacks.host_agent.sandbox.shell import SHELL
 from hermes_stacks.spec.blocks.ssh import Ssh
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.layout import target_layout_of
-from hermes_stacks.spec.proxy import egress_variables
+from hermes_stacks.spec.proxy import broker_variables, egress_variables, tunnel_end
 from hermes_stacks.spec.variables import steers_hermes
+from hermes_stacks.trees import Tree
 
 ALIAS = "target.hermes-stacks.invalid"
 _UNSET = Ssh(target=Host(address="missing.invalid"))  # so that a stack without the block gets all its errors
@@ -22,14 +23,21 @@ def keys_folder(context: Context) -> str:
 
 def _target(context: Context, block: Ssh) -> Target:
     stack, layout = context.stack, target_layout_of(context.name, context.stack)
-    variables = {
+    variables: Tree = {
         "account": layout.account,
         "home": layout.account_home,
         "policy": layout.policy,
         "accept": sorted(stack.env),
         "variables": egress_variables(stack),
     }
-    access = Role("hermes_ssh_target", variables, from_peer=("public_key",))
+    from_peer = ["public_key"]
+    if context.brokerage.for_commands:
+        variables["variables"] = egress_variables(stack) | broker_variables(
+            stack, f"{layout.policy}/authorities.crt"
+        )
+        variables["tunnel"] = "{}:{}".format(*tunnel_end(context.name))
+        from_peer.append("authority")
+    access = Role("hermes_ssh_target", variables, from_peer=tuple(from_peer))
     return Target(block.target, layout, [access])
 
 

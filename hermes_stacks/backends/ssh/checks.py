@@ -19,6 +19,10 @@ def _far(plan: Plan) -> Layout:
     return target_layout_of(plan.name, plan.stack)
 
 
+def _tunnel(plan: Plan) -> str:
+    return next((role.variables["tunnel"] for role in plan.target_roles if "tunnel" in role.variables), "")
+
+
 @check(
     "ssh.account",
     "The target's account has no password, no sudo and no other group.",
@@ -44,7 +48,7 @@ def login_files_are_fixed(target: Host, plan: Plan) -> None:
 
 @check(
     "ssh.keys",
-    "Only Hermes's key can log in, with no forwarding, and the account cannot add another.",
+    "Only Hermes's key can log in, with no forwarding but the broker's, and the account cannot add another.",
     when=_ON_SSH,
 )
 def one_restricted_key(target: Host, account: Host, plan: Plan) -> None:
@@ -54,8 +58,10 @@ def one_restricted_key(target: Host, account: Host, plan: Plan) -> None:
         ownership_findings(target, {far.policy: f"root:{far.account} 750", path: f"root:{far.account} 640"})
     )
     public = account.file(f"{keys_folder(plan.context)}/id_ed25519.pub").content_string
+    tunnel = f',port-forwarding,permitlisten="{end}"' if (end := _tunnel(plan)) else ""
     expect(
-        target.file(path).content_string == f"restrict {public}", f"{path} is not Hermes's one restricted key"
+        target.file(path).content_string == f"restrict{tunnel} {public}",
+        f"{path} is not Hermes's one restricted key",
     )
 
 
@@ -71,7 +77,11 @@ def sshd_applies_the_rules(target: Host, plan: Plan) -> None:
         "sshd -T -C %s", f"user={far.account},host=localhost,addr=127.0.0.1"
     ).splitlines()
     wanted = [f"authorizedkeysfile {far.policy}/authorized_keys", "authenticationmethods publickey"]
-    wanted += ["disableforwarding yes", "permituserrc no", "permituserenvironment no"]
+    wanted += ["permituserrc no", "permituserenvironment no"]
+    if end := _tunnel(plan):
+        wanted += ["allowtcpforwarding remote", f"permitlisten {end}", "allowstreamlocalforwarding no"]
+    else:
+        wanted.append("disableforwarding yes")
     findings = [f"sshd does not have `{line}`" for line in wanted if line not in lines]
     accepted = {line.split()[1] for line in lines if line.startswith("acceptenv ")}
     listed = {"LANG", "LC_*", *plan.stack.env}

@@ -81,6 +81,9 @@ class Broker:
             raise Refusal("host", "The broker does not serve that host.")
         return route
 
+    def _keys(self, route: Route) -> Keys:
+        return Keys(route, self._settings["keys"], self._settings["salt"])
+
     def _refuse(self, flow: http.HTTPFlow, why: Refusal) -> None:
         answer, exchange = refusal.as_error(why), flow.metadata.get("exchange")
         # Only an agent's turn offers tools. Hermes would take a reply to any other call for its summary.
@@ -142,7 +145,7 @@ class Broker:
             is_free = metering.is_free(request.method, path) and "upgrade" not in request.headers
             if is_capped(self._settings["budget"]) and route.is_model and not (wire or is_free):
                 raise Refusal("unmetered", "A budget allows only chat, messages, responses and embeddings.")
-            exchange = flow.metadata["exchange"] = _Exchange(Keys(route, self._settings["keys"]), wire)
+            exchange = flow.metadata["exchange"] = _Exchange(self._keys(route), wire)
             if wire or route.service or exchange.keys.reads_body(kind, path):
                 if _size_of(request) > _LARGEST_BODY or "content-encoding" in request.headers:
                     raise Refusal("size", "The body must state its length, be plain and be under 32 MiB.")
@@ -257,7 +260,7 @@ class Broker:
         message = flow.websocket.messages.pop()  # or mitmproxy would keep every one
         message.dropped = True
         # The keys may have been replaced since the socket was opened.
-        keys = Keys(flow.metadata["exchange"].keys.route, self._settings["keys"])
+        keys = self._keys(flow.metadata["exchange"].keys.route)
         try:
             if message.from_client:
                 message.content = keys.message(message.content)

@@ -12,7 +12,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from urllib.parse import parse_qsl, unquote, urlencode
 
-from hermes_stacks.host_agent.broker.records import Route, stand_in
+from hermes_stacks.host_agent.broker.records import Route, parts_of, stand_ins
 from hermes_stacks.host_agent.broker.refusal import Refusal
 from hermes_stacks.host_agent.observe.model_probe import NO_KEY, WRONG_KEY
 
@@ -30,10 +30,14 @@ _DISCORD_LOGINS = ("2", "6")  # the opcodes of Identify and Resume
 class Keys:
     """One route's keys. `sent` collects the spellings of them that an answer might repeat."""
 
-    def __init__(self, route: Route, keys: Mapping[str, str]) -> None:
+    def __init__(self, route: Route, keys: Mapping[str, str], salt: str) -> None:
         self.route, self.places = route, set(route.keys.values())
-        self._real = {stand_in(name, keys[name]): (keys[name], place) for name, place in route.keys.items()}
-        self.sent = set(keys.values())
+        self._real = {
+            written: (key, place)
+            for name, place in route.keys.items()
+            for written, key in stand_ins(name, keys[name], salt).items()
+        }
+        self.sent = {part for name, key in keys.items() for part in parts_of(name, key)}
 
     def _foreign(self) -> None:
         if self._real and not self.route.admits_others:

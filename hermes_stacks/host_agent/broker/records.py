@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
+import hmac
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 # In the policy folder.
 SCRIPT, ROUTES, BUDGET, SECRETS = "broker", "broker.json", "broker-budget.json", "broker-secrets"
+SALT = "broker-secrets-salt"
 AUTHORITY, CERTIFICATE = "broker-authority.crt", "broker-certificate.pem"
 SETTINGS = "settings.json"  # in its folder in /run: all but the certificate, as the running broker has it
 PORT = 929  # for Squid. The ports after it are for the routes that have an address.
@@ -65,10 +66,22 @@ def route_host(host: str, is_tls: bool) -> str:
     return "127.0.0.1" if host in ("localhost", "0.0.0.0") and not is_tls else host
 
 
-def stand_in(name: str, key: str) -> str:
-    """Returns what Hermes has in place of a key. It stays the same when the key is replaced by its like."""
-    prefix, ending = _PREFIX.match(key), hashlib.sha256(name.encode()).hexdigest()[:12]
-    return f"{prefix[0] if prefix else ''}stand-in-for-{name.lower().replace('_', '-')}-{ending}"
+def parts_of(name: str, key: str) -> list[str]:
+    """Returns the tokens in a secret. Hermes takes one for each of Slack's workspaces."""
+    return [part.strip() for part in key.split(",")] if name == "SLACK_BOT_TOKEN" else [key]
+
+
+def stand_ins(name: str, key: str, salt: str) -> dict[str, str]:
+    """Returns each token of a secret by its stand-in, which stays the same when it is replaced by its like.
+
+    Commands can reach the broker too, so without the host's random salt nobody can work one out.
+    """
+    found = {}
+    for index, part in enumerate(parts_of(name, key)):
+        prefix, ending = _PREFIX.match(part), hmac.digest(salt.encode(), f"{name} {index}".encode(), "sha256")
+        middle = name.lower().replace("_", "-")
+        found[f"{prefix[0] if prefix else ''}stand-in-for-{middle}-{ending.hex()[:32]}"] = part
+    return found
 
 
 def listening_address(uid: int) -> str:

@@ -43,7 +43,8 @@ def _platform_refuses(route: Route, place: str, key: str) -> bool:
 def _refusals(routes: Sequence[Route], keys: Mapping[str, str], record: Any) -> Iterator[list[str]]:
     for route in (route for route in routes if "*" not in route.host):
         for name, place in route.keys.items():
-            if name in keys and place in _WHO_AM_I and _platform_refuses(route, place, keys[name]):
+            tokens = records.parts_of(name, keys[name]) if name in keys and place in _WHO_AM_I else ()
+            if any(_platform_refuses(route, place, token) for token in tokens):
                 yield [name, f"{place} refuses the token"]
     # Hermes named this endpoint, so it gets the key only if the broker would send it there too.
     endpoint = record.get("model_endpoint") or {}

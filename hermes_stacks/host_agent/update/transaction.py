@@ -171,6 +171,8 @@ def renew_services(policy: str, transaction_id: str, ports: list[int]) -> None:
         if any({each.unit, *each.files} & set(changed) for each in early):  # a restart cuts their connections
             running.wait_until_idle(policy, journal.home, ports)
         services.start(policy, early, changed)
+        # The rehearsal needs one that was down, too. `switch` gives it its new files.
+        services.start(policy, (each for each in services.in_force(policy) if each.files))
 
 
 def switch(

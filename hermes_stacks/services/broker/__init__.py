@@ -40,6 +40,7 @@ class BrokerService(ServicePlanner):
             records.ROUTES: {"data": {"account": layout.account, "routes": routes}},
             records.BUDGET: {"data": budget.model_dump(exclude_none=True) if budget else {}},
             records.SECRETS: {"secrets": brokerage.secrets, "stand_ins": True},
+            records.SALT: {"secrets": []},  # which hosts/home_files.py fills, once
         }
         service = Service(
             BROKER,
@@ -48,7 +49,7 @@ class BrokerService(ServicePlanner):
             "no key can be used",
             logs=[unit],
             files=[records.SCRIPT, records.ROUTES],
-            reloads=[records.BUDGET, records.SECRETS],
+            reloads=[records.BUDGET, records.SECRETS, records.SALT],
         )
         return ServicePlan(service, [Role("hermes_broker", variables)], files)
 

@@ -17,8 +17,8 @@ _GEMINI = "generativelanguage.googleapis.com"
 
 def _why_commands_cannot(context: Context) -> str:
     stack = context.stack
-    if stack.is_cloud or stack.backend == "ssh":
-        return f"commands on {stack.backend} run on another machine than the broker"
+    if stack.is_cloud:
+        return f"commands on {stack.backend} cannot reach the broker"
     if (
         stack.backend == "docker"
         and stack.docker.runtime == "docker"

@@ -1,6 +1,7 @@
 """Makes an authority that is limited to some hosts, and one certificate for them all.
 
-The authority's key is never stored, so nothing else can be signed with it. Prints a line if it made them.
+The authority's key is never stored, so nothing else can be signed with it. Prints `new` or `kept`,
+and then the authority.
 Usage: certificate.py AUTHORITY CERTIFICATE HOST...
 """
 
@@ -91,10 +92,10 @@ def are_good(authority: Path, certificate: Path, names: list[x509.GeneralName]) 
 authority, certificate = map(Path, sys.argv[1:3])
 # With one name that cannot exist, there is always a certificate, and always a limit on names.
 names = [general_name(host) for host in sorted({*sys.argv[3:], "hermes-stacks.invalid"})]
-if not are_good(authority, certificate, names):
+if is_new := not are_good(authority, certificate, names):
     for path, content, mode in zip((authority, certificate), made(names), (0o644, 0o600), strict=True):
         path.unlink(missing_ok=True)
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(content)
         path.chmod(mode)
-    print("made")
+print("new" if is_new else "kept", authority.read_text(), sep="\n", end="")

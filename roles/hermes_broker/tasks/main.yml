@@ -27,7 +27,7 @@
       - "{{ __hermes_broker_authority }}"
       - "{{ __hermes_broker_certificate }}"
   register: __hermes_broker_made
-  changed_when: __hermes_broker_made.stdout != ''
+  changed_when: __hermes_broker_made.stdout.startswith('new')
 
 - name: Write the broker's unit
   ansible.builtin.template:
@@ -51,6 +51,7 @@
 - name: Note the broker
   ansible.builtin.set_stats:
     data:
+      hermes_shared: {authority: "{{ (__hermes_broker_made.stdout_lines | default([]))[1:] | join(__hermes_broker_newline) }}"}
       hermes_owned:
         - {path: "{{ __hermes_broker_unit_file }}", reload: []}
         - {path: "{{ __hermes_broker_authority }}"}

@@ -20,6 +20,7 @@ argument_specs:
       hermes_firewall_broker:
         description:
           - The C(port) of the account's broker, and the C(routes) that lead there, each with a C(host) and a C(port).
+          - With an C(address), the broker is reached there, and not at the proxy's own.
           - The proxy sends on those with a name. The rules lead one with an address to the broker's port C(listener).
         type: dict
         default: {}

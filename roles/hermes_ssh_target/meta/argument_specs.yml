@@ -23,3 +23,9 @@ argument_specs:
         description: Variables that every login gets, for a proxy.
         type: dict
         default: {}
+      hermes_ssh_target_tunnel:
+        description: The one C(ADDRESS:PORT) on which a login may listen, for the way to the broker.
+        default: ""
+      hermes_ssh_target_authority:
+        description: The broker's certificate authority, which C(authorities.crt) in the policy folder adds to the host's.
+        default: ""

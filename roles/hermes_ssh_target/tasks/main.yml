@@ -7,6 +7,10 @@
     mode: "0640"
   loop: "{{ __hermes_ssh_target_files }}"
 
+- name: Trust the broker
+  ansible.builtin.include_tasks: authorities.yml
+  when: hermes_ssh_target_authority != ''
+
 - name: Configure sshd
   ansible.builtin.import_tasks: sshd.yml
 

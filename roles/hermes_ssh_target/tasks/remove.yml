@@ -2,7 +2,7 @@
   ansible.builtin.file:
     path: "{{ item }}"
     state: absent
-  loop: ["{{ __hermes_ssh_target_keys }}", "{{ __hermes_ssh_target_drop_in }}"]
+  loop: ["{{ __hermes_ssh_target_keys }}", "{{ __hermes_ssh_target_drop_in }}", "{{ __hermes_ssh_target_bundle }}"]
 
 - name: Reload sshd, unless its configuration is broken
   ansible.builtin.command:
