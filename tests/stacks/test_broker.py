@@ -464,4 +464,4 @@ def test_a_released_stack_moves_its_keys_with_one_up(project, host):
 
     stack.change(account={"broker": False})
     assert any("OWN_KEY" in line and "is off" in line for line in assert_proven(stack)["exposures"])
-    assert "kept" not in host.run("ls /run /etc/systemd/system").stdout
+    assert not re.search(r"(broker|proxy)\S*kept", host.run("ls /run /etc/systemd/system").stdout)

@@ -12,7 +12,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from urllib.parse import parse_qsl, unquote, urlencode
 
-from hermes_stacks.host_agent.broker.records import Route, parts_of, stand_ins
+from hermes_stacks.host_agent.broker.records import Route, stand_ins
 from hermes_stacks.host_agent.broker.refusal import Refusal
 from hermes_stacks.host_agent.observe.model_probe import NO_KEY, WRONG_KEY
 
@@ -37,7 +37,8 @@ class Keys:
             for name, place in route.keys.items()
             for written, key in stand_ins(name, keys[name], salt).items()
         }
-        self.sent = {part for name, key in keys.items() for part in parts_of(name, key)}
+        # Not the other routes' keys: by what is held back of its answers, a host could spell one out.
+        self.sent = {key for key, _ in self._real.values()}
 
     def _foreign(self) -> None:
         if self._real and not self.route.admits_others:

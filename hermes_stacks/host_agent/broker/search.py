@@ -19,6 +19,8 @@ from hermes_stacks.host_agent.system.masking import Mask
 
 _SECONDS, _BLOCK, _MOST_COPIES = 120, 2**20, 100
 _NO_FILES = ("/proc", "/sys")
+# An executable or a library, but no core dump. Then gzip, xz, zstd and Debian's packages.
+_BINARY = re.compile(rb"\x7fELF.{12}[\x02\x03]\x00|\x1f\x8b|\xfd7zXZ|\x28\xb5\x2f\xfd|!<arch>", re.DOTALL)
 Texts = Mapping[str, list[bytes]]
 
 
@@ -57,6 +59,14 @@ def _opened(path: str, mode: str) -> IO[bytes]:
     )
 
 
+def _is_system_binary(file: IO[bytes]) -> bool:
+    """Tells whether a large file is a program or a compressed archive of root's, as most of a host is."""
+    status = os.fstat(file.fileno())
+    return (
+        not status.st_uid and status.st_size > 2**16 and bool(_BINARY.match(os.pread(file.fileno(), 18, 0)))
+    )
+
+
 def _in_files(uid: int, first: list[str], texts: Texts) -> dict[str, Any]:
     users.become(uid)
     found, deadline = list[list[str]](), time.monotonic() + _SECONDS
@@ -69,6 +79,8 @@ def _in_files(uid: int, first: list[str], texts: Texts) -> dict[str, Any]:
             if time.monotonic() > deadline:
                 return {"copies": found, "error": f"there was too much to read in {_SECONDS} s"}
             with contextlib.suppress(OSError), _opened(path, "rb") as file:
+                if _is_system_binary(file):
+                    continue
                 found += [[path, name] for name in {name for name, _, _ in _matches(file, texts)}]
     return {"copies": found}
 

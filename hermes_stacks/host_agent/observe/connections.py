@@ -49,7 +49,7 @@ def _logged(account: str, *options: str) -> Iterator[_Logged]:
                 if found[2] not in _PROBED and found.group(2, 3) != ("localhost", "9"):
                     yield _Logged(moment, found[2], int(found[3]), _REASONS[found[1]], True)
             elif found := re.fullmatch(r"(\d{3}) ([!-~]{1,255}) (\d+) (\d+)", said):
-                outcome = "allowed, and not reached" if found[1] == "503" else "allowed"
+                outcome = "not reached" if found[1] == "503" else "allowed"
                 yield _Logged(moment - int(found[4]) / 1000, found[2], int(found[3]), outcome, False)
     if journal.returncode:
         raise Refused("journalctl could not list the proxy's connections.")

@@ -110,9 +110,10 @@ def _joined(counted: list[dict[str, Any]], metered: list[dict[str, Any]]) -> lis
     }
     names, days = {_bare(row["model"]): row["model"] for row in metered}, {row["day"] for row in metered}
     for row in counted:
-        day, name = row["day"], names.get(_bare(row["model"]))
+        day, model = row["day"], row["model"]
+        name = model if any(each["model"] == model for each in metered) else names.get(_bare(model))
         if name is None or day not in days:
-            rows[day, row["model"]] = row | {"source": "hermes"}
+            rows[day, model] = row | {"source": "hermes"}
             continue
         empty: dict[str, Any] = row | dict.fromkeys(AMOUNTS, 0) | {"model": name, "source": "ledger"}
         own = rows.setdefault((day, name), empty)
