@@ -382,7 +382,7 @@ def test_the_record_has_what_the_agent_did_as_text(stack, host, bot, tmp_path):
     lines = [f"{e['kind']} {e['source']} {e['subject']} {e['text']} {e['refused']}" for e in found["events"]]
     for pattern in (
         rf"message hermes from {USER} on telegram RUN curl",
-        rf"message hermes from {USER} on telegram SAY RESULT <script>(?s:.*)\[secret\]",
+        rf"message hermes from {USER} on telegram SAY RESULT <script>(?s:.*)forged \[secret\]",
         r"message hermes to telegram RESULT <script>",
         r'tool hermes terminal {"command": "curl -sm 5',
         r"memory hermes memory .*Ada likes tea.* False",
