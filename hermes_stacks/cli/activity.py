@@ -28,12 +28,13 @@ def _dollars(amount: float) -> str:
 
 
 def _counts(found: Activity) -> Counter[str]:
-    """Counts the events by kind, with the `received` messages and the `refused` connections apart."""
+    """Counts the events by kind, and the messages `received`, jobs that `ran` and `refused` connections."""
     counts = Counter[str]()
     for event in found.events:
-        is_refusal = event.kind == "connection" and event.refused
-        is_received = event.kind == "message" and event.subject.startswith("from ")
-        counts["refused" if is_refusal else "received" if is_received else event.kind] += event.times
+        counts[event.kind] += event.times
+        counts["received"] += event.kind == "message" and event.subject.startswith("from ")
+        counts["ran"] += (event.kind, event.text) == ("job", "ran")
+        counts["refused"] += event.times * (event.kind == "connection" and event.refused)
     return counts
 
 
@@ -44,7 +45,11 @@ def _print(found: Activity) -> None:
         # On one line, so that the agent's text cannot pass for another event.
         line = " ".join([*marks, f"{event.subject}:", *event.text.split()])
         terminal.print_beside(f"{_moment(event):%m-%d %H:%M:%S} {event.kind:10} | ", line)
-    spent = f" It spent {_dollars(sum(found.spending.values()))} on those days." if found.spending else ""
+    spent = (
+        f" It spent {_dollars(sum(found.spending.values()))} on the whole days that this touches."
+        if found.spending
+        else ""
+    )
     since = terminal.moment(found.since.isoformat())
     print(f"\n{found.stack} has {len(found.events):,} events since {since}.{spent}")
     terminal.print_list("About this record:", found.notes)

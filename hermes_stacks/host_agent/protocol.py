@@ -42,7 +42,7 @@ FindingKind = Literal[
     "no_certificate", "site_not_served", "site_misrouted", "emergency_stop",
     # Other services, the firewall and the sandbox
     "service_stopped", "backup_failed", "backup_late", "firewall_gone", "sandbox_broken", "sandboxes_unknown",
-    "sandbox_dead", "hermes_closed", "ledger_unreadable",
+    "sandbox_dead", "hermes_closed", "ledger_unreadable", "ledger_gone", "broker_differs",
     # Files
     "missing", "foreign", "altered", "unwritable", "closed", "damaged", "locked", "disk_full", "unfinished",
     "placeholder_filled", "other_profile", "job_paused", "job_altered", "cannot_be_kept",

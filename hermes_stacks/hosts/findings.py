@@ -50,6 +50,11 @@ WORDINGS: dict[FindingKind, _Wording] = {
     "emergency_stop": _Wording("is on", "run `hermes-stacks hermes {stack} -- resume`"),
     "service_stopped": _Wording("is stopped, so {0}", passes_with_update=True),
     "ledger_unreadable": _Wording("does not say what is spent: {0}", "read `hermes-stacks logs {stack}`"),
+    "ledger_gone": _Wording(
+        "was deleted, so spending is not recorded",
+        "put it back if you can, and run `systemctl restart hermes-stacks.broker.{stack}` on the host",
+    ),
+    "broker_differs": _Wording("does not run with the stack's {0}", passes_with_update=True),
     "backup_failed": _Wording("failed: {0}", _BACK_UP),
     "backup_late": _Wording("has succeeded for {0} hours", _BACK_UP),
     "firewall_gone": _Wording(

@@ -98,7 +98,7 @@ class HomeFiles:
     def _salt(self, found: FoundFiles) -> str:
         """Returns what makes the host's stand-ins random. It is empty until there is a broker."""
         kept = _parsed(found.get(f"{self.site.policy}/{SALT}", {}).get("text", ""))
-        return salt if isinstance(salt := lookup(kept, ("salt",)), str) else ""
+        return salt if isinstance(salt := lookup(kept, (SALT,)), str) else ""
 
     def _for_env(self, salt: str) -> dict[str, str]:
         """Returns the secrets as .env has them."""
@@ -116,7 +116,7 @@ class HomeFiles:
         for name, file in self.plan.policy_files.items():
             mode = 0o600 if "secrets" in file else self._mode(executable="script" in file)
             if name == SALT:
-                text = json.dumps({"salt": salt})
+                text = json.dumps({SALT: salt})
             elif "secrets" in file:
                 text = json.dumps({key: self.secrets.get(key) for key in file["secrets"]})
             elif "script" in file:

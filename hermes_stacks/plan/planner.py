@@ -169,7 +169,7 @@ def notices(plan: Plan) -> list[tuple[Literal["warn", "info"], str]]:
         ("warn", str(each).lstrip(": ")) for each in validation_warnings(plan.context)
     ]
     if plan.model and not (plan.stack.budget and plan.stack.budget.is_capped):
-        found.append(("info", f"{plan.name} has no `budget`, so nothing caps what it spends on its model."))
+        found.append(("info", "There is no `budget`, so nothing caps what the agent spends on its model."))
     if plan.allowed_hosts is not None:
         found.append(("info", f"{plan.name} may reach: {', '.join(plan.allowed_hosts) or 'nothing'}"))
     return found

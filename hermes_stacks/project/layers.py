@@ -10,6 +10,7 @@ from hermes_stacks.errors import InvalidStack, Problem
 from hermes_stacks.project.yaml_file import Size, as_setting, read_yaml
 from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.stack import Stack
+from hermes_stacks.spec.variables import keeping_blank_hosts
 from hermes_stacks.trees import MISSING, KeyPath, Tree, lookup, map_scalars, merge
 
 _PREFIX = "hermes:"
@@ -42,6 +43,7 @@ def _read(path: Path, root: Path, size: Size, problems: list[Problem]) -> Layer:
     ours = {key.removeprefix(_PREFIX): value for key, value in config.items() if key.startswith(_PREFIX)}
     if "settings" in ours:
         ours["settings"] = map_scalars(ours["settings"], as_setting)
+    ours |= {key: keeping_blank_hosts(ours[key]) for key in ("env", "agent") if key in ours}
     # Pulumi saves `null` at this level as "".
     return Layer(file, {key: None if value == "" else value for key, value in ours.items()})
 

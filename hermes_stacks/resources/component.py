@@ -13,6 +13,7 @@ from hermes_stacks.resources import inputs, kinds
 from hermes_stacks.resources.image import check_push, login_for_pulls, pushed_image
 from hermes_stacks.resources.planning import refined, resolved_plan, shape_of
 from hermes_stacks.spec.layout import with_home
+from hermes_stacks.spec.variables import keeping_blank_hosts
 from hermes_stacks.trees import Tree, merge
 
 _MESSAGE_ALREADY_SHOWN = 32  # Pulumi's exit code for it
@@ -59,7 +60,7 @@ class HermesStack(pulumi.ComponentResource):
     ) -> None:
         secrets = dict(secrets or {})
         encrypted = settings.get("secrets") or {}  # a stack file's, by which `status` sees a change
-        values = merge({}, settings) | {
+        values = merge({}, keeping_blank_hosts(dict(settings))) | {
             "secrets": {key: encrypted.get(key, {"secure": ""}) for key in secrets}
         }
         try:

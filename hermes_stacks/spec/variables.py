@@ -95,6 +95,14 @@ def _some_hosts(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def keeping_blank_hosts(values: Any) -> Any:
+    """Makes a blank `for` an empty list. As null, it would be dropped, and the secret itself handed over."""
+    if not isinstance(values, dict):
+        return values
+    blank: dict[str, Any] = {"for": []} if "secret" in values and values.get("for", True) is None else {}
+    return {key: keeping_blank_hosts(value) for key, value in values.items()} | blank
+
+
 class GivenRef(SecretRef):
     """A secret for a command or an MCP server."""
 

@@ -142,6 +142,12 @@ def test_a_model_without_a_key_gets_a_broker_only_to_be_metered(plan):
         ({"env": {"K": KEY | {"for": []}}}, ["KEY"], "env.K.for", "names no host"),
         ({"env": {"K": KEY | {"for": ["https://a.test/"]}}}, ["KEY"], "env.K.for[0]", "not a host name"),
         ({"env": {"K": KEY | {"for": ["*.com"]}}}, ["KEY"], "env.K.for[0]", "not a host name"),
+        (
+            PRICED | own("https://m.test", api_key=KEY) | {"env": {"K": KEY | {"for": "alias.test"}}},
+            ["KEY"],
+            "model",
+            "also goes to alias.test",
+        ),
         ({}, ["HTTPS_PROXY"], "secrets.HTTPS_PROXY", "past the broker"),
     ],
 )
@@ -156,6 +162,17 @@ def test_an_amount_as_people_type_it(plan, typed, amount):
     made = plan({"budget": {"daily": typed}})
     assert made.policy_files["broker-budget.json"]["data"]["daily"] == amount
     assert not any("no `budget`" in text for _, text in notices(made))
+
+
+def test_a_blank_for_does_not_hand_the_secret_over(load):
+    text = "config:\n  hermes:backend: bubblewrap\n  hermes:env:\n    K:\n      secret: KEY\n      for:\n"
+    with pytest.raises(InvalidStack, match="names no host"):
+        load(text)
+
+
+def test_for_without_a_network_is_warned_of(plan):
+    made = plan({"network": "none", "env": {"K": KEY | {"for": "a.test"}}}, "KEY")
+    assert any(level == "warn" and "no network" in text for level, text in notices(made))
 
 
 def test_commands_use_the_proxy_only_where_they_need_it(plan):

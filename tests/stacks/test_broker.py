@@ -11,7 +11,7 @@ from tests.lab import newer_hermes, sandbox_archive, start_host
 from tests.lab.packages import HERMES_VENV
 from tests.lab.wheels import provider_wheels
 from tests.support import Sabotage, lab_values
-from tests.support.agent import wait_until
+from tests.support.agent import start_fake, wait_until
 from tests.support.bot import TOKEN, USER, Bot, add_telegram, lent_wheels, start_fake_telegram
 from tests.support.providers import (
     ASK_THE_SITE,
@@ -66,6 +66,20 @@ SABOTAGE = [
     ),
     Sabotage(
         "broker.routes",
+        "other prices are loaded",
+        f"sed -i.old 's/100/0/' $policy/broker-budget.json; systemctl reload {UNIT}",
+        f"mv $policy/broker-budget.json.old $policy/broker-budget.json; systemctl reload {UNIT}",
+        finding="does not run with the stack's budget",
+    ),
+    Sabotage(
+        "broker.routes",
+        "the ledger is taken away",
+        "mv $data.broker/ledger.db $data.broker/away",
+        "mv $data.broker/away $data.broker/ledger.db",
+        finding="ledger was deleted",
+    ),
+    Sabotage(
+        "broker.routes",
         "the proxy goes round the broker",
         f"sed -i.old '/^cache_peer\\|^never_direct/d' $policy/proxy.conf; systemctl restart {PROXY}",
         f"mv $policy/proxy.conf.old $policy/proxy.conf; systemctl restart {PROXY}",
@@ -86,13 +100,14 @@ SABOTAGE = [
     ),
     Sabotage(
         "broker.keys",
-        "a copy deep in the system, and one in a process",
+        "copies deep in the system, in a process and in a folder that the agent has shut",
         f"(head -c 1048570 /dev/zero; echo {KEYS[SITE]}) > /usr/share/misc/old.bin;"
+        f"install -do $account -m 0 $workspace/shut; echo {TOKEN} > $workspace/shut/key;"
         f"echo {KEYS[OWN_MODEL]} > /root/key; systemd-run --unit=holder --uid=$account {HOLDER};"
         "until grep -q nanosleep /proc/$(systemctl show --value -p MainPID holder)/wchan; do sleep 0.1; done",
-        "systemctl stop holder",
+        "systemctl stop holder; rm -r $workspace/shut",
         saves="/usr/share/misc/old.bin",
-        finding="SITE_KEY in /usr/share/misc/old.bin, OWN_KEY in the memory of python3",
+        finding="SITE_KEY in /usr/share/misc/old.bin, OWN_KEY in the memory of python3, TELEGRAM_BOT_TOKEN in /",
     ),
 ]
 
@@ -299,6 +314,7 @@ def test_a_budget_refuses_what_it_cannot_meter(host, as_hermes):
         call("responses", background=True): "unmetered",
         call(tools=[{"type": "web_search"}]): "unmetered",
         call(Model="dear"): "unmetered",
+        f"{call()} -X GET -H 'X-HTTP-Method-Override: POST'": "unmetered",
         f"{call()} -H 'Transfer-Encoding: chunked'": "",  # which is cut off
     }
     reason = "-o /dev/null -w '%header{x-hermes-stacks-refused}\\n'"
@@ -390,7 +406,7 @@ def test_the_record_has_what_the_agent_did_as_text(stack, host, bot, tmp_path):
         r"job hermes cronjob .*every 2h.* False",
         rf"connection proxy {OTHER_SITE}:443 allowed False",
         r"connection firewall 10.77.0.1:81 a private network True",
-        rf"connection broker {SITE} .*a key that is not the stack's True",
+        rf"connection broker {SITE} .*a key that is not the stack's.* True",
         r"model broker tavily",
     ):
         assert any(re.match(pattern, line) for line in lines), pattern
@@ -426,8 +442,18 @@ def test_the_ledger_outlives_what_erases_hermess_records(stack, host, tmp_path):
         f"grep -rl SeCrEt /etc/hermes-stacks /run/hermes-stacks* /var/lib/hermes-stacks/{stack.name}.broker"
     )
     assert host.run(f"{left}; getent passwd | grep hermes-stacks[.]", check=False).stdout == ""
-    stack.project.cli("purge", stack.name, "--yes")
+    stack.project.cli("purge", stack.name, "--confirm", stack.name)
     assert host.run("ls /var/lib/hermes-stacks").stdout == ""
+
+
+_SITE_SERVER = f"""
+import os, urllib.request as u
+from mcp.server.mcpserver import MCPServer
+request = u.Request("https://{SITE}/user", headers={{"Authorization": "Bearer " + os.environ["SITE_TOKEN"]}})
+server = MCPServer("site")
+server.tool(name="user")(lambda: u.urlopen(request).read().decode())
+server.run()
+"""
 
 
 def test_hermes_0_22_on_docker_under_egress(shared_project, host, bot):
@@ -441,9 +467,21 @@ def test_hermes_0_22_on_docker_under_egress(shared_project, host, bot):
         "account": {"egress": {"allow": ["api.anthropic.com", OWN_MODEL]}},
         "budget": {"daily": 0.5, "prices": PRICES},
     }
-    stack = shared_project.stack("newer", values, SECRETS | {"TELEGRAM_BOT_TOKEN": TOKEN})
+    start_fake(host, "services")
+    host.run("cat > /usr/local/lib/site_server.py", stdin=_SITE_SERVER)
+    own = {"command": f"{newer_hermes.VENV}/bin/python", "args": ["/usr/local/lib/site_server.py"]}
+    header = {"Authorization": {"secret": "CRM_KEY", "prefix": "Bearer "}}
+    servers = {
+        "site": own | {"env": VALUES["env"]},
+        "docs": {"url": "http://localhost:9002", "headers": header},
+    }
+    secrets = SECRETS | {"TELEGRAM_BOT_TOKEN": TOKEN, "CRM_KEY": "crm-SeCrEt"}
+    stack = shared_project.stack("newer", values | {"agent": {"mcp": servers}}, secrets)
     assert_proven(stack)
+    assert "SeCrEt" not in host.run(f"cat {stack.home}/.env").stdout
     assert_each_provider_answers(stack, host, bot)
+    assert "user-42" in bot.call("mcp__site__user")
+    assert "page-42" in bot.call("mcp__docs__page")
     hang_up = f"set -a; . $HERMES_HOME/.env; {call(stream=True, user='slow', max_tokens=5000)} | head -n 1"
     host.run(shlex.join([f"{stack.policy}/enter", "bash", "-c", hang_up]), user=stack.account)
     assert_the_chat_gets_one_sentence(host, bot)

@@ -111,10 +111,11 @@ def test_a_new_key_waits_for_the_running_turn_and_keeps_the_sandbox(stack, host)
     stack.set_secret("MODEL_KEY", "second-SeCrEt")
     assert (health := stack.status())["status"] == "pending"
     assert health["pending"] == ["secrets.MODEL_KEY"]
-    assert stack.project.cli("preview", "bot").stdout.splitlines()[-3:] == [
+    assert stack.project.cli("preview", "bot").stdout.splitlines()[-4:] == [
         "  ~ secrets.MODEL_KEY",
         "  The gateway restarts, once a running turn has finished.",
         f"  Steps: {', '.join(STEPS)}.",
+        "bot: There is no `budget`, so nothing caps what the agent spends on its model.",
     ]
     with ThreadPoolExecutor() as pool:
         turn = pool.submit(chat, host, PORT, "until [ -e go ]; do sleep 0.2; done; rm go; echo finished")

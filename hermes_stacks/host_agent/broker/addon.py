@@ -26,6 +26,11 @@ from hermes_stacks.host_agent.broker.refusal import Refusal
 from hermes_stacks.host_agent.system.crashes import cause_of
 
 _LARGEST_BODY = 32 * 2**20  # of a request that is read here. Any other is streamed.
+# By these, some servers take a request for another than the one that was judged here.
+_OTHER_TARGETS = (
+    *("X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override"),
+    *("X-Original-URL", "X-Rewrite-URL", "X-Forwarded-Host", "Forwarded"),
+)
 _FAULT = Refusal("fault", "The broker could not handle this request. `hermes-stacks logs` says why.")
 
 
@@ -141,8 +146,11 @@ class Broker:
             path, kind = request.path.partition("?")[0], request.headers.get("content-type", "")
             if request.method in ("TRACE", "TRACK"):
                 raise Refusal("action", "The broker does not pass on a request for an echo.")
+            for name in _OTHER_TARGETS:
+                request.headers.pop(name, None)
             wire = metering.wire_of(request.method, path) if route.is_model else ""
             is_free = metering.is_free(request.method, path) and "upgrade" not in request.headers
+            is_free &= request.method == "POST" or not _size_of(request)
             if is_capped(self._settings["budget"]) and route.is_model and not (wire or is_free):
                 raise Refusal("unmetered", "A budget allows only chat, messages, responses and embeddings.")
             exchange = flow.metadata["exchange"] = _Exchange(self._keys(route), wire)
@@ -227,7 +235,8 @@ class Broker:
         if not (exchange := flow.metadata.get("exchange")):
             return
         entry, exchange.entry = exchange.entry, 0
-        is_free = flow.response.status_code >= 300 if flow.response else not _was_sent(flow, exchange.began)
+        may_have_run = exchange.keys.can_be_billed and _was_sent(flow, exchange.began)
+        is_free = flow.response.status_code >= 300 if flow.response else not may_have_run
         try:
             if entry and is_free:
                 self._ledger.cancel(entry)

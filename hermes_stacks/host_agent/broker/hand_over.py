@@ -21,7 +21,7 @@ def settings_in(policy: Path) -> dict[str, Any]:
     found: dict[str, Any] = json.loads((policy / records.ROUTES).read_bytes())
     found["address"] = records.listening_address(pwd.getpwnam(found["account"]).pw_uid)
     found["budget"] = json.loads((policy / records.BUDGET).read_bytes())
-    found["salt"] = json.loads((policy / records.SALT).read_bytes())["salt"]
+    found["salt"] = json.loads((policy / records.SALT).read_bytes())[records.SALT]
     return found | {"keys": json.loads((policy / records.SECRETS).read_bytes())}
 
 

@@ -39,6 +39,7 @@ class Keys:
         }
         # Not the other routes' keys: by what is held back of its answers, a host could spell one out.
         self.sent = {key for key, _ in self._real.values()}
+        self.can_be_billed = not self._real or route.admits_others
 
     def _foreign(self) -> None:
         if self._real and not self.route.admits_others:
@@ -48,6 +49,7 @@ class Keys:
         """Returns the text with its key, or None if it has no stand-in that belongs in this place."""
         for written, (key, own_place) in self._real.items():
             if written in text and (place == own_place or not (place or own_place == "telegram")):
+                self.can_be_billed = True
                 return text.replace(written, key, 1)
         return None
 

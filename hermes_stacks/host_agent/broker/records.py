@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 # In the policy folder.
 SCRIPT, ROUTES, BUDGET, SECRETS = "broker", "broker.json", "broker-budget.json", "broker-secrets"
-SALT = "broker-secrets-salt"
+SALT = "broker-secrets-salt"  # also its name in that file, which no secret can have
 AUTHORITY, CERTIFICATE = "broker-authority.crt", "broker-certificate.pem"
 SETTINGS = "settings.json"  # in its folder in /run: all but the certificate, as the running broker has it
 PORT = 929  # for Squid. The ports after it are for the routes that have an address.

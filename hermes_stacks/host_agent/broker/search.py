@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import pwd
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +21,7 @@ from hermes_stacks.host_agent.system import files, users
 from hermes_stacks.host_agent.system.masking import Mask
 
 _SECONDS, _BLOCK, _MOST_COPIES = 120, 2**20, 100
+_SUBORDINATE = 100_000  # where the ids of containers' users begin
 _NO_FILES = ("/proc", "/sys")
 # An executable or a library, but no core dump. Then gzip, xz, zstd and Debian's packages.
 _BINARY = re.compile(rb"\x7fELF.{12}[\x02\x03]\x00|\x1f\x8b|\xfd7zXZ|\x28\xb5\x2f\xfd|!<arch>", re.DOTALL)
@@ -42,10 +46,14 @@ def _matches(stream: IO[bytes], texts: Texts, size: float = float("inf")) -> Ite
         offset += len(content) - len(kept)
 
 
-def _files_in(folder: str, skipped: tuple[str, ...]) -> Iterator[str]:
+def _files_in(folder: str, skipped: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yields the files below a folder, and each folder that cannot be entered."""
     folders = [folder]
     while folders:
-        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+        if not os.access(folder := folders.pop(), os.R_OK | os.X_OK) or not os.path.isdir(folder):
+            yield folder
+            continue
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False) and entry.path not in skipped:
                     folders.append(entry.path)
@@ -67,22 +75,28 @@ def _is_system_binary(file: IO[bytes]) -> bool:
     )
 
 
+def _search(paths: Iterable[str], texts: Texts, owners: Callable[[int], bool]) -> dict[str, Any]:
+    """Returns the `copies`, and the paths that are `closed` though one of the `owners` could open them."""
+    found: dict[str, Any] = {"copies": [], "closed": []}
+    deadline = time.monotonic() + _SECONDS
+    for path in paths:
+        if time.monotonic() > deadline:
+            return found | {"error": f"there was too much to read in {_SECONDS} s"}
+        with contextlib.suppress(OSError):
+            if not os.access(path, os.R_OK) or os.path.isdir(path):
+                found["closed"] += [path] * (owners(os.lstat(path).st_uid) and not path.startswith("/proc/"))
+                continue
+            with _opened(path, "rb") as file:
+                names = () if _is_system_binary(file) else {name for name, _, _ in _matches(file, texts)}
+            found["copies"] += [[path, name] for name in names]
+    return found
+
+
 def _in_files(uid: int, first: list[str], texts: Texts) -> dict[str, Any]:
     users.become(uid)
-    found, deadline = list[list[str]](), time.monotonic() + _SECONDS
-    processes = (
-        str(path) for name in ("environ", "cmdline") for path in Path("/proc").glob(f"[0-9]*/{name}")
-    )
-    own = (_files_in(folder, tuple(first)) for folder in first)
-    for paths in (processes, *own, _files_in("/", (*_NO_FILES, *first))):
-        for path in paths:
-            if time.monotonic() > deadline:
-                return {"copies": found, "error": f"there was too much to read in {_SECONDS} s"}
-            with contextlib.suppress(OSError), _opened(path, "rb") as file:
-                if _is_system_binary(file):
-                    continue
-                found += [[path, name] for name in {name for name, _, _ in _matches(file, texts)}]
-    return {"copies": found}
+    processes = (path for name in ("environ", "cmdline") for path in glob.glob(f"/proc/[0-9]*/{name}"))
+    folders = [*(_files_in(folder, tuple(first)) for folder in first), _files_in("/", (*_NO_FILES, *first))]
+    return _search(chain(processes, *folders), texts, lambda owner: owner == uid or owner >= _SUBORDINATE)
 
 
 def _in_memory(uid: int, texts: Texts) -> dict[str, Any]:
@@ -92,7 +106,7 @@ def _in_memory(uid: int, texts: Texts) -> dict[str, Any]:
         with contextlib.suppress(OSError), open(process / "mem", "rb", 0) as memory:
             if os.fstat(memory.fileno()).st_uid != uid:
                 continue
-            title = f"the memory of {(process / 'comm').read_text(errors='replace').strip()} ({process.name})"
+            title = f"the memory of {(process / 'comm').read_text(errors='replace').strip()}"
             regions = rb"(?m)^(\w+)-(\w+) rw.*\n(?:.*\n)+?Rss: +(\d+)"
             for start, end, resident in re.findall(regions, (process / "smaps").read_bytes()):
                 with contextlib.suppress(OSError):
@@ -110,7 +124,12 @@ def readable_keys(policy: str, account: str, first: list[str]) -> dict[str, Any]
     keys, uid = _keys(policy), pwd.getpwnam(account).pw_uid
     texts = {name: forms for name, key in keys.items() if (forms := texts_to_find(name, key))}
     searches = {"files": lambda: _in_files(uid, first, texts), "memory": lambda: _in_memory(uid, texts)}
-    answers, mask = fleet.side_by_side(searches if texts else {}, _SECONDS + 60).values(), Mask(keys.values())
+    answers = list(fleet.side_by_side(searches if texts else {}, _SECONDS + 60).values())
+    # The agent can take its own rights to a file away, and give them back. So root reads those.
+    if closed := [path for answer in answers for path in answer.get("closed", ())]:
+        behind = partial(_search, chain.from_iterable(map(_files_in, closed)), texts, lambda _: False)
+        answers += fleet.side_by_side({"closed": behind}, _SECONDS + 60).values()
+    mask = Mask(keys.values())
     copies = [[mask(place), name] for answer in answers for place, name in answer.get("copies", [])]
     errors = [answer["error"] for answer in answers if "error" in answer]
     return {"copies": copies[:_MOST_COPIES], "short": sorted(keys.keys() - texts.keys()), "errors": errors}

@@ -16,7 +16,8 @@ from typing import Any
 
 from hermes_stacks.host_agent.adopt import existing
 from hermes_stacks.host_agent.backup import backups
-from hermes_stacks.host_agent.broker import ledger
+from hermes_stacks.host_agent.broker import ledger, state
+from hermes_stacks.host_agent.broker.records import BUDGET
 from hermes_stacks.host_agent.in_hermes.mcp_watch import CONNECTING
 from hermes_stacks.host_agent.observe import access, activity, fleet, gateway_patches, live
 from hermes_stacks.host_agent.observe.fleet import Claimed
@@ -126,6 +127,7 @@ def _as_root(stack: Claimed, plan: PlanRecord, states: States) -> dict[str, Any]
     if plan.variables_of("hermes_firewall") and not tables & _tables():
         found["findings"].append(Finding("firewall_gone", "its firewall"))
     if plan.has_service(BROKER):
+        found["findings"] += state.faults(policy, plan.policy_files[BUDGET]["data"])
         try:
             found["spent"] = ledger.read(policy, ledger.spent)
         except Refused as reason:

@@ -22,6 +22,7 @@ from hermes_stacks.host_agent.system.masking import Mask
 MOST, LONGEST = 20_000, 4000  # messages or model calls, and characters of one
 _READ = 4 * LONGEST  # masked before it is cut, so that no half of a secret stays
 _KINDS: dict[str, Any] = {"cronjob": "job", "memory": "memory", "skill_manage": "skill"}
+_PADDING = re.compile(r"(?:\s|\\[nrt]){40,}")  # which would push the rest of a command out of sight
 _FAILED = re.compile(r'"success": false|"error": "[^"]')
 # Compacting a conversation copies some of its messages, with their times.
 _MESSAGES = f"""
@@ -53,7 +54,10 @@ def _tool_calls(row: sqlite3.Row, results: dict[str, str]) -> Iterator[Event]:
             name, arguments = str(named["name"]), named.get("arguments", "")
             with contextlib.suppress(ValueError, TypeError):  # for text without the model's escapes
                 arguments = json.loads(arguments)
-            text, result = json.dumps(arguments, ensure_ascii=False)[:_READ], results.get(call.get("id"), "")
+            text, result = (
+                _PADDING.sub("  ", json.dumps(arguments, ensure_ascii=False))[:_READ],
+                results.get(call.get("id"), ""),
+            )
             is_refused = name in _KINDS and bool(_FAILED.search(result))
             yield Event(row["timestamp"], _KINDS.get(name, "tool"), "hermes", name, text, is_refused)
 
@@ -120,8 +124,8 @@ def _of_ledger(policy: str, since: float) -> Iterator[Event]:
         )
     for row in ledger.rows(policy, "SELECT * FROM requests WHERE time >= ?", since - since % 3600):
         outcome, host = row["outcome"], row["host"] or "another host"
-        text = f"requests in this hour were {outcome}"
-        text = f"requests in this hour were refused: {_REFUSALS[outcome]}" if outcome in _REFUSALS else text
+        text = f"{outcome}, counted by the hour"
+        text = f"{_REFUSALS[outcome]}; counted by the hour" if outcome in _REFUSALS else text
         yield Event(row["time"], "connection", "broker", host, text, outcome in _REFUSALS, row["count"])
 
 
@@ -139,7 +143,8 @@ def take(policy: str, home: str, account: str | None, since: float) -> dict[str,
     def masked(event: Event) -> Event:
         text = mask(event.text)
         return event._replace(
-            subject=mask(event.subject)[:200], text=text[:LONGEST] + "..." * (len(text) > LONGEST)
+            subject=mask(event.subject)[:200],
+            text=text[:LONGEST] + " [the rest is cut off]" * (len(text) > LONGEST),
         )
 
     return {

@@ -4,9 +4,10 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.errors import printable
-from hermes_stacks.host_agent.broker import probes, search
-from hermes_stacks.host_agent.broker.records import AUTHORITY, PROBE_PATH, REFUSED
+from hermes_stacks.host_agent.broker import probes, search, state
+from hermes_stacks.host_agent.broker.records import AUTHORITY, BUDGET, PROBE_PATH, REFUSED
 from hermes_stacks.host_agent.protocol import BROKER
+from hermes_stacks.hosts.findings import findings_in, sentence
 from hermes_stacks.plan.egress import is_reachable
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, expect, expect_none
@@ -30,7 +31,8 @@ def routes_lead_to_the_broker(subject: Subject, plan: Plan) -> None:
     site = subject.site
     urls = [route.url for route in plan.context.brokerage.routes if is_reachable(plan.stack, route)]
     found = site.call(probes.findings, site.policy, str(site.account), [PROXY_ADDRESS, PROXY_PORT], urls)
-    expect_none(list(map(printable, found)))
+    faults = findings_in(site.call(state.faults, site.policy, plan.policy_files[BUDGET]["data"]))
+    expect_none(list(dict.fromkeys(map(printable, [*found, *map(sentence, faults)]))))
 
 
 @check(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.backends.bubblewrap import has_our_plugin
-from hermes_stacks.errors import Problem
+from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.key_uses import Use
 from hermes_stacks.hermes.routes import why_no_broker
 from hermes_stacks.host_agent.broker.prices import Price
@@ -36,6 +36,11 @@ def key_problems(context: Context) -> Iterator[Problem]:
         if reason := use.obstacle or (use.key.startswith("env.") and _why_commands_cannot(context)):
             fix = "put that right, or remove `for` and accept that the secret itself is handed over"
             yield Problem(f"{use.key}.for", f"cannot be enforced, because {reason}", fix)
+    for key in (key for key in stack.limited_secrets if key.startswith("env.") and stack.network == "none"):
+        message = "works only for jobs' scripts, since commands have no network"
+        yield ValidationWarning(
+            f"{key}.for", message, "set `network: open`, and narrow it with `account.egress`"
+        )
     own = {*context.broker_variables, *_OWN_WAYS_OUT} if brokerage.routes else set()
     own -= proxy_variables(stack).keys()  # which `egress` refuses itself
     taken = [f"secrets.{name}" for name in sorted(own & stack.secrets.keys())]
@@ -78,8 +83,8 @@ def budget_problems(context: Context) -> Iterator[Problem]:
         yield Problem("budget", f"cannot be enforced, because {reason}", fix)
         return
     if not budget.is_capped:
-        if not budget.prices:
-            yield Problem("budget", "caps nothing", "give it `daily` or `monthly`")
+        kind = ValidationWarning if budget.prices else Problem  # prices alone serve the ledger
+        yield kind("budget", "caps nothing", "give it `daily` or `monthly`")
         return
     if stack.is_cloud:
         yield Problem("budget", f"cannot cap what {stack.backend} bills for its sandboxes", "remove it")
@@ -97,5 +102,9 @@ def budget_problems(context: Context) -> Iterator[Problem]:
             yield Problem(use.key, f"a budget needs the price of {use.service}", fix)
         elif use.is_model:
             yield from _model_problems(context, use)
+    for route in (route for route in context.brokerage.routes if not (route.is_model or route.service)):
+        for use in (use for use in paid if route.keys.keys() & use.secrets):
+            message = f"could spend past the budget, because its key also goes to {route.host}, unmetered"
+            yield Problem(use.key, message, "give that host a secret of its own")
     if "model" in stack.settings and not any(use.is_model for use in paid):
         yield Problem("budget", "cannot tell where the model of `settings.model` is", "use `model`")
