@@ -107,7 +107,7 @@ SABOTAGE = [
         "until grep -q nanosleep /proc/$(systemctl show --value -p MainPID holder)/wchan; do sleep 0.1; done",
         "systemctl stop holder; rm -r $workspace/shut",
         saves="/usr/share/misc/old.bin",
-        finding="SITE_KEY in /usr/share/misc/old.bin, OWN_KEY in the memory of python3, TELEGRAM_BOT_TOKEN in /",
+        finding="SITE_KEY in /usr/share/misc/old.bin, OWN_KEY in the memory of python3, TELEGRAM_BOT_TOKEN",
     ),
 ]
 
