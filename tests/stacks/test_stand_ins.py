@@ -70,7 +70,8 @@ def test_the_readmes_server_example(project, registry, release):
             assert "limits.memory" in stack.up(expect=1)["error"]
             stack.change(limits="unlimited")
         start_fake_model(host)
-        stack.change(model=MODEL, settings=QUIET, backup={"repository": "/srv/backups"})
+        budget = {"daily": 5, "prices": {MODEL["name"]: {"input": 1, "output": 1}}}
+        stack.change(model=MODEL, budget=budget, settings=QUIET, backup={"repository": "/srv/backups"})
         stack.set_secret("HERMES_BACKUP_PASSWORD", "SeCrEt")
         assert {"sandbox.backend", "sandbox.network", "docker.engine"} <= passed(stack.up())
         for command, trait in TRAITS[release].items():

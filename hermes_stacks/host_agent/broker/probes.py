@@ -33,7 +33,8 @@ def _reason(route: Route, proxy: tuple[str, int], authority: str, method: str, k
     elif not route.listener:
         path = f"http://{host}:{route.port}{path}"
     try:
-        line.request(method, path, _UNPRICED, {"Authorization": f"Bearer {key}"} if key else {})
+        body = _UNPRICED if method == "POST" else None
+        line.request(method, path, body, {"Authorization": f"Bearer {key}"} if key else {})
         answer = line.getresponse()
         return answer.headers.get(records.REFUSED) or f"HTTP {answer.status}"
     except (OSError, http.client.HTTPException) as error:
