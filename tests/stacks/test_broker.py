@@ -227,7 +227,8 @@ def test_a_key_goes_only_to_its_own_host_and_place(host, as_hermes):
     }
     reason = "curl -s -o /dev/null -w '%header{x-hermes-stacks-refused}\\n'"
     assert as_hermes("; ".join(f"{reason} {each}" for each in attempts)).splitlines() == [*attempts.values()]
-    assert [each for each in requests_at_providers(host) if "getUpdates" not in each["path"]] == []
+    gateways_own = re.compile(r"/bot[^/]+/(getUpdates|getMe|getWebhookInfo)")  # it polls, and tests its line
+    assert [each for each in requests_at_providers(host) if not gateways_own.fullmatch(each["path"])] == []
 
     stand_in = as_hermes(f"curl -so /dev/null {own} https://{OTHER_SITE}/user; echo $SITE_KEY").strip()
     assert [each["key"] for each in requests_at_providers(host) if each["key"]] == [stand_in]
