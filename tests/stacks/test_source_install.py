@@ -99,8 +99,8 @@ def stack(shared_project, host, upstream):
 def test_code_and_plugin_end_up_as_roots(stack, host):
     stack.up()
     assert host.run(f"cat {CHECKOUT}/../installed-by").stdout == "hermes_stacks_builder\n"
-    loose = f"find /opt/hermes-stacks {stack.home}/plugins ! -user root -o -perm /6022 -o ! -perm -004"
-    assert host.run(loose).stdout == ""
+    loose = "! -user root -o ! -type l '(' -perm /6022 -o ! -perm -004 ')'"
+    assert host.run(f"find /opt/hermes-stacks {stack.home}/plugins {loose}").stdout == ""
     assert host.run(f"ls -A {stack.home}/plugins").stdout == "singularity\n"
     host.run("test ! -e /root/ran-hermes")
     stack.drift("--deep")
