@@ -481,8 +481,9 @@ def test_hermes_0_22_on_docker_under_egress(shared_project, host, bot):
     assert_proven(stack)
     assert "SeCrEt" not in host.run(f"cat {stack.home}/.env").stdout
     assert_each_provider_answers(stack, host, bot)
-    assert "user-42" in bot.call("mcp__site__user")
-    assert "page-42" in bot.call("mcp__docs__page")
+    # This release offers a server's tools through `tool_call`.
+    assert "user-42" in bot.call("tool_call", name="mcp__site__user", arguments={})
+    assert "page-42" in bot.call("tool_call", name="mcp__docs__page", arguments={})
     hang_up = f"set -a; . $HERMES_HOME/.env; {call(stream=True, user='slow', max_tokens=5000)} | head -n 1"
     host.run(shlex.join([f"{stack.policy}/enter", "bash", "-c", hang_up]), user=stack.account)
     assert_the_chat_gets_one_sentence(host, bot)
