@@ -229,11 +229,13 @@ def test_the_imported_agent_remembers_and_is_proven(host, careless, project):
     failed = {
         id: check["detail"] for id, check in stack.verify(expect=1).items() if check["status"] != "passed"
     }
-    assert list(failed) == ["files.copies"]
-    assert "TELEGRAM_BOT_TOKEN" in failed["files.copies"]
-    assert "/home/admin/.hermes/.env" in failed["files.copies"]  # which the careless install left open
+    assert list(failed) == ["files.copies", "broker.keys"]
+    for detail in failed.values():
+        assert "TELEGRAM_BOT_TOKEN" in detail
+        assert "/home/admin/.hermes/.env" in detail  # which the careless install left open
     host.run("chmod 700 .hermes", user="admin")
-    assert stack.verify("--only", "files.copies")["files.copies"]["status"] == "passed"
+    mended = stack.verify("--only", "files.copies", "--only", "broker.keys")
+    assert [mended[id]["status"] for id in failed] == ["passed", "passed"]
     for sabotage in SABOTAGE:
         sabotage.assert_caught(stack, host)
 
