@@ -116,7 +116,7 @@ def careless(host):
     add_telegram(host)
     host.run("sed -i 's|^find-links.*|& /mnt/lab/extras|' /etc/pip.conf")
     write_home(host, "admin", ".hermes", CARELESS)
-    host.run(f"echo {MODEL_KEY} > /run/model-key; ln -s {HERMES} /usr/local/bin/hermes")
+    host.run(f"umask 077; echo {MODEL_KEY} > /run/model-key; ln -s {HERMES} /usr/local/bin/hermes")
     host.run("cat > /etc/systemd/system/old-bot.service; systemctl enable --now old-bot", stdin=UNIT)
     host.run("hermes cron create 'every 12h' 'Water the plants' --name plants", user="admin")
     Bot(host).ask("The safe is behind the piano.")

@@ -65,7 +65,7 @@ def test_a_host_that_is_an_output(project):
             for check in json.loads(pulumi("example", "stack", "output", "checks", "--json"))
         }
         assert checks["sandbox.network"] == "passed"
-        assert "sk-SeCrEt" in host.run("cat /var/lib/hermes-stacks/agent/hermes/.env").stdout
+        assert "sk-SeCrEt" in host.run("cat /run/hermes-stacks.broker.agent/settings.json").stdout
 
         def cli(*arguments, **options):
             return project.execute(["env", "-C", "example", COMMAND, *arguments], **options)
