@@ -123,6 +123,12 @@ def test_a_model_without_a_key_gets_a_broker_only_to_be_metered(plan):
         (BUDGET | {"model": {"provider": "nous", "name": "m"}}, [], "model", "takes a login"),
         (BUDGET | {"model": {"provider": "gemini", "name": "m"}}, ["GEMINI_API_KEY"], "model", "own format"),
         (PRICED | own("http://model.lan/v1"), [], "model", "takes no key"),
+        (
+            PRICED | own("https://model.lan.test/v1") | {"env": {"K": KEY | {"for": ["*.lan.test"]}}},
+            ["KEY"],
+            "model",
+            "takes no key",
+        ),
         (BUDGET, ["TAVILY_API_KEY"], "secrets.TAVILY_API_KEY", "needs the price of tavily"),
         (BUDGET, ["FAL_KEY"], "secrets.FAL_KEY", "could spend past the budget"),
         (BUDGET | {"env": {"K": {"secret": "OPENROUTER_API_KEY"}}}, [], "model", "without `for`"),

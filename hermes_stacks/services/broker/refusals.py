@@ -8,6 +8,7 @@ from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.key_uses import Use
 from hermes_stacks.hermes.routes import why_no_broker
 from hermes_stacks.host_agent.broker.prices import Price
+from hermes_stacks.host_agent.broker.records import route_to
 from hermes_stacks.spec.proxy import host_and_port, proxy_variables
 
 _MOST_ADDRESSES = 90  # each takes a port below 1024
@@ -57,9 +58,7 @@ def _model_problems(context: Context, use: Use) -> Iterator[Problem]:
     stack, url = context.stack, use.urls[0]
     assert stack.budget
     prices, (host, port) = stack.budget.model_dump(exclude_none=True)["prices"], host_and_port(url)
-    route = next(
-        (each for each in context.brokerage.routes if each.has_host(host) and each.port == port), None
-    )
+    route = route_to(context.brokerage.routes, host, port)
     if host == _GEMINI and "/openai" not in url and use.model:
         fix = f"write `provider: custom` with `base_url: https://{_GEMINI}/v1beta/openai`"
         yield Problem(use.key, "speaks Gemini's own format, which a budget cannot meter", fix)
