@@ -47,6 +47,5 @@ class Price(NamedTuple):
         """Returns the most that so many tokens can cost. Writing a cache costs more than plain input."""
         usage = {"input_tokens": given, "output_tokens": made}
         written = usage | {"cache_write_tokens": given}
-        return max(
-            map(self.of, [usage, written, written | {"cache_write_1h_tokens": given}][: 1 + 2 * caches])
-        )
+        cases = [usage, written, written | {"cache_write_1h_tokens": given}] if caches else [usage]
+        return max(map(self.of, cases))
