@@ -65,7 +65,7 @@ def host():
     with start_host(prepared=True, lend=lent) as host:
         host.run("echo 127.0.0.1 models.dev >> /etc/hosts")  # or Hermes waits for a lookup
         # Threads spin while they wait for each other, which is slow on a busy machine.
-        options = f"--port {PORT} --alias {MODEL} --api-key {KEY} --metrics --parallel 1 --threads 1"
+        options = f"--port {PORT} --alias {MODEL} --api-key {KEY} --metrics --parallel 1 --threads 1 --temp 0"
         host.run(f"systemd-run --unit=llama {SERVER} --model {WEIGHTS} {options}")
         host.run(
             f"{HERMES_VENV}/bin/pip install -q --no-deps /mnt/lab/providers/{{anthropic,docstring}}*.whl"
@@ -127,10 +127,11 @@ def test_each_call_is_counted_as_the_server_reports_it(stack, host):
 
 
 def test_hermes_has_a_turn(stack, host):
-    """Without tools, its prompt has about 640 tokens."""
-    before = counted_by_the_server(host)
+    """Without tools, its prompt has about 640 tokens. Hermes may then start a call for the title."""
+    before, earlier = counted_by_the_server(host), len(counted_by_the_broker(stack))
     assert "Paris" in stack.project.cli("chat", stack.name, "-q", QUESTION).stdout
-    new, _, made = counted_by_the_broker(stack)[-1]
+    new, _, made = map(sum, zip(*counted_by_the_broker(stack)[earlier:], strict=True))
+    assert new > 500
     assert [before[0] + new, before[1] + made] == counted_by_the_server(host)
 
 
