@@ -3,7 +3,6 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +16,7 @@ from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.run import prove
 from hermes_stacks.trees import merge
 from tests.lab import HERMES
-
-COMMAND = str(Path(sys.executable).parent / "hermes-stacks")
+from tests.support.forked_cli import COMMAND, run_forked
 
 
 def lab_values(host, **values):
@@ -45,9 +43,11 @@ class Project:
         (self.root / "stacks/Pulumi.dev.yaml").unlink()
 
     def execute(self, command, *, stdin="", expect=0):
-        done = subprocess.run(
-            command, cwd=self.root, env=self.environment, input=stdin, capture_output=True, text=True
-        )
+        if command[0] == COMMAND and "HERMES_LAB" in os.environ:
+            done = run_forked(command[1:], self.root, self.environment, stdin)
+        else:
+            options = {"cwd": self.root, "env": self.environment, "capture_output": True, "text": True}
+            done = subprocess.run(command, input=stdin, **options)
         self.transcript += done.stdout + done.stderr
         return checked(done, expect)
 
