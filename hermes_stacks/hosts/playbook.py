@@ -47,12 +47,19 @@ def _ignore(_: str) -> None:
     pass
 
 
-def _unsafe(variables: Tree) -> str:
-    """Returns the variables as YAML with the tag `!unsafe`.
+class _Unsafe(dict[str, object]):
+    """Variables that get the tag `!unsafe`.
 
     Without the tag, Ansible would evaluate `{{ }}` in users' text and a host's, keys included.
     """
-    return "--- !unsafe\n" + yaml.safe_dump(json.loads(json.dumps(variables)), sort_keys=False)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_unsafe(self, variables: _Unsafe) -> yaml.Node:
+        return self.represent_mapping("!unsafe", json.loads(json.dumps(variables)))
+
+
+_Dumper.add_representer(_Unsafe, _Dumper.represent_unsafe)
 
 
 def _inventory(host: Host, *, via_sudo: bool) -> Tree:
@@ -72,7 +79,6 @@ def _request(site: StackHost, steps: Sequence[Step], python: str, *, root: bool,
         "ansible_python_interpreter": python,  # not in the inventory, whose values are templates
         "hermes_stacks_root": root,
         "hermes_stacks_owner": site.owner,
-        "stack_steps": [step.variables for step in steps],
     }
     tasks: list[Tree] = []
     for index, step in enumerate(steps):
@@ -80,13 +86,13 @@ def _request(site: StackHost, steps: Sequence[Step], python: str, *, root: bool,
             tasks.append({"ansible.builtin.set_stats": {"data": {"hermes_owned": [_NEXT_STEP]}}})
         tasks.append(
             {
+                # role_specs.py has held the variables to the role's specification, which spares a task.
                 "ansible.builtin.include_role": {
                     "name": step.role,
                     "tasks_from": step.tasks,
+                    "rolespec_validate": False,
                 },
-                "vars": {
-                    f"{step.role}_{key}": f"{{{{ stack_steps[{index}]['{key}'] }}}}" for key in step.variables
-                },
+                "vars": _Unsafe({f"{step.role}_{key}": value for key, value in step.variables.items()}),
             }
         )
     play: Tree = {
@@ -99,8 +105,8 @@ def _request(site: StackHost, steps: Sequence[Step], python: str, *, root: bool,
     elif via_sudo:  # Ansible runs as root; what is yours is still made as you
         play |= {"become": True, "become_user": getpass.getuser()}
     return {
-        "play": play,
-        "variables": _unsafe(variables),
+        "play": yaml.dump([play], Dumper=_Dumper, sort_keys=False),
+        "variables": yaml.dump(_Unsafe(variables), Dumper=_Dumper),
         "inventory": inventory | {"mitogen_ssh_compression": False},
     }
 

@@ -40,7 +40,7 @@ def _sweep_killed_runs() -> None:
 
     A run locks its folder before it writes the play, so an unlocked folder with a play is abandoned.
     """
-    for play in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/play.json"):
+    for play in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/play.*"):
         with suppress(OSError):
             os.close(_lock(play.parent))
             shutil.rmtree(play.parent)
@@ -99,9 +99,10 @@ class _Events:
 
 
 def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event) -> None:
-    # A local task starts in the play's folder, whichever user it becomes. The play holds no user's value.
+    # A local task starts in the play's folder, whichever user it becomes.
     play_folder.chmod(0o711)
-    (play_folder / "play.json").write_text(json.dumps([request["play"]]))
+    (play := play_folder / "play.yml").touch(mode=0o600)
+    play.write_text(request["play"])
     folder = play_folder / "own"
     folder.mkdir(mode=0o700)
     inventory = {"all": {"hosts": {"stack-host": request["inventory"]}}}
@@ -119,7 +120,7 @@ def _run(request: dict[str, Any], play_folder: Path, cancelled: threading.Event)
 
     result = ansible_runner.run(
         private_data_dir=str(folder),
-        playbook=str(play_folder / "play.json"),
+        playbook=str(play),
         inventory=str(folder / "hosts.json"),
         cmdline=shlex.join(["-e", f"@{folder}/vars.yml", *(["--check"] if request["check"] else [])]),
         envvars={

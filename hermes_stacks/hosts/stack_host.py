@@ -40,7 +40,7 @@ _IN_VIEW = (
     "sh",
 )
 _HEARTBEAT_SECONDS = 10
-_IDLE_SECONDS, _IDLE_SHELL_SECONDS = 1.5, 10  # enough for a run of calls; sshd allows only ten sessions
+_IDLE_SECONDS, _IDLE_SHELL_SECONDS = 4, 10  # enough for a run of calls; sshd allows only ten sessions
 # Any line about sudo, but for the warning that it prints before it goes on.
 _SUDO_REFUSAL = re.compile(r"^(?!sudo: unable to resolve host).*\bsudo.*", re.MULTILINE)
 

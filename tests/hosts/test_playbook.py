@@ -43,7 +43,7 @@ def test_nothing_that_a_host_says_is_a_template_or_a_variable(tmp_path):
     python.symlink_to("/usr/bin/python3")
     text = {template: [template, "é😀\x85", "no", "1", 1, None], "vault": {"__ansible_vault": "x"}}
     said = {
-        "items": "{{ stack_steps[0].text | dict2items }}",
+        "items": "{{ role_text | dict2items }}",
         "file": "{{ file }}",
         "fact": "{{ ansible_facts.file }}",
     }
@@ -62,7 +62,7 @@ def test_nothing_that_a_host_says_is_a_template_or_a_variable(tmp_path):
     request = _request(
         site, [Step("role", {"text": text})], shlex.quote(str(python)), root=False, via_sudo=False
     )
-    request["play"]["tasks"][0]["ansible.builtin.include_role"]["name"] = str(role)
+    request["play"] = request["play"].replace("name: role\n", f"name: {role}\n")
     played = _play(request | {"check": False, "ssh_options": []}, print, via_sudo=False)
     items = [{"key": key, "value": value} for key, value in text.items()]
     assert played.shared == {"items": items, "file": "the default", "fact": template}

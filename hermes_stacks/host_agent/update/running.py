@@ -132,7 +132,7 @@ def _refusals(said: GatewayState) -> str:
 def _await_gateway(policy: str, home: str, platforms: Sequence[str] | None) -> str:
     """Waits until the gateway runs and the platforms are connected. Returns what went wrong."""
     pid, deadline = main_pid(policy), time.monotonic() + (_RECONNECT_SECONDS if platforms else _START_SECONDS)
-    while pid != "0" and main_pid(policy) == pid:
+    while Path("/proc", pid).exists():
         said, is_late = GatewayState(home, pid), time.monotonic() > deadline
         runs, states = said.phase == "running", said.platforms
         if runs and platforms is not None and _refusals(said):

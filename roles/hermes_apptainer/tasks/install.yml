@@ -12,6 +12,7 @@
     - name: Provide EPEL
       ansible.builtin.include_role:
         name: hermes_packages
+        rolespec_validate: false
       vars:
         hermes_packages_needs: ["{{ __hermes_apptainer_epel }}"]
       when: ansible_facts.os_family == 'RedHat' and ansible_facts.distribution != 'Fedora'
@@ -19,6 +20,7 @@
 - name: Provide Apptainer
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs:
       - "{{ __hermes_apptainer_need | combine(__hermes_apptainer_packages if __hermes_apptainer_may_install else {}) }}"

@@ -1,6 +1,7 @@
 - name: Provide add-apt-repository
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs:
       - {name: add-apt-repository, test: command -v add-apt-repository, Ubuntu: [software-properties-common]}

@@ -9,6 +9,7 @@
 - name: Compare mitmproxy with what was installed
   ansible.builtin.include_role:
     name: hermes_contents
+    rolespec_validate: false
   vars:
     hermes_contents_prefix: "{{ hermes_broker_prefix }}"
     hermes_contents_shared: true

@@ -6,12 +6,14 @@
 - name: Provide bubblewrap
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs: "{{ __hermes_bubblewrap_needs }}"
 
 - name: Permit user namespaces
   ansible.builtin.include_role:
     name: hermes_userns
+    rolespec_validate: false
   vars:
     hermes_userns_account: "{{ hermes_bubblewrap_account }}"
     hermes_userns_permit: "{{ hermes_bubblewrap_userns }}"

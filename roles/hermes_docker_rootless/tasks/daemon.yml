@@ -42,6 +42,7 @@
 - name: Start the daemon
   ansible.builtin.include_role:
     name: hermes_service
+    rolespec_validate: false
   vars:
     hermes_service_unit: "{{ __hermes_docker_rootless_unit }}"
     hermes_service_account: "{{ hermes_docker_rootless_account }}"

@@ -4,6 +4,7 @@
 - name: Permit user namespaces
   ansible.builtin.include_role:
     name: hermes_userns
+    rolespec_validate: false
   vars:
     hermes_userns_account: "{{ hermes_docker_rootless_account }}"
     hermes_userns_permit: "{{ hermes_docker_rootless_userns }}"

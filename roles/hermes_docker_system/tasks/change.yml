@@ -32,6 +32,7 @@
     - name: Restart the daemon
       ansible.builtin.include_role:
         name: hermes_service
+        rolespec_validate: false
 
     - name: Record the keys as ours
       ansible.builtin.copy:
@@ -57,6 +58,7 @@
     - name: Start the daemon as it was
       ansible.builtin.include_role:
         name: hermes_service
+        rolespec_validate: false
 
     - name: Say why
       ansible.builtin.fail:

@@ -16,6 +16,7 @@
 - name: Start the account's proxy
   ansible.builtin.include_role:
     name: hermes_service
+    rolespec_validate: false
   vars:
     hermes_service_unit: "{{ __hermes_firewall_proxy_unit }}"
     hermes_service_files: "{{ __hermes_firewall_proxy_files | map(attribute='dest') }}"

@@ -1,6 +1,7 @@
 - name: Provide git
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs:
       - {name: git, test: command -v git, Debian: [git, ca-certificates], RedHat: [git-core]}

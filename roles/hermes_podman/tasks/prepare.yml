@@ -1,6 +1,7 @@
 - name: Provide Podman
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs: "{{ __hermes_podman_needs }}"
 
@@ -21,5 +22,6 @@
 - name: Provide Podman's network
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs: ["{{ __hermes_podman_networks['pasta' if __hermes_podman_major | int >= 6 else 'slirp4netns'] }}"]

@@ -9,6 +9,7 @@
 - name: Compare Hermes with what was installed
   ansible.builtin.include_role:
     name: hermes_contents
+    rolespec_validate: false
   vars:
     hermes_contents_prefix: "{{ hermes_pypi_prefix }}"
     hermes_contents_shared: "{{ hermes_pypi_shared }}"

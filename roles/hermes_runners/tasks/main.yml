@@ -1,6 +1,7 @@
 - name: Provide the packages
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs: >-
       {{ (__hermes_runners_npx_needs if hermes_runners_npx else []) + (__hermes_runners_uv_needs if hermes_runners_uv else []) }}

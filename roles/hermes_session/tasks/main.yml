@@ -1,6 +1,7 @@
 - name: Provide user sessions
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs: "{{ __hermes_session_needs }}"
 
@@ -50,6 +51,7 @@
 - name: Start the account's session
   ansible.builtin.include_role:
     name: hermes_service
+    rolespec_validate: false
   vars:
     hermes_service_unit: "{{ __hermes_session_unit }}"
     hermes_service_files: ["{{ __hermes_session_drop_in }}"]

@@ -31,5 +31,6 @@
 - name: Provide Caddy
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs: "{{ __hermes_site_needs }}"

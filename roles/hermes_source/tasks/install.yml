@@ -1,6 +1,7 @@
 - name: Provide what the installer needs
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs: "{{ __hermes_source_needs }}"
 

@@ -2,6 +2,7 @@
 - name: Provide the distribution's spare profiles
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs:
       - {name: AppArmor's spare profiles, test: test -d /usr/share/apparmor/extra-profiles, Debian: [apparmor-profiles]}

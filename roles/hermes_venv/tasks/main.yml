@@ -1,6 +1,7 @@
 - name: Provide Python
   ansible.builtin.include_role:
     name: hermes_packages
+    rolespec_validate: false
   vars:
     hermes_packages_needs: "{{ __hermes_venv_needs }}"
 
