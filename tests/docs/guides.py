@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 
 from tests.docs.generated import ROOT
-from tests.support.project import COMMAND
+from tests.support.project import quick_command
 
 
 def put_on_path(project):
-    project.environment["PATH"] = f"{Path(COMMAND).parent}:{os.environ['PATH']}"
+    project.environment["PATH"] = f"{Path(quick_command()).parent}:{os.environ['PATH']}"
 
 
 def section(page, heading=None):

@@ -3,6 +3,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,14 @@ from hermes_stacks.proof.request import Request
 from hermes_stacks.proof.run import prove
 from hermes_stacks.trees import merge
 from tests.lab import HERMES
-from tests.support.forked_cli import COMMAND, run_forked
+from tests.support.preloaded import preloaded_programs
+
+COMMAND = str(Path(sys.executable).parent / "hermes-stacks")
+
+
+def quick_command():
+    """In the lab, a `hermes-stacks` that need not import anything."""
+    return str(preloaded_programs() / "hermes-stacks") if "HERMES_LAB" in os.environ else COMMAND
 
 
 def lab_values(host, **values):
@@ -43,16 +51,14 @@ class Project:
         (self.root / "stacks/Pulumi.dev.yaml").unlink()
 
     def execute(self, command, *, stdin="", expect=0):
-        if command[0] == COMMAND and "HERMES_LAB" in os.environ:
-            done = run_forked(command[1:], self.root, self.environment, stdin)
-        else:
-            options = {"cwd": self.root, "env": self.environment, "capture_output": True, "text": True}
-            done = subprocess.run(command, input=stdin, **options)
+        done = subprocess.run(
+            command, cwd=self.root, env=self.environment, input=stdin, capture_output=True, text=True
+        )
         self.transcript += done.stdout + done.stderr
         return checked(done, expect)
 
     def cli(self, *arguments, **options):
-        return self.execute([COMMAND, *map(str, arguments)], **options)
+        return self.execute([quick_command(), *map(str, arguments)], **options)
 
     def json(self, *arguments, **options):
         """Each stack's part of the JSON output, by name."""
@@ -112,7 +118,8 @@ class Stack:
     def prove(self, check, *, live=False):
         """The results that `verify --only` would give, through the proof's API."""
         project = self.project
-        with patch.dict(os.environ, project.environment, clear=True), chdir(project.root):
+        python = patch("sys.executable", str(preloaded_programs() / "python"))
+        with patch.dict(os.environ, project.environment, clear=True), chdir(project.root), python:
             request = Request.from_project(StackProject.find(), self.name)
             report = prove(replace(request, only=[check], live=live), lambda _: None)
         project.transcript += json.dumps(report.public)

@@ -1,5 +1,6 @@
 """An Ansible callback that reports nothing. Ansible forks for each task, and this makes the forks cheaper."""
 
+import atexit
 import gc
 import importlib
 from functools import cache
@@ -14,6 +15,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         gc.disable()  # a collection would copy every page that the fork shares
+        atexit.register(gc.freeze)
         # Each task would otherwise load these anew.
         loader.filter_loader.get("default")
         loader.test_loader.get("defined")
