@@ -14,6 +14,7 @@ from hermes_stacks.host_agent.broker.answers import KeyFilter
 from hermes_stacks.host_agent.broker.keys import Keys
 from hermes_stacks.host_agent.broker.metering import ModelCall, is_free, wire_of
 from hermes_stacks.host_agent.broker.records import Route, stand_ins
+from hermes_stacks.host_agent.broker.refusal import Refusal
 from hermes_stacks.host_agent.observe import usage
 
 
@@ -58,6 +59,18 @@ def test_no_other_path_passes_for_a_metered_or_a_free_one(path):
 def model_call(url="https://api.anthropic.com/v1/messages", **request):
     body = {"model": "claude-sonnet-4-6", "max_tokens": 1000} | request
     return ModelCall(wire_of("POST", "/" + url.split("/", 3)[3]), url, json.dumps(body).encode(), {})
+
+
+@pytest.mark.parametrize("path", ["openai/deployments", "openai/Deployments", "engines"])
+def test_a_deployment_is_not_billed_as_the_cheap_model_in_the_body(path):
+    def call(name):
+        url = f"https://a.openai.azure.com/{path}/{name}/chat/completions?api-version=1"
+        prices = {"cheap": {"input": 1, "output": 1}, "team/dear": {"input": 100, "output": 100}}
+        return ModelCall("chat", url, b'{"model": "cheap"}', prices)
+
+    assert call("team/dear").most_cost() == pytest.approx(100 * call("cheap").most_cost())
+    with pytest.raises(Refusal, match="'unlisted' has no price"):
+        call("unlisted").require_metered()
 
 
 def test_writing_the_cache_is_reserved_for_and_counted():

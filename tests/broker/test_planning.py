@@ -120,6 +120,12 @@ def test_a_model_without_a_key_gets_a_broker_only_to_be_metered(plan):
         ({"budget": {"daily": "1,5"}}, [], "budget.daily", "not an amount"),
         ({"budget": {"daily": 1, "prices": {"m": {"input": 1}}}}, [], "budget.prices.m", "one kind of price"),
         (BUDGET | own("https://m.test", api_key=KEY), ["KEY"], "model", "needs the price of own"),
+        (
+            PRICED | own("https://m.test/openai/deployments/dear/", api_key=KEY),
+            ["KEY"],
+            "model",
+            "price of dear",
+        ),
         (BUDGET | {"model": {"provider": "nous", "name": "m"}}, [], "model", "takes a login"),
         (BUDGET | {"model": {"provider": "gemini", "name": "m"}}, ["GEMINI_API_KEY"], "model", "own format"),
         (PRICED | own("http://model.lan/v1"), [], "model", "takes no key"),

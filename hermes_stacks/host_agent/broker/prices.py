@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 Usage = Mapping[str, Any]
 """Counts by genai-prices' names. `input_tokens` includes those that are read from or written to a cache."""
+
+
+def billed_model(model: str, url: str) -> str:
+    """Returns the model that a call is billed as. Azure and LiteLLM prefer the path's to the body's."""
+    path = re.sub(r"/(chat/completions|responses|messages|embeddings)?$", "", urlsplit(url).path)
+    named = re.search(r"(?i)/(?:deployments|engines)/(.+)", path)
+    return named[1] if named else model
 
 
 class Price(NamedTuple):
