@@ -12,16 +12,25 @@ import sys
 import tempfile
 from contextlib import suppress
 
+from pydantic import BaseModel
+
 PRELOADED = (
     *("hermes_stacks.cli.main", "hermes_stacks.resources.component", "hermes_stacks.proof.child"),
-    *("hermes_stacks.hosts.runner", "pulumi.dynamic"),
+    *("hermes_stacks.hosts.runner", "pulumi.dynamic", "testinfra", "genai_prices"),
 )
+
+
+def build_models(base):
+    for model in base.__subclasses__():
+        if model.__module__.startswith("hermes_stacks."):
+            model.model_rebuild()
+            build_models(model)
 
 
 def preload():
     for name in PRELOADED:
         importlib.import_module(name)
-    sys.modules["hermes_stacks.spec.stack"].Stack.model_rebuild()
+    build_models(BaseModel)
     del sys.modules["hermes_stacks.hosts.runner"]  # it is run with -m
     gc.freeze()
 
@@ -65,7 +74,8 @@ def take_place_of(client):
         os.close(stream)
     arguments, folder, environment = marshal.loads(request)
     os.chdir(folder)
-    if environment.get("PYTHONPATH") not in (None, os.environ.get("PYTHONPATH")):  # other code is wanted
+    wants_other_code = environment.get("PYTHONPATH") not in (None, os.environ.get("PYTHONPATH"))
+    if wants_other_code or arguments == ["--version"]:
         os.execve(sys.executable, [sys.executable, *arguments], environment)
     os.environ.clear()
     os.environ.update(environment)
