@@ -281,7 +281,8 @@ def test_the_model_gets_the_stacks_tools_and_they_work(stack, host, bot):
 
 def test_the_other_keys_mean_in_a_chat_what_the_reference_says(stack, host, bot):
     answer = bot.ask("RUN echo $REGION-${#KEY}-${#TELEGRAM_BOT_TOKEN}; cat /papers/one; touch /papers/two")
-    assert re.search("north-10-0.*paper-42.*Read-only", answer)
+    assert re.search("north-10-0.*paper-42", answer)
+    assert "Read-only" in answer  # on standard error, which Docker may deliver first
     assert "BLOCKED" in bot.ask("RUN git push")
     assert "denied" in bot.call("write_file", path="/workspace/a", content="a")
     assert "bytes_written" in bot.call("write_file", path="/workspace/out/a", content="a")
