@@ -13,6 +13,13 @@ def pytest_runtest_setup(item):
         pytest.fail("this test needs the lab: run it through ./scripts/test", pytrace=False)
 
 
+def pytest_runtest_logreport(report):
+    """Names a worker's failure at once, since a run that is cut off prints no summary."""
+    if report.failed and hasattr(report, "node"):
+        errors = [line[:300] for line in report.longreprtext.splitlines() if line.startswith("E ")]
+        print(f"\nFAILED {report.nodeid}", *errors[:8], sep="\n", flush=True)
+
+
 @pytest.fixture
 def project(tmp_path):
     """With an empty HOME."""
