@@ -69,6 +69,7 @@ def test_a_deployment_is_not_billed_as_the_cheap_model_in_the_body(path):
         return ModelCall("chat", url, b'{"model": "cheap"}', prices)
 
     assert call("team/dear").most_cost() == pytest.approx(100 * call("cheap").most_cost())
+    assert json.loads(call("team/dear").as_sent()) == {"model": "team/dear"}
     with pytest.raises(Refusal, match="'unlisted' has no price"):
         call("unlisted").require_metered()
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from hermes_stacks.host_agent.broker.prices import Price, Usage, billed_model
+from hermes_stacks.host_agent.broker.prices import Price, Usage, deployment_in
 from hermes_stacks.host_agent.broker.refusal import Refusal
 
 _WIRES = {
@@ -56,7 +56,9 @@ class ModelCall:
         self.request: dict[str, Any] = {}
         with suppress(ValueError, TypeError):
             self.request = {**json.loads(content)}
-        self.model = billed_model(str(self.request.get("model")), url)[:200]
+        if deployment := deployment_in(url):
+            self.request["model"] = deployment  # a server may go by either, so under a budget they agree
+        self.model = str(self.request.get("model"))[:200]
         self.price = Price.find(self.model, url, prices)
         self._trusts_figure = url.startswith("https://openrouter.ai/") or not (self.price and self.price.own)
         self._reported: dict[str, Any] = {}

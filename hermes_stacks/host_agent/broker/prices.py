@@ -11,11 +11,11 @@ Usage = Mapping[str, Any]
 """Counts by genai-prices' names. `input_tokens` includes those that are read from or written to a cache."""
 
 
-def billed_model(model: str, url: str) -> str:
-    """Returns the model that a call is billed as. Azure and LiteLLM prefer the path's to the body's."""
+def deployment_in(url: str) -> str:
+    """Returns the model that the path names, as Azure's paths do, or "" if it names none."""
     path = re.sub(r"/(chat/completions|responses|messages|embeddings)?$", "", urlsplit(url).path)
     named = re.search(r"(?i)/(?:deployments|engines)/(.+)", path)
-    return named[1] if named else model
+    return named[1] if named else ""
 
 
 class Price(NamedTuple):
