@@ -18,6 +18,7 @@ def test_a_removed_key_goes_even_after_destroy_and_yours_stays(project):
     preview = project.cli("preview", "mine").stdout
     assert preview.startswith("mine: to be created\n  + backend: local\n")
     assert preview.count("\n  + ") == 3
+    assert len(preview.splitlines()) == 5  # the last says that there is no budget
     config = Path(stack.up()["home"], "config.yaml")
     config.write_text(config.read_text() + "display: {compact: true}\n")
     stack.destroy()
