@@ -74,6 +74,13 @@ def test_a_deployment_is_not_billed_as_the_cheap_model_in_the_body(path):
         call("unlisted").require_metered()
 
 
+def test_a_model_in_the_query_is_priced_and_two_names_are_refused():
+    url = "https://api.anthropic.com/v1/messages?model=claude-opus-4-1"
+    assert model_call(url).most_cost() > model_call().most_cost()
+    with pytest.raises(Refusal, match="more than one model"):
+        model_call(f"{url}&model=claude-haiku-4-5").require_metered()
+
+
 def test_writing_the_cache_is_reserved_for_and_counted():
     call = model_call(system=[{"text": "x" * 10_000, "cache_control": {"ttl": "1h"}}])
     written = {"cache_creation_input_tokens": 10_000, "cache_creation": {"ephemeral_1h_input_tokens": 10_000}}

@@ -7,8 +7,9 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
-from hermes_stacks.host_agent.broker.prices import Price, Usage, deployment_in
+from hermes_stacks.host_agent.broker.prices import Price, Usage
 from hermes_stacks.host_agent.broker.refusal import Refusal
 
 _WIRES = {
@@ -46,6 +47,14 @@ def is_free(method: str, path: str) -> bool:
     return method in ("GET", "HEAD") or (bool(re.fullmatch(r"[\w/-]+", path)) and path.endswith(_FREE_POSTS))
 
 
+def models_in(url: str) -> list[str]:
+    """Lists the models that a URL names, as a deployment or in its query."""
+    parts = urlsplit(url)
+    path = re.sub(f"({'|'.join(_WIRES)}|/)$", "", parts.path)
+    names = re.findall(r"(?i)/(?:deployments|engines)/(.+)", path) + parse_qs(parts.query).get("model", [])
+    return list(dict.fromkeys(names))
+
+
 def _count(value: object) -> int:
     return value if isinstance(value, int) and 0 < value < 2**40 else 0
 
@@ -56,8 +65,9 @@ class ModelCall:
         self.request: dict[str, Any] = {}
         with suppress(ValueError, TypeError):
             self.request = {**json.loads(content)}
-        if deployment := deployment_in(url):
-            self.request["model"] = deployment  # a server may go by either, so under a budget they agree
+        self._named = models_in(url)
+        if self._named:
+            self.request["model"] = self._named[0]  # a server may go by either, so under a budget they agree
         self.model = str(self.request.get("model"))[:200]
         self.price = Price.find(self.model, url, prices)
         self._trusts_figure = url.startswith("https://openrouter.ai/") or not (self.price and self.price.own)
@@ -68,6 +78,8 @@ class ModelCall:
     def require_metered(self) -> None:
         """Refuses a call whose cost cannot be bounded."""
         request = self.request
+        if len(self._named) > 1:
+            raise Refusal("unpriced", "A budget cannot allow an address that names more than one model.")
         if not self.price:
             raise Refusal("unpriced", f"The model {self.model!r} has no price, so a budget cannot allow it.")
         # Some servers ignore the case of a field's name.

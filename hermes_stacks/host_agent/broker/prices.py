@@ -2,20 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 Usage = Mapping[str, Any]
 """Counts by genai-prices' names. `input_tokens` includes those that are read from or written to a cache."""
-
-
-def deployment_in(url: str) -> str:
-    """Returns the model that the path names, as Azure's paths do, or "" if it names none."""
-    path = re.sub(r"/(chat/completions|responses|messages|embeddings)?$", "", urlsplit(url).path)
-    named = re.search(r"(?i)/(?:deployments|engines)/(.+)", path)
-    return named[1] if named else ""
 
 
 class Price(NamedTuple):

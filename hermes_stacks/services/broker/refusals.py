@@ -7,7 +7,8 @@ from hermes_stacks.backends.bubblewrap import has_our_plugin
 from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.key_uses import Use
 from hermes_stacks.hermes.routes import why_no_broker
-from hermes_stacks.host_agent.broker.prices import Price, deployment_in
+from hermes_stacks.host_agent.broker.metering import models_in
+from hermes_stacks.host_agent.broker.prices import Price
 from hermes_stacks.host_agent.broker.records import route_to
 from hermes_stacks.spec.proxy import host_and_port, proxy_variables
 
@@ -62,7 +63,7 @@ def _model_problems(context: Context, use: Use) -> Iterator[Problem]:
     if host == _GEMINI and "/openai" not in url and use.model:
         fix = f"write `provider: custom` with `base_url: https://{_GEMINI}/v1beta/openai`"
         yield Problem(use.key, "speaks Gemini's own format, which a budget cannot meter", fix)
-    elif use.model and not Price.find(model := deployment_in(url) or use.model, url, prices):
+    elif use.model and not Price.find(model := [*models_in(url), use.model][0], url, prices):
         fix = f'add `"{model}": {{input: 3, output: 15}}` to `budget.prices`, in dollars a million tokens'
         yield Problem(use.key, f"a budget needs the price of {model}, which has no public one", fix)
     # The firewall leads an address to the broker. A name has other addresses, and the host has many.
