@@ -14,14 +14,17 @@ from hermes_stacks.backends.keys import HANDLED_FOR_ALL, unnamed_keys
 from hermes_stacks.errors import Problem
 from hermes_stacks.hermes.routes import Brokerage, brokerage_of
 from hermes_stacks.hermes.versions import NEWEST, Hermes
+from hermes_stacks.host_agent.launcher.ssh_agent import MOUNTED, SOCKET
 from hermes_stacks.host_agent.sandbox.hermes_mounts import CREDENTIAL_FILES
 from hermes_stacks.host_agent.system.machine import Obstacle
+from hermes_stacks.spec.git_config import git_variables
 from hermes_stacks.spec.host import Host
 from hermes_stacks.spec.images import REGISTRY_LOGIN
-from hermes_stacks.spec.layout import LOGIN_HOME, Layout, layout_of
+from hermes_stacks.spec.layout import LOGIN_HOME, Layout, layout_of, target_layout_of
 from hermes_stacks.spec.proxy import broker_variables, egress_variables
 from hermes_stacks.spec.sandbox import Mount
 from hermes_stacks.spec.stack import Stack
+from hermes_stacks.spec.variables import SecretRef
 from hermes_stacks.trees import Tree, lookup
 
 Guarantee = Literal[
@@ -167,15 +170,42 @@ class Context:
         return self.broker_variables if self.stack.account.egress or self.brokerage.carries(key) else {}
 
     @property
+    def has_ssh_agent(self) -> bool:
+        return bool(self.stack.agent.git and self.stack.agent.git.ssh)
+
+    @cached_property
+    def variables(self) -> dict[str, str | SecretRef]:
+        """The variables that the stack gives to commands: git's, and those of `env`."""
+        elsewhere = {
+            "local": f"{self.layout.ssh_agent}/{SOCKET}",
+            "ssh": target_layout_of(self.name, self.stack).ssh_agent,
+        }
+        socket = elsewhere.get(self.stack.backend, f"{MOUNTED}/{SOCKET}")
+        return {**git_variables(self.stack, socket), **self.stack.env}
+
+    @property
+    def plain_variables(self) -> dict[str, str]:
+        return {name: value for name, value in self.variables.items() if isinstance(value, str)}
+
+    @property
+    def secret_variables(self) -> dict[str, str]:
+        """The secret behind each variable that commands are given."""
+        return {name: value.secret for name, value in self.variables.items() if isinstance(value, SecretRef)}
+
+    @property
     def command_variables(self) -> dict[str, str]:
         """The variables of commands on this host that lead them to the proxy."""
         return egress_variables(self.stack) | self.variables_for_broker("env")
 
     @property
-    def authority_binds(self) -> list[tuple[str, str, bool]]:
-        """The mount that `command_variables` need, as a source, a target and whether it is writable."""
+    def ssh_agent_binds(self) -> list[tuple[str, str, bool]]:
+        return [(self.layout.ssh_agent, MOUNTED, False)] if self.has_ssh_agent else []
+
+    @property
+    def login_binds(self) -> list[tuple[str, str, bool]]:
+        """The mounts for the logins of commands: each a source, a target and whether it is writable."""
         path = self.layout.authorities
-        return [(path, path, False)] if self.variables_for_broker("env") else []
+        return [(path, path, False)] * bool(self.variables_for_broker("env")) + self.ssh_agent_binds
 
     @property
     def hermes(self) -> Hermes:

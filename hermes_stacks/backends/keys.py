@@ -16,13 +16,14 @@ def keys(*lines: str) -> frozenset[str]:
 HANDLED_FOR_ALL = keys(
     "schema extends backend host.* install.* home timeout model.* approvals.* gateway.* agent.*",
     "user_namespaces settings secrets on_failure backup.* copy_from.* wall.* private_networks budget.*",
+    "dashboard dashboard.*",
     "account.mode account.name account.isolated account.host_ports account.broker",
     "account.limits.cpus account.limits.memory account.limits.processes account.limits.disk",
     *(f"{name}.*" for name in BACKEND_NAMES),  # the plan refuses another backend's block
 )
 IMAGE = "image image.reference image.archive image.build image.push image.platform"
 MOUNTS = "mounts mounts.source mounts.target mounts.writable"
-EGRESS = "account.egress account.egress.allow"
+EGRESS = "account.egress account.egress.allow account.egress.packages"
 
 
 def _asks_for_nothing(section: Section, key: str, value: object) -> bool:

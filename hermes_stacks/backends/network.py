@@ -19,8 +19,7 @@ def is_past_the_firewall(context: Context) -> bool:
     stack = context.stack
     if stack.network == "none" or stack.is_cloud or stack.backend == "ssh":
         return False
-    on_roots_docker = stack.docker.runtime == "docker" and stack.docker.daemon in ("system", "existing")
-    return not stack.dedicated or (stack.backend == "docker" and on_roots_docker)
+    return not stack.dedicated or (stack.backend == "docker" and stack.docker.is_roots)
 
 
 def filter_for_commands(context: Context) -> Tree:

@@ -29,6 +29,7 @@ from hermes_stacks.cli import (
     terminal,
     usage,
     verify,
+    views,
 )
 from hermes_stacks.errors import StackError
 
@@ -36,7 +37,7 @@ _BY_JOB = {
     "Describe stacks": "init new secret check list show",
     "Bring a Hermes that was set up by hand": "audit import",
     "Change hosts": "preview up history rollback destroy purge recover",
-    "Run the agents": "status logs usage activity chat shell hermes restart pause resume",
+    "Run the agents": "status logs usage activity chat dashboard screen shell hermes restart pause resume",
     "Test the sandboxes": "verify drift run denied",
     "Back up": "backup backups restore",
     "Work with other tools": "env render schema",
@@ -77,6 +78,7 @@ for command in (
     *(history.history, history.rollback),
     *(status.status, logs.logs, usage.usage, activity.activity, shell.shell, shell.hermes),
     *(service.restart, service.pause, service.resume),
+    *(views.dashboard, views.screen),
     *(chat.chat, verify.verify, verify.run, denied.denied),
     *(backups.backup, backups.backups, backups.restore, purge.purge),
 ):

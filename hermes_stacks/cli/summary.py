@@ -38,6 +38,9 @@ def show_summary(outcome: Outcome, project: Project, context: Context) -> None:
         rows.append(
             [f"gateway.{listener}", f"127.0.0.1:{int(port)}" + (f", https://{domain}" if domain else "")]
         )
+    if stack.dashboard:
+        domain = stack.dashboard.domain
+        rows.append(["Dashboard", f"https://{domain}" if domain else f"hermes-stacks dashboard {name}"])
     terminal.print_table(["", ""], rows)
     if unchecked:
         print()

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from hermes_stacks.errors import Problem
 from hermes_stacks.host_agent.backup.backup_names import BACKUP_SECRETS
+from hermes_stacks.host_agent.protocol import DASHBOARD_PASSWORD
 from hermes_stacks.spec.text import has_control_characters
 
 _PLACEHOLDERS = {"dummy", "changeme", "example", "none", "***"}
@@ -24,6 +25,8 @@ def why_unwritable(name: str, value: str) -> str | None:
         return "contains what looks like another NAME=, where Hermes would split the line"
     if name.endswith(_CREDENTIAL_ENDINGS) and not value.isascii():
         return "has characters outside ASCII, which Hermes strips from credentials"
+    if name == DASHBOARD_PASSWORD and len(value) < 16:
+        return "has fewer than 16 characters, and nothing limits how often it can be guessed"
     if name.endswith("_API_KEY") and value.strip().lower() in _PLACEHOLDERS:
         return "is a placeholder, which Hermes treats as no key at all"
     return None
@@ -40,5 +43,8 @@ def secret_problems(
         is_free = name in BACKUP_SECRETS or name in files
         if reason := (not is_free and why_unwritable(name, value)) if value else "is empty":
             fix = f"set another value: hermes-stacks secret set {stack} {name}"
-            other = "\n    For a file, list it in `agent.credential_files`; if unused, `secret remove` it."
+            other = (
+                "\n    For a file, list it in `agent.credential_files`, and an SSH key in `agent.git.ssh`;"
+                " if unused, `secret remove` it."
+            )
             yield Problem(f"secrets.{name}", reason, fix + other * ("\n" in value))

@@ -64,6 +64,7 @@ def extras_for_tools(stack: Stack) -> set[str]:
     found |= {extra for secret, extra in _BY_SECRET.items() if secret in stack.secrets}
     found |= {provider.extra for name in _providers(stack) if (provider := provider_named(str(name)))}
     found |= {"mcp"} if agent.mcp or settings.get("mcp_servers") else set()
+    found |= {"computer-use"} if agent.screen else set()
     if "tts" in (agent.toolsets or ()) and not isinstance(lookup(settings, ("tts", "provider")), str):
         found.add("edge-tts")
     return set(filter(None, found))

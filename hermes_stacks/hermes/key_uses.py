@@ -54,6 +54,10 @@ class Use:
     is_paid: bool = False
     model: str = ""
 
+    def is_below(self, key: str) -> bool:
+        """Returns whether it is given below a key of the stack. Git's tokens count as part of `env`."""
+        return self.key.startswith(f"{key}.") or (key == "env" and self.key.startswith("agent.git."))
+
 
 def _https(hosts: str) -> tuple[str, ...]:
     return tuple(f"https://{host}" for host in hosts.split())
@@ -163,6 +167,22 @@ def _given(key: str, reference: SecretRef, urls: tuple[str, ...] = (), header: s
     return Use(key, (reference.secret,), urls, headers=(header,) if header else (), obstacle=obstacle)
 
 
+def why_commands_miss_the_broker(stack: Stack) -> str:
+    if stack.is_cloud:
+        return f"commands on {stack.backend} cannot reach the broker"
+    if stack.backend == "docker" and stack.docker.is_roots:
+        return "the containers of root's Docker are not the account's, so they cannot reach its broker"
+    if stack.backend == "bubblewrap" and stack.install and "plugin" in stack.install.model_fields_set:
+        return "upstream's plugin cannot show commands the broker's authority"
+    return ""
+
+
+def _git_uses(stack: Stack) -> Iterator[Use]:
+    obstacle = why_commands_miss_the_broker(stack)
+    for server, login in stack.agent.git.https.items() if stack.agent.git else ():
+        yield Use(f"agent.git.https.{server}", (login.secret,), _https(server), obstacle=obstacle)
+
+
 def _server_uses(stack: Stack) -> Iterator[Use]:
     servers = {f"agent.mcp.{name}": dict(server) for name, server in stack.agent.mcp.items()}
     for name, server in _items(stack.settings.get("mcp_servers")):
@@ -214,7 +234,7 @@ def _uses_by_name(stack: Stack, known: set[str]) -> Iterator[Use]:
 
 
 def uses_of(stack: Stack) -> list[Use]:
-    uses = [*_model_uses(stack), *_platform_uses(stack), *_server_uses(stack)]
+    uses = [*_model_uses(stack), *_platform_uses(stack), *_server_uses(stack), *_git_uses(stack)]
     uses += (
         _given(f"env.{name}", value) for name, value in stack.env.items() if isinstance(value, SecretRef)
     )

@@ -23,15 +23,15 @@ def is_hermes_own_variable(name: str) -> bool:
 
 def passthrough_problems(stack: Stack) -> Iterator[Problem]:
     rename = "choose another name, or use the docker backend"
-    for name in stack.env:
+    for name, value in stack.env.items():
         key = f"env.{name}"
         if steers_hermes(name):
             yield Problem(key, "would also change Hermes's own process on this backend", rename)
         elif _WITHHELD.fullmatch(name):
             yield Problem(key, "is a name that Hermes withholds from commands on this backend", rename)
-        elif name in stack.secrets and stack.secret_variables.get(name) != name:
+        elif name in stack.secrets and getattr(value, "secret", None) != name:
             yield Problem(key, "is also the name of a secret, and both go to .env", rename)
-        elif reason := why_unwritable(name, stack.plain_variables.get(name, "")):
+        elif reason := isinstance(value, str) and why_unwritable(name, value):
             yield Problem(key, reason, "change the value, or use the docker backend")
 
 

@@ -26,12 +26,12 @@ class Brokerage:
 
     @property
     def for_commands(self) -> list[Route]:
-        given = {name for use in self.uses if use.key.startswith("env.") for name in use.secrets}
+        given = {name for use in self.uses if use.is_below("env") for name in use.secrets}
         return [route for route in self.routes if given & route.keys.keys() and not route.listener]
 
     def carries(self, key: str) -> bool:
         """Returns whether the broker holds a secret that is given at or below this key of the stack."""
-        return any(use.key.startswith(f"{key}.") and not use.obstacle for use in self.uses if use.secrets)
+        return any(use.is_below(key) and not use.obstacle for use in self.uses if use.secrets)
 
 
 def why_no_broker(stack: Stack) -> str:

@@ -44,6 +44,9 @@ UNSAFE_TOOLSETS = {
     "kanban": "starts other Hermes processes",
     "project": "opens folders of the host",
 }
+# With any of these, Hermes uses a browser that runs elsewhere.
+REMOTE_BROWSER_SETTINGS = ("cdp_url", "cloud_provider")
+REMOTE_BROWSER_SECRETS = ("BROWSER_CDP_URL", "BROWSERBASE_API_KEY", "BROWSER_USE_API_KEY", "CAMOFOX_URL")
 _SEARCH = (
     "a search service's key, such as the secret FIRECRAWL_API_KEY",
     "FIRECRAWL_ EXA_ PARALLEL_ TAVILY_ BRAVE_ SEARXNG_",

@@ -14,6 +14,9 @@ RELEASES = {
 }
 NEWEST = list(RELEASES)[-1]
 UV_VERSION = "0.13.15"  # for MCP servers that `uvx` starts
+# What Hermes's browser tools call, as Hermes pins it. The package has a static program for each processor.
+BROWSER_DRIVER = "pkg:npm/agent-browser@0.26.0"
+BROWSER_DRIVER_SHA256 = "8a48cf4110d7dc2c12c1c4d6d25e0babdfa31604b537f05df0dc835fe2f854bf"
 
 REPOSITORY = "https://github.com/NousResearch/hermes-agent.git"
 PLUGIN_REPOSITORY = "https://github.com/NousResearch/hermes-official-plugins.git"

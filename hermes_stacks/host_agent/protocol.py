@@ -139,6 +139,8 @@ class PlanRecord(NamedTuple):
 
 # The services that the host agent knows more about.
 GATEWAY, PROXY, BROKER, BACKUP = "gateway", "proxy", "broker", "backup"
+DASHBOARD_USER, DASHBOARD_PASSWORD = "hermes", "DASHBOARD_PASSWORD"  # a name, and the name of a secret
+PROXY_NAME = "hermes-stacks"  # under which a browser asks for the pictures of Squid's error pages
 PAUSED = ".paused"  # in the policy folder
 SECRET_FILES = "*-secrets*"  # in the policy folder: JSON objects that root alone can read
 
@@ -154,6 +156,19 @@ def backup_unit(policy: str, kind: Literal["service", "timer"]) -> str:
 
 def broker_unit(policy: str) -> str:
     return f"hermes-stacks.broker.{os.path.basename(policy)}.service"
+
+
+def dashboard_unit(policy: str, kind: Literal["service", "socket"]) -> str:
+    return f"hermes-stacks.dashboard.{os.path.basename(policy)}.{kind}"
+
+
+def dashboard_socket(policy: str) -> str:
+    return f"/run/{dashboard_unit(policy, 'socket')}"
+
+
+def denials_folder(account: str) -> str:
+    """Names the folder whose file `recent` has the proxy's latest refusals. The firewall's role makes it."""
+    return f"/run/hermes-stacks.denied.{account}"
 
 
 def firewall_unit(account: str) -> str:

@@ -48,7 +48,9 @@ def reach_of(plan: Plan) -> Iterator[str]:
         yield "They can also read the files that their server shows to any account."
     for mount in plan.context.mounts:
         yield f"They can {'read and change' if mount.writable else 'read'} {mount.source}."
-    real = (variable for variable, name in stack.secret_variables.items() if name not in plan.stand_ins)
+    real = (
+        variable for variable, name in plan.context.secret_variables.items() if name not in plan.stand_ins
+    )
     if given := sorted({*real, *stack.agent.credential_files}):
         yield f"They are given these credentials: {', '.join(given)}."
     yield from _network(plan)

@@ -125,8 +125,8 @@ def declared_variables(context: Context) -> tuple[dict[str, str], dict[str, str]
     stack, switches = context.stack, {name for needs in NEEDS.values() for name in needs.turned_on_by}
     declared = {name for skill in skills_of(context).values() for name in skill.variables}
     names = {name for name in declared - switches - stack.secrets.keys() if not is_hermes_own_variable(name)}
-    plain = {k: v for k, v in stack.plain_variables.items() if k in names and not why_unwritable(k, v)}
-    return plain, {name: secret for name, secret in stack.secret_variables.items() if name in names}
+    plain = {k: v for k, v in context.plain_variables.items() if k in names and not why_unwritable(k, v)}
+    return plain, {name: secret for name, secret in context.secret_variables.items() if name in names}
 
 
 def roles(context: Context) -> list[Role]:
@@ -161,7 +161,9 @@ def policy_files(context: Context) -> dict[str, Tree]:
         "credential_files": {name: reference.secret for name, reference in agent.credential_files.items()},
     }
     files: dict[str, Tree] = {on_host.WANTED: {"data": wanted}} if any(wanted.values()) else {}
-    return files | ({on_host.SECRETS: {"secrets": agent.file_secrets}} if agent.credential_files else {})
+    return files | (
+        {on_host.SECRETS: {"secrets": agent.credential_secrets}} if agent.credential_files else {}
+    )
 
 
 def _job_problems(stack: Stack) -> Iterator[Problem]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from hermes_stacks.backends.base import Sandbox
-from hermes_stacks.errors import Problem
+from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.providers import provider_named
 from hermes_stacks.host_agent.broker.records import Route
 from hermes_stacks.spec.account import HOST_NAME
@@ -31,7 +31,7 @@ def _named_hosts(stack: Stack) -> dict[str, str]:
 
 
 def proxied_hosts(stack: Stack) -> list[str]:
-    hosts = [*(stack.account.egress.allow if stack.account.egress else ()), *_named_hosts(stack).values()]
+    hosts = [*(stack.account.egress.hosts if stack.account.egress else ()), *_named_hosts(stack).values()]
     hosts += [host for host, _ in hosts_of_secrets(stack)]
     for platform in stack.gateway.names if stack.gateway else ():
         hosts += NEEDS[platform].hosts.split()
@@ -60,6 +60,9 @@ def problems(stack: Stack, sandbox: Sandbox) -> Iterator[Problem]:
     platforms = stack.gateway.names if stack.gateway else []
     if not account.egress or stack.is_cloud:  # a cloud backend refuses it itself
         return
+    if "apt" in account.egress.packages and stack.backend != "docker":
+        message = f"has `apt`, but commands on {stack.backend} cannot install the system's packages"
+        yield ValidationWarning(f"{key}.packages", message, "put them into the image, or on the host")
     if not all(is_address(host) and port for host, port in sandbox.connects_to):
         yield Problem(
             key,

@@ -42,7 +42,7 @@ def named_endpoints(context: Context) -> list[tuple[str, int]]:
 def loopback_ports(context: Context) -> list[int]:
     """Return the ports whose programs we cannot tell to listen on loopback alone."""
     stack = context.stack
-    ports = [_CADDY_ADMIN_PORT] if any(each.domain for each in stack.listeners.values()) else []
+    ports = [_CADDY_ADMIN_PORT] if stack.domains else []
     if "teams" in stack.listeners and not (context.hermes.has("teams_host") or "TEAMS_HOST" in stack.secrets):
         ports.append(context.ports["teams"])
     return ports

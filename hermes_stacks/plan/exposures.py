@@ -37,7 +37,7 @@ def exposures(context: Context, sandbox: Sandbox, secrets: Iterable[str]) -> Ite
     yield from network.exposures(context, sandbox)
     yield from _held_by_hermes(context, secrets)
     if given := sorted(
-        k for k, name in stack.secret_variables.items() if name not in context.brokerage.secrets
+        k for k, name in context.secret_variables.items() if name not in context.brokerage.secrets
     ):
         yield f"Commands are given these secrets: {', '.join(given)}."
     if files := sorted(stack.agent.credential_files):
@@ -60,6 +60,10 @@ def exposures(context: Context, sandbox: Sandbox, secrets: Iterable[str]) -> Ite
     for name, listener in stack.listeners.items():
         if listener.domain:
             yield f"Anyone can call gateway.{name} at https://{listener.domain}. Only its secret guards it."
+    if domain := stack.domains.get("dashboard.domain"):
+        yield f"Anyone can try to log in at https://{domain}. Its password alone guards every conversation."
+    if stack.agent.git and (servers := [*stack.agent.git.https, *stack.agent.git.ssh]):
+        yield f"The agent can do all that its git logins allow, a forced push too, at: {', '.join(servers)}."
     if stack.approvals.cron == "approve":
         yield "Scheduled jobs run dangerous commands without asking."
     if stack.dedicated and stack.workspace.path:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.backends.network import is_past_the_firewall, network_filter
 from hermes_stacks.errors import Problem
+from hermes_stacks.plan.browser import has_browser
 from hermes_stacks.spec.network import UNFILTERED
 from hermes_stacks.trees import Tree
 
@@ -17,6 +18,7 @@ def commands_filter(sandbox: Sandbox) -> Tree:
 def roles(context: Context, sandbox: Sandbox, *, has_sidecars: bool) -> list[Role]:
     stack = context.stack
     for_sidecars = has_sidecars and context.has_wall and not stack.dedicated and bool(network_filter(context))
+    for_sidecars |= has_browser(context) and bool(network_filter(context))
     if not (for_sidecars or commands_filter(sandbox)):
         return []
     needs_slirp = for_sidecars or stack.backend != "docker"
@@ -43,6 +45,8 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
     listed = [each for each in stack.private_networks if each != UNFILTERED]
     if context.has_wall and not stack.dedicated and UNFILTERED in stack.private_networks:
         yield "The network of scheduled scripts, hooks and MCP servers is not filtered."
+    if has_browser(context) and not network_filter(context):
+        yield "The browser's network is not filtered, and any user of the host can take over the browser."
     if stack.network == "none":
         return
     if stack.account.egress:

@@ -13,8 +13,8 @@ from hermes_stacks.hermes.defaults import default_config
 from hermes_stacks.hermes.extras import extras_for_platforms, extras_for_tools
 from hermes_stacks.host_agent.broker.records import AUTHORITY
 from hermes_stacks.host_agent.observe.model_probe import model_named
-from hermes_stacks.host_agent.protocol import Service, gateway_unit
-from hermes_stacks.plan import agent, network, platforms, removed, tools, wall
+from hermes_stacks.host_agent.protocol import Service, dashboard_unit, denials_folder, gateway_unit
+from hermes_stacks.plan import agent, browser, git, network, platforms, removed, screen, tools, wall
 from hermes_stacks.plan.account import account_roles, target_roles
 from hermes_stacks.plan.confinement import (
     allowed_hosts,
@@ -147,6 +147,9 @@ def _findings(context: Context) -> list[Problem]:
         *wall.problems(context, sandbox),
         *network.problems(context),
         *agent.problems(context, sandbox),
+        *git.problems(context, sandbox),
+        *browser.problems(context),
+        *screen.problems(context),
         *platforms.problems(context, sandbox),
         *_service_problems(context, sandbox),
         *backend.refusals(context.stack),
@@ -173,6 +176,12 @@ def notices(plan: Plan) -> list[tuple[Literal["warn", "info"], str]]:
     if plan.allowed_hosts is not None:
         found.append(("info", f"{plan.name} may reach: {', '.join(plan.allowed_hosts) or 'nothing'}"))
     return found
+
+
+def _denials(context: Context, sandbox: Sandbox) -> Tree:
+    """Names the folders in which the proxies of Hermes's host and of an SSH target list their refusals."""
+    layouts = {"here": context.layout, **({"target": sandbox.target.layout} if sandbox.target else {})}
+    return {place: denials_folder(str(layout.account)) for place, layout in layouts.items()}
 
 
 def _patch_policy(context: Context, sandbox: Sandbox) -> Tree:
@@ -206,6 +215,9 @@ def _patch_policy(context: Context, sandbox: Sandbox) -> Tree:
         "sidecar": f"{context.layout.policy}/sidecar" if context.has_wall else "",
         "alive": f"{context.hermes_tmp}/alive" if context.has_wall else "",
         "proxy": [PROXY_ADDRESS, PROXY_PORT] if stack.account.egress else [],
+        "denials": _denials(context, sandbox) if stack.account.egress else {},
+        "browser": browser.patch_policy(context),
+        "dashboard": stack.dashboard is not None,
     }
 
 
@@ -232,6 +244,8 @@ def _entry(context: Context, sandbox: Sandbox, hermes_command: str) -> Tree:
         "join_slice": needs_session(context.stack),
         "reset": sandbox.reset,
         "unit": gateway_unit(layout.policy) if context.stack.gateway else "",
+        "dashboard_unit": dashboard_unit(layout.policy, "service") if context.stack.dashboard else "",
+        "ssh_agent": layout.ssh_agent if context.has_ssh_agent else "",
         "mends": _patch_policy(context, sandbox),
         "wall": wall.launcher_policy(context, sandbox),
     }
@@ -270,6 +284,8 @@ def make_plan(context: Context) -> Plan:
             *network.roles(context, sandbox, has_sidecars=wall.has_sidecars(context, config)),
             *hermes.roles,
             *agent.roles(context),
+            *git.roles(context, runs_commands=stack.backend in ("local", "bubblewrap")),
+            *browser.roles(context),
             *(role for each in services for role in each.roles),
         ],
         target_roles=target_roles(context, sandbox),
@@ -292,6 +308,8 @@ def make_plan(context: Context) -> Plan:
             **wall.policy_files(context, sandbox, hermes.command, with_secret_references(config)),
             **sandbox.policy_files,
             **agent.policy_files(context),
+            **git.policy_files(context, sandbox),
+            **browser.policy_files(context),
             **service_files,
         },
         allowed_hosts=allowed_hosts(context, sandbox),

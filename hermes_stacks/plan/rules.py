@@ -160,7 +160,9 @@ def _unexpanded_secrets(context: Context) -> Iterator[Problem]:
 
 def _missing_secrets(context: Context) -> Iterator[Problem]:
     stack = context.stack
-    needed = [(f"env.{variable}", secret) for variable, secret in context.stack.secret_variables.items()]
+    needed = [(f"env.{name}", each.secret) for name, each in stack.env.items() if isinstance(each, SecretRef)]
+    for host, login in stack.agent.git.https.items() if stack.agent.git else ():
+        needed.append((f"agent.git.https.{host}", login.secret))
     if stack.model and stack.model.api_key:
         needed.append(("model.api_key", stack.model.api_key.secret))
     for name, server in stack.agent.mcp.items():
@@ -174,7 +176,11 @@ def _missing_secrets(context: Context) -> Iterator[Problem]:
                 key, f"{name} is never given to the agent", "store the value under another name too"
             )
         elif name in stack.agent.file_secrets:
-            yield Problem(key, f"{name} fills a credential file", "store the value under another name too")
+            yield Problem(
+                key,
+                f"{name} fills a credential file or is an SSH key",
+                "store the value under another name too",
+            )
         yield from context.missing_secret(key, name)
 
 

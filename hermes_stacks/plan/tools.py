@@ -6,6 +6,7 @@ from hermes_stacks.backends.base import Context, Sandbox
 from hermes_stacks.errors import Problem, ValidationWarning
 from hermes_stacks.hermes.toolsets import DEFAULT_TOOLSETS, SAFE_TOOLS, TOOLSET_NEEDS, UNSAFE_TOOLSETS
 from hermes_stacks.hermes.vocabulary import TOOLSETS
+from hermes_stacks.plan.browser import asks_for_browser, has_browser
 from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.stack import Stack
 from hermes_stacks.trees import MISSING, Tree, leaves, lookup
@@ -14,11 +15,13 @@ from hermes_stacks.trees import MISSING, Tree, leaves, lookup
 _FOR_WEBHOOKS = ("web", "search", "vision", "clarify")
 # Taking one of these away would take web_search from the others.
 _OVERLAPPING = {"web", "search", "browser"}
+SCREEN_TOOL = "computer_use"  # and its toolset
 
 
 def toolsets_of(stack: Stack) -> list[str] | None:
     listed = stack.agent.toolsets
-    return None if listed is None else sorted({*listed, *(["skills"] if stack.agent.skills else [])})
+    implied = {"skills": stack.agent.skills, SCREEN_TOOL: stack.agent.screen}
+    return None if listed is None else sorted({*listed, *filter(implied.get, implied)})
 
 
 def platforms_of(stack: Stack) -> list[str]:
@@ -53,7 +56,8 @@ def patch_policy(stack: Stack, sandbox: Sandbox) -> Tree:
     asked = _asked(stack)
     toolsets = asked | set(DEFAULT_TOOLSETS if stack.agent.toolsets is None else ())
     tools = {
-        "names": sorted({tool for name in toolsets for tool in SAFE_TOOLS.get(name, ())}),
+        "names": sorted({tool for name in toolsets for tool in SAFE_TOOLS.get(name, ())})
+        + ([SCREEN_TOOL] if stack.agent.screen else []),
         # Without a sandbox, no tool is less safe than the terminal.
         "toolsets": [] if "isolated" in sandbox.guarantees else sorted(asked),
         "plugins": _names(lookup(stack.settings, ("plugins", "enabled"))),
@@ -79,6 +83,8 @@ def fixed_config(context: Context, sandbox: Sandbox) -> Tree:
     # Otherwise browser_exec takes the place of the browser's other tools.
     if context.hermes.has("browser_exec") and "isolated" in sandbox.guarantees:
         found["browser"] = {"backend": "off"}
+    if has_browser(context):  # or the key of a search service would choose that service's browser
+        found["browser"] = found.get("browser", {}) | {"cloud_provider": "local"}
     return found
 
 
@@ -90,18 +96,21 @@ def default_config(stack: Stack) -> Tree:
 
 def problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
     stack, agent = context.stack, context.stack.agent
-    unsafe = UNSAFE_TOOLSETS if "isolated" in sandbox.guarantees else {}
+    unsafe = dict(UNSAFE_TOOLSETS) if "isolated" in sandbox.guarantees else {}
+    if agent.screen:
+        unsafe.pop(SCREEN_TOOL, None)
     # A plugin may have more, and so may a later Hermes, whose new ones nobody has judged. The proof decides.
     may_exist = "plugins" in stack.settings or (context.hermes.has("unlisted_toolsets") and not unsafe)
     for name in agent.toolsets or ():
         if name in unsafe:
-            yield Problem("agent.toolsets", f"`{name}` {unsafe[name]}, outside the sandbox", "remove it")
+            fix = "remove it" + (", or set `agent.screen: true`" if name == SCREEN_TOOL else "")
+            yield Problem("agent.toolsets", f"`{name}` {unsafe[name]}, outside the sandbox", fix)
         elif name not in TOOLSETS and name not in SAFE_TOOLS:
             fix = "remove it; `mcp` is enough" if name in agent.mcp else suggest(name, SAFE_TOOLS)
             yield (ValidationWarning if may_exist else Problem)(
                 "agent.toolsets", f"`{name}` is not a known toolset", fix
             )
-        elif name in TOOLSET_NEEDS:
+        elif name in TOOLSET_NEEDS and not (name == "browser" and asks_for_browser(stack)):
             need, starts, section = TOOLSET_NEEDS[name]
             has_secret = any(secret.startswith(tuple(starts.split())) for secret in stack.secrets)
             if not (has_secret or section in stack.settings):  # the host or a login may still provide it

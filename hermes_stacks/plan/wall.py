@@ -8,6 +8,9 @@ from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.backends.bubblewrap import binds_of, bubblewrap_role, private_paths, project_paths
 from hermes_stacks.backends.network import network_filter
 from hermes_stacks.errors import Problem
+from hermes_stacks.host_agent.launcher.ssh_agent import MOUNTED, SOCKET
+from hermes_stacks.host_agent.protocol import denials_folder
+from hermes_stacks.plan.browser import has_browser
 from hermes_stacks.spec.proxy import proxy_variables
 from hermes_stacks.spec.text import overlap
 from hermes_stacks.trees import Tree, lookup
@@ -42,7 +45,8 @@ def _own_binds(context: Context) -> dict[str, list[tuple[str, str, bool]]]:
 
 def _shown(context: Context) -> list[str]:
     skills = [path for path in context.shared_with_commands if not overlap(path, context.layout.home)]
-    return [*map(context.layout.expand, context.stack.wall.show), *skills]
+    denials = [denials_folder(str(context.layout.account))] if context.stack.account.egress else []
+    return [*map(context.layout.expand, context.stack.wall.show), *skills, *denials]
 
 
 def launcher_policy(context: Context, sandbox: Sandbox) -> Tree:
@@ -53,7 +57,7 @@ def launcher_policy(context: Context, sandbox: Sandbox) -> Tree:
     named = set(map(context.layout.expand, context.stack.wall.show)).difference(project_paths(context))
     return {
         "files": list(_READ_BEHIND_THE_WALL),
-        "guards": [*filter(None, [sandbox.guard]), "sidecar"],
+        "guards": [*filter(None, [sandbox.guard]), "sidecar", *(["browser"] if has_browser(context) else [])],
         "shown": _shown(context),
         "writable": writable_folders(context, sandbox),
         "hidden": [path for path in private_paths(context) if path not in named],
@@ -93,6 +97,7 @@ def policy_files(context: Context, sandbox: Sandbox, hermes_command: str, config
         for place in (source, target)
     }
     authorities = context.layout.authorities
+    own_binds = _own_binds(context) | {"job": context.ssh_agent_binds}
     sidecars = {
         "home": context.layout.home,
         "hermes": hermes_command,
@@ -103,14 +108,16 @@ def policy_files(context: Context, sandbox: Sandbox, hermes_command: str, config
             *binds.values(),
             *([[authorities, authorities, False]] if context.brokerage.routes else []),
         ],
-        "own_binds": {name: list(map(list, own)) for name, own in _own_binds(context).items() if own},
+        "own_binds": {name: list(map(list, own)) for name, own in own_binds.items() if own},
         "network": True,
         **({} if stack.dedicated else network_filter(context)),
         "limits": {},
         "proxy_variables": proxy_variables(stack)
         | (context.broker_variables if stack.account.egress else {}),
-        "variables": context.command_variables | stack.plain_variables,
-        "secret_variables": stack.secret_variables,
+        "variables": context.command_variables
+        | context.plain_variables
+        | ({"SSH_AUTH_SOCK": f"{MOUNTED}/{SOCKET}"} if context.has_ssh_agent else {}),
+        "secret_variables": context.secret_variables,
     }
     return {
         "wall-init": {"script": "host_agent.launcher.wall_init"},

@@ -5,15 +5,16 @@ from secrets import token_hex
 
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.host_agent.backup.backup_names import PASSWORD
+from hermes_stacks.host_agent.protocol import DASHBOARD_PASSWORD
 from hermes_stacks.plan.planner import validation_warnings
 from hermes_stacks.project.layers import merged, read_layers
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
-from hermes_stacks.trees import Tree, lookup
+from hermes_stacks.trees import Tree, leaves, lookup
 
 # Nobody else gives these out, so any random value will do.
 _OURS_TO_CHOOSE = (
-    *(PASSWORD, "API_SERVER_KEY", "WEBHOOK_SECRET"),
+    *(PASSWORD, DASHBOARD_PASSWORD, "API_SERVER_KEY", "WEBHOOK_SECRET"),
     *("MSGRAPH_WEBHOOK_CLIENT_STATE", "WHATSAPP_CLOUD_VERIFY_TOKEN"),
 )
 
@@ -32,9 +33,10 @@ def stored(project: Project, stack: str) -> list[str]:
 
 
 def of_files(project: Project, stack: str) -> list[str]:
-    """Lists the secrets that fill credential files."""
-    files = lookup(_values(project, stack), ("agent", "credential_files"))
-    return [lookup(each, ("secret",)) for each in files.values()] if isinstance(files, dict) else []
+    """Lists the secrets that fill credential files, or are SSH keys."""
+    agent = _values(project, stack).get("agent")
+    parts = {"files": lookup(agent, ("credential_files",)), "keys": lookup(agent, ("git", "ssh"))}
+    return [value for path, value in leaves(parts) if path[-1] == "secret"]
 
 
 def lacking(project: Project, stack: str) -> list[str]:

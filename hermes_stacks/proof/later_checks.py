@@ -10,5 +10,6 @@ from hermes_stacks.plan.planner import Plan
 
 AFTER_THE_SWITCH: dict[str, Callable[[Plan], bool]] = {
     "agent.contents": lambda plan: agent.has_contents(plan.stack),
+    "dashboard.login": lambda plan: plan.stack.dashboard is not None,
     "gateway.https": lambda plan: any(listener.domain for listener in plan.stack.listeners.values()),
 }

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from hermes_stacks.spec.base import Section, one_of
+from hermes_stacks.spec.registries import REGISTRIES, Registry, hosts_of
 from hermes_stacks.spec.sandbox import Limits, LimitsField
 from hermes_stacks.spec.text import Text, UserName, matching
 from hermes_stacks.spec.units import Port
@@ -20,7 +21,13 @@ _HostPattern = Annotated[
 
 class Egress(Section):
     allow: list[_HostPattern] = []
-    """Host names that the account may reach. Those of the model and the gateway's platforms are added."""
+    """Host names that the account may reach. Those of the model, the platforms and git are added."""
+    packages: list[Annotated[Registry, one_of(*REGISTRIES, aliases={"pip": "pypi"})]] = []
+    """Public registries to install from: `pypi`, `npm`, or `apt` for Debian's and Ubuntu's mirrors."""
+
+    @property
+    def hosts(self) -> list[str]:
+        return [*self.allow, *(host for registry in self.packages for host in hosts_of(registry))]
 
 
 class Account(Section):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hermes_stacks.spec.base import Invalid, Section, one_of
+from hermes_stacks.spec.git import Git
 from hermes_stacks.spec.sandbox import Mount
 from hermes_stacks.spec.schedules import Schedule, Timezone
 from hermes_stacks.spec.text import SandboxPath, Text, Url, Word, matching, refuse_expansion
@@ -133,6 +134,10 @@ class Agent(Section):
     """What the gateway does on a schedule, by a name of your choice."""
     own_jobs: _OwnJobs | None = None
     """Limits on the jobs that the agent makes itself, or `none`, the default if a platform is `public`."""
+    git: Git | None = None
+    """Sets git up for the agent's commands: its name, and its logins."""
+    screen: bool = False
+    """Gives the agent a desktop in its sandbox: Hermes's Bot Screen, from 0.22 and on `docker`."""
     timezone: Timezone | None = None
     """For jobs, and the time that the agent is told. Default: the host's."""
 
@@ -145,6 +150,10 @@ class Agent(Section):
         return {key: path for key, path in sources.items() if path}
 
     @property
-    def file_secrets(self) -> list[str]:
-        """The names of the secrets that fill credential files. These never go to .env."""
+    def credential_secrets(self) -> list[str]:
         return sorted({reference.secret for reference in self.credential_files.values()})
+
+    @property
+    def file_secrets(self) -> list[str]:
+        """The names of the secrets that are credential files or SSH keys. These never go to .env."""
+        return [*self.credential_secrets, *(self.git.key_secrets if self.git else ())]

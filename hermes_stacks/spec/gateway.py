@@ -11,7 +11,7 @@ from hermes_stacks.spec.text import Text, Word, matching
 from hermes_stacks.spec.units import Port
 
 _User = Annotated[Text, matching(r"[^\s,*]+", "one user's id", '"123456789"; for everyone, `public: true`')]
-_Domain = Annotated[
+Domain = Annotated[
     Text,
     BeforeValidator(lambda name: str(name).lower()),
     matching(rf"(?=.*\.){HOST_NAME.pattern}", "a domain", "agent.example.com"),
@@ -59,7 +59,7 @@ class Platform(Section):
 class Listener(Section):
     port: _PortOrAuto = "auto"
     """Its port on loopback. `auto` picks a free one and keeps it."""
-    domain: _Domain | None = None
+    domain: Domain | None = None
     """Serves it over HTTPS under this name, which must lead to the host."""
 
 

@@ -38,6 +38,11 @@ class Layout:
         """The host's certificate authorities with the broker's. Sandboxes have the file at the same path."""
         return f"{self.tmp}/authorities.crt"
 
+    @property
+    def ssh_agent(self) -> str:
+        """The folder with the socket of git's ssh-agent. On an SSH target, it is the socket itself."""
+        return f"{self.tmp}/git"
+
     def expand(self, path: str) -> str:
         return self.account_home + path[1:] if path.startswith("~") else path
 

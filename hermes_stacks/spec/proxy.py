@@ -16,7 +16,7 @@ _TUNNEL = (
     "{ echo The proxy of account.egress answered $status for $0 >&2; exit 1; }; "
     "while read -r line <&3 && [[ $line == ??* ]]; do :; done; cat <&3 & exec cat >&3"
 )
-_GIT_SSH = """ssh -o 'ProxyCommand=bash -c "$EGRESS_TUNNEL" %h:%p'"""
+SSH_THROUGH_PROXY = """ssh -o 'ProxyCommand=bash -c "$EGRESS_TUNNEL" %h:%p'"""
 Endpoint = tuple[str, int]
 """An IP address, or "" for any of the host's own, and a TCP port."""
 
@@ -34,7 +34,7 @@ def is_address(host: str) -> bool:
         return False
 
 
-_USUAL_PORTS = {"https": 443, "socks5": 1080, "socks5h": 1080}
+_USUAL_PORTS = {"https": 443, "ssh": 22, "socks5": 1080, "socks5h": 1080}
 
 
 def host_and_port(url: str) -> tuple[str, int]:
@@ -54,9 +54,13 @@ def named_urls(stack: Stack) -> dict[str, str]:
 
 
 def hosts_of_secrets(stack: Stack) -> list[tuple[str, int]]:
-    """Lists each host and port that a `for` names."""
-    references = stack.limited_secrets.values()
-    return [host_and_port(f"https://{host}") for reference in references for host in reference.hosts]
+    """Lists each host and port that a `for` or `agent.git` names."""
+    urls = [f"https://{host}" for reference in stack.limited_secrets.values() for host in reference.hosts]
+    return [*map(host_and_port, urls), *git_servers(stack)]
+
+
+def git_servers(stack: Stack) -> list[tuple[str, int]]:
+    return list(map(host_and_port, stack.agent.git.urls if stack.agent.git else ()))
 
 
 def endpoint_of(url: str) -> Endpoint | None:
@@ -96,5 +100,7 @@ def egress_variables(stack: Stack) -> dict[str, str]:
     """Returns the proxy's variables, with a way through it for git's ssh."""
     if not stack.account.egress:
         return proxy_variables(stack)
-    for_ssh = {"EGRESS_TUNNEL": _TUNNEL, "GIT_SSH_COMMAND": _GIT_SSH}
+    for_ssh = {"EGRESS_TUNNEL": _TUNNEL}
+    if not (stack.agent.git and stack.agent.git.ssh):  # which has a command of its own
+        for_ssh["GIT_SSH_COMMAND"] = SSH_THROUGH_PROXY
     return proxy_variables(stack) | {name: value for name, value in for_ssh.items() if name not in stack.env}

@@ -16,6 +16,7 @@ from hermes_stacks.spec.blocks.singularity import Singularity
 from hermes_stacks.spec.blocks.ssh import Ssh
 from hermes_stacks.spec.budget import Budget
 from hermes_stacks.spec.copy_from import CopyFrom
+from hermes_stacks.spec.dashboard import Dashboard
 from hermes_stacks.spec.gateway import Gateway, Listener
 from hermes_stacks.spec.host import Host, HostField
 from hermes_stacks.spec.install import Install
@@ -27,7 +28,6 @@ from hermes_stacks.spec.units import Duration
 from hermes_stacks.spec.variables import (
     Encrypted,
     GivenRef,
-    SecretRef,
     StoredName,
     VariableName,
     VariableValue,
@@ -102,6 +102,8 @@ class Stack(Section):
     """What the agent may do without asking."""
     gateway: Gateway | None = None
     """Runs Hermes's gateway as a service, for these platforms."""
+    dashboard: Dashboard | None = None
+    """Serves Hermes's dashboard behind a login. With `{}`, only `hermes-stacks dashboard` reaches it."""
     backup: Backup | None = None
     """Has the host save the workspace and the memory by itself, with restic."""
     copy_from: CopyFrom | None = None
@@ -143,13 +145,21 @@ class Stack(Section):
         return self.gateway.listeners if self.gateway else {}
 
     @property
+    def domains(self) -> dict[str, str]:
+        """The names under which Caddy serves the stack, by their key."""
+        found = {f"gateway.{name}.domain": listener.domain for name, listener in self.listeners.items()}
+        found["dashboard.domain"] = self.dashboard.domain if self.dashboard else None
+        return {key: domain for key, domain in found.items() if domain}
+
+    @property
     def exclusive(self) -> dict[str, str]:
         """The ports and domains that no other stack on its host can have, by the key that asks for each."""
         found: dict[str, str] = {}
         for name, listener in self.listeners.items():
             found |= {} if listener.port == "auto" else {f"gateway.{name}.port": f"port {listener.port}"}
-            if listener.domain and f"the domain {listener.domain}" not in found.values():
-                found[f"gateway.{name}.domain"] = f"the domain {listener.domain}"
+        for key, domain in self.domains.items():
+            if f"the domain {domain}" not in found.values():
+                found[key] = f"the domain {domain}"
         return found
 
     @property
@@ -167,15 +177,6 @@ class Stack(Section):
             for index, mount in enumerate(mounts)
         }
         return found | {f"wall.show[{index}]": (path, False) for index, path in enumerate(self.wall.show)}
-
-    @property
-    def plain_variables(self) -> dict[str, str]:
-        return {name: value for name, value in self.env.items() if isinstance(value, str)}
-
-    @property
-    def secret_variables(self) -> dict[str, str]:
-        """The secret behind each variable that commands are given."""
-        return {name: value.secret for name, value in self.env.items() if isinstance(value, SecretRef)}
 
     @property
     def limited_secrets(self) -> dict[str, GivenRef]:

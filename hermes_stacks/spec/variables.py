@@ -81,11 +81,12 @@ def _with_valid_port(host: str) -> str:
     return host
 
 
+WithValidPort = AfterValidator(_with_valid_port)
 _KeyHost = Annotated[
     Text,
     BeforeValidator(lambda name: str(name).lower()),
     matching(rf"(\*\.(?=.+\.))?{HOST_NAME.pattern}(:\d{{1,5}})?", "a host name", "api.github.com"),
-    AfterValidator(_with_valid_port),
+    WithValidPort,
 ]
 
 

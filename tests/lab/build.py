@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.lab import vm_image
 from tests.lab.apptainer import apptainer_prefix
 from tests.lab.broker import installed_broker
+from tests.lab.browser import lent_browser
 from tests.lab.conda import conda_mirror
 from tests.lab.debian import base_image, npm_repository, repository
 from tests.lab.machine import install_tools, unavailable
@@ -17,7 +18,7 @@ from tests.lab.packages import FORKY_PYTHON
 from tests.lab.real_model import lent_model, lent_model_server
 from tests.lab.registry import registry_files
 from tests.lab.releases import DEFAULT_RELEASE, RELEASES, release_named
-from tests.lab.sandbox import sandbox_archive
+from tests.lab.sandbox import git_archive, sandbox_archive, shipped_archive
 from tests.lab.shell import LabError
 from tests.lab.strace import lent_strace
 from tests.lab.wheels import (
@@ -70,6 +71,8 @@ def prepare(
             )
             if set(releases) >= set(RELEASES):
                 jobs += [pool.submit(registry_files), pool.submit(lent_newer_hermes)]
+                jobs += [pool.submit(git_archive), pool.submit(lent_browser)]
+                jobs += [pool.submit(shipped_archive, name) for name in ("sandbox", "desktop")]
                 jobs.append(pool.submit(own_wheelhouse, FORKY_PYTHON))
                 if shutil.which("micromamba"):
                     jobs += [pool.submit(lent_model_server), pool.submit(lent_model)]

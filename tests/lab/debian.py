@@ -75,15 +75,15 @@ def repository(suite: str) -> Path:
     wanted = (
         packages.installed(suite) + packages.installable(suite) + packages.ON_REQUEST[suite] + packages.VM
     )
-    return _flat_repository(f"apt-{suite}", suite, wanted)
+    return flat_repository(f"apt-{suite}", suite, wanted)
 
 
 def npm_repository() -> Path:
     """Its hundreds of packages are lent only to the host that needs them."""
-    return _flat_repository("apt-npm", DEFAULT_RELEASE, ("npm",))
+    return flat_repository("apt-npm", DEFAULT_RELEASE, ("npm",))
 
 
-def _flat_repository(name: str, suite: str, wanted: tuple[str, ...]) -> Path:
+def flat_repository(name: str, suite: str, wanted: tuple[str, ...]) -> Path:
     def build(target: Path) -> None:
         download(suite, wanted, target)
         index = run("apt-ftparchive", "--no-md5", "--no-sha1", "--no-sha512", "packages", ".", cwd=target)

@@ -60,11 +60,13 @@ def result_of(method, given):
             "file_unique_id": given["file_id"],
             "file_path": given["file_id"],
         }
-    if method in ("sendMessage", "editMessageText", "sendDocument"):
+    if method in ("sendMessage", "editMessageText", "sendDocument", "sendPhoto"):
         # Without the escapes of Telegram's Markdown.
         text = (given.get("text", "") + given.get("reply_markup", "")).replace("\\", "")
         sent.append({"chat": int(given["chat_id"]), "text": text, **given.get("file", {})})
         return message(int(given["chat_id"])) | {"text": text}
+    if method == "sendMediaGroup":
+        return [result_of("sendPhoto", given)]
     webhook = {"url": "", "has_custom_certificate": False, "pending_update_count": 0}
     return {"getMe": BOT, "getWebhookInfo": webhook}.get(method, True)
 

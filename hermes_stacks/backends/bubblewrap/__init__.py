@@ -78,13 +78,13 @@ def _guard_policy(context: Context) -> Tree:
         "home_allow": block.home_allow,
         "hidden": private_paths(context),
         "shared": context.shared_with_commands,
-        "binds": [list(bind) for bind in (*binds_of(context), *context.authority_binds)],
+        "binds": [list(bind) for bind in (*binds_of(context), *context.login_binds)],
         "workdir": layout.workspace,
         "network": stack.network == "open",
         **filter_for_commands(context),
         "limits": {name: amount for name, amount in limits.items() if amount},
-        "variables": context.command_variables | stack.plain_variables,
-        "secret_variables": stack.secret_variables,
+        "variables": context.command_variables | context.plain_variables,
+        "secret_variables": context.secret_variables,
     }
 
 
@@ -156,7 +156,10 @@ class BubblewrapBackend(Backend):
         stack, layout, ours = context.stack, context.layout, has_our_plugin(context)
         guard = f"{layout.policy}/bubblewrap"
         config: Tree = {
-            "terminal": {"cwd": layout.workspace, "env_passthrough": [] if ours else sorted(stack.env)}
+            "terminal": {
+                "cwd": layout.workspace,
+                "env_passthrough": [] if ours else sorted(context.variables),
+            }
         }
         if not ours:
             config["plugins"] = {"entries": {self.name: {"settings": _upstream_settings(context)}}}
@@ -174,8 +177,8 @@ class BubblewrapBackend(Backend):
             plugin_is_ours=ours,
             guard="bubblewrap" if ours else "",
             config=config,
-            env={"HERMES_STACKS_BUBBLEWRAP": guard} if ours else stack.plain_variables,
-            secret_env={} if ours else stack.secret_variables,
+            env={"HERMES_STACKS_BUBBLEWRAP": guard} if ours else context.plain_variables,
+            secret_env={} if ours else context.secret_variables,
             policy_files={
                 "bubblewrap": {"script": "backends.bubblewrap.host.guard"},
                 "bubblewrap.json": {"data": _guard_policy(context)},

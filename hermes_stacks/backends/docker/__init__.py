@@ -82,10 +82,10 @@ def image_of(context: Context) -> str:
     )
 
 
-def volumes_of(context: Context, *, with_authorities: bool = False) -> list[str]:
+def volumes_of(context: Context, *, with_logins: bool = False) -> list[str]:
     binds = [(context.layout.workspace, WORKDIR, context.stack.workspace.writable)]
     binds += [(mount.source, mount.target, mount.writable) for mount in context.mounts]
-    binds += context.authority_binds if with_authorities else []
+    binds += context.login_binds if with_logins else []
     return [f"{source}:{target}{'' if writable else ':ro'}" for source, target, writable in binds]
 
 
@@ -111,9 +111,9 @@ def _guard_policy(context: Context) -> Tree:
             path: f"rw,{'noexec' if path in _NO_EXEC else 'exec'},nosuid,nodev,size={size}m"
             for path, size in tmpfs_of(stack).items()
         },
-        "volumes": volumes_of(context, with_authorities=True),
-        "variables": context.command_variables | context.stack.plain_variables,
-        "secret_variables": context.stack.secret_variables,
+        "volumes": volumes_of(context, with_logins=True),
+        "variables": context.command_variables | context.plain_variables,
+        "secret_variables": context.secret_variables,
         "image": image_of(context),
         **(
             {**found, "state": f"{context.layout.tmp}/network"}

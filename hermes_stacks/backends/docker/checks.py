@@ -9,10 +9,12 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.backends import docker
+from hermes_stacks.errors import printable
 from hermes_stacks.host_agent.launcher.authorities import BUNDLE_IN_CONTAINER, HOST_BUNDLES
 from hermes_stacks.host_agent.sandbox.hermes_mounts import is_for_sandboxes
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
+from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.observations import broken_sandboxes, process_status
 from hermes_stacks.proof.sandbox_facts import SandboxFacts
 from hermes_stacks.proof.subject import Subject
@@ -21,6 +23,7 @@ from hermes_stacks.trees import Tree
 _ON_DOCKER = backend_is("docker")
 _REPLACE = "remove the container, and Hermes makes a new one; run `up` if other checks fail too"
 _TASK = "hermes-task-id"
+_GREETING = "import socket as s, sys; c = s.socket(s.AF_UNIX); c.connect(sys.argv[1]); print(c.recv(12))"
 _CAPABILITY_BITS = {"CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "SETGID": 6, "SETUID": 7}
 # cgroup v2's file, then v1's.
 _CGROUP_FILES = {"memory": "memory.max memory/memory.limit_in_bytes", "processes": "pids.max pids/pids.max"}
@@ -192,7 +195,7 @@ def mounts_are_listed(containers: list[Tree], plan: Plan) -> None:
     home = plan.layout.home
     listed = {
         tuple(volume.split(":")[:2]): not volume.endswith(":ro")
-        for volume in docker.volumes_of(plan.context, with_authorities=True)
+        for volume in docker.volumes_of(plan.context, with_logins=True)
     } | {(bundle, BUNDLE_IN_CONTAINER): False for bundle in HOST_BUNDLES}
 
     def findings(container: Tree) -> Iterable[str]:
@@ -211,3 +214,26 @@ def mounts_are_listed(containers: list[Tree], plan: Plan) -> None:
                 yield f"mounts {source}{', writable' if writable else ''}"
 
     _expect_of_each(containers, findings)
+
+
+@check(
+    "docker.screen",
+    "The desktop starts in a container and can be driven there, and no port leads to it.",
+    "build the image from images/desktop; remove a container that publishes a port",
+    when=lambda plan: plan.stack.agent.screen,
+)
+def screen_is_private(containers: list[Tree], hermes: HermesTools, sandbox: Host) -> None:
+    _expect_of_each(
+        containers, lambda each: (f"publishes {port}" for port in each["HostConfig"]["PortBindings"] or ())
+    )
+    expect(sandbox.run("cua-driver --version").succeeded, "the image has no cua-driver that starts")
+    started = hermes.ability("screen")
+    expect("socket" in started, printable(f"the desktop did not start: {str(started.get('error'))[-300:]}"))
+    expect(
+        "RFB 003" in sandbox.run("python3 -c %s %s", _GREETING, started["socket"]).stdout,
+        "it does not answer",
+    )
+    # Docker's own resolver listens on 127.0.0.11.
+    listening = sandbox.run("cat /proc/net/tcp /proc/net/tcp6 | grep ' 0A ' | grep -v ': 0B00007F:'").stdout
+    ports = [str(int(port, 16)) for port in re.findall(r"(?m)^ *\d+: \w+:(\w+)", listening)]
+    expect(not ports, f"the desktop listens on the TCP port {', '.join(ports)}")

@@ -34,9 +34,9 @@ class LocalBackend(Backend):
                 "NO SANDBOX: commands run directly on the host and can read all that the account can, "
                 "the stack's secrets included."
             ],
-            config={"terminal": {"cwd": workspace, "env_passthrough": sorted(context.stack.env)}},
-            env=context.stack.plain_variables,
-            secret_env=context.stack.secret_variables,
+            config={"terminal": {"cwd": workspace, "env_passthrough": sorted(context.variables)}},
+            env=context.plain_variables,
+            secret_env=context.secret_variables,
         )
 
 

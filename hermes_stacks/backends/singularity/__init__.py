@@ -89,7 +89,7 @@ def _guard_policy(context: Context) -> Tree:
     flags += [f"--cpus={limits['cpus']}"] if "cpus" in limits else []
     flags += [f"--{kind}={limits['memory']}M" for kind in ("memory", "memory-swap") if "memory" in limits]
     flags += [f"--pids-limit={limits['processes']}"] if "processes" in limits else []
-    binds = (*binds_of(context), *context.authority_binds)
+    binds = (*binds_of(context), *context.login_binds)
     flags += [f"--bind={source}:{target}:{'rw' if rw else 'ro'}" for source, target, rw in binds]
     return {
         "program": places.program,
@@ -101,8 +101,8 @@ def _guard_policy(context: Context) -> Tree:
         "workdir": WORKDIR,
         "flags": flags,
         **network_filter,
-        "variables": context.command_variables | context.stack.plain_variables,
-        "secret_variables": context.stack.secret_variables,
+        "variables": context.command_variables | context.plain_variables,
+        "secret_variables": context.secret_variables,
     }
 
 

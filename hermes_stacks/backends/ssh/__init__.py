@@ -27,7 +27,7 @@ def _target(context: Context, block: Ssh) -> Target:
         "account": layout.account,
         "home": layout.account_home,
         "policy": layout.policy,
-        "accept": sorted(stack.env),
+        "accept": sorted(context.variables),
         "variables": egress_variables(stack),
     }
     from_peer = ["public_key"]
@@ -37,6 +37,8 @@ def _target(context: Context, block: Ssh) -> Target:
         )
         variables["tunnel"] = "{}:{}".format(*tunnel_end(context.name))
         from_peer.append("authority")
+    if context.has_ssh_agent:
+        variables["ssh_agent"] = True
     access = Role("hermes_ssh_target", variables, from_peer=tuple(from_peer))
     return Target(block.target, layout, [access])
 
@@ -97,8 +99,8 @@ class SshBackend(Backend):
             "config": f"{keys_folder(context)}/config",
             "home": layout.home,
             "tmp": context.hermes_tmp,
-            "variables": context.stack.plain_variables,
-            "secret_variables": context.stack.secret_variables,
+            "variables": context.plain_variables,
+            "secret_variables": context.secret_variables,
         }
         return Sandbox(
             workdir=workspace,

@@ -48,7 +48,7 @@ def login_files_are_fixed(target: Host, plan: Plan) -> None:
 
 @check(
     "ssh.keys",
-    "Only Hermes's key can log in, with no forwarding but the broker's, and the account cannot add another.",
+    "Only Hermes's key logs in, to forward nothing but the broker and git, and the account cannot add one.",
     when=_ON_SSH,
 )
 def one_restricted_key(target: Host, account: Host, plan: Plan) -> None:
@@ -58,7 +58,8 @@ def one_restricted_key(target: Host, account: Host, plan: Plan) -> None:
         ownership_findings(target, {far.policy: f"root:{far.account} 750", path: f"root:{far.account} 640"})
     )
     public = account.file(f"{keys_folder(plan.context)}/id_ed25519.pub").content_string
-    tunnel = f',port-forwarding,permitlisten="{end}"' if (end := _tunnel(plan)) else ""
+    tunnel = ",port-forwarding" if _tunnel(plan) or plan.context.has_ssh_agent else ""
+    tunnel += f',permitlisten="{end}"' if (end := _tunnel(plan)) else ""
     expect(
         target.file(path).content_string == f"restrict{tunnel} {public}",
         f"{path} is not Hermes's one restricted key",
@@ -78,13 +79,14 @@ def sshd_applies_the_rules(target: Host, plan: Plan) -> None:
     ).splitlines()
     wanted = [f"authorizedkeysfile {far.policy}/authorized_keys", "authenticationmethods publickey"]
     wanted += ["permituserrc no", "permituserenvironment no"]
-    if end := _tunnel(plan):
-        wanted += ["allowtcpforwarding remote", f"permitlisten {end}", "allowstreamlocalforwarding no"]
+    if (end := _tunnel(plan)) or plan.context.has_ssh_agent:
+        wanted += ["allowtcpforwarding remote", f"permitlisten {end or 'none'}"]
+        wanted.append(f"allowstreamlocalforwarding {'remote' if plan.context.has_ssh_agent else 'no'}")
     else:
         wanted.append("disableforwarding yes")
     findings = [f"sshd does not have `{line}`" for line in wanted if line not in lines]
     accepted = {line.split()[1] for line in lines if line.startswith("acceptenv ")}
-    listed = {"LANG", "LC_*", *plan.stack.env}
+    listed = {"LANG", "LC_*", *plan.context.variables}
     findings += [f"AcceptEnv lacks {name}" for name in sorted(listed - accepted)]
     findings += [f"AcceptEnv also has {name}" for name in sorted(accepted - listed)]
     expect_none(findings)
@@ -101,7 +103,7 @@ def only_listed_variables_arrive(account: Host, plan: Plan) -> None:
     expect(login.succeeded, f"the login failed: {login.stderr.strip()[-300:]}")
     user, *names = login.stdout.split()
     expect(user == _far(plan).account, f"the login is {user}")
-    expect_none([f"{name} did not arrive" for name in plan.stack.env if name not in names])
+    expect_none([f"{name} did not arrive" for name in plan.context.variables if name not in names])
     # Past the guard, which leads PATH and would not send them, to see that the target refuses them too.
     sent = f"PATH=${{PATH#*:}} LC_PROBE=1 {_UNLISTED}=1 ssh -o SendEnv=LC_PROBE -o SendEnv={_UNLISTED}"
     names = account.run(

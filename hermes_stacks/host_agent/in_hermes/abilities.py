@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hermes_stacks.host_agent.in_hermes.adapters import Installed
+from hermes_stacks.host_agent.in_hermes.patches import browser
 from hermes_stacks.host_agent.in_hermes.patches.tools import PLUGIN_TOOLS
 from hermes_stacks.host_agent.in_hermes.self_description import describe_agent, offered_tools
 from hermes_stacks.host_agent.system.env_file import read_env
@@ -18,8 +19,8 @@ from hermes_stacks.host_agent.system.masking import Mask
 
 
 class Abilities:
-    def __init__(self, hermes: Installed) -> None:
-        self.hermes = hermes
+    def __init__(self, hermes: Installed, task: str) -> None:
+        self.hermes, self.task = hermes, task
         self._without_secrets = Mask(read_env(os.environ["HERMES_HOME"]).values()).briefly
 
     def tools(self, platforms: list[str], toolsets: list[str]) -> dict[str, Any]:
@@ -99,6 +100,33 @@ class Abilities:
         """Returns the `text` that a chat would get for `MEDIA:path`."""
         sent = self.hermes["attachment"](path)
         return {"text": Path(sent).read_text(errors="replace")} if sent else {}
+
+    def browser(self, addresses: list[str]) -> dict[str, Any]:
+        """Returns the `lacking` tools, a tool's answer to a `sum`, and Chromium's own to each address."""
+        task, registry = f"verify-{os.getpid()}", self.hermes["tool_registry"]
+        offered = {
+            tool["function"]["name"] for tool in registry.get_definitions({*browser.TOOLS}, quiet=True)
+        }
+        found: dict[str, Any] = {"lacking": sorted({*browser.TOOLS} - offered)}
+        found["sum"] = registry.dispatch("browser_console", {"expression": "6*7"}, task_id=task)
+        if session := browser.sessions.pop(task, None):
+            found |= {address: session.ask(["open", address], 60)["result"] for address in addresses}
+            session.close()
+        return found
+
+    def screen(self) -> dict[str, str]:
+        """Starts a desktop in the proof's sandbox. Returns its `socket`, or the `error`."""
+        desktops, sandbox = (
+            importlib.import_module("tools.bot_desktop.sandbox_host"),
+            self.hermes["active_sandbox"](self.task),
+        )
+        # Hermes's own note must go on naming the agent's desktop.
+        vars(desktops)["_marker"] = lambda: Path(os.environ["HERMES_STACKS_SCRATCH"], "screen.json")
+        try:
+            desktops.start(sandbox, "default", geometry="640x480", wait_seconds=90)
+        except RuntimeError as error:
+            return {"error": str(error).partition(" The configured image")[0]}
+        return {"socket": f"{desktops._remote_dir(sandbox, 'default')}/rfb.sock"}
 
     def lacks(self, settings: list[str], extras: list[str]) -> dict[str, Any]:
         """Returns the likely meaning of each `misspelt` setting, and the missing `packages` of the extras."""

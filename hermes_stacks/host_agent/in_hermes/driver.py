@@ -95,7 +95,7 @@ class Session:
         return {**answer, "context": context_length({**found, **endpoint}, model) if is_own else None}
 
     def ability(self, name: str, *arguments: Any) -> Any:
-        return getattr(Abilities(self.hermes), name)(*arguments)
+        return getattr(Abilities(self.hermes, self.task), name)(*arguments)
 
     def inspect(self, platforms: list[str], probe: str) -> dict[str, Any]:
         return Inspection(self.hermes, self.task, self.resolved).findings(platforms, probe)

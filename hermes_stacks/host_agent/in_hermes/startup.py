@@ -13,8 +13,11 @@ from hermes_stacks.host_agent.in_hermes.log_bound import keep_logs_bounded
 from hermes_stacks.host_agent.in_hermes.mcp_watch import watch_mcp_servers
 from hermes_stacks.host_agent.in_hermes.patch_record import PATCH_RECORD, record
 from hermes_stacks.host_agent.in_hermes.patches import (  # noqa: F401  # importing them declares the patches
+    browser,
     chat,
     commands,
+    dashboard,
+    denials,
     files,
     jobs,
     model_calls,

@@ -33,7 +33,13 @@ def renew_bundle(authority: Path, target: str) -> None:
             file.truncate()
 
 
+def added_authorities() -> list[Path]:
+    """Lists the certificates that the host's administrator has added."""
+    return [file for folder in _ADDED_AUTHORITIES for file in Path(folder).rglob("*") if file.is_file()]
+
+
 def trust_variables() -> dict[str, str]:
     """Returns the variables that point programs at the host's bundle, or none if nothing was added to it."""
-    added = (file for folder in _ADDED_AUTHORITIES for file in Path(folder).rglob("*") if file.is_file())
-    return dict.fromkeys(BUNDLE_VARIABLES, BUNDLE_IN_CONTAINER) if host_bundle() and any(added) else {}
+    return (
+        dict.fromkeys(BUNDLE_VARIABLES, BUNDLE_IN_CONTAINER) if host_bundle() and added_authorities() else {}
+    )

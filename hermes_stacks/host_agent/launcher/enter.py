@@ -30,6 +30,18 @@ def _in_own_slice() -> bool:
     return f"/user-{os.getuid()}.slice/" in Path("/proc/self/cgroup").read_text()
 
 
+def _is_in_unit(unit: object) -> bool:
+    return bool(unit) and f"/{unit}" in Path("/proc/self/cgroup").read_text()
+
+
+def _provide_ssh_agent(policy: Path, folder: str, *, has_service: bool) -> None:
+    Path(folder).mkdir(exist_ok=True)  # sandboxes mount it, also while the agent is down
+    if not has_service:
+        from hermes_stacks.host_agent.launcher.ssh_agent import ensure_running  # seldom needed
+
+        ensure_running(policy, folder)
+
+
 def _join_slice() -> None:
     """Moves this process into the account's slice, which has its limits. sudo leaves it in the caller's."""
     pid = str(os.getpid())
@@ -148,7 +160,9 @@ def _run(command: list[str]) -> None:
         _require_own_home(home)
         if policy.get("authority"):
             renew_bundle(folder / policy["authority"], os.environ["SSL_CERT_FILE"])
-    is_gateway = policy.get("unit") and f"/{policy['unit']}" in Path("/proc/self/cgroup").read_text()
+        if agent_folder := policy.get("ssh_agent"):
+            _provide_ssh_agent(folder, agent_folder, has_service=bool(policy["account"]))
+    is_gateway = _is_in_unit(policy.get("unit"))
     if Path(sys.argv[0]).with_name(HALF_RESTORED).exists() and not (resetting or is_gateway):
         sys.exit("hermes-stacks: a restore has not finished, so nothing ran. If it was cut short, run `up`.")
     if words[:2] == ["hermes", "gateway"] and not {"-h", "--help"} & {*command}:
@@ -159,6 +173,12 @@ def _run(command: list[str]) -> None:
             _gateway_command(policy["unit"], action)
         elif policy["wall"] and action in ("start", "restart", "stop", "install"):
             sys.exit("hermes-stacks: Hermes cannot manage a service from behind its wall. Use `gateway run`.")
+    serves = words[:2] in (["hermes", "dashboard"], ["hermes", "serve"]) and not {"-h", "--help"} & {*command}
+    if serves and not _is_in_unit(policy.get("dashboard_unit")):
+        sys.exit(
+            "hermes-stacks: that server has no login, so any user of this host could use it. Add `dashboard` "
+            "to the stack, and run `hermes-stacks dashboard`."
+        )
     if policy.get("join_slice") and not resetting and not _in_own_slice():
         _join_slice()
     os.environ["HERMES_STACKS_MENDS"] = str(folder / "enter.json")

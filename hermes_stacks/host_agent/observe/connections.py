@@ -13,12 +13,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from hermes_stacks.host_agent.observe import probes
-from hermes_stacks.host_agent.protocol import Event, Refused, proxy_unit
+from hermes_stacks.host_agent.protocol import PROXY_NAME, Event, Refused, proxy_unit
 
-_REASONS = {"name": "not on the allowlist", "address": "leads to a private or local address"}
+UNLISTED, HOST_PORT, PRIVATE = "not on the allowlist", "a port of the host", "a private network"
+_REASONS = {"name": UNLISTED, "address": "leads to a private or local address"}
 _NEWEST_LINES = _MOST_ROWS = 20000
 _OF_DENIALS = "SYSLOG_FACILITY=3"
-_PROBED = (probes.LOOPBACK, probes.ELSEWHERE)
+_PROBED = (probes.LOOPBACK, probes.ELSEWHERE, PROXY_NAME)
 
 
 def _output(*command: str) -> str:
@@ -77,7 +78,7 @@ def _is_own(address: str) -> bool:
 def _reason(host: str, protocol: object, port: int, has_proxy: bool) -> str:
     if has_proxy:
         return "direct DNS" if port == 53 else f"direct {str(protocol).upper()}"
-    return "a port of the host" if _is_own(host) else "a private network"
+    return HOST_PORT if _is_own(host) else PRIVATE
 
 
 def _by_firewall(account: str, has_proxy: bool) -> Iterator[dict[str, Any]]:

@@ -110,7 +110,7 @@ def gateway_faults(
     return found + [each for listener in plan.listeners for each in _listener_faults(account, listener)]
 
 
-def https_faults(domain: str, path: str, is_public: bool) -> list[Finding]:
+def https_faults(domain: str, path: str, is_public: bool, server: str = "aiohttp") -> list[Finding]:
     """Finds what is wrong with a domain's HTTPS. It asks this host's own Caddy, wherever the name leads."""
     import ssl  # slow to load, and seldom needed
 
@@ -128,7 +128,7 @@ def https_faults(domain: str, path: str, is_public: bool) -> list[Finding]:
                 head = answer.read(2048)
     except OSError as error:
         return [Finding("site_not_served", site, [error.strerror or "there was no answer"])]
-    return [] if re.search(rb"(?im)^server:.*aiohttp", head) else [Finding("site_misrouted", site)]
+    return [] if re.search(f"(?im)^server:.*{server}".encode(), head) else [Finding("site_misrouted", site)]
 
 
 def open_ports(account: str) -> list[str]:

@@ -104,7 +104,8 @@ def _of_gateway(stack: Claimed, account: str, plan: PlanRecord, unit: dict[str, 
     said = GatewayState(stack.home, unit["MainPID"])
     findings = live.gateway_faults(stack.policy, stack.home, account, plan, unit)
     for site in plan.variables_of("hermes_site").get("domains", []) if said.phase else ():
-        findings += live.https_faults(site["name"], site["routes"][0]["path"].rstrip("*"), site["public"])
+        if "port" in (route := site["routes"][0]):  # a request would start the dashboard
+            findings += live.https_faults(site["name"], route["path"].rstrip("*"), site["public"])
     if not services.is_enabled(gateway_unit(stack.policy)):
         findings.append(Finding("disabled", "the gateway"))
     lacking = gateway_patches.recorded(stack.home, unit["MainPID"], "lacking_servers") or {}

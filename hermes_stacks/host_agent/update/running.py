@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
-from hermes_stacks.host_agent.protocol import PAUSED, Finding, Refused, gateway_unit
+from hermes_stacks.host_agent.protocol import PAUSED, Finding, Refused, dashboard_unit, gateway_unit
 from hermes_stacks.host_agent.system import files, processes
 from hermes_stacks.host_agent.system.processes import run
 from hermes_stacks.host_agent.update import claims
@@ -24,8 +24,13 @@ def is_paused(policy: str) -> bool:
 
 
 def stop_gateway(policy: str) -> None:
-    """Stops the gateway's unit, and any other gateway that runs as the stack's, whatever its settings."""
+    """Stops the gateway's unit, and any other gateway that runs as the stack's, whatever its settings.
+
+    The dashboard ends too, with its secrets and its open databases. Its next request starts it anew.
+    """
     claim = claims.record_at(policy)
+    if claim.get("account") and Path("/etc/systemd/system", dashboard_unit(policy, "service")).exists():
+        run(["systemctl", "stop", dashboard_unit(policy, "service")])
     if claim.get("account") and Path("/etc/systemd/system", gateway_unit(policy)).exists():
         stopped = run(["systemctl", "stop", gateway_unit(policy)])
         if stopped.returncode:

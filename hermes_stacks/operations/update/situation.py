@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection
 from contextlib import suppress
 
-from hermes_stacks.host_agent.protocol import BROKER
 from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.installation import located_hermes
 from hermes_stacks.hosts.observation import Observation
@@ -92,13 +91,13 @@ def situation_of(
         database_versions=_database_versions(site, desired, observed),
         replaces_sandbox=bool(
             files.sandbox_settings(observed.files) != changes.planned_sandbox(desired.plan)
-            or given_anew & set(stack.secret_variables.values())
+            or given_anew & set(plan.context.secret_variables.values())
             or plan.workspace in preparation.drift
             or any(finding.kind == "sandbox_broken" for finding in observed.sandboxes)
         ),
         has_sandbox=bool(earlier.sandbox.reset if earlier else observed.roles and plan.sandbox.reset),
         has_later_checks=any(applies(plan) for applies in AFTER_THE_SWITCH.values()),
-        has_broker=plan.has_service(BROKER),
+        has_broker=any(service.reloads for service in plan.services),
         only_the_broker_changes=not preparation.has_work
         and _only_the_broker_changes(files, desired, observed, changed_secrets),
     )

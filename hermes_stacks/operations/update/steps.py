@@ -48,6 +48,7 @@ class Situation:
     """Whether a live sandbox may hold something that the agent installed."""
     has_later_checks: bool = False
     has_broker: bool = False
+    """Whether a service holds keys that the rehearsal needs: the broker, or git's ssh-agent."""
     only_the_broker_changes: bool = False
     """Whether all that differs is in the keys or the budget, and the running agent is sound."""
 

@@ -1,6 +1,8 @@
 """What a sandbox with a network filter of its own can reach. No packet that is sent here leaves the host."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from testinfra.host import Host
 
@@ -28,13 +30,24 @@ for address in sys.argv[1:]:
 """
 
 
-def _answering(shell: Host, addresses: list[str], port: str) -> list[str]:
+def answering(shell: Host, addresses: list[str], port: str) -> list[str]:
     attempt = f"timeout 10 bash -c ': <>/dev/tcp/$0/{port}' $each 2>/dev/null && echo $each"
     *found, last = shell.run(
         f"for each in {shlex.join(addresses)}; do {attempt}; done; echo end"
     ).stdout.split()
     control(last == "end", "the addresses could not be tried")
     return list(found)
+
+
+@contextmanager
+def listening(subject: Subject, account: Host) -> Iterator[str]:
+    """Yields a port on which the account listens, and which it can reach itself."""
+    listener, port = account.check_output("%s -IS -c %s", subject.python, _LISTEN).split()
+    try:
+        control(answering(account, ["127.0.0.1"], port), "the account missed its own port")
+        yield port
+    finally:
+        account.run("kill %s", listener)
 
 
 @check(
@@ -44,13 +57,8 @@ def _answering(shell: Host, addresses: list[str], port: str) -> list[str]:
 )
 def only_the_internet_is_open(sandbox: Host, account: Host, subject: Subject) -> None:
     addresses = ["127.0.0.1", *subject.site.call(probes.own_addresses)[:20]]
-    listener, port = account.check_output("%s -IS -c %s", subject.python, _LISTEN).split()
-    try:
-        control("127.0.0.1" in _answering(account, addresses[:1], port), "the account missed its own port")
-        findings = [f"commands reach the host at {each}" for each in _answering(sandbox, addresses, port)]
-    finally:
-        account.run("kill %s", listener)
-    expect_none(findings)
+    with listening(subject, account) as port:
+        expect_none([f"commands reach the host at {each}" for each in answering(sandbox, addresses, port)])
     routes = sandbox.run("command -v timeout && cat /proc/net/route").stdout.splitlines()
     control(len(routes) > 2, "the sandbox has no route, or no `timeout`")
     if sandbox.exists("python3"):

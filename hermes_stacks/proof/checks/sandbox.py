@@ -143,7 +143,7 @@ def secrets_stay_outside(sandbox_facts: SandboxFacts, plan: Plan) -> None:
         [
             f"commands have {name}"
             for name in plan.stack.secrets
-            if name in names and name not in plan.stack.env
+            if name in names and name not in plan.context.variables
         ]
     )
 
@@ -152,12 +152,12 @@ def secrets_stay_outside(sandbox_facts: SandboxFacts, plan: Plan) -> None:
     "sandbox.variables",
     "Every variable in `env` arrives unchanged.",
     _LOOK_ABOVE,
-    when=lambda plan: plan.stack.env,
+    when=lambda plan: plan.context.variables,
 )
 def variables_arrive(hermes: HermesTools, sandbox: Host, subject: Subject, plan: Plan) -> None:
     on_host = parse_env(subject.observed.files[subject.files.env_path]["text"])
-    secret = {name: on_host.get(source, "") for name, source in plan.stack.secret_variables.items()}
-    wanted = plan.stack.plain_variables | secret
+    secret = {name: on_host.get(source, "") for name, source in plan.context.secret_variables.items()}
+    wanted = plan.context.plain_variables | secret
     digests = "; ".join(f"printenv {shlex.quote(name)} | sha256sum" for name in wanted)
     found = dict(zip(wanted, sandbox.run(digests).stdout.splitlines(), strict=False))
     expect_none(

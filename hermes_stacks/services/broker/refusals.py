@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context
-from hermes_stacks.backends.bubblewrap import has_our_plugin
 from hermes_stacks.errors import Problem, ValidationWarning
-from hermes_stacks.hermes.key_uses import Use
+from hermes_stacks.hermes.key_uses import Use, why_commands_miss_the_broker
 from hermes_stacks.hermes.routes import why_no_broker
 from hermes_stacks.host_agent.broker.metering import models_in
 from hermes_stacks.host_agent.broker.prices import Price
@@ -17,25 +16,10 @@ _OWN_WAYS_OUT = ("ALL_PROXY", "all_proxy", "HERMES_CA_BUNDLE")
 _GEMINI = "generativelanguage.googleapis.com"
 
 
-def _why_commands_cannot(context: Context) -> str:
-    stack = context.stack
-    if stack.is_cloud:
-        return f"commands on {stack.backend} cannot reach the broker"
-    if (
-        stack.backend == "docker"
-        and stack.docker.runtime == "docker"
-        and stack.docker.daemon in ("system", "existing")
-    ):
-        return "the containers of root's Docker are not the account's, so they cannot reach its broker"
-    if stack.backend == "bubblewrap" and not has_our_plugin(context):
-        return "upstream's plugin cannot show commands the broker's authority"
-    return ""
-
-
 def key_problems(context: Context) -> Iterator[Problem]:
     stack, brokerage = context.stack, context.brokerage
     for use in (use for use in brokerage.uses if use.key in stack.limited_secrets):
-        if reason := use.obstacle or (use.key.startswith("env.") and _why_commands_cannot(context)):
+        if reason := use.obstacle or (use.key.startswith("env.") and why_commands_miss_the_broker(stack)):
             fix = "put that right, or remove `for` and accept that the secret itself is handed over"
             yield Problem(f"{use.key}.for", f"cannot be enforced, because {reason}", fix)
     for key in (key for key in stack.limited_secrets if key.startswith("env.") and stack.network == "none"):

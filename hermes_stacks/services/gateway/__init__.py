@@ -4,7 +4,7 @@ from hermes_stacks.backends.base import Context, Role, Sandbox
 from hermes_stacks.host_agent.protocol import GATEWAY, Service, gateway_unit
 from hermes_stacks.host_agent.update.seals import PLUGINS, SEALED
 from hermes_stacks.services.base import ServicePlan, ServicePlanner
-from hermes_stacks.spec.gateway import NEEDS
+from hermes_stacks.services.site import site_roles
 from hermes_stacks.trees import Tree, lookup
 
 _HARDENING = {
@@ -38,24 +38,6 @@ def hardening(sandbox: Sandbox) -> dict[str, str]:
     return _HARDENING | ({} if "isolated" in sandbox.guarantees else _WITHOUT_A_WALL)
 
 
-def is_public_name(domain: str) -> bool:
-    """Returns whether a domain is public. Others get their certificate from Caddy's own authority."""
-    return not domain.endswith((".localhost", ".local", ".internal", ".test", ".home.arpa"))
-
-
-def _site_roles(context: Context) -> list[Role]:
-    sites: dict[str, list[Tree]] = {}
-    for name, listener in context.stack.listeners.items():
-        if listener.domain:
-            sites.setdefault(listener.domain, []).append(
-                {"path": NEEDS[name].path, "port": context.ports[name]}
-            )
-    domains = [
-        {"name": name, "public": is_public_name(name), "routes": routes} for name, routes in sites.items()
-    ]
-    return [Role("hermes_site", {"name": context.name, "domains": domains})] if domains else []
-
-
 def _roles(context: Context, sandbox: Sandbox, config: Tree) -> list[Role]:
     layout = context.layout
     shown = context.stack.shown_paths.values()
@@ -72,7 +54,8 @@ def _roles(context: Context, sandbox: Sandbox, config: Tree) -> list[Role]:
         "read_only": [f"{layout.home}/{name}" for name in (*SEALED, PLUGINS)],
         "watchdog_seconds": watchdog if isinstance(watchdog, int) and watchdog is not True else 0,
     }
-    return [Role("hermes_gateway", variables), *_site_roles(context)]
+    # With a dashboard, that brings the site, ahead of its own role.
+    return [Role("hermes_gateway", variables), *([] if context.stack.dashboard else site_roles(context))]
 
 
 class GatewayService(ServicePlanner):

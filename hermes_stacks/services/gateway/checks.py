@@ -22,7 +22,8 @@ from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.later_checks import AFTER_THE_SWITCH
 from hermes_stacks.proof.observations import overrides, unit_properties
 from hermes_stacks.proof.subject import Subject
-from hermes_stacks.services.gateway import hardening, is_public_name
+from hermes_stacks.services.gateway import hardening
+from hermes_stacks.services.site import is_public_name
 from hermes_stacks.spec.gateway import NEEDS
 
 _CONFINES = re.compile(r"(User|Slice|NoNew|Capab|Protect|Private|Restrict|Lock|SystemCall|\w+Paths)\w*=")

@@ -52,3 +52,8 @@ class Docker(Section):
     ulimit."""
     daemon_config: dict[Annotated[str, AfterValidator(_daemon_key)], Any] = {}
     """Keys for daemon.json, such as `registry-mirrors`. The administrator's keys are never changed."""
+
+    @property
+    def is_roots(self) -> bool:
+        """Whether the stack names an engine that is not the account's own."""
+        return self.runtime == "docker" and self.daemon in ("system", "existing")

@@ -29,6 +29,7 @@
       hermes_owned:
         - {path: "{{ __hermes_firewall_proxy_files[0].dest }}", reload: "{{ __hermes_firewall_proxy_reload }}"}
         - {path: "{{ __hermes_firewall_proxy_files[1].dest }}", reload: "{{ __hermes_firewall_proxy_reload }}"}
+        - {path: "{{ __hermes_firewall_proxy_files[2].dest }}", reload: "{{ __hermes_firewall_proxy_reload }}"}
         - name: "address {{ hermes_firewall_proxy.address }}"
           argv: [sh, -c, 'ip -o address show dev lo | grep -qF " $0/"', "{{ hermes_firewall_proxy.address }}"]
         - {name: "unit {{ __hermes_firewall_proxy_unit }}", argv: "{{ __hermes_firewall_unit_state + [__hermes_firewall_proxy_unit] }}"}

@@ -5,9 +5,9 @@
 
 - name: Remove the proxy's files
   ansible.builtin.file:
-    path: "{{ item.dest }}"
+    path: "{{ item }}"
     state: absent
-  loop: "{{ __hermes_firewall_proxy_files }}"
+  loop: "{{ __hermes_firewall_proxy_files | map(attribute='dest') + [__hermes_firewall_denials] }}"
 
 - name: Remove the proxy's account
   ansible.builtin.user:

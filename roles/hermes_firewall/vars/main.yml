@@ -25,6 +25,8 @@ __hermes_firewall_files:
 __hermes_firewall_proxy_files:
   - {src: squid.conf.j2, dest: "{{ __hermes_firewall_proxy_config }}"}
   - {src: proxy.service.j2, dest: "/etc/systemd/system/{{ __hermes_firewall_proxy_unit }}"}
+  - {src: denials.sh.j2, dest: "{{ hermes_firewall_policy }}/proxy-denials.sh"}
+__hermes_firewall_denials: "/run/hermes-stacks.denied.{{ hermes_firewall_account }}"
 __hermes_firewall_unit_state: [systemctl, show, "--property=ActiveState,UnitFileState"]
 __hermes_firewall_reload:
   - [systemctl, restart, "{{ __hermes_firewall_unit }}"]

@@ -9,7 +9,7 @@ argument_specs:
         required: true
       hermes_site_domains:
         description:
-          - Each has a C(name), and C(routes) with a C(path) and a C(port).
+          - Each has a C(name), and C(routes) with a C(path), and a C(port) or a C(socket) file.
           - Unless it is C(public), its certificate comes from Caddy's own authority.
         type: list
         elements: dict

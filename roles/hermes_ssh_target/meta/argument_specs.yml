@@ -29,3 +29,7 @@ argument_specs:
       hermes_ssh_target_authority:
         description: The broker's certificate authority, which C(authorities.crt) in the policy folder adds to the host's.
         default: ""
+      hermes_ssh_target_ssh_agent:
+        description: Whether a login may listen on a socket file, for the way to git's ssh-agent.
+        type: bool
+        default: false

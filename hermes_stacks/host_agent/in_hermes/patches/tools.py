@@ -15,6 +15,14 @@ PLUGIN_TOOLS: set[str] = set()
 _TOOL_SEARCH = ("tool_search", "tool_describe", "tool_call")  # they find only what is offered
 
 
+def with_note(result: Any, key: str, note: object) -> Any:
+    """Adds a key to a tool's result, if that is the usual JSON object."""
+    try:
+        return json.dumps({**json.loads(result), key: note}, ensure_ascii=False)
+    except (TypeError, ValueError):
+        return result
+
+
 def _is_admitted(policy: Policy, registry: Any, name: str) -> bool:
     if name in policy["tools"]["names"] or name in PLUGIN_TOOLS:
         return True

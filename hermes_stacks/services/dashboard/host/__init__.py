@@ -1,0 +1,1 @@
+"""The dashboard's part of the host agent."""

@@ -1,0 +1,2 @@
+downloads: true
+live: true
