@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
 
 from hermes_stacks.hermes.key_uses import SEARCH_SERVICES, Use, uses_of
 from hermes_stacks.hermes.providers import PROVIDERS
@@ -64,6 +65,7 @@ def _with_obstacles(stack: Stack) -> list[Use]:
 
 def _route(endpoint: _Endpoint, uses: list[tuple[Use, str]]) -> Route:
     host, carried = endpoint[0], [use for use, _ in uses if not use.obstacle]
+    is_provider = any(host in provider.hosts.split() for provider in PROVIDERS.values())
     services = (name for name, (_, its_host) in SEARCH_SERVICES.items() if its_host == host)
     keys = {
         name: use.place
@@ -75,10 +77,10 @@ def _route(endpoint: _Endpoint, uses: list[tuple[Use, str]]) -> Route:
         tls=any(url.lower().startswith("https") for _, url in uses),
         keys=dict(sorted(keys.items())),
         headers=sorted({header.lower() for use in carried for header in use.headers}),
-        is_model=any(use.is_model for use in carried)
-        or any(host in p.hosts.split() for p in PROVIDERS.values()),
+        is_model=is_provider or any(use.is_model for use in carried),
         service=next(services, ""),
         admits_others=len(carried) < len(uses),
+        paths=[] if is_provider else sorted({urlsplit(url).path for use, url in uses if use.is_model}),
     )
 
 

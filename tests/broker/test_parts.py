@@ -12,7 +12,7 @@ from hermes_stacks.hermes.locks import BROKER_LOCK
 from hermes_stacks.host_agent.broker import ledger
 from hermes_stacks.host_agent.broker.answers import KeyFilter
 from hermes_stacks.host_agent.broker.keys import Keys
-from hermes_stacks.host_agent.broker.metering import ModelCall, is_free, wire_of
+from hermes_stacks.host_agent.broker.metering import ModelCall, is_below, is_free, wire_of
 from hermes_stacks.host_agent.broker.records import Route, stand_ins
 from hermes_stacks.host_agent.broker.refusal import Refusal
 from hermes_stacks.host_agent.observe import usage
@@ -54,6 +54,24 @@ def test_each_of_slacks_workspaces_has_its_own_stand_in():
 )
 def test_no_other_path_passes_for_a_metered_or_a_free_one(path):
     assert (wire_of("POST", path), is_free("POST", path)) == ("", False)
+
+
+@pytest.mark.parametrize(
+    ("base", "path", "is_allowed"),
+    [
+        ("/v1", "/v1/chat/completions", True),
+        ("/cheap/v1/", "/cheap/v1/embeddings", True),
+        ("/anthropic", "/anthropic/v1/messages", True),
+        ("/anthropic", "/v1/chat/completions", True),
+        ("/openai/v1", "/openai/deployments/priced-by-name/chat/completions", True),
+        ("/cheap/v1", "/dear/v1/chat/completions", False),
+        ("/v1", "/v1/models/dear/chat/completions", False),
+        ("/v1", "/upstream/dear/v1/chat/completions", False),
+        ("/v1", "/dear/deployments/cheap/chat/completions", False),
+    ],
+)
+def test_a_budget_allows_no_path_that_could_choose_another_model(base, path, is_allowed):
+    assert is_below(path, [base]) == is_allowed
 
 
 def model_call(url="https://api.anthropic.com/v1/messages", **request):

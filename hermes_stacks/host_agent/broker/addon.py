@@ -153,6 +153,8 @@ class Broker:
             is_free &= request.method == "POST" or not _size_of(request)
             if is_capped(self._settings["budget"]) and route.is_model and not (wire or is_free):
                 raise Refusal("unmetered", "A budget allows only chat, messages, responses and embeddings.")
+            if is_capped(self._settings["budget"]) and wire and not metering.is_below(path, route.paths):
+                raise Refusal("unmetered", "A budget allows calls only at the model's `base_url`.")
             exchange = flow.metadata["exchange"] = _Exchange(self._keys(route), wire)
             if wire or route.service or exchange.keys.reads_body(kind, path):
                 if _size_of(request) > _LARGEST_BODY or "content-encoding" in request.headers:

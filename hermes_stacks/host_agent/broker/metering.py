@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -53,6 +53,16 @@ def models_in(url: str) -> list[str]:
     path = re.sub(f"({'|'.join(_WIRES)}|/)$", "", parts.path)
     names = re.findall(r"(?i)/(?:deployments|engines)/(.+)", path) + parse_qs(parts.query).get("model", [])
     return list(dict.fromkeys(names))
+
+
+def is_below(path: str, bases: Sequence[str]) -> bool:
+    """Tells whether a call's path adds nothing to a `base_url` by which a server could choose a model."""
+
+    def stem(path: str) -> str:
+        usual = f"(/openai)?(/v1)?(/(deployments|engines)/.+)?(/v1)?({'|'.join(_WIRES)}|/)?$"
+        return re.sub(usual, "", path, count=1)
+
+    return not bases or stem(path) in ("", *map(stem, bases))
 
 
 def _count(value: object) -> int:

@@ -47,6 +47,9 @@ class Route(NamedTuple):
     listener: int = 0
     """The broker's port to which the firewall leads it. A name has none, and comes through Squid."""
 
+    paths: Sequence[str] = ()
+    """The paths of the stack's `base_url`s there. Empty for a provider, which goes by the body's model."""
+
     def has_host(self, host: str) -> bool:
         return bool(re.fullmatch(re.escape(self.host).replace(r"\*", r"[\w-]+"), host.lower(), re.ASCII))
 
