@@ -10,11 +10,12 @@ from hermes_stacks.spec.stack import Stack
 # The same for every account: each one's rules lead it to a proxy of its own.
 PROXY_ADDRESS, PROXY_PORT = "169.254.31.28", 928
 # Bash is the one program that every sandbox has. The proxy's headers end with a line of one character.
+# ssh ends only the foreground's process, and the other would hold an SSH target's session open.
 _TUNNEL = (
     f"exec 3<>/dev/tcp/{PROXY_ADDRESS}/{PROXY_PORT}; echo CONNECT $0 HTTP/1.0 >&3; echo >&3; "
     "read -r _ status _ <&3; [ $status = 200 ] || "
     "{ echo The proxy of account.egress answered $status for $0 >&2; exit 1; }; "
-    "while read -r line <&3 && [[ $line == ??* ]]; do :; done; cat <&3 & exec cat >&3"
+    "while read -r line <&3 && [[ $line == ??* ]]; do :; done; cat <&0 >&3 & exec cat <&3"
 )
 SSH_THROUGH_PROXY = """ssh -o 'ProxyCommand=bash -c "$EGRESS_TUNNEL" %h:%p'"""
 Endpoint = tuple[str, int]

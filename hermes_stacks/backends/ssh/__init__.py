@@ -39,6 +39,7 @@ def _target(context: Context, block: Ssh) -> Target:
         from_peer.append("authority")
     if context.has_ssh_agent:
         variables["ssh_agent"] = True
+        variables["variables"] |= {"SSH_AUTH_SOCK": layout.ssh_agent}  # which ssh never sends
     access = Role("hermes_ssh_target", variables, from_peer=tuple(from_peer))
     return Target(block.target, layout, [access])
 

@@ -109,7 +109,10 @@ def _serve(driver: str) -> None:
     ).returncode:
         os.environ["AGENT_BROWSER_ARGS"] += ",--no-sandbox"
     while select.select([0], [], [], _IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
-        print(json.dumps(_answer(driver, **json.loads(line))), flush=True)
+        answer = _answer(driver, **(request := json.loads(line)))
+        if request["arguments"][0] == "open" and "ERR_NETWORK_CHANGED" in str(answer["result"].get("error")):
+            answer = _answer(driver, **request)  # the sandbox has only now got its IPv6 address
+        print(json.dumps(answer), flush=True)
 
 
 def _start(script: Path, command: list[str]) -> None:

@@ -49,6 +49,8 @@ def _administer(network: int, owner: int) -> None:
     libc.prctl(_PR_CAP_AMBIENT, *map(ctypes.c_ulong, (_PR_CAP_AMBIENT_RAISE, _CAP_NET_ADMIN, 0, 0)))
     with suppress(OSError):  # where /proc/sys is read-only, 127.0.0.1 leads nowhere
         Path("/proc/sys/net/ipv4/conf/all/route_localnet").write_text("1")
+        # Or an address would appear a second later, and Chromium would drop its connections.
+        Path("/proc/sys/net/ipv6/conf/default/accept_dad").write_text("0")
 
 
 def _load_rules(rules: str, network: int, owner: int) -> None:

@@ -72,8 +72,8 @@ def _over_https(sandbox: Host, server: str, login: HttpsLogin) -> str:
     return ""
 
 
-def _over_ssh(sandbox: Host, server: str, login: SshLogin) -> str:
-    """Returns why the key does not work, or "" if it does."""
+def _over_ssh(sandbox: Host, server: str, login: SshLogin, keys: int) -> str:
+    """Returns why the key does not work, or "" if it does. The ssh-agent should have that many `keys`."""
     host, port = host_and_port(f"ssh://{server}")
     command = f'timeout 30 sh -c "$GIT_SSH_COMMAND -nT -p {port} {login.user}@{host} true"'
     answer = sandbox.run(f"{_IN_A_FOLDER}{_LIST_KEYS}{command}")
@@ -82,9 +82,10 @@ def _over_ssh(sandbox: Host, server: str, login: SshLogin) -> str:
     if re.search("(?i)connect\\w* to (your )?(authentication )?agent", answer.stdout):
         return "commands do not reach the ssh-agent"
     if "Permission denied (" in answer.stdout:
-        has_all = len(sandbox.run("ssh-add -L | grep AAAA").stdout.splitlines())
-        cause = f"{server} refuses the key {login.key.secret} for {login.user}"
-        return cause if has_all else f"{login.key.secret} is no private key, or has a passphrase"
+        cause, name = f"{server} refuses the key", login.key.secret
+        if len(sandbox.run("ssh-add -L | grep AAAA").stdout.splitlines()) < keys:
+            return f"{cause} {name}, or that is no private key, or has a passphrase"
+        return f"{cause} {name} for {login.user}"
     if re.search("command not found|Bad configuration option", answer.stdout):
         return "commands have no OpenSSH 8.9 or later, which images/sandbox has"
     if answer.rc in (124, 255):
@@ -115,7 +116,7 @@ def logins_work(sandbox: Host, subject: Subject, record_property: Callable[[str,
     for server, login in logins:
         try:
             if isinstance(login, SshLogin):
-                findings.append(_over_ssh(sandbox, server, login))
+                findings.append(_over_ssh(sandbox, server, login, len(git.key_secrets)))
             else:
                 findings.append(_over_https(sandbox, server, login))
         except _Unproven as gap:
