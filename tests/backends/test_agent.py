@@ -322,7 +322,7 @@ def test_what_hermes_lost_is_refused_from_that_version(load, values, key):
 
 def test_a_toolset_says_what_it_needs(load):
     assert "agent-browser and Chromium" in str(
-        *validation_warnings(load(SERVER | {"agent": {"toolsets": ["browser"]}}))
+        *validation_warnings(load(SERVER | {"backend": "local", "agent": {"toolsets": ["browser"]}}))
     )
 
 

@@ -1,18 +1,22 @@
 """A bot's files, skills and credential files on each backend, and ssh and mail under `egress`.
 
-Each sandboxed bot is also traced in a hostile workspace. test_agent.py has the files on Docker.
+Each bot also uses git, and most a browser. Each sandboxed one is traced in a hostile workspace.
+test_agent.py has the files on Docker.
 """
 
 import email
 import json
+import re
 
 import pytest
 
 from hermes_stacks.trees import merge
-from tests.lab import sandbox_archive, start_host
+from tests.lab import start_host
 from tests.lab.apptainer import PREFIX
+from tests.lab.browser import lent_browser
+from tests.lab.sandbox import git_archive
 from tests.lab.strace import lent_strace
-from tests.support import lab_values
+from tests.support import lab_values, work
 from tests.support.agent import MODEL, start_fake, start_fake_model, wait_until
 from tests.support.bot import (
     AGENT,
@@ -32,7 +36,7 @@ from tests.support.sandbox_suite import add_authority, assert_sandbox_is_as_stat
 
 pytestmark = pytest.mark.lab
 
-FAR, OTHER = "far.example.test", "other.example.test"
+FAR, OTHER, BACK = "far.example.test", "other.example.test", "back.example.test"
 EGRESS = {"egress": {"allow": [FAR]}}
 GIT_SERVER = """
 useradd -m -p '*' git; cd ~git; git init -q -b main r
@@ -60,7 +64,9 @@ RUN echo mailed-$((6*7))"""
 
 @pytest.fixture(scope="module")
 def host():
-    with start_host(prepared=True, apptainer=True, lend=lent_wheels() | lent_strace()) as started:
+    with start_host(
+        prepared=True, apptainer=True, lend=lent_wheels() | lent_strace() | lent_browser()
+    ) as started:
         add_telegram(started)
         add_authority(started)
         start_fake_model(started)
@@ -70,7 +76,7 @@ def host():
 @pytest.fixture(scope="module")
 def far(host):
     """With Telegram, a git repository and mail. The other host knows it by two names."""
-    with start_host(prepared=True) as far:
+    with start_host(prepared=True, lend=lent_browser()) as far:
         start_fake_telegram(far)
         add_authority(far)
         start_fake_providers(far)
@@ -85,6 +91,8 @@ def far(host):
         )
         host.run("cat >> /etc/ssl/certs/ca-certificates.crt", stdin=far.run("cat /run/mail.crt").stdout)
         start_fake(far, "mail")
+        work.start_sites(far, host)
+        work.offer_chromium(host)
         yield far
 
 
@@ -103,6 +111,8 @@ def bot_on(project, host, far):
         values["settings"] = {"platforms": {"telegram": telegram}}
         values = merge(values, {"env": {"SITE_TOKEN": {"secret": "SITE_KEY", "for": [SITE]}}})
         needed = {key: SECRETS[key] for key in ("TELEGRAM_BOT_TOKEN", "CRM_LOGIN")} | {"SITE_KEY": KEYS[SITE]}
+        if "git" in values["agent"]:
+            needed |= {"GIT": work.TOKEN, "DEPLOY": far.deploy_key}
         stack = project.stack(name, values, needed | (secrets or {}))
         result = stack.up()
         assert [check for check in result["checks"] if check["status"] != "passed"] == []
@@ -119,20 +129,27 @@ def clone(bot, name):
     return bot.ask(f"RUN git clone -q git@{name}:r && git -C r log --oneline")
 
 
+def runner(bot):
+    return lambda command: bot.ask(f"RUN {command}")
+
+
 def test_local(bot_on, host, far, bot):
     stack = bot_on(
-        "plain", backend="local", telegram_at=far.address
+        "plain", backend="local", agent={"git": work.git_values(far)}, telegram_at=far.address
     )  # which the firewall leads to the broker
+    work.assert_git_works(runner(bot), far)
     assert_files_go_both_ways(stack, host, bot, stack.workspace, home="$HERMES_HOME", own_folder=".")
     assert_sandbox_is_as_stated(stack, host, bot, stack.workspace, path="/usr/bin")
 
 
-def test_apptainer(bot_on, host, bot):
+def test_apptainer(bot_on, host, far, bot):
     values = {
-        "image": {"archive": str(sandbox_archive())},
+        "image": {"archive": str(git_archive())},
+        "agent": {"git": work.git_values(far)},
         "singularity": {"path": f"{PREFIX}/bin/apptainer"},
     }
     stack = bot_on("sif", backend="apptainer", **values)
+    work.assert_git_works(runner(bot), far)
     assert_files_go_both_ways(stack, host, bot, "/workspace")
     assert stack.verify("--only", "singularity.instances")["singularity.instances"]["status"] == "passed"
     assert_sandbox_is_as_stated(stack, host, bot, "/workspace", has_lasting_home=False)
@@ -140,13 +157,19 @@ def test_apptainer(bot_on, host, bot):
 
 
 @pytest.mark.parametrize("runtime", ["docker", "podman"])
-def test_a_container(bot_on, host, bot, runtime):
+def test_a_container(bot_on, host, far, bot, runtime):
     values = {
-        "image": {"archive": str(sandbox_archive())},
+        "image": {"archive": str(git_archive())},
         "docker": {"runtime": runtime},
         "limits": "unlimited",
     }
+    # The guides have git and a browser on Docker.
+    has_more = runtime == "podman"
+    values |= {"agent": {"git": work.git_values(far), "toolsets": work.TOOLSETS}} if has_more else {}
     stack = bot_on(runtime, backend="docker", **values)
+    if has_more:
+        work.assert_git_works(runner(bot), far)
+        work.assert_browser_works(bot, host)
     assert_sandbox_is_as_stated(stack, host, bot, "/workspace")
     assert_hermes_keeps_out_of_the_workspace(
         stack, host, bot, "/workspace", also_unwalled=runtime == "docker"
@@ -165,9 +188,16 @@ def test_a_container(bot_on, host, bot, runtime):
 
 def test_ssh(bot_on, host, far, bot):
     target = {"target": far.name, "address": far.address, "port": 22}
-    stack = bot_on("far", backend="ssh", ssh=target, account=EGRESS)
+    # The target may not reach a server on itself.
+    key, _ = work.add_git_user(host)
+    far.run(f"echo {host.address} {BACK} >> /etc/hosts")
+    values = {"agent": {"git": work.git_values(host, BACK), "toolsets": work.TOOLSETS}}
+    values["account"] = {"egress": {"allow": [FAR, work.SHOP]}}
+    stack = bot_on("far", {"DEPLOY": key}, backend="ssh", ssh=target, **values)
+    work.assert_git_works(runner(bot), far, host, BACK)
+    work.assert_browser_works(bot, host)
     assert_files_go_both_ways(stack, host, bot, workspace := f"{stack.data}.target/workspace")
-    assert "account.egress answered 403" in clone(bot, OTHER)
+    assert re.search(f"answered 403.*{OTHER} .port 22. is not on the allowlist", clone(bot, OTHER))
     assert_sandbox_is_as_stated(stack, host, bot, workspace, owner=far, path="/usr/bin")
     assert_hermes_keeps_out_of_the_workspace(stack, host, bot, workspace, workspace=workspace, owner=far)
 
@@ -197,3 +227,19 @@ def test_bubblewrap_with_git_and_mail_under_egress(bot_on, host, far, bot):
     assert_hermes_keeps_out_of_the_workspace(
         stack, host, bot, stack.workspace, also_unwalled=True, with_control=True
     )
+
+
+def test_git_and_a_browser_on_bubblewrap_in_your_own_account(project, host, far):
+    def chat(message):
+        return project.cli("chat", "own", "-q", message).stdout
+
+    agent = {"git": work.git_values(far), "toolsets": ["terminal", "browser"]}
+    values = lab_values(
+        host, schema=2, model=MODEL, backend="bubblewrap", account={"mode": "current"}, agent=agent
+    )
+    stack = project.stack("own", values, {"GIT": work.TOKEN, "DEPLOY": far.deploy_key})
+    assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
+    work.assert_git_works(lambda command: chat(f"RUN {command}"), far)
+    assert "Tea costs 42" in work.play(chat, host, ("browser_navigate", {"url": f"https://{work.SHOP}/"}))[0]
+    stack.destroy()
+    wait_until(host, "! pgrep -u admin ssh-agent", seconds=20)

@@ -2,7 +2,10 @@
 
 import json
 import re
+import subprocess
 import uuid
+from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,10 +14,26 @@ from hermes_stacks.spec.registries import address_of, hosts_of
 from tests.lab import browser
 from tests.support.agent import wait_until
 from tests.support.bot import sha256
+from tests.support.project import COMMAND
 from tests.support.providers import trust_names
 
 ADDRESS = "203.0.113.20"  # public, as far as a stack can tell
 GIT, SHOP, UNLISTED = "git.example.test", "shop.example.test", "unlisted.example.test"
+# All that a bot has by default and that need no key, and the browser.
+TOOLSETS = [
+    "browser",
+    "clarify",
+    "code_execution",
+    "cronjob",
+    "delegation",
+    "file",
+    "memory",
+    "session_search",
+    "terminal",
+    "todo",
+    "vision",
+]
+AUTHOR = """Ada's "agent" $HOME é"""
 TOKEN = "glpat-git-SeCrEt-0123456789"
 (PYPI, _FILES), (NPM,), (APT, *_) = map(hosts_of, ("pypi", "npm", "apt"))
 FILES = _FILES.replace("*", "lab")
@@ -81,14 +100,14 @@ def offer_chromium(host):
 def git_values(ssh_server, name=GIT):
     ssh = {name: {"key": {"secret": "DEPLOY"}, "host_key": ssh_server.host_key}}
     return {
-        "name": 'Ada\'s "agent" $HOME é',
+        "name": AUTHOR,
         "email": "a@example.test",
         "https": {GIT: {"secret": "GIT"}},
         "ssh": ssh,
     }
 
 
-def assert_git_works(run, server, ssh_server=None, ssh_name=GIT):
+def assert_git_works(run, server, ssh_server=None, ssh_name=GIT, author=AUTHOR):
     """`run` gives a command to the agent, and returns its answer."""
     branch = uuid.uuid4().hex[:8]
     urls = {"https": f"https://{GIT}/acme/shop.git", "ssh": f"git@{ssh_name}:acme/shop.git"}
@@ -107,7 +126,7 @@ def assert_git_works(run, server, ssh_server=None, ssh_name=GIT):
         log = place.run(
             f"git -C /srv/git/acme/shop.git log -1 --format='%an: %s' {kind}-{branch}", user="git"
         )
-        assert log.stdout == 'Ada\'s "agent" $HOME é: work\n'
+        assert log.stdout == f"{author}: work\n"
 
 
 def play(ask, host, *calls):
@@ -153,3 +172,16 @@ def assert_browser_works(bot, host):
     bot.tell(f"SAY MEDIA:{path}")
     assert bot.wait_for(r"\.png")["sha256"] == sha256(picture)
     wait_until(host, "! pgrep -x chromium", seconds=20)
+
+
+@contextmanager
+def serving(stack, command):
+    """Runs `dashboard` or `screen` until the block ends, and yields what it printed."""
+    where = {"cwd": stack.project.root, "env": stack.project.environment}
+    with subprocess.Popen(
+        [COMMAND, command, stack.name], stdout=subprocess.PIPE, text=True, **where
+    ) as process:
+        try:
+            yield "".join(takewhile(lambda line: "Ctrl-C" not in line, process.stdout))
+        finally:
+            process.terminate()
