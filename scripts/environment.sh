@@ -1,5 +1,5 @@
 # Sourced from the project's root: sets up the development environment, and puts it on PATH.
-PATH=$PWD/.venv/bin:$PATH:$PWD/.tools/pulumi/bin:$PWD/.tools/linters/bin:$PWD/.tools/programs/bin:$PWD/.tools/vault/bin
+PATH=$PWD/.venv/bin:$PATH:$PWD/.tools/pulumi/bin:$PWD/.tools/linters/bin:$PWD/.tools/programs/bin:$PWD/.tools/vault/bin:$PWD/.tools/ntfy/bin
 mkdir -p .tools
 unset PYTHONDONTWRITEBYTECODE  # the tests start Python thousands of times
 
@@ -45,4 +45,5 @@ provide_programs() {
     uv pip install --quiet --python .venv --no-deps --target .tools/pulumi-docker --requirement requirements/pulumi-docker.txt
     command -v weed >/dev/null && command -v curl >/dev/null || from_conda programs seaweedfs curl
     command -v vault >/dev/null || from_conda vault vault
+    command -v ntfy >/dev/null || from_conda ntfy ntfy
 }

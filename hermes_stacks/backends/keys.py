@@ -16,6 +16,7 @@ def keys(*lines: str) -> frozenset[str]:
 HANDLED_FOR_ALL = keys(
     "schema extends backend host.* install.* home timeout model.* approvals.* gateway.* agent.*",
     "user_namespaces settings secrets on_failure backup.* copy_from.* wall.* private_networks budget.*",
+    "alerts.* promote_from",
     "account.mode account.name account.isolated account.host_ports account.broker",
     "account.limits.cpus account.limits.memory account.limits.processes account.limits.disk",
     *(f"{name}.*" for name in BACKEND_NAMES),  # the plan refuses another backend's block

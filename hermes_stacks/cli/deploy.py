@@ -16,11 +16,16 @@ from hermes_stacks.cli.changes import details_of, in_brief, show_changes, show_n
 from hermes_stacks.cli.fleet import Job, Outcome, Progress, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackNames, Verbose, Yes
 from hermes_stacks.cli.selection import Selection
-from hermes_stacks.cli.summary import show_summary, was_proven
+from hermes_stacks.cli.summary import show_exposures, show_summary, was_proven
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.provisioner import ADOPT, DEEP
+from hermes_stacks.operations.deployed import DeployedStack
+from hermes_stacks.operations.promotion import require_promoted
 from hermes_stacks.operations.sharing import shared_scope_notices
+from hermes_stacks.plan.planner import make_plan
+from hermes_stacks.project import promotions
 from hermes_stacks.project.engine_events import Operation, operate
+from hermes_stacks.project.loading import with_digests
 from hermes_stacks.project.pulumi_stack import PulumiStack
 from hermes_stacks.resources.unchanged import unchanged_stacks
 
@@ -51,6 +56,18 @@ def _unchanged(selection: Selection, *, refresh: bool) -> dict[str, Operation]:
     return unchanged_stacks(selection.project, selection.files()) if refresh else {}
 
 
+def _held_back(selection: Selection, name: str) -> list[str]:
+    """Says why `up` would refuse the stack now, if it waits for a promotion."""
+    context = selection.file(name).context
+    try:
+        if context.stack.promote_from and context.stack.install:  # only `up` asks a host's own Hermes
+            site = DeployedStack(selection.project, context).hermes.site
+            require_promoted(site, make_plan(with_digests(context)))
+    except StackError as error:
+        return [str(error)]
+    return []
+
+
 def _previewing(
     selection: Selection, *, refresh: bool = True, deep: bool = False, as_drift: bool = False
 ) -> Job:
@@ -62,6 +79,8 @@ def _previewing(
             arguments = ["preview", f"--refresh={str(refresh).lower()}"]
             operation = operate_on(selection.engine(name), arguments, progress, {DEEP: "1"} if deep else {})
             operation = with_forecast(operation, ask_host=refresh)
+            if refresh and operation.changes:
+                operation.notices += _held_back(selection, name)
         status = "drift" if as_drift and operation.changes else "ok"
         return Outcome(name, status, in_brief(operation, done=False), details=details_of(operation))  # type: ignore[arg-type]
 
@@ -171,9 +190,16 @@ def up(
             name, "ok", in_brief(operation, done=True), details=operation.outputs | details_of(operation)
         )
 
-    outcomes, rest = run_all(selection.names[:canary], job, parallel), selection.names[canary:]
+    sources = {each.name: source for each in selection.contexts() if (source := each.stack.promote_from)}
+    names = promotions.in_order(selection.names, sources)
+    outcomes, rest = run_all(names[:canary], job, parallel, after=sources), names[canary:]
     if any(outcome.status != "ok" for outcome in outcomes):
         outcomes += [Outcome(name, "skipped", "a canary failed") for name in rest]
     else:
-        outcomes += run_all(rest, job, parallel)
-    finish(outcomes, as_json, lambda outcome: _show_result(outcome, selection, refresh=refresh))
+        outcomes += run_all(rest, job, parallel, after=sources)
+    finish(
+        outcomes,
+        as_json,
+        partial(_show_result, selection=selection, refresh=refresh),
+        partial(show_exposures, outcomes),
+    )

@@ -2,8 +2,9 @@
 
 import json
 import sys
+import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -68,14 +69,28 @@ def _board(total: int) -> Iterator[Callable[[str, str | None], None]]:
         yield update
 
 
-def run_all(names: Sequence[str], job: Job, parallel: int | None, *, quietly: bool = False) -> list[Outcome]:
+def run_all(
+    names: Sequence[str],
+    job: Job,
+    parallel: int | None,
+    *,
+    quietly: bool = False,
+    after: Mapping[str, str] | None = None,
+) -> list[Outcome]:
     """Runs the job on each stack, and returns the outcomes.
 
     Without `parallel`, they run one after another in this thread, so that Ctrl-C ends the job at once.
+    `after` has, for some stacks, an earlier one of `names` that must end first.
     """
+    futures: dict[str, Future[Outcome]] = {}
+    interrupted = threading.Event()
 
     def attempt(name: str) -> Outcome:
         try:
+            if earlier := futures.get((after or {}).get(name, "")):
+                wait([earlier])
+                if interrupted.is_set():
+                    return Outcome(name, "skipped", "interrupted")
             if not quietly:
                 update(name, "Starting")
             return job(name, lambda message: update(name, message))
@@ -88,15 +103,16 @@ def run_all(names: Sequence[str], job: Job, parallel: int | None, *, quietly: bo
         if parallel is None:
             return list(map(attempt, names))
         with ThreadPoolExecutor(parallel) as pool:
-            futures = {name: pool.submit(attempt, name) for name in names}
-            _wait_through_interrupts(list(futures.values()))
+            for name in names:
+                futures[name] = pool.submit(attempt, name)
+            _wait_through_interrupts(list(futures.values()), interrupted)
     return [
         Outcome(name, "skipped", "interrupted") if future.cancelled() else future.result()
         for name, future in futures.items()
     ]
 
 
-def _wait_through_interrupts(futures: list[Future[Outcome]]) -> None:
+def _wait_through_interrupts(futures: list[Future[Outcome]], interrupted: threading.Event) -> None:
     """Waits for the jobs to end. Ctrl-C cancels those that have not started.
 
     The engines get the terminal's Ctrl-C too, and end in their own time.
@@ -108,13 +124,20 @@ def _wait_through_interrupts(futures: list[Future[Outcome]]) -> None:
         try:
             wait(futures, timeout=1)
         except KeyboardInterrupt:
+            interrupted.set()
             print(notice, file=sys.stderr)
             notice = "Stopping at once."
             for future in futures:
                 future.cancel()
 
 
-def finish(outcomes: Sequence[Outcome], as_json: bool, show: Callable[[Outcome], None]) -> NoReturn:
+def finish(
+    outcomes: Sequence[Outcome],
+    as_json: bool,
+    show: Callable[[Outcome], None],
+    then: Callable[[], None] = lambda: None,
+) -> NoReturn:
+    """Prints the outcomes, and exits with the gravest one's code. `then` ends the summary of several."""
     if as_json:
         rows = [
             {**each.details, "stack": each.stack, "status": each.status, "error": each.error}
@@ -138,5 +161,6 @@ def finish(outcomes: Sequence[Outcome], as_json: bool, show: Callable[[Outcome],
                     f"{count} {status}" for status, count in Counter(each.status for each in outcomes).items()
                 )
             )
+            then()
     statuses = {outcome.status for outcome in outcomes}
     raise typer.Exit(next((code for status, code in _EXIT_CODES.items() if status in statuses), 0))

@@ -12,13 +12,16 @@ from typer.core import TyperGroup
 from hermes_stacks.cli import (
     activity,
     adopt,
+    alerts,
     backups,
     chat,
     denied,
     deploy,
     destroy,
+    export,
     history,
     logs,
+    move,
     offline,
     purge,
     secrets,
@@ -35,10 +38,10 @@ from hermes_stacks.errors import StackError
 _BY_JOB = {
     "Describe stacks": "init new secret check list show",
     "Bring a Hermes that was set up by hand": "audit import",
-    "Change hosts": "preview up history rollback destroy purge recover",
-    "Run the agents": "status logs usage activity chat shell hermes restart pause resume",
+    "Change hosts": "preview up history rollback move destroy purge recover",
+    "Run the agents": "status alerts logs usage activity chat shell hermes restart pause resume",
     "Test the sandboxes": "verify drift run denied",
-    "Back up": "backup backups restore",
+    "Back up": "backup backups restore export",
     "Work with other tools": "env render schema",
 }
 
@@ -79,6 +82,7 @@ for command in (
     *(service.restart, service.pause, service.resume),
     *(chat.chat, verify.verify, verify.run, denied.denied),
     *(backups.backup, backups.backups, backups.restore, purge.purge),
+    *(alerts.alerts, move.move, export.export),
 ):
     app.command()(command)
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import get_args
 
-from hermes_stacks.operations.status import Health, State
+from hermes_stacks.host_agent.observe.health import State
+from hermes_stacks.operations.status import Health
 
 _Samples = list[tuple[dict[str, str], float | None]]
 

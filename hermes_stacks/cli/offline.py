@@ -80,8 +80,10 @@ def list_stacks(stacks: StackNames = None, as_json: Json = False) -> None:
     sources = {**selection.loaded, **selection.fileless}
     rows = [[name, *_described(sources[name])] for name in selection.names]
     if as_json:
+        promoted = {each.name: each.stack.promote_from for each in selection.contexts()}
         entries = [
-            {**dict(zip(keys, row, strict=True)), "file_missing": row[0] in selection.fileless}
+            dict(zip(keys, row, strict=True))
+            | {"file_missing": row[0] in selection.fileless, "promote_from": promoted.get(row[0])}
             for row in rows
         ]
         print(json.dumps({"stacks": entries}, indent=2))

@@ -1,5 +1,7 @@
-"""What `up` says of the one stack that it brought up."""
+"""What `up` says of the stacks that it brought up."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from textwrap import indent
 
 from hermes_stacks.backends.base import Context
@@ -50,3 +52,16 @@ def show_summary(outcome: Outcome, project: Project, context: Context) -> None:
     print("\nNext:")
     for number, step in enumerate(steps, 1):
         print(f"  {number}. {indent(terminal.pasteable(step), '     ').lstrip()}")
+
+
+def show_exposures(outcomes: Sequence[Outcome]) -> None:
+    """Prints what several stacks do not cover, each sentence once, under the stacks that share it."""
+    stacks_of, sentences_of = defaultdict(list), defaultdict(list)
+    for outcome in outcomes:
+        for sentence in dict.fromkeys(outcome.details.get("exposures", ())):
+            stacks_of[sentence].append(outcome.stack)
+    for sentence, stacks in stacks_of.items():
+        sentences_of[tuple(stacks)].append(sentence)
+    for names in sorted(sentences_of, key=lambda names: (-len(names), names)):
+        whom = f"all {len(names)} stacks" if len(names) == len(outcomes) else ", ".join(names)
+        terminal.print_list(f"Not covered, for {whom}:", sentences_of[names])

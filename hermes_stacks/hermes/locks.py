@@ -9,6 +9,7 @@ HERMES_LOCK = ROLES / f"hermes_pypi/files/lock-{NEWEST_ON_PYPI}.json"
 UV_LOCK = ROLES / "hermes_runners/files/uv.txt"
 INSTALLER_LOCK = ROLES / "hermes_venv/files/installer.txt"
 BROKER_LOCK = ROLES / "hermes_broker/files/requirements.txt"
+APPRISE_LOCK = ROLES / "hermes_alerts/files/requirements.txt"
 WITHOUT_WHEELS = ("dingtalk",)  # extras that the lock has for no system
 
 
@@ -20,6 +21,11 @@ def release_name(version: str) -> str:
 @cache
 def broker_name() -> str:
     return content_digest(BROKER_LOCK)[:8]
+
+
+@cache
+def apprise_name() -> str:
+    return content_digest(APPRISE_LOCK)[:8]
 
 
 @cache

@@ -1,6 +1,5 @@
 """The model providers of Hermes 0.19. Later versions keep these, and add more."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 
@@ -92,17 +91,3 @@ _BY_ANY_NAME = {alias: each for name, each in PROVIDERS.items() for alias in (na
 
 def provider_named(name: str) -> Provider | None:
     return _BY_ANY_NAME.get(name.lower())
-
-
-def what_fails(answer: Mapping[str, str]) -> str:
-    """Describes in words the failure in an answer of host_agent/observe/model_probe.py."""
-    faults = {
-        "no client": "the library with which Hermes calls a model is missing",
-        "bad key": "the endpoint refuses the key",
-        "no credit": "the key's account has no credit left",
-        "budget": "the budget is used up",
-        "unpriced": "the budget has no price for the model",
-        "bad model": "the endpoint does not know the model",
-        "bad address": "there is no such model at that address",
-    }
-    return f"{faults.get(answer['verdict'], 'the endpoint gave no usable answer')} ({answer['reason']})"

@@ -43,6 +43,7 @@ FindingKind = Literal[
     # Other services, the firewall and the sandbox
     "service_stopped", "backup_failed", "backup_late", "firewall_gone", "sandbox_broken", "sandboxes_unknown",
     "sandbox_dead", "hermes_closed", "ledger_unreadable", "ledger_gone", "broker_differs",
+    "alerts_unsent", "heartbeat_unsent", "alerts_late", "move_unfinished",
     # Files
     "missing", "foreign", "altered", "unwritable", "closed", "damaged", "locked", "disk_full", "unfinished",
     "placeholder_filled", "other_profile", "job_paused", "job_altered", "cannot_be_kept",
@@ -52,7 +53,7 @@ FindingKind = Literal[
 
 
 class Finding(NamedTuple):
-    """One thing that is wrong on a host. hosts/findings.py has the sentence and the fix for each kind."""
+    """One thing that is wrong on a host. observe/findings.py has the sentence and the fix for each kind."""
 
     kind: FindingKind
     subject: str
@@ -138,7 +139,7 @@ class PlanRecord(NamedTuple):
 
 
 # The services that the host agent knows more about.
-GATEWAY, PROXY, BROKER, BACKUP = "gateway", "proxy", "broker", "backup"
+GATEWAY, PROXY, BROKER, BACKUP, ALERTS = "gateway", "proxy", "broker", "backup", "alerts"
 PAUSED = ".paused"  # in the policy folder
 SECRET_FILES = "*-secrets*"  # in the policy folder: JSON objects that root alone can read
 
@@ -150,6 +151,10 @@ def gateway_unit(policy: str) -> str:
 
 def backup_unit(policy: str, kind: Literal["service", "timer"]) -> str:
     return f"hermes-stacks.backup.{os.path.basename(policy)}.{kind}"
+
+
+def alerts_unit(policy: str) -> str:
+    return f"hermes-stacks.alerts.{os.path.basename(policy)}.service"
 
 
 def broker_unit(policy: str) -> str:

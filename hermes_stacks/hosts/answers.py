@@ -3,11 +3,13 @@
 import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import Annotated, Any, cast
 
-from pydantic import BaseModel, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, ValidationError
 
 from hermes_stacks.errors import StackError
+from hermes_stacks.host_agent.protocol import Finding
 from hermes_stacks.host_agent.system.machine import Facts
 from hermes_stacks.hosts.role_specs import Undeclared
 from hermes_stacks.project.state import PULUMI_SIGNATURE
@@ -77,3 +79,13 @@ def claim_in(answer: Tree, *, has_home: bool = True) -> Tree:
     if answer != {} and ("home" in _Claim.model_validate(answer).paths) != has_home:
         raise ValueError("home")
     return answer
+
+
+def findings_in(answer: object) -> list[Finding]:
+    """Validates and returns a host's list of findings. Raises ValueError for anything else."""
+    return _findings().validate_python(answer)
+
+
+@cache
+def _findings() -> TypeAdapter[list[Finding]]:
+    return TypeAdapter(list[Finding])

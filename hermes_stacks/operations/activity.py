@@ -68,7 +68,9 @@ def activity_of(deployed: DeployedStack, since: datetime) -> Activity:
     site, start, has_egress = near.site, since.timestamp(), bool(plan.stack.account.egress)
     found = [site.call(timeline.take, site.policy, near.claim["paths"]["home"], near.claim["account"], start)]
     for each in (each for each in deployed.deployments if each.claim.get("account")):
-        found.append(each.site.call(connections.events_since, each.claim["account"], has_egress, start))
+        found.append(
+            each.site.call(connections.events_since, site.policy, each.claim["account"], has_egress, start)
+        )
     with answer_of(site.host):
         answers = list(map(_Answer.model_validate, found))
     # Hermes's records may have any time, and the host's clock may be ahead.

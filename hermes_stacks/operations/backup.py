@@ -3,7 +3,8 @@
 import gzip
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -16,8 +17,10 @@ from hermes_stacks.operations.deployed import DeployedStack, HostDeployment
 from hermes_stacks.services.backup import id_kind
 from hermes_stacks.trees import Tree
 
+Places = list[tuple[HostDeployment, dict[str, str]]]
 
-def places_of(deployed: DeployedStack, *, must_be_up: bool) -> list[tuple[HostDeployment, dict[str, str]]]:
+
+def places_of(deployed: DeployedStack, *, must_be_up: bool) -> Places:
     """Lists the stack's hosts, each with the folder of every backup part that it has."""
     places = []
     for deployment in deployed.deployments:
@@ -31,19 +34,28 @@ def places_of(deployed: DeployedStack, *, must_be_up: bool) -> list[tuple[HostDe
     return places
 
 
-def _backup_of(deployed: DeployedStack) -> Iterator[bytes]:
-    """Yields the stack's backup in chunks.
+def scratch_of(deployment: HostDeployment) -> str:
+    return deployment.data if deployment.site.account else deployment.tmp
 
-    gzip streams may be joined, so each host compresses its own parts.
-    """
-    places = places_of(deployed, must_be_up=False)
-    yield gzip.compress(archive.beginning(deployed.name, (part for _, each in places for part in each)))
-    ids = id_kind(deployed.context, deployed.plan.sandbox)
+
+def joined(
+    name: str, places: Places, parts_at: Callable[[HostDeployment, dict[str, str]], Iterator[bytes]]
+) -> Iterator[bytes]:
+    """Yields one backup from the parts of each host. Each compresses its own, as gzip allows."""
+    yield gzip.compress(archive.beginning(name, (part for _, each in places for part in each)))
     for deployment, folders in places:
-        site = deployment.site
-        scratch = deployment.data if site.account else deployment.tmp
-        yield from site.download(backups.send_parts, site.policy, folders, site.account, scratch, ids)
+        yield from parts_at(deployment, folders)
     yield gzip.compress(archive.END)
+
+
+def _backup_of(deployed: DeployedStack) -> Iterator[bytes]:
+    def parts_at(deployment: HostDeployment, folders: dict[str, str]) -> Iterator[bytes]:
+        site, ids = deployment.site, id_kind(deployed.context, deployed.plan.sandbox)
+        return site.download(
+            backups.send_parts, site.policy, folders, site.account, scratch_of(deployment), ids
+        )
+
+    return joined(deployed.name, places_of(deployed, must_be_up=False), parts_at)
 
 
 def _notes(chunks: Iterator[bytes]) -> dict[str, Tree]:
@@ -67,11 +79,9 @@ def stream(deployed: DeployedStack, out: IO[bytes]) -> dict[str, Tree]:
     return _notes(written())
 
 
-def save(deployed: DeployedStack, path: Path) -> dict[str, Tree]:
-    """Saves a backup to a new file, and returns the notes of each part.
-
-    The file gets its name only once it has been read back.
-    """
+@contextmanager
+def new_file(path: Path) -> Iterator[IO[bytes]]:
+    """Yields a private file, which gets the name only if the block ends well."""
     if os.path.lexists(path):
         raise UsageError(f"{path} exists, and was left alone. Name a new file.")
     if not path.parent.is_dir():
@@ -79,14 +89,20 @@ def save(deployed: DeployedStack, path: Path) -> dict[str, Tree]:
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}-")
     try:
         with open(descriptor, "w+b") as file:
-            file.writelines(_backup_of(deployed))
-            file.seek(0)
+            yield file
+            file.flush()
             os.fsync(descriptor)
-            notes = _notes(chunks_of(file))
         os.rename(draft, path)
     finally:
         Path(draft).unlink(missing_ok=True)
-    return notes
+
+
+def save(deployed: DeployedStack, path: Path) -> dict[str, Tree]:
+    """Saves a backup to a new file, reads it back, and returns the notes of each part."""
+    with new_file(path) as file:
+        file.writelines(_backup_of(deployed))
+        file.seek(0)
+        return _notes(chunks_of(file))
 
 
 def _scheduling(deployed: DeployedStack) -> HostDeployment:

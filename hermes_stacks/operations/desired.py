@@ -22,6 +22,10 @@ class DesiredState:
     """The earlier generation that this is, in a rollback."""
     written_before: OurKeys = field(default_factory=OurKeys)
     """What the last update wrote, for a host that has no record of it."""
+    proven_image: str = ""
+    """The id that the image must have, since another stack or host has proven that one."""
+    has_moved: bool = False
+    """Whether `move` has just started the agent on this very plan, so that it needs no restart."""
 
     def target_site(self, site: StackHost) -> StackHost | None:
         if not ((target := self.plan.sandbox.target) and self.target_machine):

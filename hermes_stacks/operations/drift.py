@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Mapping
 from typing import get_args
 
+from hermes_stacks.host_agent.observe.findings import by_subject
 from hermes_stacks.host_agent.system import machine
 from hermes_stacks.host_agent.update import claims, seals, snapshot
-from hermes_stacks.hosts.findings import by_subject
 from hermes_stacks.hosts.generation import Prepared
 from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.installation import located_hermes

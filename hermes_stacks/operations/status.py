@@ -1,39 +1,20 @@
-"""Is the agent working? Judges what a host says of a stack, and names the fix for each problem."""
+"""Is the agent working? Asks a host about its stacks, and compares them with their stack files."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import Literal
 
 from hermes_stacks.errors import StackError, printable, without_passwords
-from hermes_stacks.hermes.providers import what_fails
-from hermes_stacks.host_agent.broker.ledger import PERIODS
 from hermes_stacks.host_agent.observe import status
-from hermes_stacks.host_agent.observe.gateway_state import unconnected
-from hermes_stacks.host_agent.protocol import Finding
-from hermes_stacks.hosts.answers import Damaged, answer_of
-from hermes_stacks.hosts.findings import WORDINGS, findings_in, sentence
+from hermes_stacks.host_agent.observe.health import Judgement, State, unseen
+from hermes_stacks.hosts.answers import Damaged, answer_of, findings_in
 from hermes_stacks.hosts.generation import FORMAT, NO_RECORD
 from hermes_stacks.migrations.stack_file import stored_stack
 from hermes_stacks.operations.by_host import StacksOnHost
 from hermes_stacks.plan.stored import replaced_secrets
-from hermes_stacks.services import broker, proxy
-from hermes_stacks.services.backup import schedule_findings
-from hermes_stacks.spec.gateway import NEEDS
+from hermes_stacks.services.expected import expected_of
 from hermes_stacks.spec.stack import NAME_PATTERN, Stack
 from hermes_stacks.trees import Tree, leaves
-
-State = Literal["running", "paused", "down", "ready", "unknown"]
-_NEARLY_FULL, _ENOUGH_BYTES = 0.95, 2**30
-_UNIT_ENDINGS = {
-    "oom-kill": "ran out of memory",
-    "watchdog": "stopped answering",
-    "signal": "was killed",
-    "core-dump": "crashed",
-    "exit-code": "ended with an error",
-}
 
 
 @dataclass(frozen=True)
@@ -102,216 +83,12 @@ def _iso(moment: float | None) -> str | None:
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
 
 
-@dataclass(frozen=True)
-class _Answer:
-    """What host_agent/observe/status.py says of a stack that has a generation."""
-
-    name: str
-    found: Tree
-    stack: Stack
-    pending: list[str]
-
-    def _run(self, command: str, *more: str) -> str:
-        return " ".join(["hermes-stacks", command, self.name, *more])
-
-    def _new_secret(self, secret: str, otherwise: str = "") -> str:
-        return f"run `{self._run('secret set', secret)}`{otherwise}, then `{self._run('up')}`"
-
-    @cached_property
-    def _findings(self) -> list[Finding]:
-        found = findings_in(self.found["findings"])
-        return [
-            each
-            for each in found
-            if not (self.found["is_changing"] and WORDINGS[each.kind].passes_with_update)
-        ]
-
-    def _problem(self, finding: Finding) -> HealthProblem:
-        stop = "pause" if self.found["paused"] else "restart"
-        fix = WORDINGS[finding.kind].fix.format(stack=self.name, stop=stop, enlarge=self._enlarge)
-        return HealthProblem(sentence(finding), fix)
-
-    @property
-    def _enlarge(self) -> str:
-        return "raise `account.limits.disk`" if self.stack.account.limits.disk else "enlarge the disk"
-
-    @property
-    def state(self) -> State:
-        if not self.stack.gateway:
-            return "ready" if self.found["stamp"] != "missing" else "down"
-        if self.found["paused"]:
-            runs = any(each.kind in ("stray_gateway", "runs_while_paused") for each in self._findings)
-            return "running" if runs else "paused"
-        return "down" if any(WORDINGS[each.kind].is_outage for each in self._findings) else "running"
-
-    @property
-    def platforms(self) -> dict[str, str]:
-        gateway, said = self.stack.gateway, self.found.get("platforms", {})
-        names = zip(gateway.names, gateway.hermes_names, strict=True) if gateway else ()
-        is_running = self.state == "running"
-        return {
-            ours: said.get(theirs, {}).get("state", "away") if is_running else "off" for ours, theirs in names
-        }
-
-    @property
-    def model(self) -> str | None:
-        verdict = self.found.get("model", {}).get("verdict")
-        if verdict in (None, "budget"):
-            return "not checked" if self.stack.model or "model" in self.stack.settings else None
-        own = (f"secrets.{self.found['model'].get('key')}", "model", "settings.model")
-        if verdict == "accepted" and any(
-            f"{key}.".startswith(f"{each}.") for key in self.pending for each in own
-        ):
-            return "pending"
-        return {"accepted": "accepted", "unknown": "unreachable"}.get(verdict, "refused")
-
-    @property
-    def memory(self) -> dict[str, int] | None:
-        limit = (self.stack.account.limits.memory or 0) * 2**20
-        return self.found["memory"] | ({"limit": limit} if limit else {}) if "memory" in self.found else None
-
-    @cached_property
-    def budget(self) -> dict[str, dict[str, float]]:
-        spent, caps = self.found.get("spent"), self.stack.budget.model_dump() if self.stack.budget else {}
-        amounts = {
-            each: (caps[each], float(spent[each])) for each in PERIODS if spent and caps.get(each) is not None
-        }
-        return {
-            period: {"limit": limit, "spent": round(used, 6), "left": round(max(0, limit - used), 6)}
-            for period, (limit, used) in amounts.items()
-        }
-
-    def _of_budget(self) -> Iterator[HealthProblem]:
-        for period, each in [(period, each) for period, each in self.budget.items() if not each["left"]][:1]:
-            cause = f"its {period} budget of ${each['limit']:,.2f} is used up, so the agent answers only that"
-            fix = f"wait, or raise `budget.{period}` and run `{self._run('up')}`; see `activity`"
-            yield HealthProblem(cause, fix)
-
-    def _why_stopped(self) -> HealthProblem:
-        unit = self.found["unit"]
-        if self.found["is_changing"]:
-            return HealthProblem(
-                "the gateway is stopped for an update or a restore", f"wait, or run `{self._run('up')}`"
-            )
-        if unit["Result"] == "success" and unit["ActiveState"] in ("inactive", "deactivating"):
-            return HealthProblem(
-                "the gateway was stopped", f"run `{self._run('restart')}`, or `{self._run('pause')}`"
-            )
-        again = ", and is being started again" if unit["SubState"] == "auto-restart" else ""
-        ending = _UNIT_ENDINGS.get(unit["Result"], "ended")
-        return HealthProblem(
-            f"the gateway {ending}{again}", f"read `{self._run('logs')}`, then run `{self._run('restart')}`"
-        )
-
-    def _of_findings(self) -> Iterator[HealthProblem]:
-        stamp, is_changing = self.found["stamp"], self.found["is_changing"]
-        # Without a gateway, Hermes may rewrite its own files.
-        is_unproven = not is_changing and (stamp == "missing" or (stamp == "outdated" and self.stack.gateway))
-        if is_unproven:
-            cause = (
-                "its last proof failed" if stamp == "missing" else "its files were changed since their proof"
-            )
-            yield HealthProblem(f"{cause}, so the agent cannot start", f"run `{self._run('up')}`")
-        for finding in self._findings:
-            if finding.kind != "gateway_inactive":
-                yield self._problem(finding)
-            elif not is_unproven:
-                yield self._why_stopped()
-        if rival := self.found.get("rival"):
-            yield HealthProblem("the Hermes that it was copied from has a gateway too", printable(rival))
-
-    def _of_platforms(self) -> Iterator[HealthProblem]:
-        if not (gateway := self.stack.gateway) or self.state != "running" or self.found["paused"]:
-            return
-        lacking = unconnected(gateway.hermes_names, self.found["platforms"])
-        for name, theirs in zip(gateway.names, gateway.hermes_names, strict=True):
-            secrets = NEEDS[name].secrets.split()
-            if self.platforms[name] == "refused" and secrets:
-                secret = next(
-                    (each for each in secrets if re.search("TOKEN|PASSWORD|SECRET|KEY", each)), secrets[0]
-                )
-                yield HealthProblem(
-                    f"{name} refuses the gateway ({lacking[theirs]})", self._new_secret(secret)
-                )
-            elif theirs in lacking:
-                fix = f"read `{self._run('logs')}`; unless {name} has an outage, run `{self._run('restart')}`"
-                yield HealthProblem(f"{name} is not connected ({lacking[theirs]})", fix)
-
-    def _of_model(self) -> Iterator[HealthProblem]:
-        answer = self.found.get("model", {})
-        stopped = {each.subject for each in self._findings if each.kind == "service_stopped"}
-        if stopped & {proxy.TITLE, broker.TITLE} or answer.get("verdict") == "budget":
-            return  # that is the cause
-        if answer.get("verdict") == "bad key" and answer["key"]:
-            yield HealthProblem(
-                f"the model does not work: {what_fails(answer)}", self._new_secret(answer["key"])
-            )
-        elif answer.get("verdict") == "no credit":
-            yield HealthProblem(
-                f"the model does not work: {what_fails(answer)}", "add credit at the provider"
-            )
-        elif self.model in ("refused", "unreachable"):
-            fix = f"see whether the provider has an outage, check `model`, and run `{self._run('up')}`"
-            yield HealthProblem(f"the model does not work: {what_fails(answer)}", fix)
-        elif (reason := self.found.get("failed_turn")) and self.state != "paused":
-            fix = f"put that right at the provider, then try `{self._run('chat', '-q hello')}`"
-            yield HealthProblem(f"the model failed the last turn ({reason})", fix)
-
-    def _on_job(self, action: str, job: Tree) -> str:
-        # The agent chose the id, and the operator may paste the command.
-        return self._run(
-            "hermes", f"-- cron {action}", job["id"] if re.fullmatch(r"\w[\w-]*", job["id"]) else "ID"
-        )
-
-    def _of_work(self) -> Iterator[HealthProblem]:
-        for job in self.found.get("jobs", []) if self.state != "paused" else ():
-            fix = f"correct it, then run `{self._on_job('run', job)}`"
-            yield HealthProblem(f"the job {job['name']!r} failed ({job['error']!r})", fix)
-        for server in self.found.get("servers", []) if self.state == "running" else ():
-            if server["name"] in self.stack.agent.mcp:
-                fix = (
-                    f"bring it back, and the gateway connects within minutes; `{self._run('logs')}` says more"
-                )
-                yield HealthProblem(
-                    f"the MCP server {server['name']} gives no tool ({server['reason']})", fix
-                )
-        for job in self.found.get("held_jobs", []):
-            fix = f"run `{self._on_job('remove', job)}`, or `resume` in its place to allow it as it is"
-            yield HealthProblem(f"the job {job['name']!r} does not run ({job['rule']!r})", fix)
-
-    def _of_room(self) -> Iterator[HealthProblem]:
-        full = {
-            disk["limit"]: disk
-            for disk in reversed(self.found["disks"])
-            if disk["used"] >= _NEARLY_FULL * disk["limit"] > 0
-            and disk["limit"] - disk["used"] < _ENOUGH_BYTES
-        }
-        for disk in full.values():
-            cause = f"the disk of {disk['path']} is {disk['used'] / disk['limit']:.0%} full"
-            yield HealthProblem(cause, f"delete files through `{self._run('shell')}`, or {self._enlarge}")
-        if (memory := self.memory) and memory["used"] >= _NEARLY_FULL * memory["limit"]:
-            yield HealthProblem(
-                "its memory is nearly used up", f"run `{self._run('restart')}`, or give it more"
-            )
-        if (workspace := self.found.get("read_only")) and self.stack.workspace.writable:
-            yield self._problem(Finding("unwritable", workspace))
-        for finding in findings_in(self.found["data"]):
-            if not (full and finding.kind == "disk_full"):
-                yield self._problem(finding)
-
-    def problems(self) -> Iterator[HealthProblem]:
-        if reason := self.found["void_because"]:
-            yield HealthProblem(reason, f"run `{self._run('up')}`")
-        for topic in (self._of_findings, self._of_platforms, self._of_budget, self._of_model):
-            yield from topic()
-        yield from (*self._of_work(), *self._of_room())
-        if (reason := self.found.get("crashed_turn")) and self.state != "paused" and not self.found["data"]:
-            fix = f"read `{self._run('logs')}`, put that right, and try `{self._run('chat', '-q hi')}`"
-            yield HealthProblem(f"Hermes failed in the last turn ({reason})", fix)
-        if fault := self.found.get("unreadable"):
-            yield HealthProblem(fault, f"run `{self._run('verify')}`")
-        if self.stack.backup:
-            yield from map(self._problem, schedule_findings(self.stack.backup, self.found["backup"]))
+def _model(verdict: str | None, found: Tree, stack: Stack, pending: list[str]) -> str | None:
+    if not verdict:
+        return "not checked" if stack.model or "model" in stack.settings else None
+    own = (f"secrets.{found['model'].get('key')}", "model", "settings.model")
+    is_pending = any(f"{key}.".startswith(f"{each}.") for key in pending for each in own)
+    return "pending" if verdict == "accepted" and is_pending else verdict
 
 
 def without_details(name: str, host: str, state: State, cause: str, fix: str) -> Health:
@@ -332,30 +109,33 @@ def _judged(name: str, host: str, found: Tree | None, stated: Stack | None) -> H
     if found is None:
         return without_details(name, host, "down", f"it is not up on {host}", up)
     if "error" in found:
-        return without_details(name, host, "unknown", f"it could not be looked at: {found['error']}", up)
+        return without_details(name, host, "unknown", unseen(name, found["error"]).cause, up)
     if "generation" not in found and found["stamp"] == "missing":
         return without_details(name, host, "down", "its first `up` has not succeeded", up)
     if "generation" not in found:
         return without_details(name, host, "unknown", NO_RECORD, up)
     try:
         in_force = stored_stack(name, found["stack"])
-        answer = _Answer(name, found, in_force, _pending(in_force, stated) if stated else [])
     except ValueError:
-        answer = None
-    if not answer or found["generation"]["format"] > FORMAT:
+        in_force = None
+    if not in_force or found["generation"]["format"] > FORMAT:
         return without_details(
             name, host, "unknown", "a later hermes-stacks set it up", "upgrade hermes-stacks"
         )
+    found = found | {key: findings_in(found[key]) for key in ("findings", "data")}
+    caps = in_force.budget.model_dump() if in_force.budget else {}
+    answer = Judgement(name, found, expected_of(in_force), caps)
+    pending = _pending(in_force, stated) if stated else []
     return Health(
         name,
         host,
         answer.state,
         [
-            HealthProblem(printable(without_passwords(problem.cause)), problem.fix)
+            HealthProblem(printable(without_passwords(problem.cause)), printable(problem.fix))
             for problem in answer.problems()
         ],
         platforms=answer.platforms,
-        model=answer.model,
+        model=_model(answer.model, found, in_force, pending),
         generation=found["generation"]["number"],
         proven_at=found["generation"]["proven_at"],
         last_message_at=_iso(found.get("last_message")),
@@ -363,7 +143,7 @@ def _judged(name: str, host: str, found: Tree | None, stated: Stack | None) -> H
         disk={key: found["disks"][0][key] for key in ("used", "limit")},
         memory=answer.memory,
         last_backup_at=_iso(found.get("backup", {}).get("saved_at")),
-        pending=answer.pending,
+        pending=pending,
         budget=answer.budget,
     )
 

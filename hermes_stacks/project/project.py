@@ -9,7 +9,7 @@ from typing import Self
 
 from hermes_stacks.assets import TEMPLATES
 from hermes_stacks.errors import InvalidStack, Problem, StackError, UsageError
-from hermes_stacks.project import programs
+from hermes_stacks.project import programs, promotions
 from hermes_stacks.project.collisions import collisions
 from hermes_stacks.project.layers import with_files
 from hermes_stacks.project.loading import StackFile, load_stack
@@ -142,6 +142,9 @@ class Project:
 
         for name, problems in collisions((file.context for file in sound.values()), claims_of).items():
             loaded[name] = InvalidStack(with_files(problems, sound[name].layers))
+        promoted = {name: each for name, file in sound.items() if (each := file.context.stack.promote_from)}
+        for name, problem in promotions.problems(promoted, loaded):
+            loaded[name] = InvalidStack(with_files([problem], sound[name].layers))
         return loaded
 
     def load(self, name: str, *, sources: bool = True) -> StackFile:

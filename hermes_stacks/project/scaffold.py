@@ -7,12 +7,12 @@ from pathlib import Path
 from hermes_stacks.assets import EXAMPLES, PRESETS, TEMPLATES, files_of
 from hermes_stacks.errors import UsageError
 from hermes_stacks.project.project import Project
+from hermes_stacks.project.relocation import host_named
 from hermes_stacks.spec.base import suggest
 from hermes_stacks.spec.schema import stack_file_schema
 from hermes_stacks.spec.stack import NAME_PATTERN
-from hermes_stacks.spec.validation import validate
 
-_NEVER_COMMITTED = "# Backups and rendered secrets\n/*.tar\n/backups/\n.env\n__pycache__/\n"
+_NEVER_COMMITTED = "# Backups, exports and rendered secrets\n/*.tar\n/*.zip\n/backups/\n.env\n__pycache__/\n"
 
 
 def init_project(folder: Path) -> Project:
@@ -42,8 +42,7 @@ def init_project(folder: Path) -> Project:
 
 
 def _with_host(text: str, host: str) -> str:
-    if problems := validate({"backend": "local", "host": host})[1]:
-        raise UsageError(f"--host: {problems[0].message}; {problems[0].fix}.")
+    host_named(host, "--host")
     line = f"  hermes:host: {json.dumps(host)}"
     replaced, count = re.subn(r"(?m)^  hermes:host:.*(\n    .*)*", lambda _: line, text)
     return replaced if count else f"{text}{line}\n"

@@ -15,6 +15,7 @@ _TOPICS = {
     "gateway": "Gateway",
     "services": "Host",
     "backup": "Host",
+    "alerts": "Host",
     "agent": "Hermes",
     "model": "Hermes",
     "broker": "Account",

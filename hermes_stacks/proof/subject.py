@@ -7,9 +7,9 @@ from typing import Self
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, StackError
+from hermes_stacks.host_agent.observe.findings import sentence
 from hermes_stacks.host_agent.update import claims
 from hermes_stacks.host_agent.update.generations import IMAGE_ID
-from hermes_stacks.hosts.findings import sentence
 from hermes_stacks.hosts.generation import NO_RECORD, Generation, needs_an_update
 from hermes_stacks.hosts.home_files import HomeFiles
 from hermes_stacks.hosts.installation import located_hermes

@@ -18,13 +18,16 @@ class GenerationProvider(Provider):
     outputs = ("number", "proven_at", "checks", "update")
 
     def apply(self, inputs: Tree, before: Tree | None) -> Tree:
-        from hermes_stacks.operations.update.run import update  # slow to import, and a refresh does without
+        # Slow to import, and a refresh does without.
+        from hermes_stacks.operations.promotion import require_promoted
+        from hermes_stacks.operations.update.run import update
 
-        desired = desired_state(inputs)
+        site, desired = site_of(inputs), desired_state(inputs)
+        desired = replace(desired, proven_image=require_promoted(site, desired.plan.plan()))
         if before:
             keys = OurKeys.of(before["config"], before["env"], before["secret_env"])
-            desired = replace(desired, written_before=keys)
-        done = update(site_of(inputs), desired, partial(show_progress, inputs["urn"]))
+            desired = replace(desired, written_before=keys, has_moved=site_of(before).machine != site.machine)
+        done = update(site, desired, partial(show_progress, inputs["urn"]))
         for warning in done.report.warnings:
             warn(inputs["urn"], warning)
         proven = done.generation

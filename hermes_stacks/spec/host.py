@@ -35,6 +35,12 @@ class Host(Section):
     def is_local(self) -> bool:
         return self.address == "local"
 
+    @property
+    def typed(self) -> str:
+        """The short form, as one would type it."""
+        address = f"[{self.address}]" if ":" in self.address and self.port else self.address
+        return f"{self.user}@" * bool(self.user) + address + f":{self.port}" * bool(self.port)
+
     def __str__(self) -> str:
         return "this machine" if self.is_local else self.address
 

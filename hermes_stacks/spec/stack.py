@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from hermes_stacks.spec.account import Account
 from hermes_stacks.spec.agent import Agent, Approvals, Model
+from hermes_stacks.spec.alerts import Alerts
 from hermes_stacks.spec.backup import Backup
 from hermes_stacks.spec.base import Invalid, Section, one_of
 from hermes_stacks.spec.blocks.bubblewrap import Bubblewrap
@@ -22,7 +23,7 @@ from hermes_stacks.spec.install import Install
 from hermes_stacks.spec.network import PrivateNetworks
 from hermes_stacks.spec.sandbox import ImageField, Limits, LimitsField, Mount, Workspace, WorkspaceField
 from hermes_stacks.spec.settings import Settings
-from hermes_stacks.spec.text import HostPath
+from hermes_stacks.spec.text import HostPath, Text, matching
 from hermes_stacks.spec.units import Duration
 from hermes_stacks.spec.variables import (
     Encrypted,
@@ -104,6 +105,10 @@ class Stack(Section):
     """Runs Hermes's gateway as a service, for these platforms."""
     backup: Backup | None = None
     """Has the host save the workspace and the memory by itself, with restic."""
+    alerts: Alerts | None = None
+    """Has the host watch the agent, and tell you of a problem and of its end."""
+    promote_from: Annotated[Text, matching(NAME_PATTERN, "a stack's name", "staging")] | None = None
+    """A stack that must run a Hermes, image, persona, skill, script or MCP server before this one gets it."""
     copy_from: CopyFrom | None = None
     """A Hermes that was set up by hand, whose data the first `up` copies. `import` writes this key."""
     wall: Wall = Field(default_factory=Wall)

@@ -4,3 +4,5 @@ config:
   hermes:schema: 2
   hermes:extends: [prod]
   hermes:host: admin@prod.example.com
+  # Make that one with `hermes-stacks new staging --from staging`. docs/updates.md explains promotion.
+  hermes:promote_from: staging

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # The staging environment. Its preset has the rules; this file has what is particular to one server.
+# The `prod` example takes only the Hermes, image and agent that a stack named `staging` has proven.
 config:
   hermes:schema: 2
   hermes:extends: [staging]

@@ -19,6 +19,7 @@ jobs:
     timeout-minutes: 10
     outputs:
       stacks: ${{ steps.list.outputs.stacks }}
+      promoted: ${{ steps.list.outputs.promoted }}
     steps:
       - uses: actions/checkout@v6
         with:
@@ -31,8 +32,9 @@ jobs:
       - run: hermes-stacks check --all
       - id: list
         run: |
-          stacks=$(hermes-stacks list --json | jq -c '[.stacks[] | select(.host != "local") | .stack]')
-          echo "stacks=$stacks" >> "$GITHUB_OUTPUT"
+          listed=$(hermes-stacks list --json | jq '[.stacks[] | select(.host != "local")]')
+          echo "stacks=$(jq -c 'map(select(.promote_from | not) | .stack)' <<< "$listed")" >> "$GITHUB_OUTPUT"
+          echo "promoted=$(jq -c 'map(select(.promote_from) | .stack)' <<< "$listed")" >> "$GITHUB_OUTPUT"
 
   stack:
     name: ${{ matrix.stack }}
@@ -50,10 +52,10 @@ jobs:
     environment: ${{ matrix.stack }}
     # A run that changes a host is never cancelled by a later one.
     concurrency: ${{ github.event_name == 'push' && 'up' || github.run_id }}-${{ matrix.stack }}
-    env:
+    env: &variables
       STACK: ${{ matrix.stack }}
       PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
-    steps:
+    steps: &steps
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
@@ -102,3 +104,23 @@ jobs:
         with:
           name: report-${{ matrix.stack }}
           path: report.*
+
+  # The stacks with `promote_from`. They run even after a failure above: `up` then refuses what is not proven,
+  # and still applies a new secret or limit.
+  promoted:
+    name: ${{ matrix.stack }}
+    needs: [check, stack]
+    if: >-
+      !cancelled() && needs.check.result == 'success' && needs.check.outputs.promoted != '[]'
+      && github.ref == 'refs/heads/main'
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      max-parallel: 4
+      matrix:
+        stack: ${{ fromJSON(needs.check.outputs.promoted) }}
+    environment: ${{ matrix.stack }}
+    concurrency: ${{ github.event_name == 'push' && 'up' || github.run_id }}-${{ matrix.stack }}
+    env: *variables
+    steps: *steps

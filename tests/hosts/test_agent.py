@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from hermes_stacks.host_agent.in_hermes import outbox
+from hermes_stacks.host_agent.observe.findings import by_subject
 from hermes_stacks.host_agent.protocol import Refused
 from hermes_stacks.host_agent.update import agent_files, claims
-from hermes_stacks.hosts.findings import by_subject
 
 JOB = {"prompt": "p", "schedule": {"kind": "interval", "minutes": 5}, "enabled": True, "stack_timezone": ""}
 SKILL = f"{agent_files.SKILLS}/crm/SKILL.md"

@@ -2,9 +2,10 @@ from typing import get_args
 
 import pytest
 
+from hermes_stacks.host_agent.observe.findings import WORDINGS, sentence
 from hermes_stacks.host_agent.protocol import PAUSED, Finding, FindingKind, Service
 from hermes_stacks.host_agent.update import services
-from hermes_stacks.hosts.findings import WORDINGS, findings_in, sentence
+from hermes_stacks.hosts.answers import findings_in
 from hermes_stacks.services.base import ServicePlan
 
 TOY = Service("toy", "toy.service", "its toy", "nobody plays", pauses=True)

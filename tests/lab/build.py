@@ -21,6 +21,7 @@ from tests.lab.sandbox import sandbox_archive
 from tests.lab.shell import LabError
 from tests.lab.strace import lent_strace
 from tests.lab.wheels import (
+    apprise_wheels,
     broker_wheels,
     extra_wheels,
     own_wheelhouse,
@@ -51,6 +52,7 @@ def prepare(
             jobs = [pool.submit(apptainer_prefix)] if apptainer else []
             install_tools(vm=vm)
             jobs += [pool.submit(wheelhouse), pool.submit(own_wheelhouse), pool.submit(broker_wheels)]
+            jobs.append(pool.submit(apprise_wheels))
             jobs += [pool.submit(part, suite) for part in (base_image, repository) for suite in suites]
             jobs += (
                 []

@@ -12,7 +12,7 @@ from tests.lab.host import Host
 from tests.lab.identity import new_identity
 from tests.lab.releases import DEFAULT_RELEASE, release_named
 from tests.lab.shell import FILES, LabError, run
-from tests.lab.wheels import broker_wheels, wheelhouse
+from tests.lab.wheels import apprise_wheels, broker_wheels, wheelhouse
 
 
 @contextmanager
@@ -37,6 +37,7 @@ def start_host(
         if system.suite != DEFAULT_RELEASE:  # whose own Python suits Hermes
             shared[MIRROR] = conda_mirror()
         shared["/mnt/lab/broker-wheels"] = broker_wheels()
+        shared["/mnt/lab/apprise-wheels"] = apprise_wheels()
         if prepared:
             shared[broker.PREFIX] = broker.installed_broker()
         shared |= lend or {}
@@ -46,7 +47,7 @@ def start_host(
         try:
             identity.write_to(_copy_all_but_usr(image, disk))
             pip = disk / "root/etc/pip.conf"
-            pip.write_text(f"{pip.read_text().rstrip()} /mnt/lab/broker-wheels\n")
+            pip.write_text(f"{pip.read_text().rstrip()} /mnt/lab/broker-wheels /mnt/lab/apprise-wheels\n")
             (disk / "root/etc/conda").mkdir()
             (disk / "root/etc/conda/.condarc").write_text(f"channel_alias: file://{MIRROR}\n")
             launch = [

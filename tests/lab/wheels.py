@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from hermes_stacks.hermes.extras import NARROWER
-from hermes_stacks.hermes.locks import BROKER_LOCK, HERMES_LOCK, INSTALLER_LOCK, UV_LOCK
+from hermes_stacks.hermes.locks import APPRISE_LOCK, BROKER_LOCK, HERMES_LOCK, INSTALLER_LOCK, UV_LOCK
 from tests.lab import packages
 from tests.lab.cache import cached
 from tests.lab.shell import run
@@ -67,6 +67,11 @@ def wheelhouse() -> Path:
 def broker_wheels() -> Path:
     pins = [line.split()[0] for line in BROKER_LOCK.read_text().splitlines() if line[:1].isalpha()]
     return download_wheels("broker-wheels", *_for_every_host(), *pins)
+
+
+def apprise_wheels() -> Path:
+    pins = [line.split()[0] for line in APPRISE_LOCK.read_text().splitlines() if line[:1].isalpha()]
+    return download_wheels("apprise-wheels", *_for_every_host(), *pins)
 
 
 def extra_wheels() -> Path:

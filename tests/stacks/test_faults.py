@@ -203,7 +203,7 @@ def test_a_lost_state_is_made_again(settled):
 def test_another_machine_under_the_same_stack_is_refused(settled, host):
     with start_host() as other:
         settled.change(host=other.name)
-        assert "`destroy` it on the old host first" in settled.up(expect=1)["error"]
+        assert "put its old `host` back and run `move`" in settled.up(expect=1)["error"]
         assert other.run("ls /etc/hermes-stacks", check=False).returncode
     settled.change(host=host.name)
 

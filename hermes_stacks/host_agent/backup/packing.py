@@ -71,7 +71,11 @@ def _has_changed(file: int, status: os.stat_result) -> bool:
     return (now.st_size, now.st_mtime_ns) != (status.st_size, status.st_mtime_ns)
 
 
-class _Packer:
+class Packer:
+    """Writes one part. A subclass can leave out other paths, or write only some entries."""
+
+    keeps_hard_links = True
+
     def __init__(
         self, write: Callable[[bytes], object], part: str, owners: tuple[Ids, Ids], scratch: str
     ) -> None:
@@ -87,7 +91,7 @@ class _Packer:
     def _note(self, notes: dict[str, str], path: str, text: str) -> None:
         notes[path if len(notes) < _MOST_NOTES else "..."] = text
 
-    def _begin(self, path: str, status: os.stat_result, kind: bytes, link: str = "") -> tarfile.TarInfo:
+    def begin(self, path: str, status: os.stat_result, kind: bytes, link: str = "") -> tarfile.TarInfo:
         info = tarfile.TarInfo(f"{self.part}/{path}")
         info.type, info.linkname = kind, link
         info.mode, info.mtime = stat.S_IMODE(status.st_mode), int(status.st_mtime)
@@ -98,7 +102,7 @@ class _Packer:
 
     def _content(self, path: str, file: int, status: os.stat_result) -> None:
         """Writes a regular file's header and data. If `file` is a copy, `status` is the original's."""
-        info = self._begin(path, status, tarfile.REGTYPE)
+        info = self.begin(path, status, tarfile.REGTYPE)
         for attempts_left in reversed(range(_ATTEMPTS)):
             extents = _extents(file, before := os.fstat(file))
             if before.st_size > 8 * CHUNK or extents != [(0, before.st_size)]:
@@ -123,10 +127,10 @@ class _Packer:
         status, is_memory = os.fstat(file), self.part == "memory"
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.ELOOP, "it was replaced")
-        if status.st_nlink > 1:
+        if status.st_nlink > 1 and self.keeps_hard_links:
             first = self.first_names.setdefault((status.st_dev, status.st_ino), path)
             if first != path:
-                self.write(header(self._begin(path, status, tarfile.LNKTYPE, f"{self.part}/{first}")))
+                self.write(header(self.begin(path, status, tarfile.LNKTYPE, f"{self.part}/{first}")))
                 return
         start = os.pread(file, len(SQLITE_MAGIC), 0)
         if start != SQLITE_MAGIC and not (start and is_memory and path == "state.db"):
@@ -139,20 +143,27 @@ class _Packer:
                 self.avoided.update(dict.fromkeys((path + ending for ending in SIDECARS), ""))
             self._content(path, copy.fileno() if copy else file, status)
 
+    def leaves_out(self, steps: list[str]) -> str | None:
+        """Returns why a path is left out, or None. With "", it is left out without a note."""
+        return why_left_out(self.part, steps) or None
+
     def _entry(self, folder: int, steps: list[str]) -> int | None:
         """Writes one entry, unless it is left out. For a folder, returns an open descriptor of it."""
-        name, path = steps[-1], "/".join(steps)
-        if (reason := self.avoided.get(path, why_left_out(self.part, steps) or None)) is not None:
+        path = "/".join(steps)
+        if (reason := self.avoided.get(path, self.leaves_out(steps))) is not None:
             if reason:
                 self._note(self.left_out, path, reason)
             return None
-        status = os.lstat(name, dir_fd=folder)
+        return self.add(folder, steps, os.lstat(steps[-1], dir_fd=folder))
+
+    def add(self, folder: int, steps: list[str], status: os.stat_result) -> int | None:
+        name, path = steps[-1], "/".join(steps)
         if stat.S_ISDIR(status.st_mode):
             inner = os.open(name, FOLDER_FLAGS, dir_fd=folder)
-            self.write(header(self._begin(path, status, tarfile.DIRTYPE)))
+            self.write(header(self.begin(path, status, tarfile.DIRTYPE)))
             return inner
         if stat.S_ISLNK(status.st_mode):
-            self.write(header(self._begin(path, status, tarfile.SYMTYPE, os.readlink(name, dir_fd=folder))))
+            self.write(header(self.begin(path, status, tarfile.SYMTYPE, os.readlink(name, dir_fd=folder))))
         elif stat.S_ISREG(status.st_mode):
             file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
             try:
@@ -162,6 +173,9 @@ class _Packer:
         else:
             self._note(self.left_out, path, "a socket, pipe or device")
         return None
+
+    def finish(self) -> None:
+        """Writes what is left of the part, once it has been walked."""
 
     def walk(self, top: int, place: Path) -> None:
         # Sorted, so that a database comes before its sidecars, and restic finds what it already has.
@@ -204,11 +218,12 @@ def pack(
     account: str | None,
     scratch: str,
     ids: IdKind,
+    make_packer: Callable[..., Packer] = Packer,
 ) -> dict[str, Any]:
     """Writes each part from its folder, and returns their notes. Databases are copied by way of `scratch`."""
     before, notes = _last_restore(policy), {}
     for part, folder in folders.items():
-        packer, place = _Packer(write, part, ids_of(account, ids), scratch), path_of(part, folder)
+        packer, place = make_packer(write, part, ids_of(account, ids), scratch), path_of(part, folder)
         if part == "sandboxes" and place.is_symlink():
             packer.left_out["."] = "a link"
         elif part != "sandboxes" or place.is_dir():
@@ -218,6 +233,7 @@ def pack(
                     packer.avoided.update(dict.fromkeys(roots_folders(top, account), "written by the stack"))
                     packer.avoided["sandboxes"] = ""
                 packer.walk(top, place)
+        packer.finish()
         if _last_restore(policy) != before:
             raise OSError("a restore changed the files while they were read.")
         notes[part] = {"entries": packer.entries, "left_out": packer.left_out, "warnings": packer.warnings}

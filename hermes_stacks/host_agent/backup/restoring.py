@@ -51,11 +51,12 @@ class _Restore:
     def save(self, policy: str) -> None:
         files.write_json(Path(policy, RESTORE_JOURNAL), asdict(self))
 
-    def sync(self) -> None:
-        for part, folder in self.folders.items():
-            place = path_of(part, folder)
-            if place.exists() and (done := processes.run(["sync", "-f", str(place)])).returncode:
-                raise Refused(f"{place} could not be written to its disk: {done.stderr.strip()}")
+
+def sync(folders: dict[str, str]) -> None:
+    for part, folder in folders.items():
+        place = path_of(part, folder)
+        if place.exists() and (done := processes.run(["sync", "-f", str(place)])).returncode:
+            raise Refused(f"{place} could not be written to its disk: {done.stderr.strip()}")
 
 
 @contextlib.contextmanager
@@ -73,9 +74,11 @@ def begin(policy: str, name: str, account: str | None, folders: dict[str, str]) 
     _Restore(name, account, folders).save(policy)
 
 
-def _sent() -> Iterator[bytes]:
+def sent() -> Iterator[bytes]:
+    """Yields standard input, and gives up on an operator who has gone silent."""
+
     def give_up(*_: object) -> None:
-        raise Refused("the backup stopped arriving")
+        raise Refused("the data stopped arriving")
 
     signal.signal(signal.SIGALRM, give_up)
     signal.alarm(locks.SILENT_SECONDS)
@@ -129,7 +132,7 @@ def _stage_part(restore: _Restore, part: str, entries: Iterator[Entry], ids: IdK
 def stage(policy: str, name: str, snapshot: str | None, ids: IdKind) -> dict[str, Any]:
     """Unpacks a snapshot, or the backup on standard input. Returns its `parts`, and `warnings`."""
     with _step(policy, name) as restore:
-        reader, warnings = Reader(_fetched(policy, snapshot) if snapshot else _sent()), []
+        reader, warnings = Reader(_fetched(policy, snapshot) if snapshot else sent()), []
         try:
             for part, entries in groupby(reader, lambda entry: entry.part):
                 if part in restore.folders:
@@ -139,7 +142,7 @@ def stage(policy: str, name: str, snapshot: str | None, ids: IdKind) -> dict[str
             raise Refused(f"the backup {error}.") from None
         except OSError as error:
             raise Refused(f"the backup could not be unpacked: {error.strerror or error}.") from None
-        restore.sync()
+        sync(restore.folders)
         restore.save(policy)
         for part in restore.folders.keys() & reader.notes.keys():
             saved = list(reader.notes[part].get("warnings", {}).items())[:20]
@@ -181,7 +184,7 @@ def swap(policy: str, name: str, ports: list[int]) -> list[str]:
             swapping.forward(top, moves[part], restore.staged, restore.aside)
         if home:  # the backup may have an earlier persona, skills and jobs of the stack's
             agent_files.put_in_place(policy, home, restore.account)
-        restore.sync()
+        sync(restore.folders)
         asides = (path_of(part, folder) / restore.aside for part, folder in restore.folders.items())
         return [str(aside) for aside in asides if aside.exists()]
 
@@ -224,7 +227,7 @@ def take_back(policy: str, *, in_unit: bool = False, restart: bool = True) -> No
         for part, moves in json.loads(Path(policy, HALF_RESTORED).read_bytes()).items():
             with opened_part(part, restore.folders[part]) as top:
                 swapping.back(top, moves, restore.staged, restore.aside)
-        restore.sync()
+        sync(restore.folders)
     _end(policy, restore)
     if restore.stopped_gateway and restart and not in_unit and running.gateway_state(policy) != "active":
         with contextlib.suppress(Refused):  # the operator is told how it stands

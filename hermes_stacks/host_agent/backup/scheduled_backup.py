@@ -23,6 +23,7 @@ from hermes_stacks.host_agent.backup.archive import END, Damaged, Reader, beginn
 from hermes_stacks.host_agent.backup.packing import MAY_NOT_OPEN, folders_of, pack
 from hermes_stacks.host_agent.backup.repository import CHECKED, UNCHECKED, Repository
 from hermes_stacks.host_agent.backup.tar_stream import chunks_of
+from hermes_stacks.host_agent.move import marks
 
 _SAMPLES = 30  # so many runs download each byte of the repository once
 
@@ -121,6 +122,8 @@ def main() -> None:
     try:
         if sys.argv[1:]:  # on an SSH target
             pack(sys.stdout.buffer.write, os.devnull, {"workspace": sys.argv[1]}, None, sys.argv[2], "own")
+        elif marks.hold_of(os.path.dirname(sys.argv[0])):
+            print("Saved nothing: the stack is moving, and the other host has its data.")
         else:
             print(
                 "Saved snapshot", save_snapshot(os.path.dirname(sys.argv[0]), scheduled=True)["snapshot"][:8]

@@ -18,7 +18,8 @@ Moves = dict[str, bool]
 """For each path that is replaced, whether something was there before."""
 
 
-def _mode(folder: int, name: str) -> int:
+def mode_at(folder: int, name: str) -> int:
+    """Returns the mode of what is at the name, or 0."""
     try:
         return os.lstat(name, dir_fd=folder).st_mode
     except FileNotFoundError:
@@ -27,7 +28,7 @@ def _mode(folder: int, name: str) -> int:
 
 def _planned(part: str, live: int, staged: int, above: list[str]) -> Iterator[tuple[str, bool]]:
     for name in os.listdir(staged):
-        steps, new, old = [*above, name], _mode(staged, name), _mode(live, name)
+        steps, new, old = [*above, name], mode_at(staged, name), mode_at(live, name)
         if stat.S_ISDIR(new) and stat.S_ISDIR(old) and is_saved_in_part(part, steps):
             with folder_at(live, [name]) as live_inner, folder_at(staged, [name]) as staged_inner:
                 yield from _planned(part, live_inner, staged_inner, steps)
@@ -35,7 +36,7 @@ def _planned(part: str, live: int, staged: int, above: list[str]) -> Iterator[tu
         yield "/".join(steps), bool(old)
         # SQLite would apply the old database's log to the new one.
         for sidecar in (name + ending for ending in SIDECARS if len(os.fsencode(name + ending)) < 256):
-            if (is_there := bool(_mode(live, sidecar))) or (part == "memory" and name.endswith(".db")):
+            if (is_there := bool(mode_at(live, sidecar))) or (part == "memory" and name.endswith(".db")):
                 yield "/".join([*above, sidecar]), is_there
 
 
@@ -65,7 +66,7 @@ def _move(top: int, source: list[str], target: list[str]) -> None:
 
 def _exists(top: int, steps: list[str]) -> bool:
     with contextlib.suppress(FileNotFoundError), folder_at(top, steps[:-1]) as folder:
-        return bool(_mode(folder, steps[-1]))
+        return bool(mode_at(folder, steps[-1]))
     return False
 
 

@@ -85,12 +85,20 @@ class Unpacker:
             out.truncate(entry.size)
         self._finish(file, entry)
 
-    def add(self, entry: Entry) -> None:
+    def folder_of(self, entry: Entry) -> int:
         self.leave(len(entry.steps) - 1)
-        folder, name, info = self._open[-1][0] if self._open else self._top, entry.steps[-1], entry.info
+        return self._open[-1][0] if self._open else self._top
+
+    def enter(self, folder: int, entry: Entry) -> int:
+        """Opens the entry's own folder for the entries that follow, and returns its descriptor."""
+        self._open.append((os.open(entry.steps[-1], FOLDER_FLAGS, dir_fd=folder), entry))
+        return self._open[-1][0]
+
+    def add(self, entry: Entry) -> None:
+        folder, name, info = self.folder_of(entry), entry.steps[-1], entry.info
         if info.isdir():
             os.mkdir(name, 0o700, dir_fd=folder)
-            self._open.append((os.open(name, FOLDER_FLAGS, dir_fd=folder), entry))
+            self.enter(folder, entry)
         elif info.isreg():
             self._file(folder, entry)
         elif info.issym():

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from hermes_stacks.host_agent.observe import probes
 from hermes_stacks.host_agent.protocol import Event, Refused, proxy_unit
 
+OF_EARLIER_HOSTS = ".connections"  # in the policy folder
 _REASONS = {"name": "not on the allowlist", "address": "leads to a private or local address"}
 _NEWEST_LINES = _MOST_ROWS = 20000
 _OF_DENIALS = "SYSLOG_FACILITY=3"
@@ -36,28 +37,39 @@ class _Logged(NamedTuple):
     is_denied: bool
 
 
-def _logged(account: str, *options: str) -> Iterator[_Logged]:
+def _journal(account: str, *options: str) -> Iterator[tuple[float, str]]:
     """Reads the proxy's journal, which has a line for each connection that has ended."""
     command = ["journalctl", "--quiet", "--output=json", "--output-fields=MESSAGE", *options]
     with subprocess.Popen(
         [*command, f"_SYSTEMD_UNIT={proxy_unit(account)}"], stdout=subprocess.PIPE
     ) as journal:
         for entry in map(json.loads, journal.stdout or ()):
-            moment, said = int(entry["__REALTIME_TIMESTAMP"]) / 10**6, str(entry.get("MESSAGE")).strip()
-            # The account chose these words, and they are about to reach a terminal.
-            if found := re.fullmatch(r"denied (name|address) ([!-~]{1,255}) (\d+)", said):
-                if found[2] not in _PROBED and found.group(2, 3) != ("localhost", "9"):
-                    yield _Logged(moment, found[2], int(found[3]), _REASONS[found[1]], True)
-            elif found := re.fullmatch(r"(\d{3}) ([!-~]{1,255}) (\d+) (\d+)", said):
-                outcome = "not reached" if found[1] == "503" else "allowed"
-                yield _Logged(moment - int(found[4]) / 1000, found[2], int(found[3]), outcome, False)
+            yield int(entry["__REALTIME_TIMESTAMP"]) / 10**6, str(entry.get("MESSAGE")).strip()
     if journal.returncode:
         raise Refused("journalctl could not list the proxy's connections.")
 
 
+def proxy_lines(policy: str, account: str, since: float = 0) -> Iterator[tuple[float, str]]:
+    """Yields the proxy's lines with their times, first those that a move brought from earlier hosts."""
+    with suppress(FileNotFoundError), open(f"{policy}/{OF_EARLIER_HOSTS}") as earlier:
+        yield from ((moment, said) for moment, said in map(json.loads, earlier) if moment >= since)
+    yield from _journal(account, f"--since=@{max(0, int(since))}")
+
+
+def _logged(lines: Iterable[tuple[float, str]]) -> Iterator[_Logged]:
+    for moment, said in lines:
+        # The account chose these words, and they are about to reach a terminal.
+        if found := re.fullmatch(r"denied (name|address) ([!-~]{1,255}) (\d+)", said):
+            if found[2] not in _PROBED and found.group(2, 3) != ("localhost", "9"):
+                yield _Logged(moment, found[2], int(found[3]), _REASONS[found[1]], True)
+        elif found := re.fullmatch(r"(\d{3}) ([!-~]{1,255}) (\d+) (\d+)", said):
+            outcome = "not reached" if found[1] == "503" else "allowed"
+            yield _Logged(moment - int(found[4]) / 1000, found[2], int(found[3]), outcome, False)
+
+
 def _by_proxy(account: str) -> Iterable[dict[str, Any]]:
     rows: dict[tuple[str, int, str], dict[str, Any]] = {}
-    for moment, host, port, reason, _ in _logged(account, f"--lines={_NEWEST_LINES}", _OF_DENIALS):
+    for moment, host, port, reason, _ in _logged(_journal(account, f"--lines={_NEWEST_LINES}", _OF_DENIALS)):
         row = rows.setdefault(
             (host, port, reason), {"host": host, "port": port, "reason": reason, "count": 0}
         )
@@ -101,14 +113,14 @@ def denials(account: str, has_proxy: bool) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: -row["last"])
 
 
-def events_since(account: str, has_proxy: bool, since: float) -> dict[str, Any]:
+def events_since(policy: str, account: str, has_proxy: bool, since: float) -> dict[str, Any]:
     """Returns the `events` of the account's proxy and firewall, and the `gaps` in them.
 
     Connections that are alike in one minute are one event. A flood of names is summed up by the hour.
     """
     events: dict[tuple[object, ...], Event] = {}
     start = f"--since=@{max(0, int(since))}"
-    for each in _logged(account, start):
+    for each in _logged(proxy_lines(policy, account, since)):
         key: tuple[object, ...] = (each.time // 60, *each[1:])
         place = f"{each.host}:{each.port}"
         if key not in events and len(events) >= _MOST_ROWS:

@@ -84,13 +84,17 @@ def _ask(endpoint: dict[str, Any], model: str) -> dict[str, str]:
 
     A request without messages costs nothing. That it is turned down for its content shows the key to be good
     only if a wrong key is turned down as such. Otherwise it takes a request for one token.
+    `refuses_wrong_keys` says that this has been seen: a provider may block an address that keeps trying.
     """
     key = str(endpoint.get("api_key") or "")
     status, text = _request(endpoint, model, key, empty=True)
     verdict = _verdict(status, text)
-    if verdict == "invalid" and _verdict(*_request(endpoint, model, WRONG_KEY, empty=True)) == "bad key":
-        verdict = "accepted"
-    elif verdict in ("invalid", "accepted") or status == 500:  # some servers trip over the empty list
+    if verdict == "invalid" and (
+        endpoint.get("refuses_wrong_keys")
+        or _verdict(*_request(endpoint, model, WRONG_KEY, empty=True)) == "bad key"
+    ):
+        return {"verdict": "accepted", "reason": f"HTTP {status}", "refuses_wrong_keys": "yes"}
+    if verdict in ("invalid", "accepted") or status == 500:  # some servers trip over the empty list
         status, text = _request(endpoint, model, key, empty=False)
         verdict = _verdict(status, text)
     return {"verdict": verdict, "reason": f"HTTP {status}"}
@@ -125,3 +129,17 @@ def probe(endpoint: dict[str, Any], model: str) -> dict[str, str]:
         return _ask({**endpoint, "opener": opener}, model)
     except Exception as error:
         return {"verdict": "unknown", "reason": type(getattr(error, "reason", error)).__name__}
+
+
+def what_fails(answer: Mapping[str, str]) -> str:
+    """Describes in words the failure in an answer of `probe`."""
+    faults = {
+        "no client": "the library with which Hermes calls a model is missing",
+        "bad key": "the endpoint refuses the key",
+        "no credit": "the key's account has no credit left",
+        "budget": "the budget is used up",
+        "unpriced": "the budget has no price for the model",
+        "bad model": "the endpoint does not know the model",
+        "bad address": "there is no such model at that address",
+    }
+    return f"{faults.get(answer['verdict'], 'the endpoint gave no usable answer')} ({answer['reason']})"

@@ -12,24 +12,28 @@ from collections.abc import Mapping
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hermes_stacks.host_agent.adopt import existing
+from hermes_stacks.host_agent.alerts import record as alert_record
 from hermes_stacks.host_agent.backup import backups
 from hermes_stacks.host_agent.broker import ledger, state
 from hermes_stacks.host_agent.broker.records import BUDGET
 from hermes_stacks.host_agent.in_hermes.mcp_watch import CONNECTING
+from hermes_stacks.host_agent.move import marks
 from hermes_stacks.host_agent.observe import access, activity, fleet, gateway_patches, live
 from hermes_stacks.host_agent.observe.fleet import Claimed
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
 from hermes_stacks.host_agent.observe.model_probe import NO_KEY, model_named, probe
 from hermes_stacks.host_agent.protocol import (
+    ALERTS,
     BACKUP,
     BROKER,
     GATEWAY,
     Finding,
     PlanRecord,
     Refused,
+    alerts_unit,
     gateway_unit,
 )
 from hermes_stacks.host_agent.sandbox.shell import IT_IS_NEW
@@ -40,18 +44,27 @@ from hermes_stacks.host_agent.system.masking import Mask
 from hermes_stacks.host_agent.system.runtime import named_in_entry_script
 from hermes_stacks.host_agent.update import claims, generations, jobs, running, services
 
-_SECONDS = 90
 _CONNECTS_IN = 300  # seconds in which a new gateway has reached its MCP servers
 States = dict[str, dict[str, str]]
 
 
-def _sandbox_faults(stack: Claimed, sandbox: Mapping[str, Any]) -> list[Finding]:
+class Look(NamedTuple):
+    """How to look at a stack. The defaults are those of `status`."""
+
+    stack: Claimed
+    is_deep: bool = True
+    """Whether to try the model and the sandbox, which take most of the time."""
+    refuses_wrong_keys: bool = False
+    """Whether an earlier look has seen the model's endpoint do so."""
+
+
+def _sandbox_faults(stack: Claimed, sandbox: Mapping[str, Any], seconds: int) -> list[Finding]:
     """Runs a command in the sandbox, and reports a failure.
 
     A container is slow to start, so the agent's own is used if it has one.
     """
     way = sandbox.get("shell" if sandbox.get("broken") else "without_hermes")
-    failure = way and running.entered(stack.policy, None, [*way, "bash", "--version"])[1]
+    failure = way and running.entered(stack.policy, None, [*way, "bash", "--version"], seconds)[1]
     place = "SSH target" if sandbox.get("target") else "sandbox"
     return [Finding("sandbox_dead", f"its {place}", [failure.replace(IT_IS_NEW, "")])] if failure else []
 
@@ -71,7 +84,7 @@ def _closed_code(command: str) -> str:
     return "" if os.access(python, os.X_OK) else python
 
 
-def _ask_model(stack: Claimed, record: Any) -> dict[str, str]:
+def _ask_model(stack: Claimed, record: Any, refuses_wrong_keys: bool) -> dict[str, str]:
     """Asks the model's endpoint whether it accepts the key, through the account's proxy as Hermes does."""
     if not (endpoint := record.get("model_endpoint")):
         return {}
@@ -85,7 +98,8 @@ def _ask_model(stack: Claimed, record: Any) -> dict[str, str]:
     key = variables.get(endpoint["key"], "") if endpoint["key"] else NO_KEY
     named = model_named(PlanRecord.of(record).config)
     model = re.sub(r"\$\{(\w+)\}", lambda name: variables.get(name[1], name[0]), named)
-    return {**probe({**endpoint, "api_key": key}, model), "key": endpoint["key"]}
+    asked = {**endpoint, "api_key": key, "refuses_wrong_keys": refuses_wrong_keys}
+    return {**probe(asked, model), "key": endpoint["key"]}
 
 
 def _room(path: str) -> dict[str, Any]:
@@ -123,6 +137,9 @@ def _as_root(stack: Claimed, plan: PlanRecord, states: States) -> dict[str, Any]
     if stack.account and plan.has_service(GATEWAY):
         found = _of_gateway(stack, stack.account, plan, states[gateway_unit(policy)])
     found["findings"] += services.findings(policy, plan.service_records, states)
+    found["findings"] += marks.findings(policy)
+    if plan.has_service(ALERTS) and states[alerts_unit(policy)]["ActiveState"] == "active":
+        found["findings"] += alert_record.findings(policy)
     tables = {f"hermes-stacks.{stack.account}{end}" for end in ("", ".spare")}
     if plan.variables_of("hermes_firewall") and not tables & _tables():
         found["findings"].append(Finding("firewall_gone", "its firewall"))
@@ -147,11 +164,12 @@ def _data_faults(stack: Claimed) -> list[Finding]:
     return findings
 
 
-def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
+def _as_account(look: Look, record: Any, seconds: int) -> dict[str, Any]:
     """Gathers the part of the status that is read as the account.
 
     The `data` findings are kept apart from the others, since they explain what else fails.
     """
+    stack = look.stack
     home, plan, workspace = stack.home, PlanRecord.of(record), stack.claim["paths"].get("workspace")
     data, findings = _data_faults(stack), list[Finding]()
     found: dict[str, Any] = {"data": data, "findings": findings}
@@ -173,16 +191,16 @@ def _as_account(stack: Claimed, record: Any) -> dict[str, Any]:
     except (Refused, OSError) as error:
         found["unreadable"] = "" if data else str(error)
     if not running.is_paused(stack.policy):
-        found["model"] = _ask_model(stack, record)
+        found["model"] = _ask_model(stack, record, look.refuses_wrong_keys) if look.is_deep else {}
         if os.path.lexists(f"{home}/ESTOP"):
             findings.append(Finding("emergency_stop", "Hermes's own emergency stop"))
-        if not record.get("void_because"):  # its launcher may not know the question
-            findings += _sandbox_faults(stack, plan.sandbox)
+        if look.is_deep and not record.get("void_because"):  # its launcher may not know the question
+            findings += _sandbox_faults(stack, plan.sandbox, seconds - 10)
     return found
 
 
-def _look(stack: Claimed, states: States) -> dict[str, Any]:
-    policy = stack.policy
+def _look(look: Look, states: States, seconds: int) -> dict[str, Any]:
+    stack, policy = look.stack, look.stack.policy
     found: dict[str, Any] = {
         "paused": running.is_paused(policy),
         "stamp": running.stamp_state(policy),
@@ -199,7 +217,7 @@ def _look(stack: Claimed, states: States) -> dict[str, Any]:
     if "unit" in found and source.get("home") and not found["paused"]:
         found["rival"] = users.as_user(os.getuid(), partial(existing.rival, source["user"], source["home"]))
     stack.become_account()
-    of_account = _as_account(stack, record)
+    of_account = _as_account(look, record, seconds)
     return found | of_account | {"findings": found["findings"] + of_account["findings"]}
 
 
@@ -237,21 +255,16 @@ def _units_of(stack: Claimed) -> list[str]:
         return []
 
 
-def take(project: str, policies: dict[str, str], with_files: list[str] | None) -> dict[str, Any]:
-    """Returns the status of each stack that is up, by name.
-
-    Given `with_files`, the names that have a stack file, it adds the project's other stacks on this host.
-    """
-    if with_files is not None:
-        policies = policies | _without_a_file(policies, with_files)
-    stacks = {name: each for name, each in fleet.claimed(project, policies).items() if each.claim["active"]}
+def look_at(looks: Mapping[str, Look], seconds: int) -> dict[str, Any]:
+    """Returns the status of each stack, by name. One that takes longer than `seconds` has an `error`."""
+    stacks = {name: look.stack for name, look in looks.items()}
     dedicated = [stack for stack in stacks.values() if stack.account]
     states = processes.unit_states([unit for stack in dedicated for unit in _units_of(stack)])
     if dedicated:
         processes.listening()  # once for all
         _tables()
-    works = {name: partial(_look, stack, states) for name, stack in stacks.items()}
-    answers = fleet.side_by_side(works, _SECONDS)
+    works = {name: partial(_look, look, states, seconds) for name, look in looks.items()}
+    answers = fleet.side_by_side(works, seconds)
     memory = processes.memory_by_slice() if dedicated else {}
     for name, found in answers.items():
         _mask(stacks[name], found)
@@ -259,3 +272,14 @@ def take(project: str, policies: dict[str, str], with_files: list[str] | None) -
             installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
             found["memory"] = {"used": memory.get(pwd.getpwnam(account).pw_uid, 0), "limit": installed}
     return answers
+
+
+def take(project: str, policies: dict[str, str], with_files: list[str] | None) -> dict[str, Any]:
+    """Returns the status of each stack that is up, by name.
+
+    Given `with_files`, the names that have a stack file, it adds the project's other stacks on this host.
+    """
+    if with_files is not None:
+        policies = policies | _without_a_file(policies, with_files)
+    stacks = fleet.claimed(project, policies)
+    return look_at({name: Look(each) for name, each in stacks.items() if each.claim["active"]}, 90)

@@ -54,7 +54,7 @@ def require(expected: str | None) -> None:
     if expected and expected not in _identities():
         raise Refused(
             "this is not the machine that the stack was set up on, so nothing was changed. To move a stack, "
-            "`destroy` it on the old host first; if that host is gone, run `destroy --forget`."
+            "put its old `host` back and run `move`; if that host is gone, run `destroy --forget`."
         )
 
 

@@ -37,10 +37,10 @@ def without_proxy_page(text: str) -> str:
 class Mask:
     def __init__(self, secrets: Iterable[str]) -> None:
         spellings = {each for secret in secrets for each in _spellings(secret)}
-        self._longest_first = sorted(spellings, key=len, reverse=True)
+        self.spellings = sorted(spellings, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
-        for spelling in self._longest_first:
+        for spelling in self.spellings:
             text = text.replace(spelling, "[secret]")
         return text
 

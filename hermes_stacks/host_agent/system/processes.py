@@ -23,10 +23,18 @@ _OF_A_UNIT = (
 )
 
 
-def run(command: list[str]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, start_new_session=True
-    )
+def run(command: list[str], seconds: float | None = None) -> subprocess.CompletedProcess[str]:
+    """Runs a command in a session of its own. One that takes longer than `seconds` is killed, and fails."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, text=True, start_new_session=True
+    ) as process:
+        try:
+            stdout, stderr = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            return subprocess.CompletedProcess(command, 1, "", f"there was no answer in {seconds} s")
+    return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
 
 def unit_property(unit: str, name: str) -> str:

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hermes_stacks.host_agent.move import marks
 from hermes_stacks.host_agent.protocol import Refused
 from hermes_stacks.host_agent.system import files, locks
 from hermes_stacks.host_agent.system.machine import why_unsupported
@@ -177,7 +178,11 @@ def _pick_ports(policy: Path, wanted: dict[str, Any]) -> dict[str, int]:
 
 
 def claim(
-    policy: str, wanted: dict[str, Any], own_folders: list[str], known_to_be_ours: bool
+    policy: str,
+    wanted: dict[str, Any],
+    own_folders: list[str],
+    known_to_be_ours: bool,
+    for_a_move: bool = False,
 ) -> dict[str, int]:
     """Claims the account, paths and ports for a stack, and returns a port for each listener in `pick`.
 
@@ -190,6 +195,8 @@ def claim(
         _refuse_foreign_account(account, owner)
     if account and not known_to_be_ours:
         _refuse_namesake(policy, wanted)
+    if not (for_a_move and marks.is_awaited(policy)):
+        marks.refuse_if_held(policy)
     _refuse_unsafe_paths(policy, wanted)
     if home:
         _refuse_stranding(policy, owner, home)

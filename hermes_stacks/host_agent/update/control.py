@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from hermes_stacks.host_agent.move import marks
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
 from hermes_stacks.host_agent.protocol import GATEWAY, PAUSED, PlanRecord, Refused, gateway_unit
 from hermes_stacks.host_agent.system import files, locks
@@ -19,6 +20,7 @@ def _settled(policy: str) -> Iterator[tuple[str, PlanRecord]]:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a lost connection must not leave it half done
     with locks.locked(Path(policy, locks.UPDATE)):
         transaction.roll_back(policy)
+        marks.refuse_if_held(policy)
         plan = generations.current_plan(policy)
         if not plan.has_service(GATEWAY):
             raise Refused(f"it has no proven gateway. Run `hermes-stacks up {Path(policy).name}`.")
@@ -45,29 +47,40 @@ def restart(policy: str) -> dict[str, dict[str, str]]:
         return GatewayState(home, running.main_pid(policy)).platforms
 
 
+def require_pausable(policy: str) -> None:
+    if f"/{PAUSED}\n" not in (files.read_text(Path("/etc/systemd/system", gateway_unit(policy))) or ""):
+        raise Refused(f"its unit would start at the next boot. Run `hermes-stacks up {Path(policy).name}`.")
+
+
+def stop_agent(policy: str, plan: PlanRecord) -> None:
+    """Stops the gateway, the other services that a pause stops, and what runs in the sandbox."""
+    running.stop_gateway(policy)
+    services.stop(service for service in plan.service_records if service.pauses)
+    stop = plan.sandbox.get("stop")
+    if stop and (reason := running.entered(policy, claims.record_at(policy)["account"], stop)[1]):
+        raise Refused(f"the gateway is stopped, but its sandbox could not be stopped: {reason}")
+
+
+def start_agent(policy: str, plan: PlanRecord, platforms: Sequence[str] | None = None) -> None:
+    """Starts what `stop_agent` stopped, unless the stack is paused. A running gateway is left alone."""
+    services.start(policy, (service for service in plan.service_records if service.pauses))
+    if running.gateway_state(policy) != "active":
+        running.start_gateway(policy, claims.record_at(policy)["paths"]["home"], platforms)
+
+
 def pause(policy: str) -> None:
     with _settled(policy) as (home, plan):
-        unit = Path("/etc/systemd/system", gateway_unit(policy))
-        if f"/{PAUSED}\n" not in (files.read_text(unit) or ""):
-            raise Refused(
-                f"its unit would start at the next boot. Run `hermes-stacks up {Path(policy).name}`."
-            )
+        require_pausable(policy)
         running.wait_until_idle(policy, home, plan.ports)
         files.write_together({Path(policy, PAUSED): ("", 0o644)})
-        running.stop_gateway(policy)
-        services.stop(service for service in plan.service_records if service.pauses)
-        stop = plan.sandbox.get("stop")
-        if stop and (reason := running.entered(policy, claims.record_at(policy)["account"], stop)[1]):
-            raise Refused(f"the gateway is paused, but its sandbox could not be stopped: {reason}")
+        stop_agent(policy, plan)
 
 
 def resume(policy: str) -> dict[str, dict[str, str]]:
-    """Starts a paused stack again, and returns the gateway's platforms. A running gateway is left alone."""
+    """Starts a paused stack again, and returns the gateway's platforms."""
     with _settled(policy) as (home, plan):
         _require_stamp(policy)
         Path(policy, PAUSED).unlink(missing_ok=True)
         files.sync(Path(policy))
-        services.start(policy, (service for service in plan.service_records if service.pauses))
-        if running.gateway_state(policy) != "active":
-            running.start_gateway(policy, home)
+        start_agent(policy, plan)
         return GatewayState(home, running.main_pid(policy)).platforms

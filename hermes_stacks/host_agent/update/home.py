@@ -11,6 +11,7 @@ from pathlib import Path
 from hermes_stacks.host_agent.backup.backup_names import RESTORE_JOURNAL
 from hermes_stacks.host_agent.backup.home_contents import found_in
 from hermes_stacks.host_agent.in_hermes.adapters import CREDENTIALS, MAY_HOLD_CREDENTIALS
+from hermes_stacks.host_agent.move import marks
 from hermes_stacks.host_agent.observe import access
 from hermes_stacks.host_agent.protocol import PAUSED, SECRET_FILES, Refused
 from hermes_stacks.host_agent.system import files, locks, users
@@ -96,7 +97,7 @@ def _delete_credentials(home: Path, mask: Mask) -> tuple[list[str], list[str]]:
     return failures, list(map(str, found_in(home, MAY_HOLD_CREDENTIALS)))
 
 
-def remove(policy: str, owner: str) -> list[str]:
+def remove(policy: str, owner: str, for_a_move: bool = False) -> list[str]:
     """Stops the stack, and deletes its secrets, generations and policy files.
 
     Returns the paths that stay and may hold a credential. config.yaml stays, since without it Hermes would
@@ -105,17 +106,20 @@ def remove(policy: str, owner: str) -> list[str]:
     record = claims.record_of(policy, owner)
     if not record or "home" not in record["paths"]:
         return []
+    if record["active"] and not for_a_move:  # or the other host would go on, unknown to the state
+        marks.refuse_if_held(policy)
     home, account = Path(record["paths"]["home"]), record["account"]
-    with locks.locked(Path(policy, locks.UPDATE)):  # a killed update may still be going back
+    # A killed update may still be going back. The lock also keeps the alerts quiet.
+    with locks.locked(Path(policy, locks.UPDATE)):
         take_back_restore(policy, restart=False)
         remove_tree(Path(policy, generations.TRANSACTION))
-    running.withdraw(policy, account)
-    mask = Mask(())
-    with suppress(Refused, ValueError, LookupError):  # a damaged record must not keep the secrets in place
-        mask = Mask(known_secrets(policy, str(home)))
-    with suppress(Refused, LookupError, TypeError, AttributeError):  # their roles' removal tries again
-        services.stop(service for service in services.in_force(policy) if service.files)
-    generations.remove_all(policy)
+        running.withdraw(policy, account)
+        mask = Mask(())
+        with suppress(Refused, ValueError, LookupError):  # a damaged record must not keep secrets in place
+            mask = Mask(known_secrets(policy, str(home)))
+        with suppress(Refused, LookupError, TypeError, AttributeError):  # their roles' removal tries again
+            services.stop(service for service in services.in_force(policy) if service.files)
+        generations.remove_all(policy)
     failures: list[str] = []
     doubtful: list[str] = []
     if home.exists():
@@ -130,7 +134,8 @@ def remove(policy: str, owner: str) -> list[str]:
         elif users.exists(account):  # which can plant links in its folders, so root keeps out
             uid = pwd.getpwnam(account).pw_uid
             failures, doubtful = users.as_user(uid, partial(_delete_credentials, home, mask))
-    for path in (*Path(policy).glob(SECRET_FILES), Path(policy, PAUSED)):
+    pause = [] if marks.hold_of(policy) else [Path(policy, PAUSED)]  # a move's keeps a second gateway off
+    for path in (*Path(policy).glob(SECRET_FILES), *pause):
         path.unlink(missing_ok=True)
     running.withdraw(policy, account, reset="required")  # after the secrets, since it can fail
     if failures:

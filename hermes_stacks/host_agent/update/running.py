@@ -34,7 +34,9 @@ def stop_gateway(policy: str) -> None:
         processes.end_stray_gateways(home, claim["account"], gateway_unit(policy))
 
 
-def entered(policy: str, account: str | None, command: list[str]) -> tuple[str, str]:
+def entered(
+    policy: str, account: str | None, command: list[str], seconds: float | None = None
+) -> tuple[str, str]:
     """Runs a command through `enter` as the account. Returns its output, and what went wrong.
 
     Without `enter` it runs nothing, since there are then no sandboxes to ask about.
@@ -42,7 +44,7 @@ def entered(policy: str, account: str | None, command: list[str]) -> tuple[str, 
     enter = Path(policy) / "enter"
     if not os.access(enter, os.X_OK):
         return "", ""
-    result = run([*(["runuser", "-u", account, "--"] if account else []), str(enter), *command])
+    result = run([*(["runuser", "-u", account, "--"] if account else []), str(enter), *command], seconds)
     return result.stdout, (result.stderr.strip() or "no reason was given") if result.returncode else ""
 
 

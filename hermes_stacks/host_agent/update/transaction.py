@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from hermes_stacks.host_agent import bootstrap
+from hermes_stacks.host_agent.move import marks
 from hermes_stacks.host_agent.protocol import Refused
 from hermes_stacks.host_agent.system import files, locks
 from hermes_stacks.host_agent.system.deletion import remove_tree
@@ -296,16 +297,22 @@ def roll_back(policy: str, roles_are_back: bool = False, in_unit: bool = False) 
         _end(policy)
 
 
-def hold(policy: str) -> None:
-    """Holds the update lock during the operator's update, then rolls back what is not committed.
-
-    It outlives an operator who is killed.
-    """
+@contextlib.contextmanager
+def outliving_the_operator(policy: str) -> Iterator[None]:
+    """Holds the update lock in a process that stays if the operator is killed. Rolls back what was left."""
     for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
     with contextlib.suppress(OSError):
         os.setpgid(0, 0)
     with locks.locked(Path(policy, locks.UPDATE), announce=True):
         roll_back(policy)
+        yield
+
+
+def hold(policy: str) -> None:
+    """Holds the update lock during the operator's update, then rolls back what is not committed."""
+    with outliving_the_operator(policy):
+        if not marks.is_awaited(policy):
+            marks.refuse_if_held(policy)
         locks.until_released()
         roll_back(policy)

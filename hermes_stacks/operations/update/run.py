@@ -55,7 +55,7 @@ class _Update:
         self.contract = Contract(site, self.plan, desired.machine["python"])
         self.first_copy = FirstCopy.unless_in_use(site, self.plan, is_first=not self.previous)
         has_something = self.situation.is_live or observed.stamp != "missing"
-        self.goes_back = has_something and self.plan.stack.on_failure == "rollback"
+        self.goes_back = has_something and (self.plan.stack.on_failure == "rollback" or desired.has_moved)
         self.is_stopped = self.may_be_committed = False
         self.warnings: list[str] = []
 
@@ -130,6 +130,11 @@ class _Update:
         self.candidate = self._candidate(prepared, target)
         self.contract.require()
         # Only now is it known which image a name has led to.
+        if self.desired.proven_image.rpartition(":")[2] not in prepared.image_id:
+            raise StackError(
+                f"On {self.site.host}, {self.plan.context.image_reference} is not the image that was proven "
+                "under that name. Name the image by its digest, as NAME@sha256:..., and promote that."
+            )
         earlier_id = self.observed.files.get(f"{self.site.policy}/{IMAGE_ID}", {}).get("text", "").strip()
         if earlier_id and prepared.image_id not in ("", earlier_id):
             self.situation = replace(self.situation, replaces_sandbox=True)

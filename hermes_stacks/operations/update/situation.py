@@ -48,12 +48,17 @@ def _only_the_broker_changes(
 ) -> bool:
     plan, previous = files.plan, observed.generation
     reloaded = [name for service in plan.services for name in service.reloads]
-    if not (previous and reloaded and plan.stack.gateway and set(changed_secrets) <= set(plan.stand_ins)):
+    if not (
+        previous
+        and (reloaded or desired.has_moved)
+        and plan.stack.gateway
+        and set(changed_secrets) <= set(plan.stand_ins)
+    ):
         return False
     drift = files.content_drift(observed.files) | files.ownership_drift(observed.files)
     theirs = {f"{files.site.policy}/{name}" for name in reloaded}
     return bool(
-        (drift or changed_secrets)
+        (drift or changed_secrets or desired.has_moved)
         and drift.keys() <= theirs
         and _apart_from(previous.plan, reloaded) == _apart_from(desired.plan, reloaded)
         and observed.stamp == "current"

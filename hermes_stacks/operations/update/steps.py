@@ -49,7 +49,7 @@ class Situation:
     has_later_checks: bool = False
     has_broker: bool = False
     only_the_broker_changes: bool = False
-    """Whether all that differs is in the keys or the budget, and the running agent is sound."""
+    """Whether all that differs is in the keys, the budget or the state, and the running agent is sound."""
 
 
 def steps_for(situation: Situation) -> list[Step]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pytest
 
-from hermes_stacks.hermes.providers import what_fails
+from hermes_stacks.host_agent.observe.model_probe import what_fails
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, expect
 from hermes_stacks.proof.hermes_tools import HermesTools

@@ -4,16 +4,14 @@ import zlib
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.errors import Problem, printable
+from hermes_stacks.errors import Problem
 from hermes_stacks.host_agent.backup import backup_names as names
-from hermes_stacks.host_agent.protocol import BACKUP, Finding, Service, backup_unit
+from hermes_stacks.host_agent.protocol import BACKUP, Service, backup_unit
 from hermes_stacks.services.base import ServicePlan, ServicePlanner
 from hermes_stacks.spec.backup import Backup
 from hermes_stacks.spec.layout import OUR_FOLDERS
 from hermes_stacks.spec.text import overlap
 from hermes_stacks.trees import Tree
-
-_LEAST_GRACE_HOURS = 1
 
 
 def _secrets(backup: Backup) -> list[str]:
@@ -45,16 +43,6 @@ def _problems(context: Context) -> Iterator[Problem]:
             "is among the files that the agent sees or `purge` deletes",
             "choose another folder",
         )
-
-
-def schedule_findings(backup: Backup, last_run: Tree) -> list[Finding]:
-    """Judges the host's last run. Returns nothing while it keeps to the schedule."""
-    if failure := last_run.get("failure"):
-        return [Finding("backup_failed", "the last backup", [printable(failure)])]
-    hours, grace = last_run["age"] / 3600, max(_LEAST_GRACE_HOURS, backup.hours_apart / 8)
-    return (
-        [Finding("backup_late", "no backup", [f"{hours:.0f}"])] if hours > backup.hours_apart + grace else []
-    )
 
 
 def clock_warnings(last_run: Tree) -> list[str]:

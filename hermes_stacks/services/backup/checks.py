@@ -6,11 +6,12 @@ import pytest
 
 from hermes_stacks.errors import printable
 from hermes_stacks.host_agent.backup import backups
+from hermes_stacks.host_agent.observe.findings import sentence
+from hermes_stacks.host_agent.observe.health import schedule_findings
 from hermes_stacks.host_agent.protocol import BACKUP
-from hermes_stacks.hosts.findings import sentence
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.subject import Subject
-from hermes_stacks.services.backup import clock_warnings, schedule_findings
+from hermes_stacks.services.backup import clock_warnings
 
 
 @check(
@@ -42,7 +43,8 @@ def last_backup_is_good(subject: Subject, record_property: Callable[[str, object
     (timer,) = (service.title for service in subject.plan.services if service.name == BACKUP)
     stopped = [sentence(each) for each in subject.observed.faults["services"] if each.subject == timer]
     last = site.call(backups.last_run_checked, site.policy)
-    expect_none([*stopped, *map(sentence, schedule_findings(backup, last))])
+    late = schedule_findings(backup.hours_apart, last)
+    expect_none([*stopped, *map(printable, map(sentence, late))])
     snapshot = last.get("snapshot")
     if not snapshot:
         record_property(

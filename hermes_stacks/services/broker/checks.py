@@ -6,8 +6,9 @@ from testinfra.host import Host
 from hermes_stacks.errors import printable
 from hermes_stacks.host_agent.broker import probes, search, state
 from hermes_stacks.host_agent.broker.records import AUTHORITY, BUDGET, PROBE_PATH, REFUSED
+from hermes_stacks.host_agent.observe.findings import sentence
 from hermes_stacks.host_agent.protocol import BROKER
-from hermes_stacks.hosts.findings import findings_in, sentence
+from hermes_stacks.hosts.answers import findings_in
 from hermes_stacks.plan.egress import is_reachable
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, expect, expect_none

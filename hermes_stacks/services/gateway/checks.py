@@ -11,9 +11,10 @@ from hermes_stacks.errors import printable
 from hermes_stacks.host_agent.adopt import existing
 from hermes_stacks.host_agent.in_hermes.startup import required_patches
 from hermes_stacks.host_agent.observe import gateway_patches, live
+from hermes_stacks.host_agent.observe.findings import sentence
 from hermes_stacks.host_agent.protocol import gateway_unit
 from hermes_stacks.host_agent.update import running
-from hermes_stacks.hosts.findings import findings_in, sentence
+from hermes_stacks.hosts.answers import findings_in
 from hermes_stacks.hosts.other_user import site_of_user
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes

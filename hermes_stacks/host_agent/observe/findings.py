@@ -1,10 +1,9 @@
-"""Puts findings into words. `status`, `drift` and the checks all take their sentences from here."""
+"""Puts findings into words. `status`, alerts, `drift` and the checks all take their sentences from here."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache
 from typing import NamedTuple
-
-from pydantic import TypeAdapter
 
 from hermes_stacks.host_agent.protocol import Finding, FindingKind
 
@@ -57,6 +56,20 @@ WORDINGS: dict[FindingKind, _Wording] = {
     "broker_differs": _Wording("does not run with the stack's {0}", passes_with_update=True),
     "backup_failed": _Wording("failed: {0}", _BACK_UP),
     "backup_late": _Wording("has succeeded for {0} hours", _BACK_UP),
+    "alerts_unsent": _Wording(
+        "has not taken an alert: {0}",
+        "unless it has an outage, set another URL and run `up`; try `hermes-stacks alerts {stack} --test`",
+    ),
+    "heartbeat_unsent": _Wording(
+        "cannot be fetched: {0}", f"unless it has an outage, set another URL and {_UP}"
+    ),
+    "alerts_late": _Wording(
+        "have not looked at it for {0} minutes",
+        "run `systemctl restart 'hermes-stacks.alerts.*'` on the host",
+    ),
+    "move_unfinished": _Wording(
+        "has not finished", "run `hermes-stacks move {stack} --to HOST` again, with that host"
+    ),
     "firewall_gone": _Wording(
         "is gone, so it reaches the host and private networks", passes_with_update=True
     ),
@@ -91,16 +104,6 @@ WORDINGS: dict[FindingKind, _Wording] = {
     "reader": _Wording("can read {0}"),
     "open_socket": _Wording("lets any user act as {0}"),
 }
-
-
-def findings_in(answer: object) -> list[Finding]:
-    """Validates and returns a host's list of findings. Raises ValueError for anything else."""
-    return _adapter().validate_python(answer)
-
-
-@cache
-def _adapter() -> TypeAdapter[list[Finding]]:
-    return TypeAdapter(list[Finding])
 
 
 def predicate(finding: Finding) -> str:

@@ -1,0 +1,1 @@
+"""Watches the stacks of a host, and tells of their problems."""

@@ -1,0 +1,1 @@
+"""Moves a stack to another host. docs/architecture.md has the steps."""

@@ -1,0 +1,2 @@
+live: true
+live_removal: true
