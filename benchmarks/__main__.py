@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import backups, broker, first_up, fleet, host, updates, wall
+from benchmarks import alerts, backups, broker, first_up, fleet, host, move, updates, wall
 
 ROUNDS = 5
 
@@ -18,6 +18,8 @@ with tempfile.TemporaryDirectory() as scratch:
         "drift": lambda: fleet.measure_drift(folder),
         "status": lambda: fleet.measure_status(folder, ROUNDS),
         "backups": lambda: backups.measure(folder),
+        "alerts": lambda: alerts.measure(folder),
+        "move": lambda: move.measure(folder),
     }
     print("| Work | Medians | Ratio | Target | |\n|---|---|---|---|---|", flush=True)
     for part in sys.argv[1:] or parts:

@@ -46,13 +46,14 @@ def _in_a_worker(project: Project, stack: str, address: str, progress: Progress)
 
 def _show(outcome: Outcome) -> None:
     name, details = outcome.stack, outcome.details
-    if not (left := details["left"]):
+    if details["has_moved"]:
+        print(f"{name} has moved to {details['host']}, and is proven there. Commit its stack file.")
+    else:
         print(f"{name} is on {details['host']} already.")
-        return
-    print(f"{name} has moved to {details['host']}, and is proven there. Commit its stack file.")
     terminal.print_list("Note:", details["notices"])
-    print(f"\n{left} keeps a copy of its data, without the secrets. To delete that, run:")
-    print(terminal.pasteable(f"  hermes-stacks purge {name} --host {left}"))
+    if left := details["left"]:
+        print(f"\n{left} keeps a copy of its data, without the secrets, until you run:")
+        print(terminal.pasteable(f"  hermes-stacks purge {name} --host {left}"))
 
 
 def move(

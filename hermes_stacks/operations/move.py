@@ -15,7 +15,10 @@ from hermes_stacks.host_agent.update import running
 from hermes_stacks.hosts.answers import Line, answer_of
 from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.operations.backup import places_of
+from hermes_stacks.operations.by_host import by_host
 from hermes_stacks.operations.deployed import DeployedStack
+from hermes_stacks.operations.status import health_on
+from hermes_stacks.proof.results import Report
 from hermes_stacks.services.backup import id_kind
 from hermes_stacks.trees import Tree
 
@@ -83,8 +86,15 @@ class Move:
         """Holds the new host's gateway back. It must come before the stack is brought up there."""
         old, new = self.old, self.new
         new.call(
-            arriving.expect, new.policy, self.ticket, str(old.host), str(old.machine), self._keepsakes().salt
+            arriving.expect, new.policy, self.ticket, old.host.typed, str(old.machine), self._keepsakes().salt
         )
+
+    def require_model(self, proof: Report) -> None:
+        """Raises if only the old host can use the model. To an update, that is an outage and no failure."""
+        for check in (each for each in proof.checks if each.id == "model.key" and each.status != "passed"):
+            (group,) = by_host(self.deployed.project, [self.deployed.context])
+            if health_on(group)[0].model == "accepted":
+                raise StackError(printable(f"The model does not work from {self.new.host}: {check.detail}."))
 
     def _copy(self, *, is_first: bool = False) -> list[str]:
         old, new, ticket = self.old, self.new, self.ticket
@@ -132,7 +142,7 @@ class Move:
                 failure = None
                 try:
                     old.call(
-                        leaving.release, old.policy, self.ticket, str(self.new.host), str(self.new.machine)
+                        leaving.release, old.policy, self.ticket, self.new.host.typed, str(self.new.machine)
                     )
                 except StackError as error:
                     failure = error  # it may have been done all the same
@@ -162,7 +172,7 @@ class Move:
             )
         self.progress(f"Starting the agent on {new.host}")
         answer = _insisting(
-            lambda: new.call(arriving.take_over, new.policy, list(mark), str(old.host), str(old.machine))
+            lambda: new.call(arriving.take_over, new.policy, list(mark), old.host.typed, str(old.machine))
         )
         with answer_of(new.host):
             outcome = _TakenOver.model_validate(answer)

@@ -1,7 +1,7 @@
 """The whole of `move`: the new host, the agent's data, the stack file and the state."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,7 +20,7 @@ from hermes_stacks.project.engine_events import operate
 from hermes_stacks.project.loading import StackFile, with_digests
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
-from hermes_stacks.project.relocation import Relocation
+from hermes_stacks.project.relocation import Relocation, host_named
 from hermes_stacks.project.state import Deployment, State
 from hermes_stacks.resources.inputs import site_of
 from hermes_stacks.resources.standby import Standby
@@ -120,6 +120,7 @@ class Moving:
         if has_a_moving_tag(plan):
             image_id = generation.prepared.image_id
         made = standby.bring_up(claim, values, image_id if plan.stack.promote_from else "", move.progress)
+        move.require_model(made.report)
         if image_id.rpartition(":")[2] not in made.generation.prepared.image_id:
             move.warnings.append(f"The image's tag leads to another image on {self.new.host}.")
 
@@ -165,6 +166,12 @@ class Moving:
             )
         return found
 
+    def _came_from(self) -> str:
+        """Asks the new host where its last move came from. The answer goes into a command to paste."""
+        with suppress(UsageError):
+            return host_named(self.new.call(arriving.came_from, self.new.policy), "").typed
+        return ""
+
     def run(self, progress: Callable[[str], None], shielded: Callable[[], None]) -> Tree:
         """Moves the stack, or finishes its move, and returns the details for the output.
 
@@ -186,12 +193,13 @@ class Moving:
             deployed = DeployedStack(self.project, self.file.context)
             if not deployed.hermes.is_up:
                 raise deployed.not_up(deployed.hermes)
-            return {"host": str(self.new.host), "left": "", "notices": []}
+            return {"host": str(self.new.host), "has_moved": False, "left": self._came_from(), "notices": []}
         shielded()
         outputs = self._record(progress, warnings)
         address = left.typed if left else ""
         return {
             "host": str(self.new.host),
+            "has_moved": True,
             "left": address,
             "notices": warnings + self._notices(outputs, address),
         }

@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import time
+import zipfile
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -14,9 +15,10 @@ import pytest
 
 from tests.docs.guides import put_on_path, run_section
 from tests.lab import CONTROLLER_ADDRESS, HERMES, start_host
-from tests.support import Project, Stack
+from tests.support import Project, Sabotage, Stack
 from tests.support.agent import MODEL, start_fake_model, wait_until
 from tests.support.bot import TELEGRAM, TOKEN, USER, Bot, add_telegram, lent_wheels, start_fake_telegram
+from tests.support.receivers import eventually, fake_receiver, ntfy_server
 from tests.support.terminal import assert_shell_is_in_the_live_sandbox, exit_code, on_terminal
 
 pytestmark = pytest.mark.lab
@@ -40,6 +42,22 @@ PLAIN = """config:
   hermes:backend: local
   hermes:account: {isolated: false, egress: null}
 """
+SABOTAGE = [
+    Sabotage(
+        "alerts.receivers",
+        "a URL that Apprise does not know",
+        "sed -i 's,ntfy://,nfty://,' $policy/alerts-secrets",
+        saves="$policy/alerts-secrets",
+        finding="not one URL that Apprise knows",
+    ),
+    Sabotage(
+        "alerts.watching",
+        "a suspended watcher",
+        "pkill -STOP -f 'alerts --watc[h]'; touch -d '1 hour ago' /run/hermes-stacks.alerts/acme.json",
+        "touch /run/hermes-stacks.alerts/acme.json; pkill -CONT -f 'alerts --watc[h]'",
+        finding="have not looked at it for 60 minutes",
+    ),
+]
 
 
 def guide(project, heading, between=""):
@@ -57,17 +75,32 @@ def host():
 
 
 @pytest.fixture(scope="module")
-def agency(shared_project, host):
+def ntfy():
+    with ntfy_server(CONTROLLER_ADDRESS) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def monitor():
+    with fake_receiver(CONTROLLER_ADDRESS) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def agency(shared_project, host, ntfy):
     project = shared_project
-    project.environment |= KEYS
+    project.environment |= KEYS | {"ALERT_URL": ntfy.url}
     put_on_path(project)
-    assert "3 ok" in guide(project, "From nothing to three clients", FOR_THE_LAB)
+    said = guide(project, "From nothing to three clients", FOR_THE_LAB)
+    assert re.search(r"(?s)3 ok\n\nNot covered, for all 3 stacks:.*acme +ALERT_URL +ntfy +sent", said)
+    assert said.count("can use them at their hosts: OPENROUTER_API_KEY") == 1
+    assert [each["title"] for each in ntfy.messages()] == ["A test of the alerts of acme"]
     project.root /= "agency"
     return project
 
 
 @pytest.fixture(scope="module")
-def clients(agency):
+def clients(agency, ntfy, monitor):
     """The guide's three, and three more."""
     stacks = {name: Stack(agency, name) for name in NAMES}
     (agency.root / "stacks/presets/plain.yaml").write_text(PLAIN)
@@ -75,6 +108,9 @@ def clients(agency):
         agency.cli("new", name, "--from", "client", "--host", "gw1", *["--telegram", USER] * (name == "emil"))
         stacks[name].change(extends=["plain"])
         stacks[name].set_secret("OPENROUTER_API_KEY", KEYS["DORAS_KEY" if name == "dora" else "MODEL_KEY"])
+        stacks[name].set_secret("ALERT_URL", ntfy.url)
+    stacks["dora"].change(alerts={"heartbeat": {"secret": "PING_URL"}})
+    stacks["dora"].set_secret("PING_URL", f"http://{monitor.place}/ping-SeCrEt")
     stacks["emil"].change(settings={"platforms": {"telegram": TELEGRAM}})
     stacks["emil"].set_secret("TELEGRAM_BOT_TOKEN", TOKEN)
     stacks["fritz"].change(account={"limits": {"disk": "64MiB"}})
@@ -108,9 +144,17 @@ def until_status(stack, holds, seconds=90):
         time.sleep(1)
 
 
-def test_every_morning(agency, clients, host):
+def told(ntfy, title):
+    """The texts of the alerts whose title ends so, by stack."""
+    found = {}
+    for each in (each for each in ntfy.messages() if each["title"].endswith(title)):
+        found.setdefault(each["title"].split()[0], []).append(each["message"])
+    return found
+
+
+def test_when_an_alert_comes(agency, clients, host):
     assert "RESULT" in ask(host, clients.acme, "RUN true")
-    said = guide(agency, "Every morning")
+    said = guide(agency, "When an alert comes")
     assert re.search(
         r"acme +ok +running +api +accepted +#\d, .* (just now|1m ago) +- +[\d.]+/[\d.]+[GT] +0\.\d/", said
     )
@@ -119,7 +163,7 @@ def test_every_morning(agency, clients, host):
     assert re.search(r"acme .* of \$10.00 today", said)
 
 
-def test_five_clients_break_in_five_ways(agency, clients, host, tmp_path):
+def test_five_clients_break_in_five_ways(agency, clients, host, ntfy, monitor, tmp_path):
     carol, emil, fritz = clients.carol, clients.emil, clients.fritz
     assert "RESULT" in Bot(host).ask("RUN true")
     host.run("echo other > /run/bot-token; sed -i /doras/d /run/model-key")
@@ -135,6 +179,8 @@ def test_five_clients_break_in_five_ways(agency, clients, host, tmp_path):
     for stack in (carol, emil):
         until_status(stack, lambda row: row["problems"])
 
+    # Another unit takes the watch over, and looks at once. tests/hosts/test_alerts.py has the waits.
+    host.run("systemctl restart 'hermes-stacks.alerts.*'")
     bare = Project(tmp_path / "agency", PATH="/usr/bin:/bin")  # with no engine, state or key
     shutil.copytree(agency.root / "stacks", bare.root / "stacks", dirs_exist_ok=True)
     rows = bare.json("status", "--all", expect=1)
@@ -154,6 +200,13 @@ def test_five_clients_break_in_five_ways(agency, clients, host, tmp_path):
     metrics = bare.cli("status", "--prometheus", expect=1).stdout
     assert re.findall(r'hermes_stack_ok{project="agency",stack="\w+"} (\d)', metrics) == list("100000")
     assert "SeCrEt" not in bare.transcript
+
+    eventually(lambda: len(told(ntfy, "has a problem")) == 5, 180)
+    for name, (text,) in told(ntfy, "has a problem").items():
+        (problem,) = rows[name]["problems"]
+        assert (problem["cause"][:20] in text, problem["fix"] in text) == (True, True)
+        assert "SeCrEt" not in text
+    assert "/ping-SeCrEt" in monitor.beats
 
     host.run(f"echo {TOKEN} > /run/bot-token; printf '\\n{KEYS['DORAS_KEY']}' >> /run/model-key")
     host.run(f"echo true > {carol.home}/scripts/sync.sh")
@@ -224,6 +277,24 @@ def test_a_dead_host_delays_no_other_and_no_stack_is_forgotten(agency, clients):
             assert exit_code(terminal) == 1
 
 
+@pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
+def test_sabotage_is_caught(clients, host, sabotage):
+    sabotage.assert_caught(clients.acme, host)
+
+
+def test_an_agent_can_neither_read_nor_stop_its_alerts(clients, host):
+    dora = clients.dora
+    for attempt in (
+        f"cat {dora.policy}/alerts-secrets",
+        "systemctl stop hermes-stacks.alerts.dora",
+        "kill $(pgrep -of 'alerts --watc[h]')",
+    ):
+        assert re.search(
+            "denied|not permitted|authentication", host.run(attempt, user=dora.account, check=False).stderr
+        )
+    assert not re.search("ALERT_URL|PING_URL", host.run(f"cat {dora.home}/.env").stdout)
+
+
 def test_rotate_a_key(agency, clients, host):
     old = agency.execute(["sh", "-c", "hermes-stacks secret get acme API_SERVER_KEY | sha256sum"]).stdout
     host.run(f"echo 'was first%2FSeCrEt' >> {clients.acme.home}/logs/mcp-stderr.log", user="hermes-acme")
@@ -236,7 +307,8 @@ def test_rotate_a_key(agency, clients, host):
     assert "mcp     | was [secret]" in agency.cli("logs", "acme", "--since", "1h").stdout
 
 
-def test_a_client_complains(agency, clients, host):
+def test_a_client_complains(agency, clients, host, ntfy):
+    before = told(ntfy, "has a problem").get("acme")
     ask(host, clients.acme, "RUN touch evidence; curl -s http://elsewhere.test")
     said = guide(agency, "A client complains")
     for words in (
@@ -248,6 +320,7 @@ def test_a_client_complains(agency, clients, host):
     ):
         assert words in said
     assert re.search("is running again.*is paused.*is running", said, re.DOTALL)
+    assert told(ntfy, "has a problem").get("acme") == before
 
 
 def test_at_the_end_of_the_month(agency, clients, host):
@@ -267,6 +340,9 @@ def test_at_the_end_of_the_month(agency, clients, host):
         "No backups are scheduled",
         "Whoever has the key to its API",
         "<svg",
+        "never sees them: OPENROUTER_API_KEY",
+        "capped at $10.00 a day and $100.00 a month",
+        "within three minutes, through ntfy",
     ):
         assert words in page
     assert (agency.root / "acme.tar").exists()
@@ -308,6 +384,11 @@ def test_hermess_own_commands_on_a_terminal(agency, clients, host):
         terminal.expect(pexpect.EOF)
 
 
+def test_each_recovery_was_told_once(clients, ntfy):
+    eventually(lambda: told(ntfy, "is well again").keys() >= set(NAMES[1:]), 180)
+    assert [len(told(ntfy, "is well again")[name]) for name in ("emil", "fritz")] == [1, 1]
+
+
 def test_a_pause_outlasts_up_and_a_reboot(agency, clients, host):
     bravo, unit = clients.bravo, "hermes-stacks-bravo"
     assert_shell_is_in_the_live_sandbox(bravo, lambda command: ask(host, bravo, f"RUN {command}"))
@@ -338,7 +419,49 @@ def test_a_pause_outlasts_up_and_a_reboot(agency, clients, host):
     assert "RESULT" in ask(host, bravo, "RUN true")
 
 
-def test_moving_and_removing_a_client(agency, clients, host):
-    guide(agency, "Moving and removing a client")
+def test_try_a_change_first(agency, clients, host):
+    acme, soul = clients.acme, agency.root / "agents/acme/SOUL.md"
+    guide(agency, "Try a change first")
+    assert "French" in host.run(f"cat {acme.home}/SOUL.md").stdout
+
+    promoted = soul.read_text()
+    soul.write_text("Answer in Latin.")
+    assert (
+        "the persona: acme-staging has another"
+        in acme.pulumi("up", "--yes", "--skip-preview", fails=True).text
+    )
+    soul.write_text(promoted)
+    assert "French" in host.run(f"cat {acme.home}/SOUL.md").stdout
+
+
+def test_move_a_client(agency, clients, host):
+    acme, unit = clients.acme, "hermes-stacks-acme"
+    assert "RESULT" in ask(host, acme, "RUN echo kept > note; curl -s http://before.test")
+    spent = acme.status()["budget"]["monthly"]["spent"]
+    with start_host(prepared=True) as second, second.alias("gw2"):
+        start_fake_model(second)
+        assert "acme has moved to gw2" in guide(agency, "Move a client")
+        assert second.run(f"journalctl -u {unit} | grep -c 'Started {unit}'").stdout == "1\n"
+        assert "acme\n" not in host.run("ls /etc/hermes-stacks /var/lib/hermes-stacks").stdout
+        assert acme.drift()["drift"] == {}
+        row = acme.status()
+        assert (row["host"], row["state"], row["budget"]["monthly"]["spent"] >= spent > 0) == (
+            "gw2",
+            "running",
+            True,
+        )
+        record = agency.cli("activity", "acme").stdout
+        assert ("REFUSED before.test" in record, "echo kept" in record) == (True, True)
+        assert "kept" in ask(second, acme, "RUN cat note")
+
+
+def test_a_client_leaves(agency, clients, host):
+    assert "RESULT" in ask(host, clients.carol, f"RUN echo mine | tee note # {KEYS['MODEL_KEY']}")
+    guide(agency, "A client leaves")
     assert "carol" not in host.run("ls /var/lib/hermes-stacks").stdout
+    with zipfile.ZipFile(agency.root / "carol.zip") as export:
+        assert export.read("workspace/note") == b"mine\n"
+        everything = b"".join(map(export.read, export.namelist()))
+    assert b"echo mine | tee note # [secret]" in everything
+    assert b"SeCrEt" not in everything
     assert "SeCrEt" not in agency.transcript

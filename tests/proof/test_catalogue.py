@@ -5,10 +5,12 @@ from pathlib import Path
 
 from hermes_stacks.proof.catalogue import all_checks
 
+TESTS = Path(__file__).parents[1]
+
 
 def sabotages():
-    for path in sorted((Path(__file__).parents[1] / "stacks").glob("test_*.py")):
-        module = import_module(f"tests.stacks.{path.stem}")
+    for path in sorted(each for folder in ("stacks", "docs") for each in (TESTS / folder).glob("test_*.py")):
+        module = import_module(f"tests.{path.parent.name}.{path.stem}")
         if cases := getattr(module, "SABOTAGE", ()):
             assert ".assert_caught(" in path.read_text(), f"{path.name} never runs its sabotage"
             yield from cases

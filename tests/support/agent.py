@@ -54,8 +54,11 @@ def chat(host, port, command):
 
 
 @contextmanager
-def asked_throughout(host, port, pause=4):
-    """Gives a list that afterwards has each turn's beginning, end and success. The first and last succeed."""
+def asked_throughout(host, port, pause=4, *, at_first=True, at_the_end=True):
+    """Gives a list that afterwards has each turn's beginning, end and success.
+
+    It waits for a turn that succeeds `at_first` and `at_the_end`.
+    """
     log, turns = "/run/asker.log", []
 
     def wait_for_an_answer():
@@ -66,8 +69,10 @@ def asked_throughout(host, port, pause=4):
     asker = f"--unit=asker -p StandardOutput=append:{log} python3 /run/asker.py {port} {API_KEY} {pause}"
     host.run(f": > {log}; systemd-run {asker}")
     try:
-        wait_for_an_answer()
+        if at_first:
+            wait_for_an_answer()
         yield turns
-        wait_for_an_answer()
+        if at_the_end:
+            wait_for_an_answer()
     finally:
         turns += map(json.loads, host.run(f"systemctl stop asker; cat {log}").stdout.splitlines())

@@ -50,7 +50,9 @@ def _tracked(record: Record) -> dict[str, Tracked]:
 
 
 def is_well(record: Record) -> bool:
-    return not any(each.is_told and each.is_present for each in _tracked(record).values())
+    """Tells whether the heartbeat is due. That it has failed must not keep it from being tried."""
+    others = (each for each in _tracked(record).values() if each.topic != "heartbeat_unsent")
+    return not any(each.is_told and each.is_present for each in others)
 
 
 def needs_a_deep_look(record: Record) -> bool:

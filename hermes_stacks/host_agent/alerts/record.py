@@ -35,8 +35,8 @@ class Record:
     """Why each of the last heartbeats failed."""
     busy_since: float = 0
     """When the watcher first found the stack in the update that is under way."""
-    controlled: int = 0
-    """The generation whose model has been seen to refuse a wrong key."""
+    key_accepted_at: float = 0
+    """When the whole probe last showed the model's key to be good, unless a look has doubted that since."""
 
 
 def places(policy: str) -> tuple[Path, Path]:

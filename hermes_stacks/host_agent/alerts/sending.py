@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import pwd
 import re
 import socket
@@ -70,6 +71,7 @@ def _through_apprise(prefix: str, batches: Sequence[tuple[str, Sequence[Any]]]) 
     output = b""
     with suppress(OSError, Refused):
         sender = _sender()
+        as_sender: dict[str, Any] = {"user": sender.pw_uid, "group": sender.pw_gid, "extra_groups": []}
         try:
             output = subprocess.run(
                 [f"{prefix}/bin/python", "-I", "-c", _THROUGH_APPRISE],
@@ -78,9 +80,7 @@ def _through_apprise(prefix: str, batches: Sequence[tuple[str, Sequence[Any]]]) 
                 timeout=_SECONDS,
                 cwd="/",
                 env={"LANG": "C.UTF-8"},
-                user=sender.pw_uid,
-                group=sender.pw_gid,
-                extra_groups=[],
+                **(as_sender if sender.pw_uid != os.getuid() else {}),
             ).stdout
         except subprocess.TimeoutExpired as late:
             output = late.stdout or b""
@@ -124,7 +124,8 @@ def _fetch_all(urls: Mapping[str, str]) -> dict[str, Any]:
         return ""
 
     with ThreadPoolExecutor(64) as pool:
-        users.become(_sender().pw_uid)
+        if (uid := _sender().pw_uid) != os.getuid():
+            users.become(uid)
         return {"failures": dict(zip(urls, pool.map(fetch, urls.values())))}
 
 

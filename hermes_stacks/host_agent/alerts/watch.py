@@ -38,6 +38,7 @@ _LOOK_SECONDS, _LONGEST_ROUND_SECONDS = 40, 150
 _BOOT_SECONDS = 120  # in which the gateways start
 _LONGEST_UPDATE_SECONDS = 30 * 60  # one that hangs must not silence the alerts for good
 _MOST_UNSENT = 20
+_KEY_TRUSTED_SECONDS = 3600
 _OF_THE_ALERTS = ("alerts_unsent", "alerts_late")  # the heartbeat's silence tells of these
 
 
@@ -59,8 +60,9 @@ class _Watched:
         return not is_free and now - self.record.busy_since < _LONGEST_UPDATE_SECONDS
 
     def look(self, *, is_deep: bool) -> status.Look:
-        is_controlled = self.record.controlled == generations.current(self.stack.policy)
-        return status.Look(self.stack, is_deep or deciding.needs_a_deep_look(self.record), is_controlled)
+        is_deep = is_deep or deciding.needs_a_deep_look(self.record)
+        was_accepted = 0 <= time.time() - self.record.key_accepted_at < _KEY_TRUSTED_SECONDS
+        return status.Look(self.stack, is_deep, was_accepted)
 
     def _as_text(self, problems: list[Problem]) -> list[Problem]:
         secrets = set(self.urls.values())
@@ -76,7 +78,7 @@ class _Watched:
             if each.topic not in _OF_THE_ALERTS
         ]
 
-    def judge(self, found: dict[str, Any], now: float) -> None:
+    def judge(self, look: status.Look, found: dict[str, Any], now: float) -> None:
         """Puts the alerts that are due into the outbox."""
         problems, sees_all, alerts = [unseen(self.name, found.get("error", ""))], False, list[Alert]()
         try:
@@ -85,8 +87,8 @@ class _Watched:
                 judged = Judgement(self.name, found, Expected(**self.settings.expected), caps)
                 problems, sees_all = list(judged.problems()), judged.state in ("running", "ready")
                 alerts = deciding.budget_warnings(self.record, self.name, judged.budget, now)
-                if found.get("model", {}).get("refuses_wrong_keys"):
-                    self.record.controlled = found["generation"]["number"]
+                if judged.model and not (judged.model == "accepted" and look.was_accepted):
+                    self.record.key_accepted_at = now if judged.model == "accepted" else 0
         except Exception as error:  # one stack's files must not end the watch of the others
             problems, sees_all = [unseen(self.name, cause_of(error))], False
         alerts += deciding.after_look(self.record, self.name, self._as_text(problems), now, sees_all=sees_all)
@@ -130,11 +132,7 @@ def _deliver(stacks: list[_Watched]) -> None:
 def _beat(stacks: list[_Watched]) -> None:
     urls = {}
     for each in stacks:
-        # That the heartbeat itself has failed must not keep it from being tried.
-        problems = {
-            key: fields for key, fields in each.record.problems.items() if "heartbeat" not in fields["topic"]
-        }
-        if each.settings.heartbeat and deciding.is_well(record.Record(problems)) and not each.record.outbox:
+        if each.settings.heartbeat and deciding.is_well(each.record) and not each.record.outbox:
             urls[each.name] = each.urls.get(each.settings.heartbeat, "")
     failures = sending.beat(urls)
     for each in (each for each in stacks if each.name in failures or not each.settings.heartbeat):
@@ -153,7 +151,7 @@ def run_round(folder: Path, script: str, number: int) -> None:
         answers = {name: {"error": cause_of(error)} for name in looks}
     for each in stacks:
         if each.name in answers and not each.is_busy(now := time.time()):
-            each.judge(answers[each.name], now)
+            each.judge(looks[each.name], answers[each.name], now)
         else:
             deciding.forget_doubts(each.record)
     _deliver(stacks)

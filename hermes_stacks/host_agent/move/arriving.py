@@ -90,15 +90,18 @@ def _last_message(claim: dict[str, Any]) -> Any:
 def seal(policy: str, ticket: str, since: float, last_backup: dict[str, Any]) -> None:
     """Records that all the data is here, so that `take_over` may start the agent on it."""
     with _step(policy, ticket) as claim:
+        mark = marks.hold_of(policy)
+        assert mark
         agent_files.put_in_place(policy, claim["paths"]["home"], claim["account"])
         files.write_json(
             Path(policy, claims.RECORD), claim | {"since": since}
         )  # by which snapshots are pruned
         if last_backup:
             Repository(policy).remember(**last_backup)
-        files.write_json(Path(policy, _ARRIVED), {"ticket": ticket, "last_message": _last_message(claim)})
-        mark = marks.hold_of(policy)
-        assert mark
+        files.write_json(
+            Path(policy, _ARRIVED),
+            {"ticket": ticket, "from": mark.peer, "last_message": _last_message(claim)},
+        )
         marks.put(policy, mark._replace(ticket=ticket))
 
 
@@ -133,6 +136,10 @@ def take_over(policy: str, released: list[Any], peer: str, machine: str) -> dict
                 control.start_agent(policy, plan)
             return {"stays": True, "failure": str(error)}
         return {"stays": True, "failure": ""}
+
+
+def came_from(policy: str) -> str:
+    return str((files.read_json(Path(policy, _ARRIVED)) or {}).get("from", ""))
 
 
 def abandon(policy: str) -> bool:

@@ -20,6 +20,7 @@ from typing import IO, Any
 from hermes_stacks.host_agent.backup.archive import (
     END,
     READ_ERRORS,
+    Damaged,
     Entry,
     Reader,
     beginning,
@@ -208,5 +209,5 @@ def receive(chunks: Iterable[bytes], folders: dict[str, str], account: str | Non
                 *((at, "is a mount, and stays") for at, why in notes["left_out"].items() if why == "a mount"),
             ]
         ][:20]
-    except (*READ_ERRORS, LookupError, ValueError, OverflowError):
+    except (Damaged, *READ_ERRORS, LookupError, ValueError, OverflowError):
         raise Refused("the data did not arrive whole.") from None

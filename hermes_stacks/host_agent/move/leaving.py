@@ -19,12 +19,15 @@ from hermes_stacks.host_agent.broker.records import SALT
 from hermes_stacks.host_agent.move import copying, marks
 from hermes_stacks.host_agent.observe.gateway_state import GatewayState
 from hermes_stacks.host_agent.protocol import BACKUP, GATEWAY, Refused
-from hermes_stacks.host_agent.system import files, locks, users
+from hermes_stacks.host_agent.system import files, locks, processes, users
 from hermes_stacks.host_agent.system.deletion import remove_tree
 from hermes_stacks.host_agent.update import claims, control, generations, running, transaction
 
 _JOURNAL, _LISTS = ".move.json", ".move-lists"
-_BOOT_ID = "/proc/sys/kernel/random/boot_id"
+
+
+def _boot_id() -> str:
+    return processes.read("sys/kernel/random", "boot_id")
 
 
 def keepsakes(policy: str) -> dict[str, Any]:
@@ -72,7 +75,7 @@ def hold(policy: str, ticket: str) -> None:
     """Holds the update lock for the operator, and then starts the agent unless it was released."""
     with transaction.outliving_the_operator(policy):
         _go_back(policy)
-        files.write_json(Path(policy, _JOURNAL), {"ticket": ticket, "boot": files.read_text(_BOOT_ID)})
+        files.write_json(Path(policy, _JOURNAL), {"ticket": ticket, "boot": _boot_id()})
         locks.until_released()
         _go_back(policy)
         remove_tree(Path(policy, _LISTS, ticket))
@@ -82,7 +85,7 @@ def hold(policy: str, ticket: str) -> None:
 def _step(policy: str, ticket: str) -> Iterator[dict[str, Any]]:
     with locks.locked(Path(policy, locks.STEP)):
         journal = files.read_json(Path(policy, _JOURNAL)) or {}
-        if (journal.get("ticket"), journal.get("boot")) != (ticket, files.read_text(_BOOT_ID)):
+        if (journal.get("ticket"), journal.get("boot")) != (ticket, _boot_id()):
             raise Refused("this move was cut off, and the host has taken it back.")
         yield journal
 

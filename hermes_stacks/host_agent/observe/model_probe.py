@@ -84,17 +84,16 @@ def _ask(endpoint: dict[str, Any], model: str) -> dict[str, str]:
 
     A request without messages costs nothing. That it is turned down for its content shows the key to be good
     only if a wrong key is turned down as such. Otherwise it takes a request for one token.
-    `refuses_wrong_keys` says that this has been seen: a provider may block an address that keeps trying.
+    With `was_accepted`, the first request is enough: asked all day, the others cost money or look hostile.
     """
     key = str(endpoint.get("api_key") or "")
     status, text = _request(endpoint, model, key, empty=True)
     verdict = _verdict(status, text)
-    if verdict == "invalid" and (
-        endpoint.get("refuses_wrong_keys")
-        or _verdict(*_request(endpoint, model, WRONG_KEY, empty=True)) == "bad key"
-    ):
-        return {"verdict": "accepted", "reason": f"HTTP {status}", "refuses_wrong_keys": "yes"}
-    if verdict in ("invalid", "accepted") or status == 500:  # some servers trip over the empty list
+    if endpoint.get("was_accepted") and verdict in ("invalid", "accepted"):
+        return {"verdict": "accepted", "reason": f"HTTP {status}"}
+    if verdict == "invalid" and _verdict(*_request(endpoint, model, WRONG_KEY, empty=True)) == "bad key":
+        verdict = "accepted"
+    elif verdict in ("invalid", "accepted") or status == 500:  # some servers trip over the empty list
         status, text = _request(endpoint, model, key, empty=False)
         verdict = _verdict(status, text)
     return {"verdict": verdict, "reason": f"HTTP {status}"}

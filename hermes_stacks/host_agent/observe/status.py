@@ -54,8 +54,8 @@ class Look(NamedTuple):
     stack: Claimed
     is_deep: bool = True
     """Whether to try the model and the sandbox, which take most of the time."""
-    refuses_wrong_keys: bool = False
-    """Whether an earlier look has seen the model's endpoint do so."""
+    was_accepted: bool = False
+    """Whether a recent look has shown the model's key to be good."""
 
 
 def _sandbox_faults(stack: Claimed, sandbox: Mapping[str, Any], seconds: int) -> list[Finding]:
@@ -84,7 +84,7 @@ def _closed_code(command: str) -> str:
     return "" if os.access(python, os.X_OK) else python
 
 
-def _ask_model(stack: Claimed, record: Any, refuses_wrong_keys: bool) -> dict[str, str]:
+def _ask_model(stack: Claimed, record: Any, was_accepted: bool) -> dict[str, str]:
     """Asks the model's endpoint whether it accepts the key, through the account's proxy as Hermes does."""
     if not (endpoint := record.get("model_endpoint")):
         return {}
@@ -98,7 +98,7 @@ def _ask_model(stack: Claimed, record: Any, refuses_wrong_keys: bool) -> dict[st
     key = variables.get(endpoint["key"], "") if endpoint["key"] else NO_KEY
     named = model_named(PlanRecord.of(record).config)
     model = re.sub(r"\$\{(\w+)\}", lambda name: variables.get(name[1], name[0]), named)
-    asked = {**endpoint, "api_key": key, "refuses_wrong_keys": refuses_wrong_keys}
+    asked = {**endpoint, "api_key": key, "was_accepted": was_accepted}
     return {**probe(asked, model), "key": endpoint["key"]}
 
 
@@ -191,7 +191,7 @@ def _as_account(look: Look, record: Any, seconds: int) -> dict[str, Any]:
     except (Refused, OSError) as error:
         found["unreadable"] = "" if data else str(error)
     if not running.is_paused(stack.policy):
-        found["model"] = _ask_model(stack, record, look.refuses_wrong_keys) if look.is_deep else {}
+        found["model"] = _ask_model(stack, record, look.was_accepted) if look.is_deep else {}
         if os.path.lexists(f"{home}/ESTOP"):
             findings.append(Finding("emergency_stop", "Hermes's own emergency stop"))
         if look.is_deep and not record.get("void_because"):  # its launcher may not know the question
