@@ -92,8 +92,6 @@ def measure(folder: Path) -> None:
         assert int(new.run(f"du -sb {stack.workspace}").stdout.split()[0]) >= 10**9
     report("No answer during a move / a bare restart", _longest_wait(before + after), median(restarts), 3)
     assert all(peaks)
-    figures = "{:.0f} MB here, {:.0f} MB on the old host, {:.0f} MB on the new one"
+    figures = "{} MB here, {} MB on the old host, {} MB on the new one".format(*(kb // 1000 for kb in peaks))
     verdict = "met" if max(peaks) / 1000 < _TARGET_MB else "MISSED"
-    print(
-        f"| A move's memory | {figures.format(*(each / 1000 for each in peaks))} | | {_TARGET_MB} MB | {verdict} |"
-    )
+    print(f"| A move's memory | {figures} | | {_TARGET_MB} MB | {verdict} |")

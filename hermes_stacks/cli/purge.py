@@ -94,7 +94,7 @@ def purge(
     if remains.paths_to_purge:
         _require_name(stack, confirm)
         remains.delete()
-        print(f"Purged {stack}.")
+        print(f"Purged the copy of {stack} on {host}." if host else f"Purged {stack}.")
     elif remains.kept:
         print("\nNothing was deleted.")
     else:

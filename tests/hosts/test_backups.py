@@ -61,7 +61,7 @@ class Agent:
         return b"".join([*chunks, archive.END])
 
     def stage(self, backup):
-        self.monkeypatch.setattr(restoring, "_sent", lambda: [backup])
+        self.monkeypatch.setattr(restoring, "sent", lambda: [backup])
         remove_tree(Path(self.policy, "trial"))
         self.monkeypatch.setattr(
             own_archive, "install", lambda *_: "agent.pyz"
@@ -82,7 +82,7 @@ class Agent:
 
 @pytest.fixture
 def agents(tmp_path, monkeypatch):
-    monkeypatch.setattr(restoring._Restore, "sync", lambda _: None)  # it would wait for other tests' files
+    monkeypatch.setattr(restoring, "sync", lambda _: None)  # it would wait for other tests' files
     return (Agent(tmp_path / str(number), monkeypatch) for number in itertools.count())
 
 

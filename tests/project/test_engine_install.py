@@ -34,8 +34,8 @@ def test_a_failed_installer_is_quoted_and_leaves_no_engine(tmp_path, monkeypatch
 
 def test_the_workflow_pins_the_same_engine_and_keeps_secrets_from_branches():
     workflow = yaml.safe_load((TEMPLATES / "workflows/hermes-stacks.yml").read_text())
-    stack = workflow["jobs"].pop("stack")
-    (engine,) = (step for step in stack["steps"] if step.get("uses", "").startswith("pulumi/"))
-    assert engine["with"] == {"pulumi-version": INSTALLER_VERSION}
-    assert stack["if"].endswith("&& github.ref == 'refs/heads/main'")
+    for job in map(workflow["jobs"].pop, ("stack", "promoted")):
+        (engine,) = (step for step in job["steps"] if step.get("uses", "").startswith("pulumi/"))
+        assert engine["with"] == {"pulumi-version": INSTALLER_VERSION}
+        assert job["if"].endswith("&& github.ref == 'refs/heads/main'")
     assert "secrets." not in str(workflow)

@@ -20,7 +20,7 @@ from hermes_stacks.host_agent.backup.repository import Repository
 from hermes_stacks.host_agent.broker.records import SALT
 from hermes_stacks.host_agent.move import copying, marks
 from hermes_stacks.host_agent.observe import activity
-from hermes_stacks.host_agent.protocol import GATEWAY, Refused
+from hermes_stacks.host_agent.protocol import GATEWAY, Refused, gateway_unit
 from hermes_stacks.host_agent.system import files, locks, users
 from hermes_stacks.host_agent.update import agent_files, claims, control, generations, running
 
@@ -131,7 +131,11 @@ def take_over(policy: str, released: list[Any], peer: str, machine: str) -> dict
             if _last_message(claim) == arrived["last_message"]:
                 marks.put(policy, marks.Hold("awaited", peer, machine))
                 os.unlink(Path(policy, _RUN))
-                return {"stays": False, "failure": str(error)}
+                ask, there = (
+                    f"hermes-stacks logs {Path(policy).name}",
+                    f"journalctl -u {gateway_unit(policy)}",
+                )
+                return {"stays": False, "failure": str(error).replace(ask, there)}  # `logs` asks the old host
             with contextlib.suppress(Refused):  # it has been spoken to here, which going back would lose
                 control.start_agent(policy, plan)
             return {"stays": True, "failure": str(error)}
