@@ -36,7 +36,7 @@ def _network(plan: Plan) -> Iterator[str]:
     if plan.allowed_hosts is None:
         yield "The agent can reach any site on the internet."
     else:
-        yield f"On the internet, the agent can reach {', '.join(plan.allowed_hosts) or 'nothing'}" + (
+        yield f"Over the network, the agent can reach {', '.join(plan.allowed_hosts) or 'nothing'}" + (
             ", and nothing else." if plan.allowed_hosts else "."
         )
     if networks := plan.stack.private_networks:
