@@ -283,11 +283,11 @@ def test_sabotage_is_caught(clients, host, sabotage):
 
 
 def test_an_agent_can_neither_read_nor_stop_its_alerts(clients, host):
-    dora = clients.dora
+    dora, watcher = clients.dora, int(host.run("pgrep -of 'alerts --watc[h]'").stdout)
     for attempt in (
         f"cat {dora.policy}/alerts-secrets",
         "systemctl stop hermes-stacks.alerts.dora",
-        "kill $(pgrep -of 'alerts --watc[h]')",
+        f"kill {watcher}",
     ):
         assert re.search(
             "denied|not permitted|authentication", host.run(attempt, user=dora.account, check=False).stderr
