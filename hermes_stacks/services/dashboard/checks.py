@@ -7,8 +7,9 @@ from testinfra.host import Host
 
 from hermes_stacks.errors import printable
 from hermes_stacks.host_agent.observe import live
+from hermes_stacks.host_agent.observe.findings import sentence
 from hermes_stacks.host_agent.protocol import dashboard_unit
-from hermes_stacks.hosts.findings import findings_in, sentence
+from hermes_stacks.hosts.answers import findings_in
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import check, expect, expect_none
 from hermes_stacks.proof.later_checks import AFTER_THE_SWITCH
