@@ -163,7 +163,7 @@ def test_help_has_every_command_under_a_job(project):
     said = project.cli("--help").stdout
     names = ["secret", *(each.name or each.callback.__name__ for each in app.registered_commands)]
     assert sorted(re.findall(r"(?m)^  ([a-z]+)  ", said)) == sorted(names)
-    assert "Run the agents:\n  status" in said
+    assert "Watch the agents:\n  status" in said
 
 
 def test_new_fills_in_the_file_and_says_what_is_left(project):
