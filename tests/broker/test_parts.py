@@ -13,7 +13,7 @@ from hermes_stacks.host_agent.broker import ledger
 from hermes_stacks.host_agent.broker.answers import KeyFilter
 from hermes_stacks.host_agent.broker.keys import Keys
 from hermes_stacks.host_agent.broker.metering import ModelCall, is_below, is_free, wire_of
-from hermes_stacks.host_agent.broker.records import Route, stand_ins
+from hermes_stacks.host_agent.broker.records import PROBE_PATH, Route, stand_ins
 from hermes_stacks.host_agent.broker.refusal import Refusal
 from hermes_stacks.host_agent.observe import usage
 
@@ -64,6 +64,7 @@ def test_no_other_path_passes_for_a_metered_or_a_free_one(path):
         ("/anthropic", "/anthropic/v1/messages", True),
         ("/anthropic", "/v1/chat/completions", True),
         ("/openai/v1", "/openai/deployments/priced-by-name/chat/completions", True),
+        ("/cheap/v1", PROBE_PATH.partition("?")[0], True),
         ("/cheap/v1", "/dear/v1/chat/completions", False),
         ("/v1", "/v1/models/dear/chat/completions", False),
         ("/v1", "/upstream/dear/v1/chat/completions", False),

@@ -108,7 +108,8 @@ def described(project, host, page, name, image, **replacing):
     stack, (text,) = Stack(project, name), blocks(page, "Describe it", "yaml")
     for old, new in replacing.items():
         text = text.replace(old, new)
-    stack.change(install=None, image=None, limits=None, model=None, budget=None)
+    (project.root / "stacks/presets/base.yaml").write_text("config: {hermes:backend: docker}")
+    stack.change(image=None, model=None, budget=None)
     stack.change(
         **{key.removeprefix("hermes:"): value for key, value in yaml.safe_load(text).items()},
         install=lab_values(host)["install"],
