@@ -133,7 +133,7 @@ class Trial:
             wait_until(host, f"grep -q running {self.stack.home}/gateway_state.json")
             if "sc:once" in bot.ask("/new", answer="sc:once|[Ss]ession|reset"):
                 bot.ask("/approve", answer="[Ss]ession|reset")
-            # The lab's image has no git.
+            # The lab's smallest image has no git.
             assert "git version" in bot.ask(
                 "RUN hash git || cp .git-program /usr/local/bin/git; git --version"
             )
@@ -194,10 +194,6 @@ class Trial:
         )
         assert self.opened() == []
         git = ("Branch: trunk", "1 modified", "commit-42", "+changed-42")
-        if (
-            "apptainer" in self.stack.file.read_text()
-        ):  # on Apptainer a chat has its own instance, without our copy of git
-            git = ("git: command not found",)
         self.assert_played(name, "rule-at-the-top", "rule-in-a-folder", "note-42", *git)
 
     def control(self):
