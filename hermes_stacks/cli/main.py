@@ -3,12 +3,14 @@
 import io
 import os
 import sys
+import tempfile
 from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from hermes_stacks import log
 from hermes_stacks.cli import (
     activity,
     adopt,
@@ -96,13 +98,24 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _show_log_at_the_end(context: typer.Context) -> None:
+    file = context.with_resource(tempfile.NamedTemporaryFile("r", encoding="utf-8"))  # noqa: SIM115
+    os.environ[log.VARIABLE] = file.name
+    context.call_on_close(lambda: sys.stderr.writelines(file))
+
+
 @app.callback()
 def _options(
+    context: typer.Context,
     _: Annotated[
         bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
     ] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="At the end, list what was done on hosts, and where it failed.")
+    ] = False,
 ) -> None:
-    pass
+    if verbose:
+        _show_log_at_the_end(context)
 
 
 def _allow_any_text() -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import yaml
 
+from hermes_stacks import log
 from hermes_stacks.errors import StackError
 from hermes_stacks.hosts.environment import child_environment
 from hermes_stacks.hosts.openssh import route_to
@@ -163,6 +164,7 @@ def run_steps(
     # Ansible leaves the terminal, and with it sudo's ticket, so here it is started as root.
     via_sudo = root and site.host.is_local and os.getuid() != 0
     request = _request(site, steps, python, root=root, via_sudo=via_sudo) | {"check": check}
+    log.note(site.host, f"{'check' if check else 'play'} {', '.join(step.role for step in steps)}")
     for options in [[]] if site.host.is_local else ssh_options(site.host):
         outcome = _play(request | {"ssh_options": options}, progress, on_role, via_sudo=via_sudo)
         if isinstance(outcome, Played):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any, ParamSpec, Self, TypeVar, cast
 
-from hermes_stacks import assets
+from hermes_stacks import assets, log
 from hermes_stacks.errors import StackError
 from hermes_stacks.host_agent import bootstrap
 from hermes_stacks.host_agent.backup.tar_stream import chunks_of
@@ -102,6 +102,7 @@ class StackHost:
         return process
 
     def _request(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Tree) -> Request:
+        log.note(self.host, f"call {function.__module__.partition('.')[2]}.{function.__name__}")
         return Request(function.__module__, function.__name__, args, kwargs, self.machine)
 
     def _ask(self, python: Sequence[str], request: Request) -> connection.Finished:
@@ -117,10 +118,13 @@ class StackHost:
 
     def _answer(self, result: connection.Finished) -> Any:
         if result.status or not (line := result.stdout.strip().rpartition("\n")[2]):
+            log.note(self.host, f"failed with status {result.status}")
+            log.note_traceback(self.host, result.stderr)
             raise StackError(self._explain(result.stderr.strip()))
         with answers.answer_of(self.host):
             answer = answers.parsed(line)
             if "error" in answer:
+                log.note(self.host, "refused")
                 raise StackError(f"On {self.host}: {answer['error']}")
             return answer["result"]
 

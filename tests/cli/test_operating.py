@@ -7,13 +7,18 @@ from datetime import UTC, datetime
 
 import pytest
 
+from hermes_stacks import log
 from hermes_stacks.cli import terminal, usage
 from hermes_stacks.cli.main import app
 from hermes_stacks.cli.times import moment_of
+from hermes_stacks.errors import StackError
+from hermes_stacks.host_agent.system import machine
 from hermes_stacks.hosts.generation import FORMAT
+from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.migrations.stack_file import stored_stack
 from hermes_stacks.operations.status import judged
 from hermes_stacks.plan.stored import marks_of
+from hermes_stacks.spec.host import Host
 from hermes_stacks.trees import merge
 from tests.support.offline import secrets
 
@@ -194,3 +199,18 @@ def test_a_stack_that_is_not_up_or_not_valid_is_never_fine(project):
         'hermes_stack_ok{project="project",stack="typo"} 0'
         in project.cli("status", "--prometheus", expect=2).stdout
     )
+
+
+def test_verbose_shows_where_a_host_failed_and_no_argument(project, tmp_path, monkeypatch):
+    project.stack("absent", {"backend": "local"})
+    said = project.cli("--verbose", "status", expect=1).stderr
+    assert re.search(r"(?m)^[\d:.]{12} this machine: call host_agent\.\S+$", said)
+
+    monkeypatch.setenv(log.VARIABLE, str(file := tmp_path / "log"))
+    with pytest.raises(StackError, match="TypeError"):
+        StackHost(Host(address="local"), None, "", "project/absent").call(machine.facts, "SeCrEt")
+    assert re.search(
+        r"(?s)machine.facts.*at hermes_stacks/host_agent/server.py, line \d+, in _answer",
+        file.read_text(),
+    )
+    assert "SeCrEt" not in file.read_text()
