@@ -79,7 +79,7 @@ SABOTAGE = [*OF_GIT, *OF_THE_BROWSER]
 
 @pytest.fixture(scope="module")
 def host():
-    with start_host(prepared=True, lend=lent_wheels() | lent_browser()) as started, started.alias("gw1"):
+    with start_host(prepared=True, lend=lent_wheels() | lent_browser()) as started:
         add_telegram(started)
         start_fake_model(started)
         yield started
@@ -112,6 +112,7 @@ def described(project, host, page, name, image, **replacing):
     stack.change(image=None, model=None, budget=None)
     stack.change(
         **{key.removeprefix("hermes:"): value for key, value in yaml.safe_load(text).items()},
+        host=host.name,
         install=lab_values(host)["install"],
         image={"archive": str(image)},
         limits="unlimited",
@@ -212,7 +213,8 @@ def test_the_research_agent_browses(scout, host, bot):
 
 def test_the_dashboard_in_chromium(scout, host):
     def browse(*words, check=True):
-        variables = "AGENT_BROWSER_EXECUTABLE_PATH=/usr/lib/chromium/chromium "
+        # The driver's socket would be in a folder that comes and goes with admin's logins.
+        variables = "env -u XDG_RUNTIME_DIR AGENT_BROWSER_EXECUTABLE_PATH=/usr/lib/chromium/chromium "
         variables += "AGENT_BROWSER_ARGS=--ignore-certificate-errors,--no-sandbox"
         command = f"{variables} /opt/hermes-stacks/browser/*/agent-browser {shlex.join(words)}"
         return host.run(f"{command} 2>&1 </dev/null", user="admin", check=check).stdout
@@ -221,6 +223,8 @@ def test_the_dashboard_in_chromium(scout, host):
     assert "ERR_INVALID_AUTH_CREDENTIALS" in browse("open", f"https://{DOMAIN}/sessions", check=False)
     browse("open", f"https://hermes:{password}@{DOMAIN}/favicon.ico")
     browse("open", f"https://{DOMAIN}/sessions")
+    browse("wait", "--text", "History")
+    browse("find", "text", "History", "click")
     browse("wait", "--text", "PLAY ")
     browse("open", f"https://{DOMAIN}/config")
     browse("wait", "--fn", "/SAVE/i.test(document.body.innerText)")
