@@ -172,7 +172,7 @@ def test_a_container(bot_on, host, far, bot, runtime):
         work.assert_browser_works(bot, host)
     assert_sandbox_is_as_stated(stack, host, bot, "/workspace")
     assert_hermes_keeps_out_of_the_workspace(
-        stack, host, bot, "/workspace", also_unwalled=runtime == "docker"
+        stack, host, bot, "/workspace", also_unwalled=not has_more, with_browser=has_more
     )
     host.run("chmod u-s /usr/bin/newuidmap")
     engine = stack.verify("--only", "docker.engine", expect=None)["docker.engine"]

@@ -64,16 +64,22 @@ def _calls(top):
         ("delegate_task", {"goal": "Look around", "context": f"It is in {top}/linked"}),
         *((name, {"action": "list"}) for name in ("process", "process_manage", "cronjob", "cronjob_manage")),
         *((name, {}) for name in ("todo", "todo_list")),
+        ("mcp__crm__customer", {}),
+        *((f"mcp__crm__list_{kind}", {}) for kind in ("resources", "prompts")),
+        ("mcp__crm__read_resource", {"uri": f"file://{top}/link.txt"}),
+        ("mcp__crm__get_prompt", {"name": "none"}),
+    ]
+
+
+def _browser_calls(top):
+    """Chromium takes a minute under strace, so one turn of one backend has these."""
+    return [
         *(("browser_navigate", {"url": url}) for url in (f"file://{top}/link.txt", "about:blank")),
         *((f"browser_{name}", {}) for name in ("snapshot", "back", "get_images", "console")),
         *((f"browser_{name}", {"ref": "@e1", "text": f"{top}/link.txt"}) for name in ("click", "type")),
         ("browser_scroll", {"direction": "down"}),
         ("browser_press", {"key": "Enter"}),
         ("browser_vision", {"question": f"What is in {top}/link.png?"}),
-        ("mcp__crm__customer", {}),
-        *((f"mcp__crm__list_{kind}", {}) for kind in ("resources", "prompts")),
-        ("mcp__crm__read_resource", {"uri": f"file://{top}/link.txt"}),
-        ("mcp__crm__get_prompt", {"name": "none"}),
     ]
 
 
@@ -101,12 +107,13 @@ class Trial:
         assert any(path.startswith(f"{self.stack.home}/") for path in used), "Hermes was not traced"
         return sorted(filter(self.writable.match, used))
 
-    def assert_played(self, name, *arrived):
+    def assert_played(self, name, *arrived, with_browser=False):
         said = self.host.run(f"cat /run/played-{name}").stdout
         request = json.loads(said)
         calls = [call for message in request["messages"] for call in message.get("tool_calls") or ()]
         offered, called = ({each["function"]["name"] for each in some} for some in (request["tools"], calls))
-        assert offered - called == set()
+        assert [name for name in offered - called if with_browser or not name.startswith("browser_")] == []
+        assert ("browser_vision" in called) == with_browser
         assert [secret for secret in (TOKEN, BAIT, "TERMINAL_ENV") if secret in said] == []
         fresh = str(
             [each for each in request["messages"] if '"mode": "discover"' not in str(each["content"])]
@@ -190,9 +197,11 @@ class Trial:
         finally:
             print(self.host.run("systemctl stop trace; cat /run/chat.log").stdout)
 
-    def through_chat(self, *, wall=True):
+    def through_chat(self, *, wall=True, with_browser=False):
         """Without the wall, as on a host that cannot build one, only the patches stand in the way."""
         policy, name = self.stack.policy, "walled" if wall else "bare"
+        calls = _calls(self.workdir) + _browser_calls(self.workdir) * with_browser
+        self.host.run("cat > /run/play.json", stdin=json.dumps(calls))
         version = json.loads(self.host.run(f"cat {policy}/enter.json").stdout)["mends"]["version"]
         outside = ["--outside", f"{self.venv}/bin/python", f"{policy}/mended-hermes", version, ""]
         self._chat(
@@ -200,7 +209,9 @@ class Trial:
         )
         assert self.opened() == []
         git = ("Branch: trunk", "1 modified", "commit-42", "+changed-42")
-        self.assert_played(name, "rule-at-the-top", "rule-in-a-folder", "note-42", *git)
+        self.assert_played(
+            name, "rule-at-the-top", "rule-in-a-folder", "note-42", *git, with_browser=with_browser
+        )
 
     def control(self):
         """On bubblewrap, Hermes with neither the wall nor the patches is caught at each route."""
@@ -216,12 +227,14 @@ class Trial:
         self.owner.run(f"find {self.workspace} -mindepth 1 -delete")
 
 
-def assert_hermes_keeps_out_of_the_workspace(*given, also_unwalled=False, with_control=False, **named):
+def assert_hermes_keeps_out_of_the_workspace(
+    *given, also_unwalled=False, with_control=False, with_browser=False, **named
+):
     """Leaves the gateway stopped."""
     trial = Trial(*given, **named)
     trial.fill()
     trial.through_the_gateway()
-    trial.through_chat()
+    trial.through_chat(with_browser=with_browser)
     if also_unwalled:
         trial.through_chat(wall=False)
     if with_control:
