@@ -34,6 +34,7 @@ _MODEL_SECTIONS = (
 )
 _PLATFORM_SECTIONS = ((), ("platforms",), ("gateway", "platforms"))
 _NO_PROVIDER = ("", "auto", "main", "moa", "custom")  # each stands for one that is named elsewhere
+NOT_SET = "is not set, and the broker cannot hold a login"
 _OWN_ADDRESS = "a secret or a proxy of its own decides where it goes"
 
 
@@ -100,6 +101,8 @@ def _model_use(stack: Stack, key: str, entry: Mapping[str, Any]) -> Use | None:
         urls, obstacle = (), _OWN_ADDRESS
     elif "ssl_ca_cert" in entry or "ssl_verify" in entry:
         obstacle = "its endpoint has certificate settings of its own"
+    elif not url and provider.hosts and provider.keys and not secrets:
+        obstacle = f"the secret {provider.keys.split()[0]} {NOT_SET}"
     elif not url and not (provider.hosts and secrets):
         obstacle = f"{name or 'its provider'} takes a login, or has hosts that hermes-stacks does not know"
     model = entry.get("default") or entry.get("model")

@@ -45,7 +45,8 @@ class Install(GitSource):
             return self
         sources = sum(map(bool, (self.pypi, self.commit, self.existing)))
         if sources > 1 or bool(self.pypi) == bool(self.version):
-            raise Invalid("must name one source and its version", _FORMS)
+            unset = ". To replace a preset's `pypi`, add `pypi: null`" if self.pypi else ""
+            raise Invalid("must name one source and its version", _FORMS + unset)
         if (self.pypi or self.existing) and (self.url or self.archive):
             raise Invalid("`url` and `archive` only apply to a `commit`", "remove them")
         if self.existing and self.extras:

@@ -15,7 +15,6 @@ _SHAPES = {
     "int": ("must be a whole number", "write digits only"),
     "list": ("must be a list", "write it like [first, second]"),
     "dict": ("must be a map", "write it like {key: value}"),
-    "model": ("must be a map", "write it like {key: value}"),
 }
 
 
@@ -26,12 +25,19 @@ def section_in(annotation: Any) -> type[Section] | None:
     return next(filter(None, map(section_in, get_args(annotation))), None)
 
 
-def _keys_at(location: tuple[int | str, ...]) -> list[str]:
+def _keys_at(location: tuple[int | str, ...], *, required: bool = False) -> list[str]:
     section: type[Section] = Stack
     for part in location:
         if field := section.model_fields.get(str(part)):
             section = section_in(field.annotation) or section
-    return [field.alias or name for name, field in section.model_fields.items()]
+    fields = section.model_fields.items()
+    return [field.alias or name for name, field in fields if field.is_required() or not required]
+
+
+def _form_at(location: tuple[int | str, ...]) -> str:
+    if required := _keys_at(location, required=True):
+        return f"write it like {{{', '.join(f'{key}: ...' for key in required)}}}"
+    return f"write {{}}, or a map with some of these keys: {', '.join(_keys_at(location))}"
 
 
 def _problem(error: ErrorDetails) -> Problem:
@@ -44,6 +50,8 @@ def _problem(error: ErrorDetails) -> Problem:
         return Problem(key, "is not a known key", suggest(str(location[-1]), _keys_at(location[:-1])))
     if error["type"] == "missing":
         return Problem(key, "is required", "add it; docs/reference.md lists its values")
+    if error["type"] == "model_type":
+        return Problem(key, "must be a map", _form_at(location))
     message, fix = _SHAPES.get(error["type"].split("_")[0], (error["msg"].lower(), "correct the value"))
     return Problem(key, message, fix)
 

@@ -17,12 +17,12 @@ from hermes_stacks.spec.registries import hosts_of
 from hermes_stacks.trees import merge
 from tests.support.offline import secrets
 
-HOST_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIPlain"
+HOST_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIKLRyjYtC0hdX9VbhaRUQ8UHSlIzPcXQwuMp/CZlgdd8"
 GIT = {
     "name": 'O\'Neil "$(id)" é',
     "email": "a@example.com",
     "https": {"GitHub.com": {"secret": "GH"}},
-    "ssh": {"git.example.com:2222": {"key": {"secret": "DEPLOY"}, "host_key": f"{HOST_KEY} root@git"}},
+    "ssh": {"git.example.com:2222": {"key": {"secret": "DEPLOY"}, "host_key": f"git {HOST_KEY} root@git"}},
 }
 SERVER = {
     "backend": "docker",
@@ -50,6 +50,11 @@ def with_git(**git):
             "agent.git.ssh",
             "key",
         ),
+        (with_git(ssh={"git.example.com:2222": {"host_key": HOST_KEY[:-8]}}), "agent.git.ssh", "not a whole"),
+        (with_git(ssh={"git.example.com:2222": {"key": "~/.ssh/id"}}), "agent.git.ssh", "{secret: ...}"),
+        ({"dashboard": True}, "dashboard", "write {}"),
+        ({"install": {"version": "0.23.5"}}, "install", "pypi: null"),
+        (with_git(name="A <a@b>"), "agent.git.name", "without `<`"),
         (with_git(email="nobody"), "agent.git.email", "mail address"),
         (
             merge(with_git(), {"agent": {"credential_files": {"k": {"secret": "DEPLOY"}}}}),
@@ -75,7 +80,7 @@ def test_what_cannot_work_is_refused(load, values, key, words):
         load(merge(SERVER, values))
     (problem,) = refused.value.problems
     assert problem.key.startswith(key)
-    assert words in problem.message
+    assert words in f"{problem.message} {problem.fix}"
 
 
 @pytest.mark.parametrize(

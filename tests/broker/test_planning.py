@@ -127,6 +127,12 @@ def test_a_model_without_a_key_gets_a_broker_only_to_be_metered(plan):
             "price of dear",
         ),
         (BUDGET | {"model": {"provider": "nous", "name": "m"}}, [], "model", "takes a login"),
+        (
+            BUDGET | {"settings": {"fallback_providers": [{"provider": "deepseek", "model": "m"}]}},
+            [],
+            "settings.fallback_providers[0]",
+            "DEEPSEEK_API_KEY is not set",
+        ),
         (BUDGET | {"model": {"provider": "gemini", "name": "m"}}, ["GEMINI_API_KEY"], "model", "own format"),
         (PRICED | own("http://model.lan/v1"), [], "model", "takes no key"),
         (
