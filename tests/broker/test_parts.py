@@ -13,7 +13,7 @@ from hermes_stacks.host_agent.broker import ledger
 from hermes_stacks.host_agent.broker.answers import KeyFilter
 from hermes_stacks.host_agent.broker.keys import Keys
 from hermes_stacks.host_agent.broker.metering import ModelCall, is_below, is_free, wire_of
-from hermes_stacks.host_agent.broker.records import Route, stand_ins
+from hermes_stacks.host_agent.broker.records import PROBE_PATH, Route, stand_ins
 from hermes_stacks.host_agent.broker.refusal import Refusal
 from hermes_stacks.host_agent.observe import usage
 
@@ -72,6 +72,12 @@ def test_no_other_path_passes_for_a_metered_or_a_free_one(path):
 )
 def test_a_budget_allows_no_path_that_could_choose_another_model(base, path, is_allowed):
     assert is_below(path, [base]) == is_allowed
+
+
+def test_the_proofs_call_gets_as_far_as_its_price():
+    path = PROBE_PATH.partition("?")[0]
+    assert wire_of("POST", path)
+    assert is_below(path, ["/cheap/v1"])
 
 
 def model_call(url="https://api.anthropic.com/v1/messages", **request):
