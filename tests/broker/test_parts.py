@@ -64,6 +64,7 @@ def test_no_other_path_passes_for_a_metered_or_a_free_one(path):
         ("/anthropic", "/anthropic/v1/messages", True),
         ("/anthropic", "/v1/chat/completions", True),
         ("/openai/v1", "/openai/deployments/priced-by-name/chat/completions", True),
+        ("/cheap/v1", PROBE_PATH.partition("?")[0], True),
         ("/cheap/v1", "/dear/v1/chat/completions", False),
         ("/v1", "/v1/models/dear/chat/completions", False),
         ("/v1", "/upstream/dear/v1/chat/completions", False),
