@@ -23,10 +23,13 @@ from hermes_stacks.operations.backup import joined, new_file, places_of, scratch
 from hermes_stacks.operations.deployed import DeployedStack, HostDeployment
 from hermes_stacks.proof.reports import rendered
 
+_SECRET = b"[secret]"
 _FOLDERS = {"memories": "memory", "skills": "skills"}
 _NOT_ON_WINDOWS = re.compile(r'[\x00-\x1f\\:*?"<>|\ud800-\udfff]|[. ]\Z')
+_A_DEVICE = re.compile(r"(?i)\A(?=(con|prn|aux|nul|com\d|lpt\d) *(\.|\Z))")  # on Windows
 _MOST_HOLES = 2**30  # a zip has none, and a file can be a terabyte of them
 _SHORTEST_COPY = 12  # bytes. A shorter file is the same as one of the agency's by chance.
+_SHORTEST_QUOTE = 60  # bytes. A shorter text, such as a line of imports, is within other files by chance.
 _MOST_SHOWN = 2**16  # bytes of a memory file on the index
 _MOST_NOTES = 1000
 
@@ -60,15 +63,17 @@ class Contents:
         self.notes[path if len(self.notes) < _MOST_NOTES else "and more"] = text
 
 
-def blanked(chunks: Iterable[bytes], secrets: list[bytes], found: Callable[[], None]) -> Iterator[bytes]:
-    """Yields the chunks with each secret overwritten. The length stays, so a binary file still opens."""
-    rest, overlap = b"", max(map(len, secrets), default=1) - 1
+def blanked(
+    chunks: Iterable[bytes], blanks: dict[bytes, bytes], found: Callable[[bytes], None]
+) -> Iterator[bytes]:
+    """Yields the chunks with each text overwritten by its label. The length stays, so a binary file opens."""
+    rest, overlap = b"", max(map(len, blanks), default=1) - 1
     for chunk in chunks:
         rest += chunk
-        for secret in secrets:
-            if secret in rest:
-                rest = rest.replace(secret, b"[secret]".ljust(len(secret), b"*")[: len(secret)])
-                found()
+        for text, label in blanks.items():
+            if text in rest:
+                rest = rest.replace(text, label.ljust(len(text), b"*")[: len(text)])
+                found(label)
         ready = max(0, len(rest) - overlap)
         yield rest[:ready]
         rest = rest[ready:]
@@ -92,18 +97,27 @@ class Writer:
         self, out: zipfile.ZipFile, stack: str, secrets: Iterable[str], agencys: Iterable[AgentFile]
     ) -> None:
         self._out, self._stack, self._mask = out, stack, Mask(secrets)
-        self._secrets = [each.encode(errors="replace") for each in self._mask.spellings]
         self._agencys = {file.content for file in agencys if len(file.content.strip()) >= _SHORTEST_COPY}
         self._sizes = set(map(len, self._agencys))
         texts = [each.decode(errors="replace").strip() for each in self._agencys]
         bodies = (re.sub(r"(?s)\A---\n.*?\n---\n", "", each).strip() for each in texts)
         self._quotes = [*texts, *(each for each in bodies if len(each) >= _SHORTEST_COPY)]
+        quotes = (each for each in map(str.encode, self._quotes) if len(each) >= _SHORTEST_QUOTE)
+        self._blanks = dict.fromkeys(quotes, b"[left out]")
+        self._blanks |= {each.encode(errors="replace"): _SECRET for each in self._mask.spellings}
         self._taken: set[str] = set()
+        self._folders: dict[tuple[str, ...], str] = {(): ""}
         self.contents = Contents()
 
     def _free_name(self, steps: list[str]) -> str:
         """Returns a path that any system can unpack, even one that ignores case."""
-        path = PurePosixPath(*(_NOT_ON_WINDOWS.sub("_", self._mask(step)) for step in steps))
+        for above in (tuple(steps[:depth]) for depth in range(1, len(steps))):
+            if above not in self._folders:
+                self._folders[above] = self._take(self._folders[above[:-1]], above[-1])
+        return self._take(self._folders[tuple(steps[:-1])], steps[-1])
+
+    def _take(self, folder: str, step: str) -> str:
+        path = PurePosixPath(folder, _A_DEVICE.sub("_", _NOT_ON_WINDOWS.sub("_", self._mask(step))))
         others = (str(path.with_name(f"{path.stem} ({number}){path.suffix}")) for number in count(2))
         name = next(each for each in chain([str(path)], others) if each.casefold() not in self._taken)
         self._taken.add(name.casefold())
@@ -138,9 +152,14 @@ class Writer:
             if whole in self._agencys:
                 return contents.note(name, "is left out: it is a copy of a file that came with the agent")
             contents.memory |= {name: self._said(whole.decode(errors="replace"))} if is_shown else {}
-        chunks = blanked(
-            chunks, self._secrets, lambda: contents.note(name, "had a secret, which is overwritten")
-        )
+        if name != "/".join(steps):
+            contents.note(name, f"was named {self._mask('/'.join(steps))!r}")
+
+        def note_blank(label: bytes) -> None:
+            what = "a secret" if label == _SECRET else "the text of a file that came with the agent"
+            contents.note(name, f"had {what}, which is overwritten")
+
+        chunks = blanked(chunks, self._blanks, note_blank)
         self._write(name, chunks, entry.info.mtime, entry.size, 0o755 if entry.info.mode & 0o100 else 0o644)
         if steps[0] == "skills" and steps[-1] == "SKILL.md":
             contents.skills.append(name)

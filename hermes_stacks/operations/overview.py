@@ -58,6 +58,8 @@ def reach_of(plan: Plan) -> Iterator[str]:
     for mount in plan.context.mounts:
         yield f"They can {'read and change' if mount.writable else 'read'} {mount.source}."
     yield from _network(plan)
+    if (git := stack.agent.git) and (forges := sorted({*git.https, *git.ssh})):
+        yield f"It can read and change the repositories that its git logins allow, at {', '.join(forges)}."
     if servers := plan.config.get("mcp_servers"):
         yield f"It can use these services: {', '.join(servers)}."
     for name, platform in stack.gateway.platforms.items() if stack.gateway else ():
@@ -70,13 +72,19 @@ def reach_of(plan: Plan) -> Iterator[str]:
         yield f"{who} can talk to it on {name.replace('_', ' ').title()}."
     if "api" in stack.listeners:
         yield "Whoever has the key to its API can talk to it there."
+    if stack.dashboard:
+        where = f"at https://{domain}" if (domain := stack.dashboard.domain) else "and a login to its server"
+        yield f"Whoever has the password of its dashboard {where} can read every conversation."
 
 
 def _secrets(plan: Plan) -> Iterator[str]:
     stack, hidden = plan.stack, set(plan.stand_ins)
     held = set(plan.secret_env.values()) - hidden
-    given = {*plan.context.secret_variables.values(), *stack.agent.file_secrets} - hidden
-    readable = given if "isolated" in plan.sandbox.guarantees else given | held
+    readable = (set(plan.context.secret_variables.values()) - hidden) | set(stack.agent.credential_secrets)
+    if "isolated" not in plan.sandbox.guarantees:
+        # In your own account, the services' secrets are files of that account too.
+        readable = readable.union(held, *([] if stack.dedicated else plan.secret_files.values()))
+    hidden = hidden.union(stack.agent.git.key_secrets if stack.agent.git else ()) - readable
     if readable:
         yield f"Its commands can read these, so it could pass them on: {', '.join(sorted(readable))}."
     else:

@@ -123,6 +123,7 @@ def test_it_has_what_is_the_clients_and_nothing_of_the_agencys(stack, tmp_path, 
     assert contents.notes.keys() == {
         "memory/USER.md",
         *(f"workspace/{name}" for name in ("copy.md", "link", "huge", "[secret].env")),
+        *("workspace/a/note (2)", "workspace/a_.._b_c"),
     }
 
     page, index = found[chat].decode(), found["index.html"].decode()
@@ -138,11 +139,47 @@ def test_it_has_what_is_the_clients_and_nothing_of_the_agencys(stack, tmp_path, 
         export(deployed, [], tmp_path / "out.zip")
 
 
+def exported_workspace(stack, tmp_path, files, agencys=""):
+    plan = stack.plan(VALUES)
+    write(Path(plan.workspace), files)
+    theirs = [AgentFile.of("agent.skills[0]", "x", agencys.encode(), executable=False)]
+    deployed = DeployedStack(SimpleNamespace(name="project"), replace(plan.context, files=theirs))
+    notes = export(deployed, [], tmp_path / "out.zip").notes
+    with zipfile.ZipFile(tmp_path / "out.zip") as out:
+        names = (name for name in out.namelist() if name.startswith("workspace/"))
+        return {name.removeprefix("workspace/"): out.read(name).decode() for name in names}, notes
+
+
+def test_a_skill_within_another_file_is_overwritten(stack, tmp_path):
+    body = BODY * 2
+    files = {"longer": f"{SKILL.replace(BODY, body)}mine", "body": f"mine\n{body}", "own": "name: crm"}
+    found, notes = exported_workspace(stack, tmp_path, files, SKILL.replace(BODY, body))
+    assert {name: text.replace("*", "") for name, text in found.items()} == {
+        "longer": "[left out]\nmine",
+        "body": "mine\n[left out]",
+        "own": "name: crm",
+    }
+    assert notes.keys() == {"workspace/longer", "workspace/body"}
+
+
+def test_every_name_can_be_unpacked_on_windows(stack, tmp_path):
+    names = {"A/f": "A/f", "A/g": "A/g", "a": "a (2)", "B": "B", "b/f": "b (2)/f", "b/g": "b (2)/g"}
+    names |= {"CON": "_CON", "aux/nul.tar.gz": "_aux/_nul.tar.gz", "console": "console"}
+    found, notes = exported_workspace(stack, tmp_path, {name: name for name in names})
+    assert found == {new: old for old, new in names.items()}
+    assert notes == {
+        f"workspace/{new}": f"was named 'workspace/{old}'" for old, new in names.items() if old != new
+    }
+
+
 def test_a_secret_is_found_across_chunks():
     text = b"a long-secret b long-secret"
     for size in range(1, len(text)):
         chunks = [text[at : at + size] for at in range(0, len(text), size)]
-        assert b"".join(blanked(chunks, [b"long-secret"], lambda: None)) == b"a [secret]*** b [secret]***"
+        assert (
+            b"".join(blanked(chunks, {b"long-secret": b"[secret]"}, lambda _: None))
+            == b"a [secret]*** b [secret]***"
+        )
 
 
 SERVER = {
@@ -152,6 +189,12 @@ SERVER = {
     "secrets": secrets("OPENROUTER_API_KEY", "CRM"),
 }
 
+GIT = {"name": "A", "email": "a@example.com"}
+HOST_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl"
+SSH = {"agent": {"git": GIT | {"ssh": {"git.example.com": {"key": {"secret": "CRM"}, "host_key": HOST_KEY}}}}}
+HTTPS = {"agent": {"git": GIT | {"https": {"github.com": {"secret": "CRM"}}}}}
+DASHBOARD = {"secrets": secrets("DASHBOARD_PASSWORD"), "install": {"pypi": "0.19.0"}}
+
 
 @pytest.mark.parametrize(
     ("change", "words"),
@@ -160,6 +203,15 @@ SERVER = {
         ({}, "NO cap.*Nobody is told"),
         ({"env": {"C": {"secret": "CRM"}}}, "could pass them on: CRM"),
         ({"backend": "local", "account": {"broker": False}}, "could pass them on: CRM, OPENROUTER_API_KEY"),
+        (
+            SSH,
+            "logins allow, at git.example.com.*given no secret. It can use these, but [^:]*: CRM",
+        ),
+        (SSH | {"backend": "local", "account": {"mode": "current"}}, "could pass them on: CRM, OPEN"),
+        (HTTPS, "logins allow, at github.com.*given no secret. It can use these, but never sees them: CRM"),
+        (HTTPS | {"account": {"broker": False}}, "could pass them on: CRM[.]"),
+        (DASHBOARD | {"dashboard": {}}, "dashboard and a login to its server.*holds these.*: CRM, DASHBOARD"),
+        (DASHBOARD | {"dashboard": {"domain": "a.example.com"}}, "at https://a.example.com can read every"),
         ({"budget": {"daily": 0}}, r"capped at \$0.00 a day,"),
         ({"private_networks": ["10.1.0.0/24"]}, "it can reach 10.1.0.0/24"),
         ({"alerts": {"notify": [{"secret": "CRM"}]}}, "through Slack.*whole server fails, nobody is told"),
