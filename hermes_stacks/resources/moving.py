@@ -155,7 +155,7 @@ class Moving:
 
     def _notices(self, outputs: Tree, left: str) -> list[str]:
         stack, host = self.file.context.stack, self.new.host
-        domains = sorted({each.domain for each in stack.listeners.values() if each.domain})
+        domains = sorted(set(stack.domains.values()))
         found = [f"Point {domain} at {host}. Until then, nobody is answered there." for domain in domains]
         for listener, port in (outputs.get("ports") or {}).items():
             if (self._state.outputs.get("ports") or {}).get(listener, port) != port:

@@ -13,8 +13,10 @@ import requests
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.hermes.locks import APPRISE_LOCK
 from hermes_stacks.host_agent.alerts import record, sending, watch
-from hermes_stacks.host_agent.observe import model_probe
+from hermes_stacks.host_agent.observe import live, model_probe, status
 from hermes_stacks.host_agent.observe.findings import sentence
+from hermes_stacks.host_agent.observe.fleet import Claimed
+from hermes_stacks.host_agent.protocol import PAUSED, PlanRecord
 from hermes_stacks.host_agent.system import files, locks
 from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.trees import merge
@@ -187,6 +189,21 @@ def test_a_heartbeat_that_fails_is_reported_and_tried_again(real):
     real.receiver.is_down = False
     real.run(1)
     assert (real.findings, real.receiver.beats) == ([], ["/p"])
+
+
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_the_dashboards_domain_is_watched_too(tmp_path, monkeypatch, is_paused):
+    def refuse(*_, **__):
+        raise ConnectionRefusedError(111, "Connection refused")
+
+    monkeypatch.setattr(live.socket, "create_connection", refuse)
+    if is_paused:
+        (tmp_path / PAUSED).touch()
+    site = {"name": "board.example.com", "public": True, "routes": [{"path": "/*", "socket": "s"}]}
+    plan = PlanRecord.of({"plan": {"roles": [{"name": "hermes_site", "variables": {"domains": [site]}}]}})
+    found = status._as_root(Claimed(str(tmp_path), "", "hermes-acme", {}), plan, {})["findings"]
+    expected = ["https://board.example.com is not served: Connection refused"]
+    assert list(map(sentence, found)) == ([] if is_paused else expected)
 
 
 def test_a_full_disk_silences_nothing(host):

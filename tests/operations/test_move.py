@@ -21,6 +21,7 @@ from hermes_stacks.operations import move
 from hermes_stacks.operations.deployed import DeployedStack
 from hermes_stacks.project.relocation import Relocation
 from hermes_stacks.resources.moving import Moving
+from tests.support.offline import secrets
 from tests.support.receivers import eventually
 
 FILES = {
@@ -225,6 +226,16 @@ def test_only_the_host_changes_in_the_file(acme, before, after):
     acme.file.write_text(text % before)
     Relocation(acme.project, acme.project.load("acme"), "me@gw2:22", "--to").save()
     assert acme.file.read_text() == text % after
+
+
+def test_it_names_each_domain_that_must_follow(acme):
+    acme.file.write_text(
+        "config:\n  hermes:backend: local\n  hermes:host: a\n  hermes:install: {pypi: '0.19.0'}\n"
+        "  hermes:dashboard: {domain: board.example.com}\n"
+        f"  hermes:secrets: {json.dumps(secrets('DASHBOARD_PASSWORD'))}\n"
+    )
+    (notice,) = Moving(acme.project, "acme", "b")._notices({}, "a")
+    assert notice.startswith("Point board.example.com at b.")
 
 
 def test_a_sandbox_on_another_machine_is_refused(acme):

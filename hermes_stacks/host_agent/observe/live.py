@@ -110,8 +110,11 @@ def gateway_faults(
     return found + [each for listener in plan.listeners for each in _listener_faults(account, listener)]
 
 
-def https_faults(domain: str, path: str, is_public: bool, server: str = "aiohttp") -> list[Finding]:
-    """Finds what is wrong with a domain's HTTPS. It asks this host's own Caddy, wherever the name leads."""
+def https_faults(domain: str, path: str | None, is_public: bool, server: str = "aiohttp") -> list[Finding]:
+    """Finds what is wrong with a domain's HTTPS. It asks this host's own Caddy, wherever the name leads.
+
+    Without a `path`, it ends after the handshake.
+    """
     import ssl  # slow to load, and seldom needed
 
     context, site = ssl.create_default_context(), f"https://{domain}"
@@ -124,6 +127,8 @@ def https_faults(domain: str, path: str, is_public: bool, server: str = "aiohttp
             except ssl.SSLError as error:
                 return [Finding("no_certificate", site, [str(error.reason)])]
             with connection, connection.makefile("rb") as answer:
+                if path is None:
+                    return []
                 connection.sendall(f"GET {path} HTTP/1.0\r\nHost: {domain}\r\n\r\n".encode())
                 head = answer.read(2048)
     except OSError as error:

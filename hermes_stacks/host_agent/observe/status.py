@@ -114,12 +114,20 @@ def _tables() -> set[str]:
     return set(processes.run(["nft", "list", "tables"]).stdout.split()) if shutil.which("nft") else set()
 
 
+def _site_faults(plan: PlanRecord, kind: str) -> list[Finding]:
+    """Tries the domains that lead to the gateway's `port`, or those that lead to the dashboard's `socket`."""
+    findings = []
+    for site in plan.variables_of("hermes_site").get("domains", []):
+        if kind in (route := site["routes"][0]):
+            path = route["path"].rstrip("*") if kind == "port" else None  # a request starts the dashboard
+            findings += live.https_faults(site["name"], path, site["public"])
+    return findings
+
+
 def _of_gateway(stack: Claimed, account: str, plan: PlanRecord, unit: dict[str, str]) -> dict[str, Any]:
     said = GatewayState(stack.home, unit["MainPID"])
     findings = live.gateway_faults(stack.policy, stack.home, account, plan, unit)
-    for site in plan.variables_of("hermes_site").get("domains", []) if said.phase else ():
-        if "port" in (route := site["routes"][0]):  # a request would start the dashboard
-            findings += live.https_faults(site["name"], route["path"].rstrip("*"), site["public"])
+    findings += _site_faults(plan, "port") if said.phase else []
     if not services.is_enabled(gateway_unit(stack.policy)):
         findings.append(Finding("disabled", "the gateway"))
     lacking = gateway_patches.recorded(stack.home, unit["MainPID"], "lacking_servers") or {}
@@ -139,6 +147,7 @@ def _as_root(stack: Claimed, plan: PlanRecord, states: States) -> dict[str, Any]
         found = _of_gateway(stack, stack.account, plan, states[gateway_unit(policy)])
     found["findings"] += services.findings(policy, plan.service_records, states)
     found["findings"] += marks.findings(policy)
+    found["findings"] += [] if running.is_paused(policy) else _site_faults(plan, "socket")
     if plan.has_service(ALERTS) and states[alerts_unit(policy)]["ActiveState"] == "active":
         found["findings"] += alert_record.findings(policy)
     tables = {f"hermes-stacks.{stack.account}{end}" for end in ("", ".spare")}
