@@ -48,3 +48,9 @@ def test_a_services_secrets_must_be_where_masking_and_destroy_look():
     assert ServicePlan(TOY, policy_files={"toy-secrets": {"secrets": ["KEY"]}})
     with pytest.raises(ValueError, match="must match"):
         ServicePlan(TOY, policy_files={"toy.json": {"secrets": ["KEY"]}})
+
+
+@pytest.mark.parametrize("role", ["alerts", "backup", "broker", "dashboard", "ssh_agent", "tunnel"])
+def test_a_disabled_service_is_drift_so_that_up_mends_it(role):
+    tasks = (Path(__file__).parents[2] / f"roles/hermes_{role}/tasks/main.yml").read_text()
+    assert re.search("is-enabled|UnitFileState", tasks.partition("hermes_owned:")[2])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from hermes_stacks.errors import StackError
+from tests.support import hostless
 from tests.support.hostless import LOSSES, TOY, failing_at
 
 
@@ -69,3 +70,10 @@ def test_a_service_restarts_when_its_files_change_and_again_when_they_go_back(st
     with pytest.raises(StackError, match="its toy ended as it started"):
         stack.up(5, toy="crash")
     assert (actions(), stack.in_force()[:2]) == (["restart", "restart"], (3, "current"))
+
+
+def test_an_update_starts_a_stopped_dashboard(stack, tmp_path, monkeypatch):
+    socket = hostless.TOY._replace(unit="toy.socket", files=(), pauses=True)
+    monkeypatch.setattr(hostless, "TOY", socket)
+    stack.up(2, toy="ball")
+    assert "start -- toy.socket" in (tmp_path / "systemctl.log").read_text()

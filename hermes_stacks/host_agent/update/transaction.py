@@ -198,7 +198,9 @@ def switch(
         for path in set(home.policy_files(policy)) - set(journal.staged):
             Path(path).unlink()
         agent_files.put_in_place(policy, journal.home, journal.account)
-        services.start(policy, (each for each in services.parsed(journal.services) if each.files), changed)
+        # The roles start the others. They cannot tell that one which a pause stops should be running.
+        ours = (each for each in services.parsed(journal.services) if each.files or each.pauses)
+        services.start(policy, ours, changed)
         if reset:
             running.withdraw(policy, journal.account, reset="required")
         if then_start:

@@ -22,3 +22,4 @@
       hermes_owned:
         - {path: "/etc/systemd/system/{{ hermes_dashboard_name }}.service", reload: []}
         - {path: "/etc/systemd/system/{{ hermes_dashboard_name }}.socket", reload: []}
+        - {name: "unit {{ hermes_dashboard_name }}.socket", argv: [systemctl, is-enabled, "{{ hermes_dashboard_name }}.socket"]}

@@ -15,3 +15,4 @@
     data:
       hermes_owned:
         - {path: "/etc/systemd/system/{{ hermes_ssh_agent_unit }}", reload: []}
+        - {name: "unit {{ hermes_ssh_agent_unit }}", argv: [systemctl, is-enabled, "{{ hermes_ssh_agent_unit }}"]}

@@ -15,3 +15,4 @@
     data:
       hermes_owned:
         - {path: "/etc/systemd/system/{{ hermes_tunnel_unit }}", reload: []}
+        - {name: "unit {{ hermes_tunnel_unit }}", argv: [systemctl, is-enabled, "{{ hermes_tunnel_unit }}"]}
