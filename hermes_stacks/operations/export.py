@@ -191,7 +191,7 @@ class Writer:
             message.text, message.tools = self._said(message.text), list(map(self._mask, message.tools))
         began, source = conversation.messages[0].time, self._mask(conversation.source)
         opening = next((each.text for each in conversation.messages if each.text.strip()), "A conversation")
-        title = " ".join((self._said(conversation.title) or opening).split())[:80]
+        title = " ".join((self._mask.also_cut(self._said(conversation.title)) or opening).split())[:80]
         words = "-".join(re.findall(r"[^\W_]+", title))[:40]
         name = self._free_name(["conversations", f"{began:%Y-%m-%d-%H%M}-{words}.html"])
         about = {"title": title, "source": source, "began": began, "path": name}

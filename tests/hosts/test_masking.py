@@ -22,3 +22,8 @@ PAGE = """<html><head><meta type="copyright" content="The Squid Software Foundat
 )
 def test_a_page_of_the_proxy_becomes_a_sentence(error, words):
     assert Mask([]).briefly(error).startswith(words)
+
+
+def test_a_secret_that_hermes_cut_short_is_masked():
+    mask = Mask(["sk-or-v1-0123456789abcdef"])
+    assert mask.briefly("401 for sk-or-v1-0123456... like sk-or-v1-") == "401 for [secret]... like sk-or-v1-"

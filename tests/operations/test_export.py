@@ -25,6 +25,7 @@ from tests.support.hostless import VALUES
 from tests.support.offline import secrets
 
 SECRET, BODY = "key<&>SeCrEt", "The agency's KnOw-HoW, at length."
+LONG_SECRET = "SeCrEt-that-a-title-cuts-short"
 SKILL = f"---\nname: crm\ndescription: d\n---\n{BODY}\n"
 # As Hermes 0.19 writes them, in hermes_state.py and agent/skill_commands.py.
 TABLES = """
@@ -94,7 +95,10 @@ def test_it_has_what_is_the_clients_and_nothing_of_the_agencys(stack, tmp_path, 
         huge.truncate(2**32)
     with closing(sqlite3.connect(stack.hermes_home / "state.db")) as database, database:
         database.executescript(TABLES)
-        sessions = [("chat", "telegram", "../<i>Tea", 1, "KnOw-HoW"), ("job", "cron", None, 2, "")]
+        sessions = [
+            ("chat", "telegram", "../<i>Tea", 1, "KnOw-HoW"),
+            ("job", "cron", LONG_SECRET[:15], 2, ""),
+        ]
         database.executemany("INSERT INTO sessions VALUES (?, ?, ?, ?, ?)", sessions)
         rows = [(*message, 1.7e9 + at) for at, message in enumerate(MESSAGES)]
         columns = "session_id, role, content, tool_calls, timestamp"
@@ -106,7 +110,7 @@ def test_it_has_what_is_the_clients_and_nothing_of_the_agencys(stack, tmp_path, 
         plan.context, files=[AgentFile.of("agent.skills[0]", "x", SKILL.encode(), executable=False)]
     )
     deployed = DeployedStack(SimpleNamespace(name="project"), context)
-    contents = export(deployed, [SECRET], tmp_path / "out.zip")
+    contents = export(deployed, [SECRET, LONG_SECRET], tmp_path / "out.zip")
     with zipfile.ZipFile(tmp_path / "out.zip") as out:
         found = {name: out.read(name) for name in out.namelist()}
     chat, job = (name for name in found if name.startswith("conversations/"))

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 _WITHIN = re.compile(r"""(?:(?:Bearer|Basic) |\w=|://[^/:@\s]*:)([^\s&@'"]{8,})""")
 _SHORTEST = 6  # a shorter value would turn up in ordinary words
+_SHORTEST_BEGINNING = 12
 
 
 def _spellings(secret: str) -> set[str]:
@@ -44,10 +45,19 @@ class Mask:
             text = text.replace(spelling, "[secret]")
         return text
 
+    def also_cut(self, text: str) -> str:
+        """Masks the beginnings of secrets too, for a text that Hermes may have cut short."""
+        text = self(text)
+        for spelling in (each for each in self.spellings if "://" not in each):  # many begin like a URL
+            if spelling[:_SHORTEST_BEGINNING] in text:
+                for end in range(min(len(spelling), len(text)), _SHORTEST_BEGINNING - 1, -1):
+                    text = text.replace(spelling[:end], "[secret]")
+        return text
+
     def briefly(self, text: object) -> str:
         """Masks the text, and cuts it to one short line without control characters.
 
         URLs are hidden too, since one may have a login in it.
         """
-        words = without_proxy_page(self(str(text)))
+        words = without_proxy_page(self.also_cut(str(text)))
         return re.sub(r"[^!-~]+", " ", re.sub(r"://\S+", "://...", words))[:200].strip()
