@@ -1,5 +1,6 @@
 """How much of a core the alerts take from a host."""
 
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -46,9 +47,12 @@ def _share(folder: Path, count: int, sandbox: dict[str, Any]) -> float:
 
         time.sleep(_CYCLE_SECONDS)  # the first look asks the model more
         beats, watched = len(receiver.beats), busy()
-        assert (len(receiver.beats) - beats >= 1.5 * count, receiver.alerts) == (True, [])
+        beats = len(receiver.beats) - beats
         host.run(f"systemctl stop {_UNITS}")
-        return watched - busy()
+        unwatched = busy()
+        print(f"{watched:.1f}% with the alerts, {unwatched:.1f}% without, {beats} beats", file=sys.stderr)
+        assert (beats >= 1.5 * count, receiver.alerts) == (True, [])
+        return watched - unwatched
 
 
 def measure(folder: Path) -> None:
