@@ -45,7 +45,7 @@ def _share(folder: Path, count: int, sandbox: dict[str, Any]) -> float:
             time.sleep(_CYCLE_SECONDS)
             return (int(host.run(_TIME_OF_ALL).stdout) - before) / _CYCLE_SECONDS
 
-        time.sleep(_CYCLE_SECONDS)  # the first look asks the model more
+        time.sleep(30)  # until the last gateway has settled
         beats, watched = len(receiver.beats), busy()
         beats = len(receiver.beats) - beats
         host.run(f"systemctl stop {_UNITS}")
