@@ -152,8 +152,9 @@ class Writer:
             if whole in self._agencys:
                 return contents.note(name, "is left out: it is a copy of a file that came with the agent")
             contents.memory |= {name: self._said(whole.decode(errors="replace"))} if is_shown else {}
-        if name != "/".join(steps):
-            contents.note(name, f"was named {self._mask('/'.join(steps))!r}")
+        if name != (path := "/".join(steps)):
+            is_secret = self._mask(path) != path
+            contents.note(name, "had a secret in its name" if is_secret else f"was named {path!r}")
 
         def note_blank(label: bytes) -> None:
             what = "a secret" if label == _SECRET else "the text of a file that came with the agent"
