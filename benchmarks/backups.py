@@ -22,7 +22,7 @@ for number in range({FILES}):
 _WATCH = """
 while sleep 0.1; do
     ps -ww -u root -o rss=,args= |
-        awk '/[r]equest=json|[r]estic |[-]IS .*backup/ {sum += $1} END {print sum + 0}'
+        awk '/[h]ost_agent.server|[r]estic |[-]IS .*backup/ {sum += $1} END {print sum + 0}'
 done
 """
 

@@ -26,7 +26,7 @@ with open("video", "wb") as file:
 # Ten times a second, the sum over our Python processes.
 _WATCH = """
 while sleep 0.1; do
-    ps -ww -u root -o rss=,args= | awk '/[r]equest=json/ {sum += $1} END {print sum + 0}'
+    ps -ww -u root -o rss=,args= | awk '/[h]ost_agent.server/ {sum += $1} END {print sum + 0}'
 done
 """
 # Runs a move, and prints the most that its Python processes held together while it copied.
