@@ -1,5 +1,6 @@
-"""How much of a core the alerts take from a host."""
+"""How much of a core the alerts take from a host. The variable STACKS sets how many it watches."""
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -10,7 +11,7 @@ from tests.support import Project, lab_values
 from tests.support.agent import MODEL, start_fake_model
 from tests.support.receivers import fake_receiver
 
-_TARGET_PERCENT = 5
+_TARGET_PERCENT, _TARGET_STACKS = 5, 50
 _CYCLE_SECONDS = 120  # in which each stack gets one plain look and one deep one
 _UNITS = "'hermes-stacks.alerts.*'"
 # In hundredths of a second. A process that has ended counts in its parent's figures.
@@ -56,10 +57,12 @@ def _share(folder: Path, count: int, sandbox: dict[str, Any]) -> float:
 
 
 def measure(folder: Path) -> None:
-    share = _share(folder, 50, {"backend": "bubblewrap"})
-    verdict = "met" if share <= _TARGET_PERCENT else "MISSED"
+    count = int(os.environ.get("STACKS", _TARGET_STACKS))
+    share = _share(folder, count, {"backend": "bubblewrap"})
+    verdict = "MISSED" if share > _TARGET_PERCENT else "met" if count >= _TARGET_STACKS else "not shown"
+    target = f"{_TARGET_PERCENT}% for {_TARGET_STACKS}"
     print(
-        f"| Watching 50 stacks on bubblewrap | {share:.1f}% of a core | | {_TARGET_PERCENT}% | {verdict} |",
+        f"| Watching {count} stacks on bubblewrap | {share:.1f}% of a core | | {target} | {verdict} |",
         flush=True,
     )
     docker = {"backend": "docker", "image": {"archive": str(sandbox_archive())}, "limits": "unlimited"}
