@@ -1,5 +1,7 @@
-"""How much of a core the alerts take from a host."""
+"""How much of a core the alerts take from a host. The variable STACKS sets how many it watches."""
 
+import os
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,7 @@ from tests.support import Project, lab_values
 from tests.support.agent import MODEL, start_fake_model
 from tests.support.receivers import fake_receiver
 
-_TARGET_PERCENT = 5
+_TARGET_PERCENT, _TARGET_STACKS = 5, 50
 _CYCLE_SECONDS = 120  # in which each stack gets one plain look and one deep one
 _UNITS = "'hermes-stacks.alerts.*'"
 # In hundredths of a second. A process that has ended counts in its parent's figures.
@@ -44,18 +46,23 @@ def _share(folder: Path, count: int, sandbox: dict[str, Any]) -> float:
             time.sleep(_CYCLE_SECONDS)
             return (int(host.run(_TIME_OF_ALL).stdout) - before) / _CYCLE_SECONDS
 
-        time.sleep(_CYCLE_SECONDS)  # the first look asks the model more
+        time.sleep(30)  # until the last gateway has settled
         beats, watched = len(receiver.beats), busy()
-        assert (len(receiver.beats) - beats >= 1.5 * count, receiver.alerts) == (True, [])
+        beats = len(receiver.beats) - beats
         host.run(f"systemctl stop {_UNITS}")
-        return watched - busy()
+        unwatched = busy()
+        print(f"{watched:.1f}% with the alerts, {unwatched:.1f}% without, {beats} beats", file=sys.stderr)
+        assert (beats >= 1.5 * count, receiver.alerts) == (True, [])
+        return watched - unwatched
 
 
 def measure(folder: Path) -> None:
-    share = _share(folder, 50, {"backend": "bubblewrap"})
-    verdict = "met" if share <= _TARGET_PERCENT else "MISSED"
+    count = int(os.environ.get("STACKS", _TARGET_STACKS))
+    share = _share(folder, count, {"backend": "bubblewrap"})
+    verdict = "MISSED" if share > _TARGET_PERCENT else "met" if count >= _TARGET_STACKS else "not shown"
+    target = f"{_TARGET_PERCENT}% for {_TARGET_STACKS}"
     print(
-        f"| Watching 50 stacks on bubblewrap | {share:.1f}% of a core | | {_TARGET_PERCENT}% | {verdict} |",
+        f"| Watching {count} stacks on bubblewrap | {share:.1f}% of a core | | {target} | {verdict} |",
         flush=True,
     )
     docker = {"backend": "docker", "image": {"archive": str(sandbox_archive())}, "limits": "unlimited"}

@@ -75,6 +75,12 @@ def test_a_budget_allows_no_path_that_could_choose_another_model(base, path, is_
     assert is_below(path, [base]) == is_allowed
 
 
+def test_the_proofs_call_gets_as_far_as_its_price():
+    path = PROBE_PATH.partition("?")[0]
+    assert wire_of("POST", path)
+    assert is_below(path, ["/cheap/v1"])
+
+
 def model_call(url="https://api.anthropic.com/v1/messages", **request):
     body = {"model": "claude-sonnet-4-6", "max_tokens": 1000} | request
     return ModelCall(wire_of("POST", "/" + url.split("/", 3)[3]), url, json.dumps(body).encode(), {})
