@@ -23,10 +23,10 @@ with open("video", "wb") as file:
     for _ in range(500):
         file.write(os.urandom(1_000_000))
 """
-# Ten times a second, the sum over our Python processes.
+# Ten times a second, the sum over our Python processes. They are forks, so a shared page counts once.
 _WATCH = """
 while sleep 0.1; do
-    ps -ww -u root -o rss=,args= | awk '/[h]ost_agent.server/ {sum += $1} END {print sum + 0}'
+    ps -ww -u root -o pss=,args= | awk '/[h]ost_agent.server/ {sum += $1} END {print sum + 0}'
 done
 """
 # Runs a move, and prints the most that its Python processes held together while it copied.
