@@ -56,6 +56,19 @@ def test_sabotage_is_caught(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
 
 
+def test_a_sandbox_starts_while_another_stacks_account_is_made(stack, host):
+    replace = (
+        "import os, shutil\nwhile True: os.rename(shutil.copy('/etc/passwd', '/etc/passwd+'), '/etc/passwd')"
+    )
+    host.run("cat > /run/replace.py; systemd-run --unit replace python3 /run/replace.py", stdin=replace)
+    try:
+        start = f"{stack.policy}/enter {stack.policy}/bubblewrap id -un"
+        names = host.run(f"for _ in $(seq 30); do {start}; done </dev/null", user=stack.account).stdout
+    finally:
+        host.run("systemctl stop replace")
+    assert names.split() == [stack.account] * 30
+
+
 def test_a_hermes_that_appears_on_the_host_is_noticed_and_gets_our_plugin(stack, host):
     host.run(f"ln -s {lab_values(host)['install']['existing']} /usr/local/bin/hermes")
     assert stack.drift(expect=3)["drift"] == {"Hermes": "was absent, is 0.19.0"}

@@ -12,12 +12,14 @@ _PROGRAMS = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /sys/devices/system/cpu"
 _PACKAGE_DATA = "/var/lib/dpkg /var/lib/rpm /var/lib/texmf /var/lib/ghostscript /var/cache/fontconfig"
 # What programs need of /etc. None of it holds a secret, as pip.conf, gitconfig or profile.d may.
 _OF_ETC = """
-    alternatives ld.so.cache passwd group nsswitch.conf hosts host.conf resolv.conf gai.conf services
+    alternatives nsswitch.conf hosts host.conf resolv.conf gai.conf services
     protocols localtime timezone os-release debian_version redhat-release mime.types magic terminfo inputrc
     ssl/certs ssl/cert.pem ssl/openssl.cnf pki/tls/certs pki/tls/cert.pem pki/tls/openssl.cnf
     pki/ca-trust/extracted crypto-policies ca-certificates/extracted ssh/ssh_known_hosts
     fonts texmf papersize groff manpath.config xml libreoffice ImageMagick-* python3* perl java* R
 """
+# useradd and ldconfig replace these, and bwrap fails if that happens while it mounts one.
+_REPLACED = ("/etc/passwd", "/etc/group", "/etc/ld.so.cache")
 
 
 class FileView:
@@ -52,6 +54,14 @@ class FileView:
         for name in filter(os.path.exists, names):
             if not self.shows(path := self.real(name)):
                 self.pin(path, writable=False)
+
+    def copy(self, *names: str) -> None:
+        """Adds a copy of each file that exists. bwrap reads it from a descriptor, which it closes."""
+        for name in filter(os.path.exists, names):
+            if not self.shows(path := self.real(name)):
+                os.set_inheritable(descriptor := os.open(path, os.O_RDONLY), True)
+                self.arguments += ["--file", str(descriptor), str(path)]
+                self._steps.append((path, True))
 
     def pin(self, path: Path, *, writable: bool) -> None:
         """Mounts a path on itself, after which nothing inside can rename or replace it."""
@@ -116,6 +126,7 @@ def system_view(*, nests: bool = False) -> FileView:
     view.empty("/run", "/tmp", "/var/tmp")
     view.show(*_PROGRAMS.split(), *_PACKAGE_DATA.split())
     view.show(*(path for name in _OF_ETC.split() for path in sorted(glob.glob(f"/etc/{name}"))))
+    view.copy(*_REPLACED)
     view.hide("/usr/local/etc", "/usr/local/src", "/usr/src")
     view.show(*program_folders([sys.base_prefix]), sys.executable)  # which runs our own scripts inside
     return view
