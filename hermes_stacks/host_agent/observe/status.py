@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import pwd
@@ -75,12 +76,12 @@ def _closed_code(command: str) -> str:
         return command
     if not (python := named_in_entry_script(command)[0]):
         return ""
-    prefix = Path(python).parent.parent
+    prefix = glob.escape(str(Path(python).parent.parent))
     levels = ("lib", "lib/python*", "lib/python*/site-packages", "lib/python*/site-packages/[!._]*")
     for level in levels:
-        for path in prefix.glob(level):
-            if not os.access(path, os.R_OK | (os.X_OK if path.is_dir() else 0)):
-                return str(path)
+        for path in glob.iglob(f"{prefix}/{level}"):
+            if not os.access(path, os.R_OK | (os.X_OK if os.path.isdir(path) else 0)):
+                return path
     return "" if os.access(python, os.X_OK) else python
 
 

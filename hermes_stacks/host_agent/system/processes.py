@@ -12,7 +12,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 
 from hermes_stacks.host_agent.protocol import Refused
 
@@ -55,7 +54,8 @@ def unit_states(units: list[str]) -> dict[str, dict[str, str]]:
 def read(pid: str, name: str) -> str:
     """Reads a process's file in /proc. Returns "" once the process has ended."""
     try:
-        return os.fsdecode(Path("/proc", pid, name).read_bytes())
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # a Path costs more than the reading
+            return os.fsdecode(file.read())
     except OSError:
         return ""
 
@@ -63,9 +63,10 @@ def read(pid: str, name: str) -> str:
 def open_files(pid: str) -> list[str]:
     """Lists the paths of a process's open files. That of a deleted file ends with DELETED."""
     found = []
-    for descriptor in Path("/proc", pid, "fd").glob("*"):
-        with contextlib.suppress(OSError):
-            found.append(os.readlink(descriptor))
+    with contextlib.suppress(OSError):
+        for descriptor in os.listdir(folder := f"/proc/{pid}/fd"):
+            with contextlib.suppress(OSError):
+                found.append(os.readlink(f"{folder}/{descriptor}"))
     return found
 
 
