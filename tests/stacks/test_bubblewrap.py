@@ -57,9 +57,8 @@ def test_sabotage_is_caught(stack, host, sabotage):
 
 
 def test_a_sandbox_starts_while_another_stacks_account_is_made(stack, host):
-    replace = (
-        "import os, shutil\nwhile True: os.rename(shutil.copy('/etc/passwd', '/etc/passwd+'), '/etc/passwd')"
-    )
+    as_useradd = "os.rename(shutil.copy('/etc/passwd', '/etc/passwd+'), '/etc/passwd')"
+    replace = f"import os, shutil\nwhile True: {as_useradd}"
     host.run("cat > /run/replace.py; systemd-run --unit replace python3 /run/replace.py", stdin=replace)
     try:
         start = f"{stack.policy}/enter {stack.policy}/bubblewrap id -un"
