@@ -69,7 +69,7 @@ def denied(stack: StackName, as_json: Json = False) -> None:
         )
         lines = {f"{row['allow_with']}  # for {row['host']}" for row in rows if row["allow_with"]}
         if lines:
-            print("\nThe agent chose these. To allow one that you trust, merge its line into the stack file:")
+            print("\nThe agent or Hermes chose these. If you trust one, merge its line into the stack file:")
             print(*(terminal.plain(f"  {line}") for line in sorted(lines)), sep="\n")
     else:
         print(f"Nothing that {stack} tried was denied.")
