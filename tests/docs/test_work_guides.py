@@ -246,6 +246,17 @@ def test_sabotage_of_the_browser_and_the_dashboard_is_caught(scout, host, sabota
     sabotage.assert_caught(scout, host)
 
 
+def test_status_reports_a_browser_that_cannot_run(scout, host):
+    driver = json.loads(host.run(f"cat {scout.policy}/browser.json").stdout)["driver"]
+    host.run(f"chmod a-x /usr/lib/chromium/chromium {driver}")
+    try:
+        said = scout.project.cli("status", scout.name, expect=1).text
+    finally:
+        host.run(f"chmod a+x /usr/lib/chromium/chromium {driver}")
+    assert "Chromium is missing" in said
+    assert "the browser's driver is missing" in said
+
+
 def test_a_pause_closes_the_dashboard_and_destroy_removes_it(scout, host):
     scout.project.cli("pause", "scout")
     host.run(f"! test -e {_DASHBOARD} && ! pgrep -f 'hermes [d]ashboard'")

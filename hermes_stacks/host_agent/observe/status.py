@@ -37,6 +37,7 @@ from hermes_stacks.host_agent.protocol import (
     alerts_unit,
     gateway_unit,
 )
+from hermes_stacks.host_agent.sandbox.browser import CHROMIUM
 from hermes_stacks.host_agent.sandbox.shell import IT_IS_NEW
 from hermes_stacks.host_agent.system import files, processes, users
 from hermes_stacks.host_agent.system.env_file import read_env
@@ -83,6 +84,15 @@ def _closed_code(command: str) -> str:
             if not os.access(path, os.R_OK | (os.X_OK if os.path.isdir(path) else 0)):
                 return path
     return "" if os.access(python, os.X_OK) else python
+
+
+def _browser_faults(plan: PlanRecord) -> list[Finding]:
+    """Looks for the browser's programs. To start it would take seconds, so only the proof does."""
+    if not (policy := plan.policy_files.get("browser.json")):
+        return []
+    places = {"Chromium": CHROMIUM, "the browser's driver": [policy["data"]["driver"]]}
+    lacking = (name for name, paths in places.items() if not any(os.access(each, os.X_OK) for each in paths))
+    return [Finding("missing", name) for name in lacking]
 
 
 def _ask_model(stack: Claimed, record: Any, was_accepted: bool) -> dict[str, str]:
@@ -182,7 +192,7 @@ def _as_account(look: Look, record: Any, seconds: int) -> dict[str, Any]:
     """
     stack = look.stack
     home, plan, workspace = stack.home, PlanRecord.of(record), stack.claim["paths"].get("workspace")
-    data, findings = _data_faults(stack), list[Finding]()
+    data, findings = _data_faults(stack), _browser_faults(plan)
     found: dict[str, Any] = {"data": data, "findings": findings}
     found["disks"] = [_room(path) for path in (workspace, home) if path]
     if workspace and os.access(workspace, os.R_OK | os.X_OK) and not os.access(workspace, os.W_OK):
