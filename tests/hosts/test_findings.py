@@ -1,11 +1,20 @@
+import os
 import re
+import stat
 from pathlib import Path
 from typing import get_args
 
 import pytest
 
 from hermes_stacks.host_agent.observe.findings import WORDINGS, sentence
-from hermes_stacks.host_agent.protocol import PAUSED, Finding, FindingKind, Service
+from hermes_stacks.host_agent.protocol import (
+    PAUSED,
+    Finding,
+    FindingKind,
+    Service,
+    dashboard_socket,
+    dashboard_unit,
+)
 from hermes_stacks.host_agent.update import services
 from hermes_stacks.hosts.answers import findings_in
 from hermes_stacks.services.base import ServicePlan
@@ -44,6 +53,23 @@ def test_a_stopped_or_disabled_service_is_a_finding_unless_it_is_paused(tmp_path
     assert (found(TOY, "active"), found(TOY, "failed")) == ([], ["its toy is stopped, so nobody plays"])
     (tmp_path / PAUSED).touch()
     assert (found(TOY, "inactive"), len(found(TOY._replace(pauses=False), "inactive"))) == ([], 1)
+
+
+def test_an_active_socket_whose_file_is_gone_or_open_to_all_is_a_finding(tmp_path, monkeypatch):
+    unit = dashboard_unit("a", "socket")
+    assert str(services._SOCKETS / unit) == dashboard_socket("a")
+    monkeypatch.setattr(services, "_SOCKETS", tmp_path)
+    monkeypatch.setattr(services, "is_enabled", lambda _: True)
+
+    def found():
+        states = {unit: {"ActiveState": "active"}}
+        return list(map(sentence, services.findings(str(tmp_path), [TOY._replace(unit=unit)], states)))
+
+    assert found() == ["its toy is stopped, so nobody plays"]
+    os.mknod(tmp_path / unit, stat.S_IFSOCK | 0o660)
+    assert found() == []
+    (tmp_path / unit).chmod(0o666)
+    assert found() == ["the socket file of its toy is not the stack's"]
 
 
 def test_a_services_secrets_must_be_where_masking_and_destroy_look():

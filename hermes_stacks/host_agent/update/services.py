@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import stat
 import time
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from hermes_stacks.host_agent.system import processes
 from hermes_stacks.host_agent.update import generations
 
 _UNITS = Path("/etc/systemd/system")
+_SOCKETS = Path("/run")  # where a socket unit has its file, under its own name
 _FIRST_SECONDS = 2.0
 
 
@@ -53,6 +55,16 @@ def is_enabled(unit: str) -> bool:
     return any(_UNITS.glob(f"*.wants/{unit}"))
 
 
+def _socket_faults(service: Service) -> list[Finding]:
+    """Looks at the file of a socket unit, which stays active whatever becomes of that."""
+    try:
+        mode = (_SOCKETS / service.unit).lstat().st_mode
+    except FileNotFoundError:
+        return [Finding("service_stopped", service.title, [service.loss])]
+    is_ours = stat.S_ISSOCK(mode) and not mode & stat.S_IRWXO
+    return [] if is_ours else [Finding("altered", f"the socket file of {service.title}")]
+
+
 def findings(
     policy: str, services: Iterable[Service], states: Mapping[str, Mapping[str, str]]
 ) -> list[Finding]:
@@ -63,6 +75,8 @@ def findings(
             found.append(Finding("service_stopped", service.title, [service.loss]))
         elif not is_enabled(service.unit):
             found.append(Finding("disabled", service.title))
+        elif service.unit.endswith(".socket"):
+            found += _socket_faults(service)
     return found
 
 
