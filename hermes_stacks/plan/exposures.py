@@ -62,7 +62,7 @@ def exposures(context: Context, sandbox: Sandbox, secrets: Iterable[str]) -> Ite
             yield f"Anyone can call gateway.{name} at https://{listener.domain}. Only its secret guards it."
     if domain := stack.domains.get("dashboard.domain"):
         yield f"Anyone can try to log in at https://{domain}. Its password alone guards every conversation."
-    if stack.agent.git and (servers := [*stack.agent.git.https, *stack.agent.git.ssh]):
+    if stack.agent.git and (servers := {**stack.agent.git.https, **stack.agent.git.ssh}):
         yield f"The agent can do all that its git logins allow, a forced push too, at: {', '.join(servers)}."
     if stack.approvals.cron == "approve":
         yield "Scheduled jobs run dangerous commands without asking."

@@ -95,6 +95,12 @@ def test_the_token_is_brokered_where_it_can_be_and_the_key_never_reaches_hermes(
     assert plan.secret_files["git-secrets"] == ["DEPLOY"]
 
 
+def test_a_server_with_both_kinds_of_login_is_named_once(load):
+    both = with_git(ssh={"github.com": {"key": {"secret": "DEPLOY"}, "host_key": HOST_KEY}})
+    (line,) = (each for each in make_plan(load(SERVER | both)).exposures if "git logins" in each)
+    assert line.count("github.com") == 1
+
+
 def test_git_reads_the_variables_as_the_stack_meant_them(load, tmp_path):
     variables = load(SERVER | with_git()).plain_variables | {"GIT_TOKEN_1": "a $b`c", "PATH": os.defpath}
 
