@@ -58,6 +58,8 @@ def dashboard(stack: StackName, port: _Port = 0) -> None:
             site.host, site.as_admin(forwarding.relay_to(dashboard_socket(site.policy)))
         ) as far:
             forwarding.join(client, far)
+        if far.wait():
+            raise StackError(f"The dashboard of {stack} did not answer. Run `hermes-stacks status {stack}`.")
 
     with _listen(port) as listener:
         print(f"The dashboard of {stack} is at http://127.0.0.1:{listener.getsockname()[1]}/")
