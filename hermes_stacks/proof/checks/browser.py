@@ -20,6 +20,7 @@ def _has_browser(plan: Plan) -> bool:
 @check(
     "browser.works",
     "Hermes's browser tools run a page's script in Chromium, which opens no file and uses any proxy.",
+    "run `up`; if that changes nothing, reinstall Chromium's packages on the host",
     when=_has_browser,
 )
 def browser_works(hermes: HermesTools, plan: Plan) -> None:
