@@ -55,21 +55,26 @@ def test_a_stopped_or_disabled_service_is_a_finding_unless_it_is_paused(tmp_path
     assert (found(TOY, "inactive"), len(found(TOY._replace(pauses=False), "inactive"))) == ([], 1)
 
 
-def test_an_active_socket_whose_file_is_gone_or_open_to_all_is_a_finding(tmp_path, monkeypatch):
+def test_an_active_socket_whose_file_is_gone_or_open_to_all_is_found_and_restarted(tmp_path, monkeypatch):
     unit = dashboard_unit("a", "socket")
     assert str(services._SOCKETS / unit) == dashboard_socket("a")
     monkeypatch.setattr(services, "_SOCKETS", tmp_path)
     monkeypatch.setattr(services, "is_enabled", lambda _: True)
 
+    actions, sockets = [], [TOY._replace(unit=unit)]
+    monkeypatch.setattr(services, "_systemctl", lambda action, _: actions.append(action))
+
     def found():
+        services.start(str(tmp_path), sockets)
         states = {unit: {"ActiveState": "active"}}
-        return list(map(sentence, services.findings(str(tmp_path), [TOY._replace(unit=unit)], states)))
+        return list(map(sentence, services.findings(str(tmp_path), sockets, states)))
 
     assert found() == ["its toy is stopped, so nobody plays"]
     os.mknod(tmp_path / unit, stat.S_IFSOCK | 0o660)
     assert found() == []
     (tmp_path / unit).chmod(0o666)
     assert found() == ["the socket file of its toy is not the stack's"]
+    assert actions == ["restart", "start", "restart"]
 
 
 def test_a_services_secrets_must_be_where_masking_and_destroy_look():

@@ -38,10 +38,14 @@ def _systemctl(action: str, service: Service, *options: str) -> None:
 def start(
     policy: str, services: Iterable[Service], changed: Collection[str] = (), *, wait: bool = True
 ) -> None:
-    """Starts the services, and restarts or reloads each whose unit or files are among the `changed`."""
+    """Starts the services, and restarts or reloads each whose unit or files are among the `changed`.
+
+    A socket whose file is gone or altered is restarted too, which makes that anew.
+    """
     for service in _expected_to_run(policy, services):
         action = "reload-or-restart" if set(service.reloads) & set(changed) else "start"
         action = "restart" if {service.unit, *service.files} & set(changed) else action
+        action = "restart" if _socket_faults(service) else action
         _systemctl(action, service, *([] if wait else ["--no-block"]))
 
 
@@ -57,6 +61,8 @@ def is_enabled(unit: str) -> bool:
 
 def _socket_faults(service: Service) -> list[Finding]:
     """Looks at the file of a socket unit, which stays active whatever becomes of that."""
+    if not service.unit.endswith(".socket"):
+        return []
     try:
         mode = (_SOCKETS / service.unit).lstat().st_mode
     except FileNotFoundError:
@@ -75,7 +81,7 @@ def findings(
             found.append(Finding("service_stopped", service.title, [service.loss]))
         elif not is_enabled(service.unit):
             found.append(Finding("disabled", service.title))
-        elif service.unit.endswith(".socket"):
+        else:
             found += _socket_faults(service)
     return found
 
