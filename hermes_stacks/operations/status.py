@@ -14,7 +14,7 @@ from hermes_stacks.operations.by_host import StacksOnHost
 from hermes_stacks.plan.stored import replaced_secrets
 from hermes_stacks.services.expected import expected_of
 from hermes_stacks.spec.stack import NAME_PATTERN, Stack
-from hermes_stacks.trees import Tree, leaves
+from hermes_stacks.trees import MISSING, Tree, leaves
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _pending(in_force: Stack, stated: Stack) -> list[str]:
         for values in (old, new):
             values |= {"host": "", "secrets": dict.fromkeys(values.get("secrets", ()), "")}
         before, after = ({".".join(path): value for path, value in leaves(each)} for each in (old, new))
-        return found | {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
+        return found | {key for key in before | after if before.get(key, MISSING) != after.get(key, MISSING)}
 
     real = differing(as_written=False)
     keys = differing(as_written=True) - {"secrets"}

@@ -113,6 +113,7 @@ def test_each_fault_is_one_problem_with_its_fix(change, state, words):
         ({"secrets": {"KEY": {"secure": "v1:new"}}}, ["secrets.KEY"], "pending"),
         ({"secrets": secrets("OTHER"), "backup": None}, ["backup.repository", "secrets.OTHER"], "accepted"),
         ({"model": {"name": "other/model"}}, ["model.name"], "pending"),
+        ({"dashboard": {}}, ["dashboard"], "accepted"),
     ],
 )
 @pytest.mark.filterwarnings("error")
