@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import stat
 import time
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from hermes_stacks.host_agent.system import processes
 from hermes_stacks.host_agent.update import generations
 
 _UNITS = Path("/etc/systemd/system")
+_SOCKETS = Path("/run")  # where a socket unit has its file, under its own name
 _FIRST_SECONDS = 2.0
 
 
@@ -36,10 +38,14 @@ def _systemctl(action: str, service: Service, *options: str) -> None:
 def start(
     policy: str, services: Iterable[Service], changed: Collection[str] = (), *, wait: bool = True
 ) -> None:
-    """Starts the services, and restarts or reloads each whose unit or files are among the `changed`."""
+    """Starts the services, and restarts or reloads each whose unit or files are among the `changed`.
+
+    A socket whose file is gone or altered is restarted too, which makes that anew.
+    """
     for service in _expected_to_run(policy, services):
         action = "reload-or-restart" if set(service.reloads) & set(changed) else "start"
         action = "restart" if {service.unit, *service.files} & set(changed) else action
+        action = "restart" if _socket_faults(service) else action
         _systemctl(action, service, *([] if wait else ["--no-block"]))
 
 
@@ -53,6 +59,18 @@ def is_enabled(unit: str) -> bool:
     return any(_UNITS.glob(f"*.wants/{unit}"))
 
 
+def _socket_faults(service: Service) -> list[Finding]:
+    """Looks at the file of a socket unit, which stays active whatever becomes of that."""
+    if not service.unit.endswith(".socket"):
+        return []
+    try:
+        mode = (_SOCKETS / service.unit).lstat().st_mode
+    except FileNotFoundError:
+        return [Finding("service_stopped", service.title, [service.loss])]
+    is_ours = stat.S_ISSOCK(mode) and not mode & stat.S_IRWXO
+    return [] if is_ours else [Finding("altered", f"the socket file of {service.title}")]
+
+
 def findings(
     policy: str, services: Iterable[Service], states: Mapping[str, Mapping[str, str]]
 ) -> list[Finding]:
@@ -63,6 +81,8 @@ def findings(
             found.append(Finding("service_stopped", service.title, [service.loss]))
         elif not is_enabled(service.unit):
             found.append(Finding("disabled", service.title))
+        else:
+            found += _socket_faults(service)
     return found
 
 
