@@ -1,12 +1,15 @@
 """What lies between two plans, and what it costs a running agent."""
 
 import difflib
+import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from hermes_stacks.assets import has_tasks
 from hermes_stacks.backends.base import Role, Sandbox
+from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.role_traits import traits_of
 from hermes_stacks.plan.settings import FREE_TERMINAL_KEYS
 from hermes_stacks.plan.stored import StoredPlan, replaced_secrets
@@ -33,6 +36,24 @@ def stack_changes(old: StoredPlan, new: StoredPlan, secrets: Iterable[str] = ())
     for name in (name for name in renewed if f"secrets.{name}" in after):
         changes.setdefault(f"secrets.{name}", ["[secret]", "[another secret]"])
     return dict(sorted(changes.items()))
+
+
+def _named_in(plan: StoredPlan) -> set[str]:
+    return set(re.findall(r"\w+", json.dumps(plan.values | {"secrets": None})))
+
+
+def _within_reach(plan: Plan) -> set[str]:
+    return {*plan.secret_env.values(), *plan.stack.agent.credential_secrets} - {*plan.stand_ins}
+
+
+def secrets_let_through(old: StoredPlan, new: StoredPlan) -> list[str]:
+    """Lists the secrets that were kept from Hermes, and would reach it because their use was removed.
+
+    Hermes gets each secret that nothing else claims, such as a git token once `agent.git` is gone.
+    """
+    left = (_named_in(old) - _named_in(new)) & set(old.values["secrets"])
+    left &= _within_reach(new.plan())
+    return sorted(name for name in left if name not in _within_reach(old.plan()))
 
 
 def file_changes(old: StoredPlan, new: StoredPlan) -> dict[str, list[str]]:

@@ -3,15 +3,27 @@
 from dataclasses import replace
 from functools import partial
 
+from hermes_stacks.errors import StackError
 from hermes_stacks.host_agent.update import home
 from hermes_stacks.hosts.home_files import OurKeys
 from hermes_stacks.hosts.observation import Observation
 from hermes_stacks.operations.drift import drift_of
 from hermes_stacks.operations.update.steps import described
+from hermes_stacks.plan.changes import secrets_let_through
+from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.resources.engine_link import show_progress, warn
 from hermes_stacks.resources.inputs import desired_state, site_of
 from hermes_stacks.resources.provider import Provider, drifted
 from hermes_stacks.trees import Tree
+
+
+def _refuse_leftover_secrets(old: StoredPlan, new: StoredPlan) -> None:
+    if names := secrets_let_through(old, new):
+        commands = "".join(f"\n  hermes-stacks secret remove {new.name} {name}" for name in names)
+        raise StackError(
+            f"The stack no longer uses {', '.join(names)}, which was kept from Hermes and would now go into "
+            f"its .env. The agent is unchanged. Run this, and then `up`:{commands}"
+        )
 
 
 class GenerationProvider(Provider):
@@ -25,6 +37,7 @@ class GenerationProvider(Provider):
         site, desired = site_of(inputs), desired_state(inputs)
         desired = replace(desired, proven_image=require_promoted(site, desired.plan.plan()))
         if before:
+            _refuse_leftover_secrets(StoredPlan.model_validate(before), desired.plan)
             keys = OurKeys.of(before["config"], before["env"], before["secret_env"])
             desired = replace(desired, written_before=keys, has_moved=site_of(before).machine != site.machine)
         done = update(site, desired, partial(show_progress, inputs["urn"]))

@@ -12,7 +12,9 @@ from hermes_stacks.errors import InvalidStack
 from hermes_stacks.hermes.env_values import secret_problems
 from hermes_stacks.host_agent.in_hermes.patches.dashboard import Guarded
 from hermes_stacks.hosts.vnc import response_to
+from hermes_stacks.plan.changes import secrets_let_through
 from hermes_stacks.plan.planner import make_plan, validation_warnings
+from hermes_stacks.plan.stored import StoredPlan
 from hermes_stacks.spec.registries import hosts_of
 from hermes_stacks.trees import merge
 from tests.support.offline import secrets
@@ -191,3 +193,20 @@ def test_a_short_password_for_the_dashboard_is_refused():
 def test_the_vnc_login_agrees_with_another_client():
     """The answer is vncdotool's."""
     assert response_to(bytes(range(16)), "nbsVT4i2").hex() == "f26d7d4073e72e39f8addee930246438"
+
+
+@pytest.mark.parametrize(
+    ("before", "change", "names"),
+    [
+        (with_git(), {"agent": None}, ["DEPLOY", "GH"]),
+        (with_git(), {"agent": None, "secrets": {"GH": None, "DEPLOY": None}}, []),
+        (with_git(), {"account": {"broker": False}}, []),
+        ({"alerts": {"notify": [{"secret": "GH"}]}}, {"alerts": None}, ["GH"]),
+        ({"env": {"A": {"secret": "GH", "for": ["a.example.com"]}}}, {"env": None}, ["GH"]),
+        ({"env": {"A": {"secret": "GH"}}}, {"env": None}, []),
+        ({"agent": {"credential_files": {"a": {"secret": "GH"}}}}, {"agent": None}, []),
+    ],
+)
+def test_a_secret_that_was_kept_from_hermes_is_noticed_when_its_use_goes(load, before, change, names):
+    both = SERVER | before, merge(SERVER | before, change)
+    assert secrets_let_through(*(StoredPlan.of(make_plan(load(each)), each) for each in both)) == names

@@ -186,6 +186,10 @@ def test_a_refused_token_and_a_wrong_host_key_fail_up_and_the_old_agent_goes_on(
     assert host.run(gateway).stdout == before
     assert "both-42" in bot.ask("RUN git -C https pull -q && git -C ssh pull -q && echo both-$((6*7))")
 
+    shop.change(agent={"git": {"https": None}})
+    assert "hermes-stacks secret remove shop GIT_TOKEN" in shop.up(expect=1)["error"]
+    assert host.run(gateway).stdout == before
+
     shop.destroy()
     host.run(
         f"! pgrep -u {shop.account} ssh-agent && ! ls {shop.policy}/git-secrets /run/hermes-stacks.denied.*"
