@@ -52,7 +52,8 @@ def _share(folder: Path, count: int, sandbox: dict[str, Any]) -> float:
         host.run(f"systemctl stop {_UNITS}")
         unwatched = busy()
         print(f"{watched:.1f}% with the alerts, {unwatched:.1f}% without, {beats} beats", file=sys.stderr)
-        assert (beats >= 1.5 * count, receiver.alerts) == (True, [])
+        assert beats >= 1.5 * count
+        assert not receiver.alerts, receiver.alerts
         return watched - unwatched
 
 

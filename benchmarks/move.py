@@ -29,14 +29,14 @@ while sleep 0.1; do
     ps -ww -u root -o pss=,args= | awk '/[h]ost_agent.server/ {sum += $1} END {print sum + 0}'
 done
 """
-# Runs a move, and prints the most that its Python processes held together while it copied.
+# Runs a move, and prints the most that its processes held together while it copied.
 _PEAK_HERE = """
 import pathlib, subprocess, sys, threading, time
 
 def kilobytes(pid):
     try:
         folder = pathlib.Path(f"/proc/{pid}")
-        own = int((folder / "status").read_text().split("VmRSS:")[1].split()[0])
+        own = int((folder / "smaps_rollup").read_text().split("Pss:")[1].split()[0])
         children = " ".join(file.read_text() for file in folder.glob("task/*/children")).split()
         return own + sum(map(kilobytes, children))
     except (OSError, IndexError):
