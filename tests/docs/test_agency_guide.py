@@ -179,7 +179,7 @@ def test_five_clients_break_in_five_ways(agency, clients, host, ntfy, monitor, t
     for stack in (carol, emil):
         until_status(stack, lambda row: row["problems"])
 
-    # Another unit takes the watch over, and looks at once. tests/hosts/test_alerts.py has the waits.
+    # Another unit takes the watch over. tests/hosts/test_alerts.py has the waits.
     host.run("systemctl restart 'hermes-stacks.alerts.*'")
     bare = Project(tmp_path / "agency", PATH="/usr/bin:/bin")  # with no engine, state or key
     shutil.copytree(agency.root / "stacks", bare.root / "stacks", dirs_exist_ok=True)

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import shutil
 import sys
 import time
 from types import SimpleNamespace
@@ -105,6 +106,18 @@ def host(real, monkeypatch):
         sending, "beat", lambda urls: real.receiver.beats.extend(urls) or dict.fromkeys(urls, "")
     )
     return real
+
+
+def test_a_hosts_sandboxes_are_not_all_tried_in_one_round(host):
+    for number in range(39):
+        shutil.copytree(host.policy, host.policy.with_name(f"client-{number}"), symlinks=True)
+    tried = []
+    for _ in range(4):
+        host.looks.clear()
+        host.run(0.5)
+        tried.append([look.stack.policy for look in host.looks if look.is_deep])
+    assert sum(map(len, tried)) == len(set().union(*tried)) == 40
+    assert max(map(len, tried)) <= 15
 
 
 @pytest.mark.parametrize("fault", [STOPPED, REVOKED, jobs("sync"), {"error": "there was no answer"}])

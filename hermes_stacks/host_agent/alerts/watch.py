@@ -12,6 +12,7 @@ import os
 import signal
 import sys
 import time
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +33,7 @@ from hermes_stacks.host_agent.system.known_secrets import known_secrets
 from hermes_stacks.host_agent.system.masking import Mask
 from hermes_stacks.host_agent.update import claims, generations
 
-# Every round looks at the stacks that are in doubt, every second one at all, and every fourth one deeply.
+# A stack gets a look in every second round, and a deep one in every fourth. In doubt, it gets one in each.
 _ROUND_SECONDS = 30
 _LOOK_SECONDS, _LONGEST_ROUND_SECONDS = 40, 150
 _BOOT_SECONDS = 120  # in which the gateways start
@@ -52,6 +53,10 @@ class _Watched:
     @property
     def name(self) -> str:
         return os.path.basename(self.stack.policy)
+
+    def is_due(self, number: int, every: int) -> bool:
+        """Spreads the stacks over the rounds. On a busy host, 50 sandboxes that start at once time out."""
+        return (number + zlib.crc32(os.fsencode(self.name))) % every == 0
 
     def is_busy(self, now: float) -> bool:
         """Tells whether an update, a restart or the like is under way, all of which hold one lock."""
@@ -140,11 +145,11 @@ def _beat(stacks: list[_Watched]) -> None:
 
 
 def run_round(folder: Path, script: str, number: int) -> None:
-    is_full = number % 2 == 0
-    stacks = [each for each in _watched(folder, script) if is_full or deciding.is_in_doubt(each.record)]
+    watched = _watched(folder, script)
+    stacks = [each for each in watched if each.is_due(number, 2) or deciding.is_in_doubt(each.record)]
     is_booting = time.monotonic() < _BOOT_SECONDS
     idle = [each for each in stacks if not (is_booting or each.is_busy(time.time()))]
-    looks = {each.name: each.look(is_deep=number % 4 == 0) for each in idle}
+    looks = {each.name: each.look(is_deep=each.is_due(number, 4)) for each in idle}
     try:
         answers = status.look_at(looks, _LOOK_SECONDS) if looks else {}
     except Exception as error:  # such as a systemd that does not answer
@@ -155,7 +160,7 @@ def run_round(folder: Path, script: str, number: int) -> None:
         else:
             deciding.forget_doubts(each.record)
     _deliver(stacks)
-    _beat(stacks if is_full else [])
+    _beat([each for each in stacks if each.is_due(number, 2)])
     for each in (each for each in stacks if Path(each.stack.policy, SCRIPT).exists()):
         record.save(each.stack.policy, each.record)
 
