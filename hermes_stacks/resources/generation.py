@@ -36,8 +36,9 @@ class GenerationProvider(Provider):
 
         site, desired = site_of(inputs), desired_state(inputs)
         desired = replace(desired, proven_image=require_promoted(site, desired.plan.plan()))
-        if before:
+        if before and "stack" in before:  # a state of 0.1.0 has no plan, and no secret was kept from Hermes
             _refuse_leftover_secrets(StoredPlan.model_validate(before), desired.plan)
+        if before:
             keys = OurKeys.of(before["config"], before["env"], before["secret_env"])
             desired = replace(desired, written_before=keys, has_moved=site_of(before).machine != site.machine)
         done = update(site, desired, partial(show_progress, inputs["urn"]))
