@@ -36,7 +36,7 @@ import pathlib, subprocess, sys, threading, time
 def kilobytes(pid):
     try:
         folder = pathlib.Path(f"/proc/{pid}")
-        own = int((folder / "smaps_rollup").read_text().split("Pss:")[1].split()[0])
+        own = int((folder / "status").read_text().split("VmRSS:")[1].split()[0])
         children = " ".join(file.read_text() for file in folder.glob("task/*/children")).split()
         return own + sum(map(kilobytes, children))
     except (OSError, IndexError):
