@@ -44,6 +44,7 @@ def test_the_adapter_holds_for_a_release(tmp_path, version):
         for place in each.places
         if not place.endswith(inherited) and not re.search("lib:|^(telegram|os:|subprocess:|runpy:)", place)
         if version != "0.19.0" or each.when not in ("chat_loops", "goal_gates")
+        if version != "0.19.0" or not place.endswith("_browser_in_sandbox")  # which came with the desktop
     ]
     for place in (*places, *FOR_SOME_CHECKS.values()):
         options = (option.split(":") for option in place.split("|"))
