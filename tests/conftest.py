@@ -29,5 +29,14 @@ def project(tmp_path):
 
 @pytest.fixture(scope="module")
 def shared_project(tmp_path_factory):
-    """For a module whose tests follow one stack through its life."""
+    """For a module whose tests start from the same stacks."""
     return Project(tmp_path_factory.mktemp("shared") / "project")
+
+
+@pytest.fixture
+def no_secret_is_shown(shared_project):
+    """Fails a test after which a secret has been printed, or is stored in the project."""
+    yield
+    said, shared_project.transcript = shared_project.transcript, ""
+    assert "SeCrEt" not in said
+    assert b"SeCrEt" not in shared_project.stored()

@@ -21,7 +21,7 @@ from tests.support.bot import TELEGRAM, TOKEN, USER, Bot, add_telegram, lent_whe
 from tests.support.receivers import eventually, fake_receiver, ntfy_server
 from tests.support.terminal import assert_shell_is_in_the_live_sandbox, exit_code, on_terminal
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("no_secret_is_shown")]
 
 KEYS = {"MODEL_KEY": "first/SeCrEt", "NEW_MODEL_KEY": "second-SeCrEt", "DORAS_KEY": "doras-SeCrEt"}
 NAMES = ["acme", "bravo", "carol", "dora", "emil", "fritz"]
@@ -68,7 +68,7 @@ def guide(project, heading, between=""):
 def host():
     with start_host(prepared=True, lend=lent_wheels()) as started, started.alias("gw1"):
         add_telegram(started)
-        started.run("cat > /run/model-key", stdin="\n".join(KEYS.values()))
+        started.at_boot(f"printf '%s\\n' {' '.join(KEYS.values())} > /run/model-key")
         start_fake_model(started)
         start_fake_telegram(started)
         yield started
@@ -152,6 +152,7 @@ def told(ntfy, title):
     return found
 
 
+@pytest.mark.tidy
 def test_when_an_alert_comes(agency, clients, host):
     assert "RESULT" in ask(host, clients.acme, "RUN true")
     said = guide(agency, "When an alert comes")
@@ -163,8 +164,10 @@ def test_when_an_alert_comes(agency, clients, host):
     assert re.search(r"acme .* of \$10.00 today", said)
 
 
-def test_five_clients_break_in_five_ways(agency, clients, host, ntfy, monitor, tmp_path):
+@pytest.mark.tidy
+def test_five_clients_break_in_five_ways_and_recover(agency, clients, host, ntfy, monitor, tmp_path):
     carol, emil, fritz = clients.carol, clients.emil, clients.fritz
+    ntfy.forget()
     assert "RESULT" in Bot(host).ask("RUN true")
     host.run("echo other > /run/bot-token; sed -i /doras/d /run/model-key")
     host.run("kill -STOP $(systemctl show --value -p MainPID hermes-stacks-bravo)")
@@ -216,8 +219,11 @@ def test_five_clients_break_in_five_ways(agency, clients, host, ntfy, monitor, t
     agency.cli("restart", "emil")
     until_status(carol, lambda row: not row["problems"])
     agency.cli("status")
+    eventually(lambda: told(ntfy, "is well again").keys() >= set(NAMES[1:]), 180)
+    assert [len(told(ntfy, "is well again")[name]) for name in ("emil", "fritz")] == [1, 1]
 
 
+@pytest.mark.tidy
 def test_a_key_that_is_accepted_may_still_fail_every_turn(agency, clients, host):
     ask(host, clients.dora, "FAIL")
     row = clients.dora.status(expect=1)
@@ -226,6 +232,7 @@ def test_a_key_that_is_accepted_may_still_fail_every_turn(agency, clients, host)
     clients.dora.status()
 
 
+@pytest.mark.tidy
 def test_an_administrators_slips_are_no_all_clear(agency, clients, host):
     acme, jobs = clients.acme, f"{clients.acme.home}/cron/jobs.json"
     host.run(
@@ -262,6 +269,7 @@ def stack_file(project, name, text):
         path.unlink() if before is None else path.write_text(before)
 
 
+@pytest.mark.tidy
 def test_a_dead_host_delays_no_other_and_no_stack_is_forgotten(agency, clients):
     with socket.create_server((CONTROLLER_ADDRESS, 0)) as silent:
         address = f"{CONTROLLER_ADDRESS}:{silent.getsockname()[1]}"
@@ -277,11 +285,13 @@ def test_a_dead_host_delays_no_other_and_no_stack_is_forgotten(agency, clients):
             assert exit_code(terminal) == 1
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(clients, host, sabotage):
     sabotage.assert_caught(clients.acme, host)
 
 
+@pytest.mark.tidy
 def test_an_agent_can_neither_read_nor_stop_its_alerts(clients, host):
     dora, watcher = clients.dora, int(host.run("pgrep -of 'alerts --watc[h]'").stdout)
     for attempt in (
@@ -295,6 +305,7 @@ def test_an_agent_can_neither_read_nor_stop_its_alerts(clients, host):
     assert not re.search("ALERT_URL|PING_URL", host.run(f"cat {dora.home}/.env").stdout)
 
 
+@pytest.mark.tidy
 def test_rotate_a_key(agency, clients, host):
     old = agency.execute(["sh", "-c", "hermes-stacks secret get acme API_SERVER_KEY | sha256sum"]).stdout
     host.run(f"echo 'was first%2FSeCrEt' >> {clients.acme.home}/logs/mcp-stderr.log", user="hermes-acme")
@@ -307,6 +318,7 @@ def test_rotate_a_key(agency, clients, host):
     assert "mcp     | was [secret]" in agency.cli("logs", "acme", "--since", "1h").stdout
 
 
+@pytest.mark.tidy
 def test_a_client_complains(agency, clients, host, ntfy):
     before = told(ntfy, "has a problem").get("acme")
     ask(host, clients.acme, "RUN touch evidence; curl -s http://elsewhere.test")
@@ -323,6 +335,7 @@ def test_a_client_complains(agency, clients, host, ntfy):
     assert told(ntfy, "has a problem").get("acme") == before
 
 
+@pytest.mark.tidy
 def test_at_the_end_of_the_month(agency, clients, host):
     ask(host, clients.acme, "RUN true")
     guide(agency, "At the end of the month")
@@ -348,6 +361,7 @@ def test_at_the_end_of_the_month(agency, clients, host):
     assert (agency.root / "acme.tar").exists()
 
 
+@pytest.mark.tidy
 def test_following_logs_on_a_terminal(agency, clients, host):
     bravo = clients.bravo
     log, forged = f"{bravo.home}/logs/agent.log", f"\x1b[2J\x1b[1A\rover {KEYS['MODEL_KEY']} {'x' * 150}end"
@@ -369,6 +383,7 @@ def test_following_logs_on_a_terminal(agency, clients, host):
     until_status(clients.carol, lambda row: not row["problems"])
 
 
+@pytest.mark.tidy
 def test_hermess_own_commands_on_a_terminal(agency, clients, host):
     with on_terminal(
         agency, "hermes", "dora", "--", "auth", "add", "deepseek", "--label", "spare"
@@ -382,11 +397,6 @@ def test_hermess_own_commands_on_a_terminal(agency, clients, host):
     with on_terminal(agency, "shell", "dora", "--raw", "--", "printf", r"\033[1m%s", "$TERM") as terminal:
         terminal.expect_exact("\x1b[1m$TERM")
         terminal.expect(pexpect.EOF)
-
-
-def test_each_recovery_was_told_once(clients, ntfy):
-    eventually(lambda: told(ntfy, "is well again").keys() >= set(NAMES[1:]), 180)
-    assert [len(told(ntfy, "is well again")[name]) for name in ("emil", "fritz")] == [1, 1]
 
 
 def test_a_pause_outlasts_up_and_a_reboot(agency, clients, host):
@@ -403,8 +413,6 @@ def test_a_pause_outlasts_up_and_a_reboot(agency, clients, host):
     bravo.change(timeout="7m")
     assert "bravo is paused" in " ".join(bravo.up()["notices"])
     host.reboot()
-    start_fake_model(host)
-    start_fake_telegram(host)
     host.run(
         f"systemctl start {unit}; ! systemctl is-active {unit} && systemctl is-active hermes-stacks-acme"
     )
@@ -419,8 +427,8 @@ def test_a_pause_outlasts_up_and_a_reboot(agency, clients, host):
     assert "RESULT" in ask(host, bravo, "RUN true")
 
 
-def test_try_a_change_first(agency, clients, host):
-    acme, soul = clients.acme, agency.root / "agents/acme/SOUL.md"
+def test_try_a_change_first(agency, host):
+    acme, soul = Stack(agency, "acme"), agency.root / "agents/acme/SOUL.md"
     guide(agency, "Try a change first")
     assert "French" in host.run(f"cat {acme.home}/SOUL.md").stdout
 
@@ -434,8 +442,8 @@ def test_try_a_change_first(agency, clients, host):
     assert "French" in host.run(f"cat {acme.home}/SOUL.md").stdout
 
 
-def test_move_a_client(agency, clients, host):
-    acme, unit = clients.acme, "hermes-stacks-acme"
+def test_move_a_client(agency, host):
+    acme, unit = Stack(agency, "acme"), "hermes-stacks-acme"
     assert "RESULT" in ask(host, acme, "RUN echo kept > note; curl -s http://before.test")
     spent = acme.status()["budget"]["monthly"]["spent"]
     with start_host(prepared=True) as second, second.alias("gw2"):
@@ -455,8 +463,8 @@ def test_move_a_client(agency, clients, host):
         assert "kept" in ask(second, acme, "RUN cat note")
 
 
-def test_a_client_leaves(agency, clients, host):
-    assert "RESULT" in ask(host, clients.carol, f"RUN echo mine | tee note # {KEYS['MODEL_KEY']}")
+def test_a_client_leaves(agency, host):
+    assert "RESULT" in ask(host, Stack(agency, "carol"), f"RUN echo mine | tee note # {KEYS['MODEL_KEY']}")
     guide(agency, "A client leaves")
     assert "carol" not in host.run("ls /var/lib/hermes-stacks").stdout
     with zipfile.ZipFile(agency.root / "carol.zip") as export:
@@ -464,4 +472,3 @@ def test_a_client_leaves(agency, clients, host):
         everything = b"".join(map(export.read, export.namelist()))
     assert b"echo mine | tee note # [secret]" in everything
     assert b"SeCrEt" not in everything
-    assert "SeCrEt" not in agency.transcript

@@ -29,18 +29,22 @@ def host():
 
 @pytest.fixture(scope="module")
 def acme(shared_project, host):
+    """Audited and imported as the guide says."""
     put_on_path(shared_project)
-    return Stack(shared_project, "acme")
+    stack, (audit, *rest) = Stack(shared_project, "acme"), blocks("import")
+    stack.audit = shared_project.execute(["sh", "-c", audit], expect=1).stdout
+    stack.imported = shared_project.execute(["sh", "-ec", "".join(rest)]).stdout
+    return stack
 
 
 def memory(host, acme):
     return host.run(f"cat {acme.home}/memories/MEMORY.md").stdout
 
 
+@pytest.mark.tidy
 def test_audit_and_import(acme, host):
-    audit, *rest = blocks("import")
-    assert "on the host itself, as admin" in acme.project.execute(["sh", "-c", audit], expect=1).stdout
-    assert "checks passed" in acme.project.execute(["sh", "-ec", "".join(rest)]).stdout
+    assert "on the host itself, as admin" in acme.audit
+    assert "checks passed" in acme.imported
     assert memory(host, acme) == "tea\n"
 
 

@@ -17,7 +17,7 @@ from tests.support.agent import MODEL, start_fake_model
 from tests.support.bot import TELEGRAM, TOKEN, Bot, add_telegram, lent_wheels, start_fake_telegram
 from tests.support.sabotage import policy_edit
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("no_secret_is_shown")]
 
 DOMAIN, CHAT = "scout.example.test", "chat.example.test"
 _DASHBOARD = "/run/hermes-stacks.dashboard.scout.socket"
@@ -141,15 +141,17 @@ def shop(shared_project, host, far):
     stack.change(agent={"git": {"https": {"github.com": None}, "ssh": ssh}})
     stack.set_secret("DEPLOY", far.deploy_key.replace("\n", "\r\n"))
     shared_project.environment["GIT_TOKEN"] = work.TOKEN
+    assert re.search(r"All \d+ checks passed", run_section(stack.project, "coding", "Bring it up"))
     return stack
 
 
+@pytest.mark.tidy
 def test_the_coding_agent_pushes(shop, far, bot):
-    assert re.search(r"All \d+ checks passed", run_section(shop.project, "coding", "Bring it up"))
     work.assert_git_works(lambda command: bot.ask(f"RUN {command}"), far, author="Shop agent")
     assert "SeCrEt" not in bot.ask("RUN env; cat /proc/*/environ; ls -R /run/hermes-stacks-git")
 
 
+@pytest.mark.tidy
 def test_it_installs_from_the_registries(shop, bot):
     sources = f"'deb [trusted=yes] http://{work.APT}/debian ./'"
     apt = "apt-get -o Dir::Etc::SourceList=/tmp/lab.list -qqy"
@@ -161,6 +163,7 @@ def test_it_installs_from_the_registries(shop, bot):
     assert "pip 42nnpm 42napt 42" in answer
 
 
+@pytest.mark.tidy
 def test_a_refused_host_is_named_and_its_line_allows_it(shop, bot):
     assert f"{work.UNLISTED} (port 443) is not on the allowlist" in bot.ask(
         f"RUN curl -sS https://{work.UNLISTED}"
@@ -170,6 +173,7 @@ def test_a_refused_host_is_named_and_its_line_allows_it(shop, bot):
     assert yaml.safe_load(line) == {"hermes:account": {"egress": {"allow": [CHAT, work.UNLISTED]}}}
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", OF_GIT, ids=str)
 def test_sabotage_of_git_is_caught(shop, host, sabotage):
     sabotage.assert_caught(shop, host)
@@ -184,7 +188,10 @@ def test_a_refused_token_and_a_wrong_host_key_fail_up_and_the_old_agent_goes_on(
     assert f"{work.GIT} refuses the token GIT_TOKEN" in error
     assert f"the host key of {work.GIT} is not the one in `host_key`" in error
     assert host.run(gateway).stdout == before
-    assert "both-42" in bot.ask("RUN git -C https pull -q && git -C ssh pull -q && echo both-$((6*7))")
+    urls = f"https://{work.GIT}/acme/shop.git", f"git@{work.GIT}:acme/shop.git"
+    assert "both-42" in bot.ask(
+        "RUN git ls-remote {} && git ls-remote {} && echo both-$((6*7))".format(*urls)
+    )
 
     shop.change(agent={"git": {"https": None}})
     assert "hermes-stacks secret remove shop GIT_TOKEN" in shop.up(expect=1)["error"]
@@ -194,7 +201,6 @@ def test_a_refused_token_and_a_wrong_host_key_fail_up_and_the_old_agent_goes_on(
     host.run(
         f"! pgrep -u {shop.account} ssh-agent && ! ls {shop.policy}/git-secrets /run/hermes-stacks.denied.*"
     )
-    assert "SeCrEt" not in shop.project.transcript
 
 
 @pytest.fixture(scope="module")
@@ -203,11 +209,12 @@ def scout(shared_project, host, far):
         shared_project, host, "browser", "scout", sandbox_archive(), **{"example.com,": f"{work.SHOP},"}
     )
     stack.change(dashboard={"domain": DOMAIN})
+    assert re.search(r"All \d+ checks passed", run_section(stack.project, "browser", "Bring it up"))
     return stack
 
 
+@pytest.mark.tidy
 def test_the_research_agent_browses(scout, host, bot):
-    assert re.search(r"All \d+ checks passed", run_section(scout.project, "browser", "Bring it up"))
     work.assert_browser_works(bot, host)
     (refused,) = work.play(bot.ask, host, ("browser_navigate", {"url": f"https://{work.UNLISTED}/"}))
     assert "ERR_TUNNEL_CONNECTION_FAILED" in refused
@@ -215,7 +222,8 @@ def test_the_research_agent_browses(scout, host, bot):
     assert "google" not in scout.project.cli("denied", "scout").stdout
 
 
-def test_the_dashboard_in_chromium(scout, host):
+@pytest.mark.tidy
+def test_the_dashboard_in_chromium(scout, host, bot):
     def browse(*words, check=True):
         # The driver's socket would be in a folder that comes and goes with admin's logins.
         variables = "env -u XDG_RUNTIME_DIR AGENT_BROWSER_EXECUTABLE_PATH=/usr/lib/chromium/chromium "
@@ -223,6 +231,7 @@ def test_the_dashboard_in_chromium(scout, host):
         command = f"{variables} /opt/hermes-stacks/browser/*/agent-browser {shlex.join(words)}"
         return host.run(f"{command} 2>&1 </dev/null", user="admin", check=check).stdout
 
+    work.play(bot.ask, host, ("terminal", {"command": "true"}))  # so that there is a conversation to show
     password = scout.project.cli("secret", "get", "scout", "DASHBOARD_PASSWORD").stdout.strip()
     assert "ERR_INVALID_AUTH_CREDENTIALS" in browse("open", f"https://{DOMAIN}/sessions", check=False)
     browse("open", f"https://hermes:{password}@{DOMAIN}/favicon.ico")
@@ -245,11 +254,13 @@ def test_the_dashboard_in_chromium(scout, host):
     assert "has no login" in scout.project.cli("hermes", "scout", "--", "dashboard", expect=1).text
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", OF_THE_BROWSER, ids=str)
 def test_sabotage_of_the_browser_and_the_dashboard_is_caught(scout, host, sabotage):
     sabotage.assert_caught(scout, host)
 
 
+@pytest.mark.tidy
 def test_status_reports_a_browser_that_cannot_run(scout, host):
     driver = json.loads(host.run(f"cat {scout.policy}/browser.json").stdout)["driver"]
     host.run(f"chmod a-x /usr/lib/chromium/chromium {driver}")

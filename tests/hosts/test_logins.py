@@ -18,7 +18,7 @@ from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.spec.host import Host
 from tests.lab import start_host
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.tidy]
 
 SSHD = """TrustedUserCAKeys /etc/ssh/authority.pub
 HostCertificate /etc/ssh/host-cert.pub

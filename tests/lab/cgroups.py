@@ -1,6 +1,8 @@
 """A cgroup for each host, so that hosts' systemd and Docker never meet."""
 
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MOUNT = Path("/sys/fs/cgroup")
@@ -30,6 +32,20 @@ def remove(directory: Path) -> None:
             with suppress(FileNotFoundError):
                 group.rmdir()
     record.unlink()
+
+
+@contextmanager
+def frozen(directory: Path) -> Iterator[None]:
+    """Meanwhile no process runs in the cgroups listed in `directory`."""
+    groups = map(Path, (directory / RECORD).read_text().splitlines())
+    (group,) = (group for group in groups if (group / "cgroup.freeze").exists())
+    (group / "cgroup.freeze").write_text("1")
+    try:
+        while "frozen 1" not in (group / "cgroup.events").read_text():
+            time.sleep(0.01)
+        yield
+    finally:
+        (group / "cgroup.freeze").write_text("0")
 
 
 def _own() -> list[Path]:

@@ -4,17 +4,24 @@ import fcntl
 import shlex
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.lab import cgroups
+from tests.lab import cgroups, disks, state
 from tests.lab.identity import Identity
 from tests.lab.shell import CommandError, LabError
 
 # What a login would set up, without the login: accounts under test are locked and have no shell.
 AS_USER = 'cd 2>/dev/null || cd /; [ -d /run/user/$UID ] && export XDG_RUNTIME_DIR=/run/user/$UID; eval "$0"'
 JOIN_CGROUPS = 'while read -r group; do echo $$ > "$group/cgroup.procs" || exit; done < "$0"; exec "$@"'
+_AT_BOOT = """set -e; cd /etc/systemd/system; (umask 077; cat >> /var/lib/lab-boot)
+printf '[Service]\\nType=oneshot\\nExecStart=/bin/bash /var/lib/lab-boot\\n' > lab-boot.service
+ln -sf ../lab-boot.service multi-user.target.wants
+"""
+# The machine's page cache has all other writes: only these disks have one of their own.
+_FLUSH = "findmnt -rno SOURCE,TARGET | sed -nE 's,^/dev/(loop[0-9]+|root|nvme0n1) ,,p' | xargs -r sync -f"
+_RUNNING_GATEWAYS = f"grep -lsw running {{/var/lib/hermes-stacks/*/,/home/*/.}}hermes/{disks.GATEWAY_STATE}"
 
 
 class Host:
@@ -29,6 +36,7 @@ class Host:
         self._launch = launch
         self._boot_seconds = boot_seconds
         self._console = identity.directory / "console.log"
+        self._copies = identity.directory / "snapshots"
         self._process: subprocess.Popen[bytes] | None = None
 
     def __repr__(self) -> str:
@@ -48,6 +56,31 @@ class Host:
         if check and done.returncode:
             raise CommandError(done.returncode, done.args, done.stdout, done.stderr)
         return done
+
+    def at_boot(self, script: str) -> None:
+        """Run a script now and at every boot, for what a boot forgets: /run, routes and transient units."""
+        self.run(script)
+        self.run(_AT_BOOT, stdin=f"(\n{script}\n)\n")
+
+    def snapshot(self) -> Callable[[], None]:
+        """Copy the disk as it is. The result boots the host from that copy, and waits for its gateways."""
+        directory = self._identity.directory
+        gateways = self.run(f"{_FLUSH}; {_RUNNING_GATEWAYS}", check=False).stdout.split()
+        self._copies.mkdir(exist_ok=True)
+        copy = self._copies / str(time.monotonic_ns())
+        with cgroups.frozen(directory):
+            disks.save(directory / "disk", copy)
+
+        def restore() -> None:
+            with self.without_power():
+                disks.restore(directory / "disk", copy)
+            for user in self.run("ls /var/lib/systemd/linger", check=False).stdout.split():
+                self.run("systemctl --user is-system-running --wait", user=user, check=False)
+            for path in gateways:
+                wait = f"until grep -qsw running {path}; do sleep 0.2; done"
+                self.run(f"timeout {self._boot_seconds} bash", stdin=wait)
+
+        return restore
 
     def reboot(self) -> None:
         """Shut down in order, and return once the next boot has finished."""
@@ -87,6 +120,8 @@ class Host:
             yield self
         finally:
             self._stop()
+            if self._copies.exists():
+                state.remove_files(self._copies)
 
     def _start(self) -> None:
         directory = self._identity.directory
@@ -100,13 +135,13 @@ class Host:
                 start_new_session=True,  # Ctrl-C is for the tests, which then stop their hosts.
             )
         deadline = time.monotonic() + self._boot_seconds
-        while (state := self.run("systemctl is-system-running", check=False)).stdout.strip() not in (
+        while (status := self.run("systemctl is-system-running", check=False)).stdout.strip() not in (
             "running",
             "degraded",
         ):
             if self._process.poll() is not None or time.monotonic() > deadline:
                 console_end = self._console.read_text(errors="replace")[-4000:]
-                raise LabError(f"{self.name} did not boot: {state.stdout}{state.stderr}\n{console_end}")
+                raise LabError(f"{self.name} did not boot: {status.stdout}{status.stderr}\n{console_end}")
             time.sleep(0.1)
 
     def _stop(self) -> None:

@@ -17,13 +17,14 @@ TOOLS = {
     "apt-utils": "/usr/bin/apt-ftparchive",
     "bubblewrap": "/usr/bin/bwrap",  # for the stacks that tests bring up in a temporary HOME
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-trixie-stable.gpg",
+    "e2fsprogs": "/usr/bin/chattr",
     "iproute2": "/bin/ip",
     "mmdebstrap": "/usr/bin/mmdebstrap",
     "openssh-client": "/usr/bin/ssh",
+    "rsync": "/usr/bin/rsync",
     "systemd-container": "/usr/bin/systemd-nspawn",
 }
 VM_TOOLS = {
-    "e2fsprogs": "/sbin/mkfs.ext4",
     "qemu-system-x86": "/usr/bin/qemu-system-x86_64",
     "qemu-utils": "/usr/bin/qemu-img",
 }

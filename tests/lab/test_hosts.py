@@ -18,16 +18,19 @@ def host() -> Iterator[Host]:
         yield started
 
 
+@pytest.mark.tidy
 def test_boots_with_no_failed_unit(host: Host) -> None:
     assert host.run("systemctl --failed --no-legend").stdout == ""
 
 
+@pytest.mark.tidy
 def test_plain_ssh_logs_in_as_an_administrator(host: Host) -> None:
     assert run("ssh", host.name, "whoami; sudo --non-interactive whoami").split() == ["admin", "root"]
     assert "stricthostkeychecking true" in run("ssh", "-G", host.name)
     assert host.host_key in run("ssh-keyscan", "-t", "ed25519", host.address)
 
 
+@pytest.mark.tidy
 def test_every_route_ends_in_the_lab(host: Host) -> None:
     for routes in (run("ip", "route"), host.run("ip route").stdout):
         assert [line.split()[0] for line in routes.splitlines()] == ["10.77.0.0/16"]
@@ -36,16 +39,19 @@ def test_every_route_ends_in_the_lab(host: Host) -> None:
     assert host.run("echo $SSH_CLIENT").stdout.split()[0] == CONTROLLER_ADDRESS
 
 
+@pytest.mark.tidy
 def test_run_takes_a_user_and_input(host: Host) -> None:
     assert host.run("whoami; pwd; cat", user="admin", stdin="it's").stdout == "admin\n/home/admin\nit's"
 
 
+@pytest.mark.tidy
 def test_a_failed_command_shows_its_errors(host: Host) -> None:
     assert host.run("exit 3", check=False).returncode == 3
     with pytest.raises(CommandError, match="No such file"):
         host.run("cat /missing")
 
 
+@pytest.mark.tidy
 def test_the_machines_sysctls_are_read_only(host: Host) -> None:
     assert host.run("test -w /proc/sys/vm/swappiness", check=False).returncode == 1
     assert host.run("test -w /proc/sys/net/ipv4/ip_forward", check=False).returncode == 0
@@ -68,3 +74,16 @@ def test_a_second_host_is_separate_reachable_and_then_gone(host: Host) -> None:
     assert subprocess.run(["pgrep", "-f", f"machine={other.name} "], check=False).returncode == 1
     assert not (other.key_file.parent / "disk").exists()
     assert not Path(f"/etc/ssh/ssh_config.d/{other.name}.conf").exists()
+
+
+def test_a_snapshot_brings_back_files_seals_and_what_runs_at_boot(host: Host) -> None:
+    home = "/var/lib/hermes-stacks/acme/hermes"
+    host.run(f"mkdir -p {home}; echo 1 | tee {home}/.env /usr/marker; rm /usr/bin/tac")
+    seal = "import fcntl, sys; fcntl.ioctl(open(sys.argv[1]), 0x40086602, (0x80010).to_bytes(8, 'little'))"
+    host.run(f'python3 -c "{seal}" {home}/.env')
+    host.at_boot("echo 1 > /run/marker")
+    restore = host.snapshot()
+    host.run("echo 2 | tee /usr/marker /run/marker /etc/later; rm /usr/bin/nl")
+    restore()
+    assert host.run(f"cat {home}/.env /usr/marker /run/marker").stdout == "1\n1\n1\n"
+    host.run(f"test -e /usr/bin/nl -a ! -e /usr/bin/tac -a ! -e /etc/later && ! rm {home}/.env")

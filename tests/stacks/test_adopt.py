@@ -116,7 +116,8 @@ def careless(host):
     add_telegram(host)
     host.run("sed -i 's|^find-links.*|& /mnt/lab/extras|' /etc/pip.conf")
     write_home(host, "admin", ".hermes", CARELESS)
-    host.run(f"umask 077; echo {MODEL_KEY} > /run/model-key; ln -s {HERMES} /usr/local/bin/hermes")
+    host.at_boot(f"umask 077; echo {MODEL_KEY} > /run/model-key")
+    host.run(f"ln -s {HERMES} /usr/local/bin/hermes")
     host.run("cat > /etc/systemd/system/old-bot.service; systemctl enable --now old-bot", stdin=UNIT)
     host.run("hermes cron create 'every 12h' 'Water the plants' --name plants", user="admin")
     Bot(host).ask("The safe is behind the piano.")
@@ -178,6 +179,7 @@ def test_a_careful_install_gets_no_alarm_and_its_leaky_profile_does(host, tmp_pa
     assert "belongs to bea" in checked(as_another, 2).stderr
 
 
+@pytest.mark.tidy
 def test_each_fault_of_a_careless_install_is_found(host, careless, tmp_path):
     (row,) = audit(host, tmp_path, "--html", "r.html", "--junit", "r.xml", "--markdown", "r.md", expect=1)
     assert_found(

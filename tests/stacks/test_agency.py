@@ -1,4 +1,4 @@
-"""Three clients with different backends on one host. The tests run in order."""
+"""Three clients with different backends on one host."""
 
 import json
 import shlex
@@ -15,7 +15,7 @@ from hermes_stacks.spec.proxy import PROXY_ADDRESS
 from tests.lab import CONTROLLER_ADDRESS, sandbox_archive, start_host
 from tests.lab.network import SUBNET
 from tests.support import Sabotage, lab_values
-from tests.support.agent import API_KEY, MODEL, QUIET, chat, start_fake_model
+from tests.support.agent import API_KEY, MODEL, QUIET, chat, start_fake_model, wait_until
 
 pytestmark = pytest.mark.lab
 
@@ -99,7 +99,8 @@ def host():
     with start_host(prepared=True) as started:
         started.run(f"echo '{NAMES}\n127.0.0.1 in.bolt.test\n{started.address} me.bolt.test' >> /etc/hosts")
         started.run(f"echo '{PROXY_ADDRESS} link.bolt.test' >> /etc/hosts")  # link-local, and this host's
-        started.run("ip address add 192.168.77.7 dev lo; echo 192.168.77.7 lan.bolt.test >> /etc/hosts")
+        started.at_boot("ip address add 192.168.77.7 dev lo")
+        started.run("echo 192.168.77.7 lan.bolt.test >> /etc/hosts")
         started.run(
             f"echo 'flush ruleset\n{ADMINS_RULES}' > /etc/nftables.conf; systemctl enable --now nftables"
         )
@@ -153,6 +154,7 @@ def disk(host, stack, *arguments):
     return host.run(shlex.join(command), check=False)
 
 
+@pytest.mark.tidy
 def test_none_can_read_anothers_files_secrets_or_containers(clients, host):
     assert "mine" in chat(host, API_PORT, "echo mine | tee note")
     for one, other in permutations(vars(clients).values(), 2):
@@ -165,6 +167,7 @@ def test_none_can_read_anothers_files_secrets_or_containers(clients, host):
     assert "permission denied" in entered(host, clients.bolt, *listing, check=False).stderr
 
 
+@pytest.mark.tidy
 def test_none_sees_anothers_processes(clients, host):
     uid = host.run(f"id -u {clients.acme.account}").stdout.strip()
     for look in ("ps -eo args", f"systemctl status --full user-{uid}.slice"):
@@ -172,6 +175,7 @@ def test_none_sees_anothers_processes(clients, host):
         assert "gateway run" not in host.run(look, user=clients.cork.account, check=False).stdout
 
 
+@pytest.mark.tidy
 def test_the_api_is_for_its_client_and_administrators(clients, host):
     host.run("useradd stranger")
     request = f"curl -sf -m 9 127.0.0.1:{API_PORT}/health"
@@ -181,6 +185,7 @@ def test_the_api_is_for_its_client_and_administrators(clients, host):
         assert host.run(request, user=user, check=False).returncode == 7
 
 
+@pytest.mark.tidy
 def test_the_hosts_own_services_are_out_of_reach(clients, host):
     for address in ("127.0.0.1", "::1", host.address):
         connect = f"exec 3<>/dev/tcp/{address}/22"
@@ -188,6 +193,7 @@ def test_the_hosts_own_services_are_out_of_reach(clients, host):
         assert "refused" in host.run(connect, user=clients.cork.account, check=False).stderr
 
 
+@pytest.mark.tidy
 def test_a_stopped_gateways_port_cannot_be_taken_over(clients, host):
     unit = "hermes-stacks-acme"
     host.run(f"systemctl stop {unit}")
@@ -195,9 +201,11 @@ def test_a_stopped_gateways_port_cannot_be_taken_over(clients, host):
     host.run(f"until ss -ltn | grep -q :{API_PORT}; do sleep 0.1; done")
     answer = host.run(f"curl -s -m 2 127.0.0.1:{API_PORT}", check=False)
     host.run(f"systemctl stop squatter; systemctl start {unit}")
+    wait_until(host, f"curl -sf -m 2 127.0.0.1:{API_PORT}/health")
     assert (answer.returncode, answer.stdout) == (28, "")
 
 
+@pytest.mark.tidy
 def test_each_reaches_its_own_list_alone(clients, host, web):
     names = {"acme": "acme.test", "bolt": "www.bolt.test", "cork": "cork.test"}
     for stack in vars(clients).values():
@@ -211,6 +219,7 @@ def test_each_reaches_its_own_list_alone(clients, host, web):
     assert entered(host, clients.bolt, *tunnel, "--proxy", proxy, check=False).returncode == 7
 
 
+@pytest.mark.tidy
 def test_an_allowed_name_never_leads_into_the_host(clients, host):
     host.run("systemd-run --unit=inside python3 -m http.server 8099 --directory /usr/share/doc")
     host.run("curl -sf --retry 9 --retry-connrefused --retry-delay 1 me.bolt.test:8099")
@@ -219,6 +228,7 @@ def test_an_allowed_name_never_leads_into_the_host(clients, host):
     assert answers == ["403", "403", "403", "503"]
 
 
+@pytest.mark.tidy
 def test_nor_does_it_lead_to_a_port_that_the_host_publishes(clients, host, web):
     rule = f"ip daddr {host.address} tcp dport 8098 dnat to {CONTROLLER_ADDRESS}:{web}"  # as Docker's do
     host.run(
@@ -229,6 +239,7 @@ def test_nor_does_it_lead_to_a_port_that_the_host_publishes(clients, host, web):
     assert fetch(host, clients.bolt, "http://me.bolt.test:8098/") == "503"
 
 
+@pytest.mark.tidy
 def test_a_bare_address_and_dns_are_blocked(clients, host, web):
     url = f"http://{CONTROLLER_ADDRESS}:{web}/"
     host.run(f"curl -sf {url}")
@@ -242,6 +253,7 @@ def test_a_bare_address_and_dns_are_blocked(clients, host, web):
         assert resolver.recv(99) == b"root\n"
 
 
+@pytest.mark.tidy
 def test_containers_are_held_to_the_list(clients, host, web):
     def fetches(name):
         command = shlex.join(["python3", "-c", FETCH])
@@ -256,7 +268,14 @@ def test_containers_are_held_to_the_list(clients, host, web):
     assert answer.split() == ["200", "ConnectionRefusedError"]
 
 
-def test_denied_shows_what_was_turned_away(clients, shared_project, web):
+@pytest.mark.tidy
+def test_denied_shows_what_was_turned_away(clients, host, shared_project, web):
+    cork = clients.cork
+    for url in (f"http://acme.test:{web}/", f"http://cork.test:{web}/"):
+        fetch(host, cork, url)
+    fetch(host, cork, f"http://{CONTROLLER_ADDRESS}:{web}/", "direct")
+    host.run(f"echo name > /dev/udp/{CONTROLLER_ADDRESS}/53", user=cork.account, check=False)
+    fetch(host, clients.bolt, "http://link.bolt.test:8099/")
     rows = shared_project.json("denied", "cork")["cork"]["denied"]
     assert {(row["host"], row["port"], row["reason"]) for row in rows} >= {
         ("acme.test", web, "not on the allowlist"),
@@ -267,6 +286,7 @@ def test_denied_shows_what_was_turned_away(clients, shared_project, web):
     assert "link.bolt.test" in shared_project.cli("denied", "bolt").stdout
 
 
+@pytest.mark.tidy
 def test_it_fails_closed(clients, host, web):
     cork, url = clients.cork, f"http://cork.test:{web}/"
     units = f"hermes-stacks.firewall.{cork.account} hermes-stacks.proxy.{cork.account}"
@@ -279,12 +299,14 @@ def test_it_fails_closed(clients, host, web):
     assert fetch(host, cork, url) == "200"
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(clients, host, sabotage):
     places = {"account.api": clients.acme, "account.disk": clients.bolt}
     sabotage.assert_caught(places.get(sabotage.check, clients.cork), host)
 
 
+@pytest.mark.tidy
 def test_a_full_workspace_leaves_the_memory_writable(clients, host):
     cork = clients.cork
     fill = entered(
@@ -295,6 +317,7 @@ def test_a_full_workspace_leaves_the_memory_writable(clients, host):
     entered(host, cork, "rm", f"{cork.workspace}/big")
 
 
+@pytest.mark.tidy
 def test_the_disk_refuses_what_could_lose_files(clients, host):
     """Through the script, since each `up` would take half a minute."""
     cork, workspace = clients.cork, shlex.quote(clients.cork.workspace)
@@ -318,6 +341,8 @@ def test_the_disk_refuses_what_could_lose_files(clients, host):
 def test_one_client_moves_while_another_leaves(clients, host, shared_project, tmp_path):
     cork, bolt = clients.cork, clients.bolt
     entered(host, bolt, "sh", "-c", f"echo kept > {bolt.workspace}/note")
+    entered(host, cork, "sh", "-c", "mkdir -p memories && echo 'likes tea' > memories/MEMORY.md")
+    chat(host, API_PORT, "echo mine > note")
     with ThreadPoolExecutor() as pool, start_host(prepared=True) as second:
         leaving = pool.submit(bolt.destroy)
         cork.destroy()

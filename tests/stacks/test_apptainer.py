@@ -71,12 +71,13 @@ def make_package(folder):
 
 
 @pytest.fixture(scope="module")
-def stack(shared_project, host):
+def described(shared_project, host):
     values = lab_values(
         host,
         backend="apptainer",
         image={"archive": str(sandbox_archive())},
         network="none",
+        singularity={"package": {"file": "apptainer.deb", "sha256": make_package(shared_project.root)}},
         mounts=[{"source": "/srv/models", "target": "/models"}],
         env={"REGION": "north, {{ 1 }}", "TOKEN": {"secret": "CLIENT_TOKEN"}},
     )
@@ -92,16 +93,21 @@ def image_of(stack, host):
     return json.loads(host.run(f"cat {stack.policy}/apptainer.json").stdout)["image"]
 
 
-def test_only_the_named_package_is_installed(stack, host):
-    checksum = make_package(stack.project.root)
-    stack.change(singularity={"package": {"file": "apptainer.deb", "sha256": "f" * 64}})
-    assert checksum in str(stack.up(expect=1))
+def test_only_the_named_package_is_installed(described, host):
+    checksum = hashlib.sha256((described.project.root / "apptainer.deb").read_bytes()).hexdigest()
+    described.change(singularity={"package": {"sha256": "f" * 64}})
+    assert checksum in str(described.up(expect=1))
     assert host.run("command -v apptainer", check=False).returncode
-    stack.change(singularity={"package": {"sha256": checksum}})
 
 
+@pytest.fixture(scope="module")
+def stack(described):
+    described.up()
+    return described
+
+
+@pytest.mark.tidy
 def test_hermes_runs_commands_in_an_instance(stack, host):
-    stack.up()
     seen = stack.run("cat /models/a; pwd; echo ~ $REGION $UNLISTED; df --output=size -m /tmp; touch kept ~/a")
     assert seen.split("\n")[:3] == ["weights", "/workspace", "/root north, {{ 1 }}"]
     assert int(seen.split()[-1]) > 64
@@ -111,11 +117,13 @@ def test_hermes_runs_commands_in_an_instance(stack, host):
     assert TOKEN not in stack.project.transcript
 
 
+@pytest.mark.tidy
 def test_nothing_changes_the_second_time(stack):
     assert stack.changed_by_up() == set()
     stack.drift("--deep")
 
 
+@pytest.mark.tidy
 def test_verify_leaves_the_clients_instance_alone(stack, host):
     enter = f"{stack.policy}/enter apptainer"
     # Its starter stays, as a Hermes would, under the hardening that the gateway's unit has.
@@ -143,14 +151,17 @@ def test_verify_leaves_the_clients_instance_alone(stack, host):
     host.run(f"{stack.policy}/enter --reset", user=stack.account)
 
 
+@pytest.mark.tidy
 def test_an_instance_that_ended_under_its_hermes_is_broken(stack, host):
     guard = f"{stack.policy}/enter apptainer"
     past_the_guard = f"APPTAINER_CONFIGDIR={stack.data}/tmp/apptainer apptainer -s instance stop -F gone"
     script = f"{guard} instance start - gone && {past_the_guard} && {guard} broken-sandboxes; true"
     assert host.run(script, user=stack.account).stdout.startswith("gone has ended")
     assert host.run(f"{guard} broken-sandboxes", user=stack.account).stdout == ""  # nor does that Hermes run
+    host.run(f"{stack.policy}/enter --reset", user=stack.account)
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_the_proof_catches(sabotage, stack, host):
     sabotage.assert_caught(stack, host)
@@ -177,7 +188,10 @@ def test_a_changed_source_is_built_beside_the_image_in_use(stack, host):
 
 
 def test_destroy_keeps_only_the_workspace(stack, host):
-    host.run(f"{stack.policy}/enter apptainer instance start - left", user=stack.account)
+    host.run(
+        f"touch {stack.workspace}/kept; {stack.policy}/enter apptainer instance start - left",
+        user=stack.account,
+    )
     stack.destroy()
     assert host.run(f"pgrep -u {stack.account}", check=False).stdout == ""
     host.run(f"cd {stack.data}; test -e workspace/kept -a ! -e image -a ! -e hermes/sandboxes/singularity")
@@ -215,7 +229,7 @@ def registry():
 
 
 def test_works_with_no_root_at_all(project, host):
-    host.run("rm /etc/sudoers.d/admin; dpkg -r apptainer; install -d -o admin /scratch/admin")
+    host.run("rm /etc/sudoers.d/admin; install -d -o admin /scratch/admin")
     with registry() as reference:
         values = lab_values(host, backend="singularity", image=reference)
         stack = project.stack("lab", values | {"host": {"address": host.name, "sudo": False}})

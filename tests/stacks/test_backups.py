@@ -1,4 +1,4 @@
-"""A client's data through backups, failed restores and the loss of its host. The tests run in order."""
+"""A client's data through backups, failed restores and the loss of its host."""
 
 import json
 import shlex
@@ -12,9 +12,9 @@ from tests.lab import CONTROLLER_ADDRESS, sandbox_archive, start_host
 from tests.support import Sabotage, lab_values
 from tests.support.agent import API_KEY, MODEL, asked_throughout, chat, start_fake_model, wait_until
 from tests.support.project import COMMAND
-from tests.support.s3 import KEY_ID, SECRET_KEY, s3_server
+from tests.support.s3 import KEY_ID, SECRET_KEY, Buckets, s3_server
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("no_secret_is_shown")]
 
 PORT = 8650
 GATEWAY, BACKUP = "hermes-stacks-bot.service", "hermes-stacks.backup.bot"
@@ -90,8 +90,8 @@ SABOTAGE = [
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3"), CONTROLLER_ADDRESS, 18433, "agents") as endpoint:
-        yield endpoint
+    with s3_server(tmp_path_factory.mktemp("s3"), CONTROLLER_ADDRESS, 18433, "agents"):
+        yield Buckets(CONTROLLER_ADDRESS, 18433)
 
 
 @pytest.fixture(scope="module")
@@ -117,11 +117,11 @@ def far_host():
 
 
 @pytest.fixture(scope="module")
-def stack(shared_project, host, s3):
+def described(shared_project, host, s3):
     values = lab_values(host, backend="docker", image={"archive": str(sandbox_archive())}, model=MODEL)
     values |= {"schema": 2, "limits": "unlimited", "gateway": {"api": {"port": PORT}}}
     values |= {"account": {"egress": {"allow": []}}}
-    values |= {"backup": {"repository": f"s3:http://{s3}/agents/bot", "keep": {"last": 1}}}
+    values |= {"backup": {"repository": f"s3:http://{s3.place}/agents/bot", "keep": {"last": 1}}}
     secrets = {"API_SERVER_KEY": API_KEY, "HERMES_BACKUP_PASSWORD": "SeCrEt-pass ${é} \"'\\"}
     secrets |= {"HERMES_BACKUP_KEY_ID": KEY_ID, "HERMES_BACKUP_SECRET_KEY": SECRET_KEY}
     stack = shared_project.stack("bot", values, secrets)
@@ -149,26 +149,37 @@ def output(answer):
     return json.loads(answer[answer.index("{") :])["output"]
 
 
-def test_the_timer_saves_a_busy_gateway(stack, host):
-    assert "backup.repository" in {check["id"] for check in stack.up()["checks"]}
-    assert stack.verify("--only", "backup.recent")["backup.recent"]["status"] == "not checked"
+@pytest.fixture(scope="module")
+def stack(described, host):
+    """Its agent has files, a memory and a job, which the timer saved while a client kept asking."""
+    stack = described
+    stack.result, stack.before_any = stack.up(), stack.verify("--only", "backup.recent")
     stack.files = output(chat(host, PORT, f"{MAKE_FILES}; {LOOK}"))
-    assert "m/closed 1000:33 700" in stack.files
     host.run(
         f"cd {stack.home}; mkdir -p scripts; echo 'likes tea' > memories/MEMORY.md; echo SeCrEt > auth.json;"
         f" echo 'hostname > {stack.workspace}/job-ran' > scripts/job.sh;"
         f" {stack.policy}/enter hermes cron create 'every 1h' --name sync --script job.sh --no-agent",
         user=stack.account,
     )
-    with asked_throughout(host, PORT, pause=0.2) as turns:
+    with asked_throughout(host, PORT, pause=0.2) as stack.turns:
         let_the_timer_fire(host)
-    assert all(answered for _, _, answered in turns)
+    return stack
+
+
+@pytest.mark.tidy
+def test_the_timer_saves_a_busy_gateway(stack):
+    assert "backup.repository" in {check["id"] for check in stack.result["checks"]}
+    assert stack.before_any["backup.recent"]["status"] == "not checked"
+    assert "m/closed 1000:33 700" in stack.files
+    assert all(answered for _, _, answered in stack.turns)
     assert {check["status"] for check in stack.verify("--only", "backup.*").values()} == {"passed"}
     assert stack.changed_by_up() == set()
 
 
+@pytest.mark.tidy
 def test_a_run_waits_for_another_hosts_lock(stack, host):
     """A backup that is given no input holds its lock. It keeps a run from tagging and pruning."""
+    before = snapshots(stack)
     secrets = json.loads(host.run(f"cat {stack.policy}/backup-secrets").stdout)
     login = f"AWS_ACCESS_KEY_ID={KEY_ID} AWS_SECRET_ACCESS_KEY={shlex.quote(SECRET_KEY)}"
     login += f" RESTIC_PASSWORD={shlex.quote(secrets['HERMES_BACKUP_PASSWORD'])}"
@@ -178,19 +189,22 @@ def test_a_run_waits_for_another_hosts_lock(stack, host):
     script = f'(timeout 100 sh -c "until {is_waiting}; do sleep 0.05; done" && touch /run/waited) | {other}'
     host.run("cat > /run/other.sh; setsid sh /run/other.sh >/dev/null 2>&1 &", stdin=script)
     wait_until(host, f"{restic} list locks --quiet --no-lock | grep .")
-    assert len(snapshots(stack, "--now")) == 2
+    assert len(snapshots(stack, "--now")) == len(before) + 1
     host.run("rm /run/waited /run/other.sh")
 
 
+@pytest.mark.tidy
 def test_only_scheduled_runs_prune(stack, host):
-    first, second = snapshots(stack)
+    before = snapshots(stack, "--now")
+    assert len(before) > 1
     let_the_timer_fire(host)
-    (third,) = snapshots(stack)
-    assert third not in (first, second)
+    (latest,) = snapshots(stack)
+    assert latest not in before
 
 
+@pytest.mark.tidy
 def test_the_agent_reaches_neither_the_repository_nor_its_secrets(stack, host, s3):
-    request = f"curl -s -m 3 --noproxy '*' {s3}"
+    request = f"curl -s -m 3 --noproxy '*' {s3.place}"
     host.run(request)
     assert host.run(request, user=stack.account, check=False).returncode
     readable = f"grep -rlsF -e SeCrEt-pass -e {SECRET_KEY} /etc /run {stack.home} {stack.data}/backup"
@@ -198,6 +212,7 @@ def test_the_agent_reaches_neither_the_repository_nor_its_secrets(stack, host, s
     assert "SeCrEt" not in host.run("journalctl").stdout
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
@@ -220,11 +235,17 @@ def assert_nothing_was_restored(stack, host):
     assert host.run(f"ls -d {stack.home}/.*restor* {stack.workspace}/.*restor*", check=False).stdout == ""
 
 
-def test_a_full_disk_or_a_mount_stops_a_restore_before_the_agent_does(stack, host):
+@pytest.fixture(scope="module")
+def saved(stack, host):
+    """The project has bot.tar, and the agent has changed its note and its memory since."""
     stack.project.cli("backup", "bot", "--out", "bot.tar")
-    assert (stack.project.root / "bot.tar").stat().st_size < 50 * 2**20
     chat(host, PORT, "echo later > m/closed/note")
     host.run(f"echo 'likes coffee' > {stack.home}/memories/MEMORY.md")
+
+
+@pytest.mark.tidy
+def test_a_full_disk_or_a_mount_stops_a_restore_before_the_agent_does(stack, host, saved):
+    assert (stack.project.root / "bot.tar").stat().st_size < 50 * 2**20
     gateway = host.run(f"systemctl show -p MainPID {GATEWAY}").stdout
     for mount, place, words in [
         ("-t tmpfs -o size=8m small", stack.workspace, "No space left"),
@@ -239,7 +260,8 @@ def test_a_full_disk_or_a_mount_stops_a_restore_before_the_agent_does(stack, hos
     assert_nothing_was_restored(stack, host)
 
 
-def test_ctrl_c_takes_a_restore_back(stack, host):
+@pytest.mark.tidy
+def test_ctrl_c_takes_a_restore_back(stack, host, saved):
     with restoring(stack, until="Unpacking") as run:
         wait_until(host, f"ls -d {stack.home}/.restoring-*", 150)
         run.send_signal(signal.SIGINT)
@@ -248,7 +270,8 @@ def test_ctrl_c_takes_a_restore_back(stack, host):
     assert_nothing_was_restored(stack, host)
 
 
-def test_the_host_takes_a_restore_back_when_the_connection_is_lost(stack, host):
+@pytest.mark.tidy
+def test_the_host_takes_a_restore_back_when_the_connection_is_lost(stack, host, saved):
     with restoring(stack, until="Starting the gateway") as run:
         run.send_signal(signal.SIGSTOP)
         assert host.run(f"cat {stack.home}/memories/MEMORY.md").stdout == "likes tea\n"
@@ -256,7 +279,8 @@ def test_the_host_takes_a_restore_back_when_the_connection_is_lost(stack, host):
     assert_nothing_was_restored(stack, host)
 
 
-def test_the_host_takes_a_restore_back_after_it_went_down_in_the_middle(stack, host):
+@pytest.mark.tidy
+def test_the_host_takes_a_restore_back_after_it_went_down_in_the_middle(stack, host, saved):
     with restoring(stack, until="Starting the gateway") as run:
         run.send_signal(signal.SIGSTOP)
         refused = host.run(f"{stack.policy}/enter true", user=stack.account, check=False)
@@ -264,11 +288,10 @@ def test_the_host_takes_a_restore_back_after_it_went_down_in_the_middle(stack, h
             run.kill()
             assert (disk / stack.policy[1:] / ".half-restored").exists()
     assert "a restore has not finished" in refused.stderr
-    start_fake_model(host)
     assert_nothing_was_restored(stack, host)
 
 
-def test_a_restore_ends_with_the_agent_running(stack, host):
+def test_a_restore_ends_with_the_agent_running(stack, host, saved):
     host.run(f"systemctl stop {GATEWAY}")
     asides = stack.project.json("restore", "bot", "bot.tar")["bot"]["asides"]
     assert output(chat(host, PORT, LOOK)) == stack.files
@@ -278,18 +301,22 @@ def test_a_restore_ends_with_the_agent_running(stack, host):
     assert host.run(f"cat {stack.home}/auth.json").stdout == "SeCrEt\n"
 
 
-def test_the_client_comes_back_on_another_host(stack, host, new_host):
-    ids = f"grep {stack.account} /etc/subuid"
-    old_ids = host.run(ids).stdout
-    host.run("systemctl poweroff", check=False)
+@pytest.fixture(scope="module")
+def moved(stack, host, new_host):
+    """The first host is lost, and the client has come back on the new one from its last snapshot."""
+    host.run("systemctl stop ssh 'hermes-stacks*'; pkill -u admin sshd || true")
     stack.destroy("--forget")
     stack.change(host=new_host.name, account={"limits": {"disk": "1GiB"}})
     stack.up()
-    assert new_host.run(ids).stdout != old_ids
-    (saved,) = snapshots(stack)
+    *_, latest = snapshots(stack)
     let_the_timer_fire(new_host)  # the empty agent's snapshot must not push that one out
-    stack.project.cli("restore", "bot", "--snapshot", saved[:8])
+    stack.project.cli("restore", "bot", "--snapshot", latest[:8])
 
+
+@pytest.mark.tidy
+def test_the_client_comes_back_on_another_host(stack, host, new_host, moved):
+    ids = f"grep {stack.account} /etc/subuid"
+    assert new_host.run(ids).stdout != host.run(ids).stdout
     assert output(chat(new_host, PORT, LOOK)) == stack.files
     assert (
         new_host.run(f"cat {stack.home}/memories/MEMORY.md; ls {stack.home}/auth.json", check=False).stdout
@@ -304,7 +331,7 @@ def test_the_client_comes_back_on_another_host(stack, host, new_host):
     assert {check["status"] for check in stack.verify().values()} == {"passed"}
 
 
-def test_nothing_that_is_mounted_is_deleted(stack, new_host):
+def test_nothing_that_is_mounted_is_deleted(stack, new_host, moved):
     new_host.run(f"mkdir /srv/shared; echo theirs > /srv/shared/file; mkdir {stack.home}/backups")
 
     @contextmanager
@@ -328,10 +355,9 @@ def test_nothing_that_is_mounted_is_deleted(stack, new_host):
         assert "a share is a mount" in stack.project.cli("purge", "bot", "--confirm", "bot", expect=1).stderr
         new_host.run(f"test -e {stack.home}/memories/MEMORY.md")
     assert "any snapshots in s3:" in stack.project.cli("purge", "bot", "--confirm", "bot").stdout
-    assert "SeCrEt" not in stack.project.transcript
-    assert b"SeCrEt-" not in stack.project.stored()
 
 
+@pytest.mark.tidy
 def test_a_workspace_on_an_ssh_target_goes_to_sftp_and_to_a_folder(shared_project, new_host, far_host):
     host = new_host
     host.run("ssh-keygen -qN '' -t ed25519 -f key; install -Do first key.pub ~first/.ssh/authorized_keys")
@@ -372,6 +398,7 @@ def test_a_workspace_on_an_ssh_target_goes_to_sftp_and_to_a_folder(shared_projec
     assert snapshots(stack)[:1] != good
 
 
+@pytest.mark.tidy
 def test_snapshots_from_a_wrong_clock_do_not_push_out_todays(shared_project, new_host):
     backup = {"repository": "/srv/clock", "keep": {"daily": 2}}
     values = lab_values(new_host, backend="local", backup=backup)
@@ -390,6 +417,7 @@ def test_snapshots_from_a_wrong_clock_do_not_push_out_todays(shared_project, new
     assert "clock is wrong" in shared_project.cli("verify", "late", "--only", "backup.recent").text
 
 
+@pytest.mark.tidy
 def test_your_own_account_without_root(shared_project, new_host):
     stack = shared_project.stack(
         "dev", {"backend": "local", "host": {"address": new_host.name, "sudo": False}}

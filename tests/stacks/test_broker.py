@@ -1,4 +1,4 @@
-"""A bot whose keys and budget are in the broker, on Hermes 0.19.0. The tests run in order."""
+"""A bot whose keys and budget are in the broker, on Hermes 0.19.0."""
 
 import json
 import re
@@ -125,7 +125,7 @@ def host():
         yield host
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def bot(host):
     return Bot(host)
 
@@ -177,6 +177,7 @@ def broker_property(stack, host, name):
 
 def assert_each_provider_answers(stack, host, bot):
     requests_at_providers(host)
+    before = len(paid_calls(stack))
     answer = bot.ask(f"RUN echo $SITE_TOKEN; {ASK_THE_SITE}")
     assert "SeCrEt" not in answer
     assert "user-42" in answer
@@ -185,9 +186,11 @@ def assert_each_provider_answers(stack, host, bot):
         assert "ran-42" in stack.project.cli("hermes", stack.name, "--", *chat).stdout
     sent = {(each["host"], each["key"]) for each in requests_at_providers(host) if each["key"]}
     assert sent == {(name, key) for name, key in KEYS.items() if name != "api.tavily.com"}
-    assert {(each["subject"], round(each["cost_usd"], 6)) for each in paid_calls(stack)} == set(COSTS.items())
+    paid = {(each["subject"], round(each["cost_usd"], 6)) for each in paid_calls(stack)[before:]}
+    assert paid == set(COSTS.items())
 
 
+@pytest.mark.tidy
 def test_hermes_reaches_each_provider_with_stand_ins_alone(stack, host, bot):
     assert_each_provider_answers(stack, host, bot)
     assert "found-42" in bot.call("web_search", query="anything")
@@ -198,11 +201,13 @@ def test_hermes_reaches_each_provider_with_stand_ins_alone(stack, host, bot):
     assert {check["status"] for check in stack.verify().values()} == {"passed"}
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
 
 
+@pytest.mark.tidy
 def test_a_key_goes_only_to_its_own_host_and_place(host, as_hermes):
     requests_at_providers(host)
     site, bot = f"https://{SITE}", "https://api.telegram.org/bot"
@@ -238,6 +243,7 @@ def test_a_key_goes_only_to_its_own_host_and_place(host, as_hermes):
     assert echoed.count(stand_in) == 2
 
 
+@pytest.mark.tidy
 def test_the_authority_signs_for_nothing_else_and_stays_out_of_the_hosts_store(stack, host):
     text = host.run(f"openssl x509 -noout -text -in {stack.policy}/broker-authority.crt").stdout
     permitted = re.search(r"(?s)Name Constraints: critical\s+Permitted:(.*)Excluded", text)[1]
@@ -261,6 +267,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.tidy
 def test_nothing_is_buffered(stack, host, as_hermes):
     def peak():
         status = host.run(f"cat /proc/{broker_property(stack, host, 'MainPID')}/status").stdout
@@ -276,6 +283,7 @@ def test_nothing_is_buffered(stack, host, as_hermes):
     assert peak() - before < 50
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("stream", [False, True])
 def test_each_format_is_counted_with_its_cached_tokens(stack, as_hermes, stream):
     calls = [
@@ -291,6 +299,7 @@ def test_each_format_is_counted_with_its_cached_tokens(stack, as_hermes, stream)
     ] * len(calls)
 
 
+@pytest.mark.tidy
 def test_a_call_that_hides_its_usage_costs_the_most_that_it_could(stack, host, as_hermes):
     slow, most = call(stream=True, user="slow", max_tokens=1000), 1000 * 100 / 1e6
     before = len(paid_calls(stack))
@@ -307,6 +316,7 @@ def test_a_call_that_hides_its_usage_costs_the_most_that_it_could(stack, host, a
     assert all(most < each["cost_usd"] < most * 1.05 for each in charged)
 
 
+@pytest.mark.tidy
 def test_a_budget_refuses_what_it_cannot_meter(host, as_hermes):
     requests_at_providers(host)
     attempts = {
@@ -323,6 +333,7 @@ def test_a_budget_refuses_what_it_cannot_meter(host, as_hermes):
     assert [each for each in requests_at_providers(host) if each["key"]] == []
 
 
+@pytest.mark.tidy
 def test_with_the_broker_down_nothing_reaches_its_hosts(stack, host, as_hermes):
     before = spent(stack)
     host.run(f"systemctl stop hermes-stacks.broker.{stack.name}")
@@ -343,23 +354,7 @@ def processes(stack, host, bot):
     return host.run(f"systemctl show --value -p MainPID {units}").stdout, re.search(r"mark-\d+", mark)[0]
 
 
-def test_a_key_is_rotated_under_the_running_agent(stack, host, bot):
-    before, new = processes(stack, host, bot), "sk-or-v1-second-SeCrEt-0123456789"
-    stack.set_secret("OPENROUTER_API_KEY", new)
-    assert "OPENROUTER_API_KEY does not work: the endpoint refuses the key" in stack.up(expect=1)["error"]
-    assert processes(stack, host, bot) == before
-
-    renewed = {"openrouter.ai": new, SITE: "ghp_second-SeCrEt-0123456789"}
-    accept_keys(host, {name: [key] for name, key in (KEYS | renewed).items()})
-    stack.set_secret("SITE_KEY", renewed[SITE])
-    preview = stack.project.json("preview", stack.name)[stack.name]
-    assert ("renew the broker" in preview["steps"], preview["interruptions"]) == (True, [])
-    assert_proven(stack)
-    assert processes(stack, host, bot) == before
-    assert "user-42" in bot.ask(f"RUN {ASK_THE_SITE}")
-    assert stack.drift()["drift"] == {}
-
-
+@pytest.mark.tidy
 def test_parallel_calls_pass_the_cap_by_one_call_at_most(stack, host, bot, as_hermes):
     before, cap = processes(stack, host, bot), round(spent(stack) + 3.5 * COSTS["own"], 4)
     stack.change(budget={"daily": cap})
@@ -389,12 +384,15 @@ def assert_the_chat_gets_one_sentence(host, bot):
     assert [each for each in requests_at_providers(host) if "completions" in each["path"]] == []
 
 
+@pytest.mark.tidy
 def test_the_record_has_what_the_agent_did_as_text(stack, host, bot, tmp_path):
     hostile = "<script>alert(1)</script>\x1b]0;title\x07\n12-31 00:00:00 message    | forged"
     bot.ask(f"SAY RESULT {hostile} {KEYS[OWN_MODEL]}")
     bot.call("memory", action="add", target="memory", content="Ada likes tea.")
     bot.call("cronjob", action="create", name="tea", schedule="every 2h", prompt="Make tea.")
-    bot.ask("RUN curl -sm 5 http://10.77.0.1:81")
+    bot.call("web_search", query="anything")
+    foreign = f"curl -s -u me:my-own-key https://{SITE}/user"
+    bot.ask(f"RUN curl -sm 5 http://10.77.0.1:81; curl -s https://{OTHER_SITE}/user; {foreign}")
     found = stack.project.json("activity", stack.name, "--since", "1h")[stack.name]
     lines = [f"{e['kind']} {e['source']} {e['subject']} {e['text']} {e['refused']}" for e in found["events"]]
     for pattern in (
@@ -425,6 +423,23 @@ def test_the_record_has_what_the_agent_did_as_text(stack, host, bot, tmp_path):
     assert "SeCrEt" not in host.run("journalctl -u 'hermes-stacks.[bp]r*'").stdout
 
 
+def test_a_key_is_rotated_under_the_running_agent(stack, host, bot):
+    before, new = processes(stack, host, bot), "sk-or-v1-second-SeCrEt-0123456789"
+    stack.set_secret("OPENROUTER_API_KEY", new)
+    assert "OPENROUTER_API_KEY does not work: the endpoint refuses the key" in stack.up(expect=1)["error"]
+    assert processes(stack, host, bot) == before
+
+    renewed = {"openrouter.ai": new, SITE: "ghp_second-SeCrEt-0123456789"}
+    accept_keys(host, {name: [key] for name, key in (KEYS | renewed).items()})
+    stack.set_secret("SITE_KEY", renewed[SITE])
+    preview = stack.project.json("preview", stack.name)[stack.name]
+    assert ("renew the broker" in preview["steps"], preview["interruptions"]) == (True, [])
+    assert_proven(stack)
+    assert processes(stack, host, bot) == before
+    assert "user-42" in bot.ask(f"RUN {ASK_THE_SITE}")
+    assert stack.drift()["drift"] == {}
+
+
 def test_the_ledger_outlives_what_erases_hermess_records(stack, host, tmp_path):
     def ledger():
         rows = stack.project.json("usage", stack.name, "--since", "yesterday")[stack.name]["usage"]
@@ -432,11 +447,13 @@ def test_the_ledger_outlives_what_erases_hermess_records(stack, host, tmp_path):
         return sum(row["estimated_cost_usd"] for row in rows)
 
     stack.project.cli("backup", stack.name, "--out", backup := tmp_path / "before.tar")
+    stack.change(budget={"daily": 60})
+    stack.up()
     Bot(host).ask("RUN true")
-    before = ledger()
+    before, today = ledger(), spent(stack)
     stack.project.cli("restore", stack.name, backup)
     stack.project.cli("rollback", stack.name, "--yes")
-    assert stack.status(expect=1)["budget"]["daily"]["left"] == 0  # that generation had the low cap
+    assert stack.status()["budget"]["daily"]["left"] == pytest.approx(50 - today) != 50
     stack.destroy()
     assert ledger() == pytest.approx(before)
     left = (
@@ -458,7 +475,6 @@ server.run()
 
 
 def test_hermes_0_22_on_docker_under_egress(shared_project, host, bot):
-    accept_keys(host, {name: [key] for name, key in KEYS.items()})
     values = VALUES | {
         "host": host.name,
         "install": {"existing": f"{newer_hermes.VENV}/bin/hermes", "version": newer_hermes.VERSION},
@@ -490,7 +506,6 @@ def test_hermes_0_22_on_docker_under_egress(shared_project, host, bot):
 
 
 def test_a_released_stack_moves_its_keys_with_one_up(project, host):
-    accept_keys(host, {OWN_MODEL: [KEYS[OWN_MODEL]]})
     model = {"provider": "custom", "name": "own", "base_url": f"https://{OWN_MODEL}/v1"}
     values = lab_values(host, schema=2, backend="local", model=model | {"api_key": {"secret": "OWN_KEY"}})
     with run_by_release(project, "0.2.0"):

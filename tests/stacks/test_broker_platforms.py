@@ -1,4 +1,4 @@
-"""A bot on Slack and Discord whose tokens are in the broker, on Hermes 0.19.0. The tests run in order."""
+"""A bot on Slack and Discord whose tokens are in the broker, on Hermes 0.19.0."""
 
 import json
 import re
@@ -18,7 +18,7 @@ from tests.support import lab_values
 from tests.support.agent import MODEL, QUIET, start_fake_model, wait_until
 from tests.support.providers import trust_names
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.tidy]
 
 BOT, APP = "xoxb-bot-SeCrEt-0123456789", "xapp-1-app-SeCrEt-0123456789"
 DISCORD = f"{'M' * 24}.SeCrEt.{'d' * 27}"
@@ -40,9 +40,10 @@ def host():
         host.run(f"{HERMES_VENV}/bin/pip install -q --no-deps {libraries}")
         trust_names(host, ["slack.com", "wss-primary.slack.com", "discord.com", GATEWAY, RESUME_HOST])
         host.run("echo 127.0.0.1 models.dev openrouter.ai >> /etc/hosts")  # or Hermes waits for lookups
-        host.run("umask 077; touch /run/platforms.log; cat > /run/tokens.json", stdin=json.dumps(TOKENS))
+        tokens = shlex.quote(json.dumps(TOKENS))
+        host.at_boot(f"umask 077; touch /run/platforms.log; echo {tokens} > /run/tokens.json")
         host.run(f"cat > /usr/local/lib/{FAKE.name}", stdin=FAKE.read_text())
-        host.run(f"systemd-run --unit=platforms {HERMES_VENV}/bin/python /usr/local/lib/{FAKE.name}")
+        host.at_boot(f"systemd-run --unit=platforms {HERMES_VENV}/bin/python /usr/local/lib/{FAKE.name}")
         start_fake_model(host)
         wait_until(host, "ss -Hltn src 127.0.0.1:9002 | grep -q .", seconds=20)
         yield host

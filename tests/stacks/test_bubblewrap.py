@@ -34,28 +34,40 @@ def host():
 
 
 @pytest.fixture(scope="module")
-def stack(shared_project, host):
+def read_only(shared_project, host):
     mounts = [
         {"source": "/srv/in", "target": "/mnt/in"},
         {"source": "/srv/out", "target": "/mnt/out", "writable": True},
     ]
     values = {"host": host.name, "backend": "bubblewrap", "network": "none", "mounts": mounts}
-    return shared_project.stack("small", values)
+    stack = shared_project.stack("small", values | {"workspace": {"writable": False}})
+    stack.when_read_only = stack.up()
+    return stack
 
 
+@pytest.fixture(scope="module")
+def stack(read_only):
+    read_only.change(workspace={"writable": True})
+    read_only.when_writable = read_only.up()
+    return read_only
+
+
+@pytest.mark.tidy
 @pytest.mark.parametrize("writable", [False, True])
-def test_the_sandbox_is_proven_without_hermes(stack, host, writable):
-    stack.change(workspace={"writable": writable})
-    checks = {check["id"]: check["status"] for check in stack.up()["checks"]}
+def test_the_sandbox_is_proven_without_hermes(stack, writable):
+    result = stack.when_writable if writable else stack.when_read_only
+    checks = {check["id"]: check["status"] for check in result["checks"]}
     assert checks["sandbox.workspace"] == checks["sandbox.mounts"] == checks["sandbox.network"] == "passed"
     assert checks["hermes.plugin"] == "not checked"
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
 
 
+@pytest.mark.tidy
 def test_a_sandbox_starts_while_another_stacks_account_is_made(stack, host):
     as_useradd = "os.rename(shutil.copy('/etc/passwd', '/etc/passwd+'), '/etc/passwd')"
     replace = f"import os, shutil\nwhile True: {as_useradd}"
@@ -68,15 +80,22 @@ def test_a_sandbox_starts_while_another_stacks_account_is_made(stack, host):
     assert names.split() == [stack.account] * 30
 
 
-def test_a_hermes_that_appears_on_the_host_is_noticed_and_gets_our_plugin(stack, host):
+@pytest.fixture(scope="module")
+def with_hermes(stack, host):
+    """A Hermes has appeared on the host. Returns the drift, and the checks of the next `up`."""
     host.run(f"ln -s {lab_values(host)['install']['existing']} /usr/local/bin/hermes")
-    assert stack.drift(expect=3)["drift"] == {"Hermes": "was absent, is 0.19.0"}
-    assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
+    return stack.drift(expect=3)["drift"], stack.up()["checks"]
+
+
+def test_a_hermes_that_appears_on_the_host_is_noticed_and_gets_our_plugin(stack, host, with_hermes):
+    drift, checks = with_hermes
+    assert drift == {"Hermes": "was absent, is 0.19.0"}
+    assert {check["status"] for check in checks} == {"passed"}
     host.run(f"rm {stack.home}/plugins/bubblewrap/plugin.yaml")
     assert stack.verify("--only", "hermes.plugin", expect=1)["hermes.plugin"]["status"] == "failed"
 
 
-def test_local_runs_on_the_hosts_own_hermes_and_says_what_it_is(stack, host):
+def test_local_runs_on_the_hosts_own_hermes_and_says_what_it_is(stack, host, with_hermes):
     stack.change(backend="local", network=None, mounts=None, env={"CLIENT": "a b"})
     result = stack.up()
     assert {check["status"] for check in result["checks"]} == {"passed"}
@@ -86,6 +105,7 @@ def test_local_runs_on_the_hosts_own_hermes_and_says_what_it_is(stack, host):
     assert agent_runs(host, stack, "pwd; printenv CLIENT") == f"{stack.workspace}\na b"
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize(
     ("values", "words"),
     [
@@ -97,7 +117,7 @@ def test_local_runs_on_the_hosts_own_hermes_and_says_what_it_is(stack, host):
     ],
     ids=str,
 )
-def test_the_host_refuses_what_only_it_can_know(project, host, values, words):
+def test_the_host_refuses_what_only_it_can_know(project, stack, host, values, words):
     host.run("ln -sfn /run /srv/link")
     before = host.run("ls -R /etc/hermes-stacks; cat /etc/passwd").stdout
     assert (
@@ -109,6 +129,7 @@ def test_the_host_refuses_what_only_it_can_know(project, host, values, words):
     assert host.run("ls -R /etc/hermes-stacks; cat /etc/passwd").stdout == before
 
 
+@pytest.mark.tidy
 def test_another_project_cannot_take_a_stack_even_under_the_same_name(tmp_path, stack, host):
     theirs = type(stack.project)(tmp_path / "project").stack("small", {"host": host.name, "backend": "local"})
     assert "also called project/small" in theirs.up(expect=1)["error"]
@@ -122,7 +143,7 @@ def test_the_account_cannot_get_in_the_way_of_destroy(stack, host):
     assert host.run(f"cd {stack.home}; ls .env auth.json", check=False).stdout == ""
 
 
-def test_an_unknown_system_is_refused_before_any_change(project, host):
+def test_an_unknown_system_is_refused_before_any_change(project, stack, host):
     host.run("cp --remove-destination /usr/lib/os-release /etc; sed -i 's/^ID=.*/ID=arch/' /etc/os-release")
     assert (
         "not a supported system"

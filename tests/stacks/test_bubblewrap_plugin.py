@@ -1,4 +1,4 @@
-"""Our own bubblewrap plugin, through real Hermes: 0.19.0 with a gateway, then 0.22.2, in that order."""
+"""Our own bubblewrap plugin, through real Hermes: 0.19.0 with a gateway, and 0.22.2."""
 
 import json
 import shlex
@@ -8,7 +8,7 @@ import pytest
 from tests.lab import newer_hermes, start_host
 from tests.lab.packages import HERMES_VENV
 from tests.support import Sabotage, lab_values
-from tests.support.agent import API_KEY, MODEL, QUIET, chat, start_fake_model
+from tests.support.agent import API_KEY, MODEL, QUIET, chat, start_fake_model, wait_until
 from tests.support.sabotage import policy_edit
 from tests.support.seals import by_hand
 
@@ -127,9 +127,11 @@ def stack(shared_project, host):
         "bubblewrap": {"home_allow": [".config/nvim", ".ssh"]},
         "settings": QUIET,
     }
-    return shared_project.stack(
-        "small", values, {"API_SERVER_KEY": API_KEY, "GIVEN": GIVEN, "KEPT": WITHHELD}
-    )
+    secrets = {"API_SERVER_KEY": API_KEY, "GIVEN": GIVEN, "KEPT": WITHHELD}
+    stack = shared_project.stack("small", values, secrets)
+    stack.result = stack.up()
+    chat(host, PORT, "echo kept > /var/tmp/note")
+    return stack
 
 
 def tools(host, stack, *calls, venv=HERMES_VENV, asking=False):
@@ -143,8 +145,9 @@ def terminal(command, **more):
     return "terminal", {"command": command, **more}
 
 
+@pytest.mark.tidy
 def test_every_check_passes_through_hermes(stack, host):
-    result = stack.up()
+    result = stack.result
     checks = {check["id"]: check["status"] for check in result["checks"]}
     assert set(checks.values()) == {"passed"}
     assert {"sandbox.backend", "sandbox.tools", "sandbox.secrets", "bubblewrap.sockets"} <= set(checks)
@@ -158,6 +161,7 @@ def test_every_check_passes_through_hermes(stack, host):
     assert [check["status"] for check in later] == ["passed", "passed"]
 
 
+@pytest.mark.tidy
 def test_a_command_that_runs_out_of_memory_ends_alone(stack, host):
     unit = f"hermes-stacks-{stack.name}"
     gateway = host.run(f"systemctl show -p MainPID {unit}").stdout
@@ -168,13 +172,15 @@ def test_a_command_that_runs_out_of_memory_ends_alone(stack, host):
     assert host.run(f"systemctl show -p MainPID {unit}").stdout == gateway
 
 
+@pytest.mark.tidy
 def test_a_background_process_outlives_its_turn_and_ends_with_hermes(stack, host):
-    assert "No such" not in chat(host, PORT, "echo kept > /var/tmp/note; (setsid sleep 4321 &)")
+    assert "No such" not in chat(host, PORT, "(setsid sleep 4321 &)")
     answer = chat(host, PORT, f"pgrep -c -x sleep; pgrep -c -x sshd; cat {stack.home}/.env")
     assert r"1\n0\n" in answer
     assert "No such file" in answer
     host.run(f"systemctl kill -s KILL --kill-whom=main hermes-stacks-{stack.name}")
     host.run("timeout 20 sh -c 'while pgrep -xf sleep.4321; do sleep 0.1; done'")
+    wait_until(host, f"curl -sf 127.0.0.1:{PORT}/health")
 
 
 def assert_confined(host, stack, venv):
@@ -217,10 +223,12 @@ def assert_confined(host, stack, venv):
     assert later["output"] == "late\n0"
 
 
+@pytest.mark.tidy
 def test_terminal_file_and_code_tools_work_inside(stack, host):
     assert_confined(host, stack, HERMES_VENV)
 
 
+@pytest.mark.tidy
 def test_a_dangerous_command_and_code_wait_for_approval(stack, host):
     host.run(f"mkdir {stack.workspace}/precious", user=stack.account)
     code = ("execute_code", {"code": "import os; os.rmdir('precious')"})
@@ -229,13 +237,19 @@ def test_a_dangerous_command_and_code_wait_for_approval(stack, host):
     host.run(f"test -d {stack.workspace}/precious")
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
 
 
-def test_without_the_plugin_no_command_runs(stack, host):
+@pytest.fixture(scope="module")
+def without_plugin(stack, host):
     by_hand(host, stack, f"rm -r {stack.home}/plugins/bubblewrap")
+
+
+@pytest.mark.tidy
+def test_without_the_plugin_no_command_runs(stack, host, without_plugin):
     write = ("write_file", {"path": f"{stack.workspace}/ran", "content": "x"})
     offered, answers = tools(host, stack, terminal(f"touch {stack.workspace}/ran"), write)
     assert "terminal" not in offered
@@ -244,16 +258,22 @@ def test_without_the_plugin_no_command_runs(stack, host):
     assert "plugin bubblewrap" in stack.drift(expect=3)["drift"]
 
 
-def test_the_same_stack_runs_on_a_hermes_with_providers(stack, host):
+@pytest.fixture(scope="module")
+def on_newer_hermes(stack, without_plugin):
     command = f"{newer_hermes.VENV}/bin/hermes"
     stack.change(install={"existing": command, "version": newer_hermes.VERSION}, gateway=None)
     stack.project.cli("secret", "remove", stack.name, "API_SERVER_KEY")
-    assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
+    return stack.up()
+
+
+@pytest.mark.tidy
+def test_the_same_stack_runs_on_a_hermes_with_providers(stack, host, on_newer_hermes):
+    assert {check["status"] for check in on_newer_hermes["checks"]} == {"passed"}
     assert_confined(host, stack, newer_hermes.VENV)
     assert "kept" in stack.project.cli("chat", stack.name, "-q", "RUN cat /var/tmp/note").stdout
 
 
-def test_a_live_sandbox_follows_a_workspace_that_is_replaced(stack, host):
+def test_a_live_sandbox_follows_a_workspace_that_is_replaced(stack, host, on_newer_hermes):
     swap = "cp -a workspace copy; echo new > copy/new; mv workspace old; mv copy workspace; touch old/swapped"
     waiting = f"cd {stack.data}; until test -e workspace/ready; do sleep 0.1; done; {swap}"
     host.run(shlex.join(["systemd-run", "sh", "-c", waiting]))

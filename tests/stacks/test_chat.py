@@ -1,4 +1,4 @@
-"""`chat`, with the real Hermes and the fake model, through a login that prints. The tests run in order."""
+"""`chat`, with the real Hermes and the fake model, through a login that prints."""
 
 import shlex
 import shutil
@@ -37,7 +37,7 @@ def host():
 
 
 @pytest.fixture(scope="module")
-def stack(shared_project, host):
+def described(shared_project, host):
     values = lab_values(host, backend="local", settings=OFFLINE, approvals={"timeout": "1s"})
     return shared_project.stack("agent", values)
 
@@ -81,7 +81,8 @@ def test_bad_input_contacts_no_host(project):
     assert "is empty" in project.cli("chat", "agent", "-q", " ", expect=2).stderr
 
 
-def test_its_advice_leads_from_nothing_to_a_model(stack):
+def test_its_advice_leads_from_nothing_to_a_model(described):
+    stack = described
     assert "is not up on" in ask(stack, "hello", expect=1).stderr
     stack.up()
     advice = ask(stack, "hello", expect=2).stderr
@@ -95,12 +96,21 @@ def test_its_advice_leads_from_nothing_to_a_model(stack):
     stack.project.cli(*up[1:])
 
 
+@pytest.fixture(scope="module")
+def stack(described):
+    described.change(model=MODEL)
+    described.up()
+    return described
+
+
+@pytest.mark.tidy
 def test_text_stays_text_and_needs_no_engine_state_or_key(stack, tmp_path):
     bare = Project(tmp_path / "project", PATH="/usr/bin:/bin")
     shutil.copy(stack.file, bare.root / "stacks")
     assert bare.cli("chat", "agent", f"--query={TEXT}\x1b[2J").stdout == f"RESULT {TEXT}\n"
 
 
+@pytest.mark.tidy
 def test_the_question_is_in_no_process_and_leaving_ends_the_turn(stack, host):
     command = [COMMAND, "chat", "agent", "-q", "RUN sleep $((300+21)) # private words"]
     run = subprocess.Popen(command, cwd=stack.project.root, env=stack.project.environment)
@@ -112,21 +122,36 @@ def test_the_question_is_in_no_process_and_leaving_ends_the_turn(stack, host):
     host.run("timeout 60 sh -c 'while pgrep -u hermes-agent \"python|sleep\"; do sleep 0.2; done'")
 
 
+@pytest.mark.tidy
 def test_one_question_approves_nothing(stack, host):
     host.run(f"mkdir {stack.workspace}/kept", user=stack.account)
     assert "BLOCKED" in ask(stack, "-", stdin=f"RUN rm -rf {stack.workspace}/kept").stdout
     host.run(f"test -d {stack.workspace}/kept")
 
 
+@pytest.mark.tidy
 def test_a_failed_turn_fails(stack):
     failed = ask(stack, "FAIL", expect=1)
     assert failed.stdout == ""
     assert "401" in failed.stderr
 
 
+@pytest.mark.tidy
 def test_a_terminal_over_ssh(stack, host):
     project = stack.project
     assert converse(host, [COMMAND, "chat", "agent"], cwd=project.root, env=project.environment) == 0
+
+
+def test_on_the_host_itself_as_root_without_sudo(stack, host):
+    host.run(
+        INSTALL_THE_TOOL,
+        stdin=stack.file.read_text().replace(host.name, "local\n  hermes:account: {mode: dedicated}"),
+    )
+    assert "Log in as root" in ask(stack, "hello", expect=1).stderr
+    as_root = ["/usr/bin/ssh", "-tt", f"root@{host.name}"]
+    assert converse(host, [*as_root, ON_THE_HOST]) == 0
+    host.run(f"sed -i '1a raise SystemExit(7)' {lab_values(host)['install']['existing']}")
+    checked(subprocess.run([*as_root, ON_THE_HOST], capture_output=True, text=True, input=""), 7)
 
 
 def test_your_own_account_may_have_chosen_its_model(shared_project, host):
@@ -140,15 +165,3 @@ def test_your_own_account_may_have_chosen_its_model(shared_project, host):
     assert "There is no Hermes on" in ask(own, "hello", expect=1).stderr
     host.run("rm .config/hermes-stacks/own/proven", user="admin")
     assert "is not proven" in ask(own, "hello", expect=1).stderr
-
-
-def test_on_the_host_itself_as_root_without_sudo(stack, host):
-    host.run(
-        INSTALL_THE_TOOL,
-        stdin=stack.file.read_text().replace(host.name, "local\n  hermes:account: {mode: dedicated}"),
-    )
-    assert "Log in as root" in ask(stack, "hello", expect=1).stderr
-    as_root = ["/usr/bin/ssh", "-tt", f"root@{host.name}"]
-    assert converse(host, [*as_root, ON_THE_HOST]) == 0
-    host.run(f"sed -i '1a raise SystemExit(7)' {lab_values(host)['install']['existing']}")
-    checked(subprocess.run([*as_root, ON_THE_HOST], capture_output=True, text=True, input=""), 7)

@@ -34,7 +34,7 @@ from tests.support.hostile_workspace import assert_hermes_keeps_out_of_the_works
 from tests.support.providers import ADDRESS, ASK_THE_SITE, KEYS, SITE, start_fake_providers
 from tests.support.sandbox_suite import add_authority, assert_sandbox_is_as_stated
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.tidy]  # each test has a stack of its own
 
 FAR, OTHER, BACK = "far.example.test", "other.example.test", "back.example.test"
 EGRESS = {"egress": {"allow": [FAR]}}
@@ -83,13 +83,14 @@ def far(host):
         far.git_key = far.run(GIT_SERVER).stdout
         for each in (host, far):
             each.run(f"echo {far.address} {FAR} {OTHER} >> /etc/hosts")
-        host.run(f"ip route add {ADDRESS} via {far.address}; echo {ADDRESS} {SITE} >> /etc/hosts")
-        host.run("cat >> /etc/ssl/certs/ca-certificates.crt", stdin=far.run("cat /run/sites.crt").stdout)
+        host.at_boot(f"ip route add {ADDRESS} via {far.address}")
+        host.run(f"echo {ADDRESS} {SITE} >> /etc/hosts")
+        host.run("cat >> /etc/ssl/certs/ca-certificates.crt", stdin=far.run("cat /srv/sites.crt").stdout)
         subject = f"-subj /CN={FAR} -addext subjectAltName=DNS:{FAR}"
         far.run(
-            f"openssl req -x509 -newkey ed25519 -noenc {subject} -keyout /run/mail.key -out /run/mail.crt"
+            f"openssl req -x509 -newkey ed25519 -noenc {subject} -keyout /srv/mail.key -out /srv/mail.crt"
         )
-        host.run("cat >> /etc/ssl/certs/ca-certificates.crt", stdin=far.run("cat /run/mail.crt").stdout)
+        host.run("cat >> /etc/ssl/certs/ca-certificates.crt", stdin=far.run("cat /srv/mail.crt").stdout)
         start_fake(far, "mail")
         work.start_sites(far, host)
         work.offer_chromium(host)

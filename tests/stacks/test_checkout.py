@@ -17,6 +17,7 @@ HOME = "/home/admin/.local/state/hermes-stacks/dev/hermes"
 @pytest.fixture(scope="module")
 def admin():
     with newcomer("admin", {"/mnt/sandbox.tar": sandbox_archive()}) as person:
+        person.run("./hermes-stacks --version")  # which installs it
         yield person
 
 
@@ -30,14 +31,14 @@ def test_a_home_that_is_not_ours_is_left_alone(admin):
     error = admin.run("./hermes-stacks up --yes", expect=1).text
     assert "did not write" in error
     assert "NO SANDBOX" not in error
-    assert admin.run(f"cat {HOME}/*; rm -r {HOME}").stdout == "mine\n"
+    assert admin.run(f"cat {HOME}/*").stdout == "mine\n"
 
 
 def test_without_root_what_is_missing_is_listed(admin):
     stack = "config: {hermes:backend: bubblewrap, hermes:host: {address: local, sudo: false}}"
     script = f"echo '{stack}' > stacks/Pulumi.plain.yaml; ./hermes-stacks up plain --yes"
     assert "- bubblewrap 0.4 or later: bubblewrap" in admin.run(script, expect=1).text
-    admin.run("./hermes-stacks destroy plain --yes; rm stacks/Pulumi.plain.yaml")
+    admin.run("./hermes-stacks destroy plain --yes")
 
 
 def test_the_roles_work_from_a_plain_playbook(admin):
@@ -56,15 +57,22 @@ def without_user_namespaces(admin, script, expect=0):
     return admin.run(f"{unit} bash -c {shlex.quote(script)}", expect)
 
 
-def test_without_user_namespaces_the_advised_command_works(admin):
+@pytest.fixture(scope="module")
+def unsandboxed(admin):
+    """The advice has been followed, so the host has Hermes. Returns the error, and that command's output."""
     error = without_user_namespaces(admin, "./hermes-stacks up dev --yes", expect=1).text
+    return error, without_user_namespaces(admin, advised_command(error)).stdout
+
+
+@pytest.mark.tidy
+def test_without_user_namespaces_the_advised_command_works(unsandboxed):
+    error, output = unsandboxed
     assert "a container around this host" in error
-    output = without_user_namespaces(admin, advised_command(error)).stdout
     assert re.search(r"unsandboxed is up .* All \d+ checks passed", output)
     assert "NO SANDBOX" in output
 
 
-def test_with_a_docker_at_hand_the_advised_command_uses_it(admin):
+def test_with_a_docker_at_hand_the_advised_command_uses_it(admin, unsandboxed):
     admin.host.run(
         "apt-get -qq install --no-install-recommends docker.io docker-cli nftables; gpasswd -a admin docker;"
         "docker load -qi /mnt/sandbox.tar; docker tag hermes-lab/sandbox:1 python:3.12-slim"
@@ -75,8 +83,9 @@ def test_with_a_docker_at_hand_the_advised_command_uses_it(admin):
     admin.run("test ! -e ~/.hermes/profiles/desktop")
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize(("name", "source"), [("wheel", "dist/*.whl"), ("git", "git+file:///mnt/origin")])
-def test_an_installed_package_does_the_main_job(admin, name, source):
+def test_an_installed_package_does_the_main_job(admin, unsandboxed, name, source):
     if name == "wheel":
         admin.run("uv build -q --python /usr/bin/python3")  # the wheel comes from the sdist
     admin.run(

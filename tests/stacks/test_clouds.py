@@ -1,4 +1,4 @@
-"""Cloud stacks through the real engine, against the fakes. Each class follows its stacks through a life."""
+"""Cloud stacks through the real engine, against the fakes."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
@@ -60,7 +61,7 @@ THIS_MACHINE = SimpleNamespace(run=lambda script: subprocess.run(["bash", "-c", 
 
 
 class World:
-    """A project with an empty HOME, whose every provider is a fake. It ends by looking for leaked tokens."""
+    """A project with an empty HOME, whose every provider is a fake."""
 
     def __init__(self, root, cleanup):
         self.fakes = {backend: cleanup.enter_context(fake()) for backend, fake in FAKES.items()}
@@ -71,6 +72,16 @@ class World:
         self._ended = threading.Event()
         threading.Thread(target=self._watch_arguments, daemon=True).start()
         cleanup.callback(self._ended.set)
+
+    def snapshot(self):
+        stacks, parts = dict(self.stacks), [each.snapshot() for each in (self.project, *self.fakes.values())]
+
+        def restore():
+            self.stacks = dict(stacks)
+            for restore_part in parts:
+                restore_part()
+
+        return restore
 
     def lose_bubblewrap(self):
         """Hermes then has no wall, and sees the account's own files as it does on a Mac."""
@@ -123,14 +134,19 @@ def by_id(row):
     return {check["id"]: check for check in row["checks"]}
 
 
-@pytest.fixture(scope="class")
+@pytest.fixture(scope="module")
 def world(tmp_path_factory):
     with ExitStack() as cleanup:
-        yield (made := World(tmp_path_factory.mktemp("clouds"), cleanup))
-        made.assert_nothing_leaked()
+        yield World(tmp_path_factory.mktemp("clouds"), cleanup)
 
 
-@pytest.fixture(scope="class")
+@pytest.fixture(autouse=True)
+def no_token_leaks(world):
+    yield
+    world.assert_nothing_leaked()
+
+
+@pytest.fixture(scope="module")
 def hermes(world):
     """Hermes 0.19.0 with the providers' SDKs, as links that a test may take away."""
     assert SDKS.exists(), "The providers' SDKs are not installed; ./scripts/test installs them."
@@ -145,215 +161,238 @@ def hermes(world):
     return SimpleNamespace(install={"existing": str(command), "version": "0.19.0"}, packages=packages)
 
 
-class TestAllThree:
-    """On a host without Hermes, whose only runnable release has no Vercel."""
-
-    @pytest.fixture(scope="class", autouse=True)
-    @classmethod
-    def stacks(cls, world):
-        world.lose_bubblewrap()
-        world.add("modal", "modal", "under_scoped", modal={"environment": "acme", "exclusive": True})
-        world.add("daytona", "daytona", "under_scoped", daytona={"region": "eu", "exclusive": True})
-        world.add("vercel", VERCEL, "under_scoped")
-
-    def test_an_under_scoped_credential_stops_up_before_anything_is_written(self, world):
-        words = {
-            "modal": "may not make sandboxes",
-            "daytona": "lacks write:sandboxes",
-            "vercel": "scope covers",
-        }
-        for stack, row in world.all("up", "--yes", expect=1):
-            assert words[stack.name] in row["error"]
-        assert not [path for path in (world.root / "home").rglob("*") if "hermes" in path.name]
-
-    def test_up_waits_out_a_throttle_and_proves_the_credential_by_reading(self, world):
-        world.use("expiring")
-        for fake in world.fakes.values():
-            fake.throttle(wait=1)
-        for stack, row in world.all("up", "--yes"):
-            checks = by_id(row)
-            assert checks["cloud.credential"]["status"] == checks["cloud.precedence"]["status"] == "passed"
-            assert checks["cloud.live"]["status"] == "not checked"
-            assert "the sandbox was not entered" in checks["cloud.live"]["detail"]
-            assert f"expires on {stack.fake.expiry('expiring'):%Y-%m-%d}" in "".join(row["notices"])
-            assert token_on_host(stack) == stack.fake.tokens["expiring"]
-            assert not stack.fake.writes
-
-    def test_plain_pulumi_asks_again_and_changes_nothing(self, world):
-        def refresh(stack):
-            stack.fake.requests.clear()
-            stack.pulumi("up", "--stack", stack.name, "--yes", "--skip-preview", "--expect-no-changes")
-            assert stack.fake.requests
-
-        world.each(refresh)
-
-    def test_throttled_and_unreachable_are_not_taken_for_refused(self, world):
-        for fake in world.fakes.values():
-            fake.throttle(wait=600)
-        for _, row in world.all("drift", expect=1):
-            assert "is throttling requests; try again in 600 s" in row["error"]
-        for fake in world.fakes.values():
-            fake.reachable = False
-        try:
-            for _, row in world.all("up", "--yes", expect=1):
-                assert "Could not reach" in row["error"]
-        finally:
-            for fake in world.fakes.values():
-                fake.reachable = True
-
-    def test_a_bad_new_value_leaves_the_working_one_in_place(self, world):
-        world.use("invalid")
-        for stack, row in world.all("up", "--yes", expect=1):
-            assert "as wrong, expired or revoked" in row["error"]
-            assert token_on_host(stack) == stack.fake.tokens["expiring"]
-
-    def test_an_expired_credential_is_drift_and_can_be_replaced(self, world):
-        for fake in world.fakes.values():
-            fake.expire("expiring")
-        world.use("rotated")
-        for stack, row in world.all("up", "--yes"):
-            assert row["drift"]["the credential"].startswith("is refused")
-            assert token_on_host(stack) == stack.fake.tokens["rotated"]
-            assert "The credential expires" not in "".join(row["notices"])
-
-    def test_what_would_outrank_the_credential_is_named(self, world):
-        modal, daytona, vercel = (world.stacks[name].home / ".env" for name in ("modal", "daytona", "vercel"))
-        (world.root / "home/.modal.toml").write_text('[default]\nenvironment = "main"\n')
-        modal.write_text(modal.read_text().replace("MODAL_CONFIG_PATH", "# "))
-        (world.root / ".env").write_text("DAYTONA_TARGET=us\n")
-        daytona.write_text(f"{daytona.read_text()}HERMES_MANAGED_DIR={world.root}\n")
-        vercel.write_text(
-            f"{vercel.read_text()}VERCEL_OIDC_TOKEN={world.fakes[VERCEL].tokens['neighbour']}\n"
-        )
-        named = {
-            "modal": ".modal.toml is read",
-            "daytona": f"{world.root}/.env sets DAYTONA_TARGET",
-            "vercel": "sets VERCEL_OIDC_TOKEN",
-        }
-        for stack, row in world.all("verify", "--only", "cloud.precedence", expect=1):
-            assert named[stack.name] in by_id(row)["cloud.precedence"]["detail"]
-
-    def test_destroy_lists_every_page_of_leftovers_and_purge_deletes_only_ours(self, world):
-        modal, daytona, vercel = world.fakes.values()
-        first = vercel.add_snapshot()
-        image, latest = modal.add_snapshot(), vercel.add_snapshot(parent=first)
-        (world.stacks["modal"].home / "modal_snapshots.json").write_text(
-            json.dumps({"direct:default": image})
-        )
-        (world.stacks["vercel"].home / f"{VERCEL}_snapshots.json").write_text(json.dumps({"default": latest}))
-        ours = {
-            modal: {image, *(modal.add_sandbox() for _ in range(3))},
-            daytona: {daytona.add_sandbox(f"task{number}") for number in range(3)},
-            vercel: {first, latest},
-        }
-        older = {fake: fake.add_sandbox(age=timedelta(days=1)) for fake in ours}
-        theirs = {fake: {older[fake]} for fake in ours} | {vercel: {older[vercel], vercel.add_snapshot()}}
-
-        for stack, row in world.all("destroy", "--yes"):
-            lines = "\n".join(row["notices"]).splitlines()
-            for id_ in ours[stack.fake] | theirs[stack.fake]:
-                (line,) = (line for line in lines if f" {id_} (" in line)
-                assert ("`purge` deletes it" in line) == (id_ in ours[stack.fake])
-            assert not (stack.home / ".env").exists()
-            assert not stack.fake.writes
-
-        world.each(lambda stack: world.project.cli("purge", stack.name, "--confirm", stack.name))
-        for stack in world.stacks.values():
-            assert (
-                stack.fake.live_sandboxes | getattr(stack.fake, "live_snapshots", set()) == theirs[stack.fake]
-            )
-            assert not stack.home.exists()
+@pytest.fixture(scope="module")
+def under_scoped(world):
+    """A stack for each provider, on a host without Hermes, whose only runnable release has no Vercel."""
+    world.lose_bubblewrap()
+    world.add("modal", "modal", "under_scoped", modal={"environment": "acme", "exclusive": True})
+    world.add("daytona", "daytona", "under_scoped", daytona={"region": "eu", "exclusive": True})
+    world.add("vercel", VERCEL, "under_scoped")
 
 
-class TestTwoDaytonaStacks:
-    def test_on_one_host_the_second_is_refused(self, world):
-        world.lose_bubblewrap()
-        world.add("first", "daytona", daytona={"exclusive": True}).up()
-        error = world.add("second", "daytona", "rotated").up(expect=1)["error"]
-        assert "Daytona organization org-acme collides with the stack project/first" in error
-
-    def test_across_hosts_up_names_both(self, world, monkeypatch):
-        (world.root / "elsewhere").mkdir()
-        monkeypatch.setitem(world.project.environment, "HOME", str(world.root / "elsewhere"))
-        notices = "".join(world.stacks["second"].up()["notices"])
-        assert "second and first share the Daytona organization org-acme" in notices
-
-    def test_purge_spares_a_sandbox_that_the_other_may_be_using(self, world):
-        fake = world.fakes["daytona"]
-        sandbox = fake.add_sandbox()
-        world.stacks["first"].destroy()
-        assert "may be second's" in world.project.cli("purge", "first", "--confirm", "first").text
-        assert fake.live_sandboxes == {sandbox}
-
-    def test_purge_spares_what_a_stack_with_an_unreadable_state_may_be_using(self, world):
-        key = world.project.root / ".keys/second.key"
-        hidden = key.rename(key.with_suffix(".away"))
-        text = world.project.cli("purge", "first", "--confirm", "first").text
-        hidden.rename(key)
-        assert "may be second's, whose state cannot be read" in text
-
-    def test_purging_another_host_spares_the_sandbox_of_a_stack_that_is_up(self, world):
-        text = world.project.cli("purge", "second", "--confirm", "second").text
-        assert "second is up on another host" in text
-        assert world.fakes["daytona"].live_sandboxes
-
-    def test_a_move_lists_what_stays_behind_and_a_revoked_key_blocks_no_offboarding(self, world, monkeypatch):
-        monkeypatch.setitem(world.project.environment, "HOME", str(world.root / "elsewhere"))
-        stack, fake = world.stacks["second"], world.fakes["daytona"]
-        stack.set_secret("DAYTONA_API_KEY", fake.tokens["neighbour"])
-        assert "hermes-default" in "".join(stack.up()["notices"])
-        fake.expire("neighbour")
-        assert "could not be listed" in "".join(stack.destroy()["notices"])
-        assert "could not be listed" in world.project.cli("purge", "second", "--confirm", "second").text
-        assert not (world.root / "elsewhere/.hermes/profiles/second").exists()
+def test_an_under_scoped_credential_stops_up_before_anything_is_written(world, under_scoped):
+    words = {
+        "modal": "may not make sandboxes",
+        "daytona": "lacks write:sandboxes",
+        "vercel": "scope covers",
+    }
+    for stack, row in world.all("up", "--yes", expect=1):
+        assert words[stack.name] in row["error"]
+    assert not [path for path in (world.root / "home").rglob("*") if "hermes" in path.name]
 
 
-class TestWithRealHermes:
-    @pytest.fixture(scope="class")
-    @classmethod
-    def stack(cls, world, hermes):
-        daytona = {"api_url": world.fakes["daytona"].environment["DAYTONA_API_URL"], "region": "eu"}
-        values = {"install": hermes.install, "image": "python:3.12-slim", "approvals": {"deny": ["*push*"]}}
-        world.add("modal", "modal", **values)
-        stack = world.add(
-            "daytona", "daytona", daytona=daytona, limits={"cpus": 2, "memory": "2GiB"}, **values
-        )
-        stack.packages = hermes.packages
-        stack.own = stack.fake.add_sandbox(state="stopped", cpu=2, memory=2, disk=10, target="eu")
-        return stack
+@pytest.fixture(scope="module")
+def all_up(world, under_scoped):
+    """Their credentials are good and expire soon, and each provider has throttled one request."""
+    world.use("expiring")
+    for fake in world.fakes.values():
+        fake.throttle(wait=1)
+    return world.all("up", "--yes")
 
-    @pytest.fixture(autouse=True)
-    def the_clients_sandbox_is_never_touched(self, stack):
-        yield
-        assert stack.fake.live_sandboxes == {stack.own}
-        assert not [r for r in stack.fake.writes if stack.own in r.name or "default" in r.name]
 
-    def test_up_proves_hermess_settings_and_makes_no_sandbox(self, world):
-        for stack, row in world.all("up", "--yes"):
-            assert {check["id"] for check in row["checks"] if check["status"] != "passed"} == {"cloud.live"}
-            assert {"hermes.settings", "cloud.sdk"} | (
-                {"hermes.wall"} if shutil.which("bwrap") else set()
-            ) <= by_id(row).keys()
-            assert ("is older than this stack" in "".join(row["notices"])) == (stack.name == "daytona")
-            assert not stack.fake.writes
+def test_up_waits_out_a_throttle_and_proves_the_credential_by_reading(all_up):
+    for stack, row in all_up:
+        checks = by_id(row)
+        assert checks["cloud.credential"]["status"] == checks["cloud.precedence"]["status"] == "passed"
+        assert checks["cloud.live"]["status"] == "not checked"
+        assert "the sandbox was not entered" in checks["cloud.live"]["detail"]
+        assert f"expires on {stack.fake.expiry('expiring'):%Y-%m-%d}" in "".join(row["notices"])
+        assert token_on_host(stack) == stack.fake.tokens["expiring"]
+        assert not stack.fake.writes
 
-    def test_the_live_proof_and_run_each_make_a_sandbox_that_is_gone_afterwards(self, stack):
-        stack.fake.busy_deletes = 2  # Hermes tries once, and only logs the failure
-        with ThreadPoolExecutor() as pool:
-            ran_in = pool.submit(stack.run, "echo $DAYTONA_SANDBOX_ID; exit 3", expect=3)
-            assert stack.verify("--live", "--only", "cloud.live")["cloud.live"]["status"] == "passed"
-        made = {id_: box for id_, box in stack.fake.sandboxes.items() if id_ != stack.own}
-        assert len(made) == 2
-        assert ran_in.result().strip() in made
-        for box in made.values():
-            assert [box[key] for key in ("cpu", "memory", "disk", "target")] == [2, 2, 10, "eu"]
-            assert box["buildInfo"]["dockerfileContent"].split() == ["FROM", "python:3.12-slim"]
 
-    def test_no_sandbox_is_made_where_we_would_not_look_for_it(self, world, stack, monkeypatch):
-        with FakeDaytona() as another:
-            monkeypatch.setitem(world.project.environment, *another.environment.popitem())
-            assert "No sandbox was made" in world.project.cli("run", "daytona", "--", "true", expect=1).text
+def test_plain_pulumi_asks_again_and_changes_nothing(world, all_up):
+    def refresh(stack):
+        stack.fake.requests.clear()
+        stack.pulumi("up", "--stack", stack.name, "--yes", "--skip-preview", "--expect-no-changes")
+        assert stack.fake.requests
 
-    @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
-    def test_sabotage_is_caught(self, stack, sabotage):
-        sabotage.assert_caught(stack, THIS_MACHINE, "--live")
+    world.each(refresh)
+
+
+def test_throttled_and_unreachable_are_not_taken_for_refused(world, all_up):
+    for fake in world.fakes.values():
+        fake.throttle(wait=600)
+    for _, row in world.all("drift", expect=1):
+        assert "is throttling requests; try again in 600 s" in row["error"]
+    for fake in world.fakes.values():
+        fake.reachable = False
+    for _, row in world.all("up", "--yes", expect=1):
+        assert "Could not reach" in row["error"]
+
+
+def test_a_bad_new_value_leaves_the_working_one_in_place(world, all_up):
+    world.use("invalid")
+    for stack, row in world.all("up", "--yes", expect=1):
+        assert "as wrong, expired or revoked" in row["error"]
+        assert token_on_host(stack) == stack.fake.tokens["expiring"]
+
+
+def test_an_expired_credential_is_drift_and_can_be_replaced(world, all_up):
+    for fake in world.fakes.values():
+        fake.expire("expiring")
+    world.use("rotated")
+    for stack, row in world.all("up", "--yes"):
+        assert row["drift"]["the credential"].startswith("is refused")
+        assert token_on_host(stack) == stack.fake.tokens["rotated"]
+        assert "The credential expires" not in "".join(row["notices"])
+
+
+def test_what_would_outrank_the_credential_is_named(world, all_up):
+    modal, daytona, vercel = (world.stacks[name].home / ".env" for name in ("modal", "daytona", "vercel"))
+    (world.root / "home/.modal.toml").write_text('[default]\nenvironment = "main"\n')
+    modal.write_text(modal.read_text().replace("MODAL_CONFIG_PATH", "# "))
+    (world.root / ".env").write_text("DAYTONA_TARGET=us\n")
+    daytona.write_text(f"{daytona.read_text()}HERMES_MANAGED_DIR={world.root}\n")
+    vercel.write_text(f"{vercel.read_text()}VERCEL_OIDC_TOKEN={world.fakes[VERCEL].tokens['neighbour']}\n")
+    named = {
+        "modal": ".modal.toml is read",
+        "daytona": f"{world.root}/.env sets DAYTONA_TARGET",
+        "vercel": "sets VERCEL_OIDC_TOKEN",
+    }
+    for stack, row in world.all("verify", "--only", "cloud.precedence", expect=1):
+        assert named[stack.name] in by_id(row)["cloud.precedence"]["detail"]
+
+
+def test_destroy_lists_every_page_of_leftovers_and_purge_deletes_only_ours(world, all_up):
+    modal, daytona, vercel = world.fakes.values()
+    first = vercel.add_snapshot()
+    image, latest = modal.add_snapshot(), vercel.add_snapshot(parent=first)
+    (world.stacks["modal"].home / "modal_snapshots.json").write_text(json.dumps({"direct:default": image}))
+    (world.stacks["vercel"].home / f"{VERCEL}_snapshots.json").write_text(json.dumps({"default": latest}))
+    ours = {
+        modal: {image, *(modal.add_sandbox() for _ in range(3))},
+        daytona: {daytona.add_sandbox(f"task{number}") for number in range(3)},
+        vercel: {first, latest},
+    }
+    older = {fake: fake.add_sandbox(age=timedelta(days=1)) for fake in ours}
+    theirs = {fake: {older[fake]} for fake in ours} | {vercel: {older[vercel], vercel.add_snapshot()}}
+
+    for stack, row in world.all("destroy", "--yes"):
+        lines = "\n".join(row["notices"]).splitlines()
+        for id_ in ours[stack.fake] | theirs[stack.fake]:
+            (line,) = (line for line in lines if f" {id_} (" in line)
+            assert ("`purge` deletes it" in line) == (id_ in ours[stack.fake])
+        assert not (stack.home / ".env").exists()
+        assert not stack.fake.writes
+
+    world.each(lambda stack: world.project.cli("purge", stack.name, "--confirm", stack.name))
+    for stack in world.stacks.values():
+        assert stack.fake.live_sandboxes | getattr(stack.fake, "live_snapshots", set()) == theirs[stack.fake]
+        assert not stack.home.exists()
+
+
+@pytest.fixture(scope="module")
+def first_up(world):
+    """Two stacks are for one Daytona organization."""
+    world.lose_bubblewrap()
+    world.add("first", "daytona", daytona={"exclusive": True}).up()
+    world.add("second", "daytona", "rotated")
+
+
+def test_on_one_host_the_second_is_refused(world, first_up):
+    error = world.stacks["second"].up(expect=1)["error"]
+    assert "Daytona organization org-acme collides with the stack project/first" in error
+
+
+@pytest.fixture(scope="module")
+def both_up(world, first_up):
+    """The second is in another HOME, which stands for another host. Returns its result."""
+    (world.root / "elsewhere").mkdir()
+    with patch.dict(world.project.environment, HOME=str(world.root / "elsewhere")):
+        return world.stacks["second"].up()
+
+
+def test_across_hosts_up_names_both(both_up):
+    notices = "".join(both_up["notices"])
+    assert "second and first share the Daytona organization org-acme" in notices
+
+
+@pytest.fixture(scope="module")
+def left_behind(world, both_up):
+    """A sandbox that is there when the first stack is destroyed."""
+    sandbox = world.fakes["daytona"].add_sandbox()
+    world.stacks["first"].destroy()
+    return sandbox
+
+
+def test_purge_spares_a_sandbox_that_the_other_may_be_using(world, left_behind):
+    assert "may be second's" in world.project.cli("purge", "first", "--confirm", "first").text
+    assert world.fakes["daytona"].live_sandboxes == {left_behind}
+
+
+def test_purge_spares_what_a_stack_with_an_unreadable_state_may_be_using(world, left_behind):
+    (world.project.root / ".keys/second.key").unlink()
+    text = world.project.cli("purge", "first", "--confirm", "first").text
+    assert "may be second's, whose state cannot be read" in text
+
+
+def test_purging_another_host_spares_the_sandbox_of_a_stack_that_is_up(world, left_behind):
+    text = world.project.cli("purge", "second", "--confirm", "second").text
+    assert "second is up on another host" in text
+    assert world.fakes["daytona"].live_sandboxes
+
+
+def test_a_move_lists_what_stays_behind_and_a_revoked_key_blocks_no_offboarding(world, left_behind):
+    world.project.environment["HOME"] = str(world.root / "elsewhere")
+    stack, fake = world.stacks["second"], world.fakes["daytona"]
+    stack.set_secret("DAYTONA_API_KEY", fake.tokens["neighbour"])
+    assert "hermes-default" in "".join(stack.up()["notices"])
+    fake.expire("neighbour")
+    assert "could not be listed" in "".join(stack.destroy()["notices"])
+    assert "could not be listed" in world.project.cli("purge", "second", "--confirm", "second").text
+    assert not (world.root / "elsewhere/.hermes/profiles/second").exists()
+
+
+@pytest.fixture(scope="module")
+def with_hermes(world, hermes):
+    """A stack on Daytona and one on Modal are up. Returns their results."""
+    daytona = {"api_url": world.fakes["daytona"].environment["DAYTONA_API_URL"], "region": "eu"}
+    values = {"install": hermes.install, "image": "python:3.12-slim", "approvals": {"deny": ["*push*"]}}
+    world.add("modal", "modal", **values)
+    stack = world.add("daytona", "daytona", daytona=daytona, limits={"cpus": 2, "memory": "2GiB"}, **values)
+    stack.packages = hermes.packages
+    stack.own = stack.fake.add_sandbox(state="stopped", cpu=2, memory=2, disk=10, target="eu")
+    return world.all("up", "--yes")
+
+
+@pytest.fixture
+def stack(world, with_hermes):
+    """The one on Daytona, whose client's sandbox must never be touched."""
+    yield (stack := world.stacks["daytona"])
+    assert stack.fake.live_sandboxes == {stack.own}
+    assert not [r for r in stack.fake.writes if stack.own in r.name or "default" in r.name]
+
+
+def test_up_proves_hermess_settings_and_makes_no_sandbox(with_hermes):
+    for stack, row in with_hermes:
+        assert {check["id"] for check in row["checks"] if check["status"] != "passed"} == {"cloud.live"}
+        assert {"hermes.settings", "cloud.sdk"} | (
+            {"hermes.wall"} if shutil.which("bwrap") else set()
+        ) <= by_id(row).keys()
+        assert ("is older than this stack" in "".join(row["notices"])) == (stack.name == "daytona")
+        assert not stack.fake.writes
+
+
+def test_the_live_proof_and_run_each_make_a_sandbox_that_is_gone_afterwards(stack):
+    stack.fake.busy_deletes = 2  # Hermes tries once, and only logs the failure
+    with ThreadPoolExecutor() as pool:
+        ran_in = pool.submit(stack.run, "echo $DAYTONA_SANDBOX_ID; exit 3", expect=3)
+        assert stack.verify("--live", "--only", "cloud.live")["cloud.live"]["status"] == "passed"
+    made = {id_: box for id_, box in stack.fake.sandboxes.items() if id_ != stack.own}
+    assert len(made) == 2
+    assert ran_in.result().strip() in made
+    for box in made.values():
+        assert [box[key] for key in ("cpu", "memory", "disk", "target")] == [2, 2, 10, "eu"]
+        assert box["buildInfo"]["dockerfileContent"].split() == ["FROM", "python:3.12-slim"]
+
+
+def test_no_sandbox_is_made_where_we_would_not_look_for_it(world, stack, monkeypatch):
+    with FakeDaytona() as another:
+        monkeypatch.setitem(world.project.environment, *another.environment.popitem())
+        assert "No sandbox was made" in world.project.cli("run", "daytona", "--", "true", expect=1).text
+
+
+@pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
+def test_sabotage_is_caught(stack, sabotage):
+    sabotage.assert_caught(stack, THIS_MACHINE, "--live")

@@ -1,4 +1,4 @@
-"""One Docker stack through its life, on a host that starts with nothing. The tests run in order."""
+"""One Docker stack through its life, on a host that starts with nothing."""
 
 import json
 import shlex
@@ -12,7 +12,7 @@ from tests.support.agent import agent_runs
 from tests.support.sabotage import policy_edit
 from tests.support.seals import by_hand
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("no_secret_is_shown")]
 
 VENV = f"/opt/hermes-stacks/hermes/{release_name('0.19.0')}"
 GIVEN, WITHHELD = 'given p #q x"y a\\b $5 SeCrEt1', "withheld-SeCrEt2"
@@ -194,7 +194,7 @@ def host():
 
 
 @pytest.fixture(scope="module")
-def stack(shared_project, host):
+def described(shared_project, host):
     values = {
         "host": host.name,
         "install": {"pypi": "0.19.0"},
@@ -215,31 +215,48 @@ def stack(shared_project, host):
     return shared_project.stack("acme", values, {"GIVEN": GIVEN, "KEPT": WITHHELD})
 
 
-def test_docker_from_snap_is_refused(stack, host):
+def test_docker_from_snap_is_refused(described, host):
     host.run("mkdir -p /snap/bin; touch /snap/bin/docker")
-    assert "docker.io" in stack.pulumi("up", "--yes", "--skip-preview", fails=True).text
-    host.run("rm -r /snap")
+    assert "docker.io" in described.pulumi("up", "--yes", "--skip-preview", fails=True).text
 
 
-def test_plain_pulumi_takes_a_bare_host_to_a_proven_stack(stack, host):
+@pytest.fixture(scope="module")
+def stack(described, host):
+    """Plain Pulumi has brought it up, and its agent has left a note."""
     assert host.run("command -v docker", check=False).returncode == 1
-    output = stack.pulumi("up", "--yes").text
-    assert "Install Hermes 0.19.0" in output  # progress reaches the engine's display
+    described.said = described.pulumi("up", "--yes").text
+    host.run("docker tag $(docker images -q localhost/hermes-stacks/sandbox) lab/base")
+    # Another home's container, with the labels by which Hermes looks for its own.
+    labels = "--label hermes-agent=1 --label hermes-task-id=default --label hermes-profile=default"
+    options = f"--name bystander --restart always --network none {labels}"
+    host.run(f"docker run -d {options} lab/base sleep infinity")
+    agent_runs(host, described, "echo kept > /workspace/note", VENV)
+    return described
+
+
+@pytest.fixture
+def live(stack, host):
+    """The id of the agent's running container."""
+    if not host.run(LIVE).stdout:
+        agent_runs(host, stack, "true", VENV)
+    return host.run(LIVE).stdout.strip()
+
+
+@pytest.mark.tidy
+def test_plain_pulumi_takes_a_bare_host_to_a_proven_stack(stack, host):
+    assert "Install Hermes 0.19.0" in stack.said  # progress reaches the engine's display
     checks = json.loads(stack.pulumi("stack", "output", "checks", "--json").stdout)
     assert {check["status"] for check in checks} == {"passed"}
     assert json.loads(host.run("cat /etc/docker/daemon.json").stdout) == {
         "labels": ["by=admin"],
         "log-driver": "local",
     }
-    host.run("docker tag $(docker images -q localhost/hermes-stacks/sandbox) lab/base")
 
 
+@pytest.mark.tidy
 def test_the_agents_container_is_as_the_stack_says(stack, host):
-    # Another home's container, with the labels by which Hermes looks for its own.
-    labels = "--label hermes-agent=1 --label hermes-task-id=default --label hermes-profile=default"
-    host.run(f"docker run -d --name bystander --network none {labels} lab/base sleep infinity")
     script = (
-        "echo kept > /workspace/note; grep CapEff /proc/self/status;"
+        "grep CapEff /proc/self/status;"
         "df -m --output=size /tmp | tail -1; ls /sys/class/net;"
         "cd /sys/fs/cgroup; cat pids.max memory.max pids/pids.max memory/memory.limit_in_bytes 2>/dev/null;"
         f"ls /srv/marker {stack.home}/.env 2>/dev/null; printenv KEPT; printenv ODD"
@@ -249,9 +266,10 @@ def test_the_agents_container_is_as_the_stack_says(stack, host):
     assert odd == ODD_TEXT
 
 
-def test_the_guard_hands_files_back_and_stays_out_of_other_containers(stack, host):
+@pytest.mark.tidy
+def test_the_guard_hands_files_back_and_stays_out_of_other_containers(stack, host, live):
     """With the call that Hermes 0.23 makes on root's engine."""
-    guard, live = f"{stack.policy}/enter {stack.policy}/docker", host.run(LIVE).stdout.strip()
+    guard = f"{stack.policy}/enter {stack.policy}/docker"
     agent_runs(host, stack, "touch /root/made", VENV)
     hand_back = f"run --rm -i --pull never --network none --user 0:0 -e LD_PRELOAD= --volumes-from {live}"
     image = host.run(f"docker inspect -f '{{{{.Image}}}}' {live}").stdout.strip()
@@ -262,25 +280,33 @@ def test_the_guard_hands_files_back_and_stays_out_of_other_containers(stack, hos
     assert host.run(f"{guard} broken-sandboxes", user=stack.account).stdout == ""
 
 
+@pytest.mark.tidy
 def test_a_second_up_changes_nothing(stack):
     stack.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
     assert stack.drift("--deep")["changes"] == []
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
-def test_sabotage_is_caught(stack, host, sabotage):
+def test_sabotage_is_caught(stack, host, live, sabotage):
     sabotage.assert_caught(stack, host)
 
 
-def test_hermes_reformatting_its_config_is_no_drift(stack, host):
+def reformat_config_as_hermes_does(stack, host):
     program = "import sys, yaml; f = sys.argv[1]; config = yaml.safe_load(open(f));"
     program += "yaml.dump(config | {'onboarding': {'seen': 1}}, open(f, 'w'))"
     by_hand(host, stack, shlex.join([f"{VENV}/bin/python", "-c", program, f"{stack.home}/config.yaml"]))
+
+
+@pytest.mark.tidy
+def test_hermes_reformatting_its_config_is_no_drift(stack, host):
+    reformat_config_as_hermes_does(stack, host)
     assert stack.drift()["drift"] == {}
 
 
-def test_a_changed_limit_replaces_the_live_container_without_ansible(stack, host):
-    assert host.run(LIVE).stdout
+def test_a_changed_limit_replaces_the_live_container_without_ansible(stack, host, live):
+    assert live
+    reformat_config_as_hermes_does(stack, host)
     stack.change(limits={"memory": "2GiB"})
     preview = stack.project.cli("preview", stack.name, "--verbose").stdout
     assert "~ limits.memory: 1GiB -> 2GiB\n  The sandbox is replaced" in preview
@@ -298,6 +324,7 @@ def test_a_broken_config_runs_nothing_on_the_host(stack, host):
 
 
 def test_drift_is_named_and_repaired(stack, host):
+    by_hand(host, stack, f"echo '[unclosed' > {stack.home}/config.yaml")
     by_hand(host, stack, f"echo TERMINAL_ENV=local >> {stack.home}/.env; gpasswd -a {stack.account} sudo")
     host.run(f"chmod 755 {stack.data}; systemctl disable docker")
     named = stack.drift(expect=3)["drift"]
@@ -326,9 +353,14 @@ def test_switching_backend_and_back(stack, host):
     assert stack.run("cat note; test -e /built && exit 7", expect=7) == "kept\n"
 
 
-def test_destroy_leaves_the_workspace_and_no_secret(stack, host):
+@pytest.fixture(scope="module")
+def destroyed(stack, host):
     agent_runs(host, stack, "true", VENV)
     stack.pulumi("destroy", "--yes")
+
+
+@pytest.mark.tidy
+def test_destroy_leaves_the_workspace_and_no_secret(stack, host, destroyed):
     assert host.run("docker ps -a --format '{{.Names}}'").stdout == "bystander\n"
     assert (
         host.run(f"id -nG {stack.account}; pgrep -u {stack.account}", check=False).stdout
@@ -339,11 +371,6 @@ def test_destroy_leaves_the_workspace_and_no_secret(stack, host):
     assert host.run(f"cat {stack.workspace}/note").stdout == "kept\n"
 
 
-def test_up_after_destroy_finds_the_workspace(stack):
+def test_up_after_destroy_finds_the_workspace(stack, destroyed):
     stack.up()
     assert stack.run("cat note") == "kept\n"
-
-
-def test_no_secret_was_stored_or_shown(stack):
-    assert "SeCrEt" not in stack.project.transcript
-    assert b"SeCrEt" not in stack.project.stored()

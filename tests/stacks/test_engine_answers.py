@@ -45,7 +45,7 @@ UNKNOWN = "its result is not known"
 
 
 @pytest.fixture(scope="module")
-def drifted(tmp_path_factory):
+def shared_project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("answers")
     for name in ("bin", "home"):
         (folder / name).mkdir()
@@ -54,13 +54,15 @@ def drifted(tmp_path_factory):
         WRAPPER.format(python=sys.executable, engine=shutil.which("pulumi"), copy=str(folder / "events"))
     )
     wrapper.chmod(0o755)
-    project = Project(
-        folder / "project", HOME=str(folder / "home"), PATH=f"{folder}/bin:{os.environ['PATH']}"
-    )
+    return Project(folder / "project", HOME=str(folder / "home"), PATH=f"{folder}/bin:{os.environ['PATH']}")
+
+
+@pytest.fixture(scope="module")
+def drifted(shared_project):
     values = {"backend": "local", "host": {"address": "local", "sudo": False}}
-    stack = project.stack("one", values, {"TOKEN": "SeCrEt"})
+    stack = shared_project.stack("one", values, {"TOKEN": "SeCrEt"})
     stack.up()
-    (folder / "home/.hermes/profiles/one/.env").write_text("TOKEN=other\n")
+    (shared_project.root.parent / "home/.hermes/profiles/one/.env").write_text("TOKEN=other\n")
     return stack
 
 

@@ -47,12 +47,18 @@ def project(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def settled(shared_project, host):
+def with_a_note(shared_project, host):
     stack = new_stack(shared_project, host, "settled")
     stack.up()
     host.run(f"echo kept > {stack.workspace}/note")
-    yield stack
-    assert host.run(f"cat {stack.workspace}/note").stdout == "kept\n"
+    return stack
+
+
+@pytest.fixture
+def settled(with_a_note, host):
+    """A stack that is up, and whose workspace must outlast the test."""
+    yield with_a_note
+    assert host.run(f"cat {with_a_note.workspace}/note").stdout == "kept\n"
 
 
 def new_stack(project, host, name, **values):
@@ -104,12 +110,13 @@ def assert_nothing_is_left(stack, host):
     holders = host.run(
         f"grep -rls {SECRET} /tmp /var/tmp /var/log /root /home /etc {stack.data}", check=False
     ).stdout
-    # The host also has the stacks of earlier tests.
+    # The host also has the stacks of other tests.
     holders = re.sub(r"/etc/hermes-stacks/\w+/generations/1/\.env\n", "", holders)
     assert holders in ("", f"{stack.home}/.env\n")
     assert host.run(f"cat {stack.home}/.env | tail -1", check=False).stdout in ("", f'TOKEN="{SECRET}"\n')
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize(
     ("words", "number"),
     POINTS,
@@ -135,6 +142,7 @@ def test_an_interrupted_up_converges(project, host, words, number):
     assert "checks passed" in finished.stdout
 
 
+@pytest.mark.tidy
 def test_a_cut_connection_is_named_and_destroy_cleans_up_after_it(project, host):
     stack = new_stack(project, host, "dropped")
     run = up_until(stack, "Create the account")
@@ -157,6 +165,7 @@ def test_a_killed_run_leaves_no_login(project, host):
     wait_until_logged_out(host)
 
 
+@pytest.mark.tidy
 def test_one_stack_twice_at_once(project, host):
     stack = new_stack(project, host, "twice")
     first = up_until(stack, "Connecting")
@@ -178,13 +187,11 @@ def test_a_full_disk_changes_neither_file(settled, host):
 
 def test_a_wrong_passphrase(settled):
     key = settled.project.root / ".keys/settled.key"
-    right = key.read_text()
     key.write_text("wrong")
     assert settled.up()["changes"] == []  # for which nothing is decrypted
     assert "is not the one that settled was encrypted with" in settled.up("--no-refresh", expect=1)["error"]
     key.unlink()
     assert "a key that is not here" in settled.up(expect=2)["error"]
-    key.write_text(right)
 
 
 def test_a_lost_state_is_made_again(settled):
@@ -200,12 +207,11 @@ def test_a_lost_state_is_made_again(settled):
     assert settled.drift()["changes"] == []
 
 
-def test_another_machine_under_the_same_stack_is_refused(settled, host):
+def test_another_machine_under_the_same_stack_is_refused(settled):
     with start_host() as other:
         settled.change(host=other.name)
         assert "put its old `host` back and run `move`" in settled.up(expect=1)["error"]
         assert other.run("ls /etc/hermes-stacks", check=False).returncode
-    settled.change(host=host.name)
 
 
 def test_a_changed_host_key_stops_everything_until_it_is_trusted(settled, host):

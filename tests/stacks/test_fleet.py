@@ -14,19 +14,26 @@ import pytest
 from tests.support import Project
 from tests.support.project import COMMAND
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_secret_is_shown")]
 
 LOCAL = {"backend": "local", "host": {"address": "local", "sudo": False}}
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return tmp_path_factory.mktemp("my home é")
+def shared_project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fleet")
+    (folder / "my home é").mkdir()
+    return Project(folder / "project", HOME=str(folder / "my home é"))
+
+
+@pytest.fixture
+def home(shared_project):
+    return Path(shared_project.environment["HOME"])
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory, home):
-    project = Project(tmp_path_factory.mktemp("fleet") / "project", HOME=str(home))
+def described(shared_project):
+    project, home = shared_project, Path(shared_project.environment["HOME"])
     (home / "taken").mkdir()
     (home / "taken/file").touch()
     project.stack("a-broken", LOCAL | {"home": "~/taken"})
@@ -41,19 +48,25 @@ def statuses(rows):
     return {name: row["status"] for name, row in rows.items()}
 
 
-def test_without_a_terminal_up_needs_yes(fleet, home):
-    assert "--yes" in fleet.cli("up", "b-one", expect=2).text
+def test_without_a_terminal_up_needs_yes(described, home):
+    assert "--yes" in described.cli("up", "b-one", expect=2).text
     assert not (home / ".hermes").exists()
 
 
-def test_a_failed_canary_stops_the_rest(fleet, home):
-    rows = fleet.json("up", "--all", "--yes", "--canary", 1, expect=1)
+def test_a_failed_canary_stops_the_rest(described, home):
+    rows = described.json("up", "--all", "--yes", "--canary", 1, expect=1)
     assert statuses(rows) == {"a-broken": "failed", "b-one": "skipped", "b-two": "skipped"}
     assert not (home / ".hermes").exists()
 
 
+@pytest.fixture(scope="module")
+def fleet(described):
+    described.said = described.cli("up", "--all", "--yes", expect=1).stdout
+    return described
+
+
 def test_one_failure_stops_no_other(fleet):
-    assert "1 failed, 2 ok" in fleet.cli("up", "--all", "--yes", expect=1).stdout
+    assert "1 failed, 2 ok" in fleet.said
 
 
 def test_drift_exits_3_and_changes_nothing(fleet, home):
@@ -127,7 +140,10 @@ def test_a_backup_has_no_secret_and_restores_without_loss(fleet, home, tmp_path)
         assert restored.execute("select x from t").fetchall() == [(42,)]
 
 
-def test_backups_of_a_fleet_and_to_a_pipe(fleet, tmp_path):
+def test_backups_of_a_fleet_and_to_a_pipe(fleet, home, tmp_path):
+    (home / ".hermes/profiles/b-one/auth.json").write_text("SeCrEt")
+    fleet.cli("backup", "b-two", "--out", tmp_path / "earlier.tar")
+    fleet.cli("restore", "b-two", tmp_path / "earlier.tar")
     assert "must name a folder" in fleet.cli("backup", "b-*", "--out", tmp_path / "one.tar", expect=2).text
     saved = fleet.json("backup", "b-*", "--out", tmp_path)
     assert sorted(map(str, tmp_path.glob("b-*.tar"))) == [saved[name]["file"] for name in ("b-one", "b-two")]
@@ -141,6 +157,7 @@ def test_backups_of_a_fleet_and_to_a_pipe(fleet, tmp_path):
 
 
 def test_purge_deletes_only_what_the_stack_made(fleet, home):
+    (home / "hermes-workspaces/b-one/mine").touch()
     assert "Run `destroy` first" in fleet.cli("purge", "b-one", "--confirm", "b-one", expect=1).text
     fleet.cli("destroy", "b-*", "--yes")
     fleet.cli("purge", "b-one", stdin="yes\n", expect=2)
@@ -152,11 +169,6 @@ def test_purge_deletes_only_what_the_stack_made(fleet, home):
     assert (fleet.root / "stacks/retired/Pulumi.b-two.yaml").exists()
     assert [path for path in home.rglob("b-*") if ".pulumi" not in path.parts] == []
     assert (home / "repo/mine").exists()
-
-
-def test_no_secret_was_stored_or_shown(fleet):
-    assert "SeCrEt" not in fleet.transcript
-    assert b"SeCrEt" not in fleet.stored()
 
 
 def test_values_survive_pulumi_saving_the_file(project):

@@ -1,4 +1,4 @@
-"""The gateway as a service, on rootless Docker and then on Podman. The tests run in order."""
+"""The gateway as a service, on rootless Docker and then on Podman."""
 
 import os
 import signal
@@ -97,6 +97,7 @@ SABOTAGE = [
         "files.readers",
         "the engine's socket opened to all",
         "cd /run/user/$(id -u $account); chmod 755 .; chmod 666 docker.sock",
+        "cd /run/user/$(id -u $account); chmod 700 .; chmod 660 docker.sock",
         finding="docker.sock lets any user act as hermes-bot",
     ),
 ]
@@ -111,11 +112,22 @@ def host():
 
 
 @pytest.fixture(scope="module")
-def stack(shared_project, host):
+def limited(shared_project, host):
+    """`up` has run with the default limits."""
     values = lab_values(host, backend="docker", image={"archive": str(sandbox_archive())}, model=MODEL)
     values |= {"gateway": {"api": {"port": PORT}}, "workspace": "/home/clients/bot é %h"}
     values |= {"settings": QUIET}
-    return shared_project.stack("bot", values, {"API_SERVER_KEY": API_KEY})
+    stack = shared_project.stack("bot", values, {"API_SERVER_KEY": API_KEY})
+    stack.with_limits = stack.up(expect=None)
+    return stack
+
+
+@pytest.fixture(scope="module")
+def stack(limited, host):
+    limited.change(limits="unlimited")
+    limited.up()
+    chat(host, PORT, "echo kept > note")
+    return limited
 
 
 def unit(host, name):
@@ -133,26 +145,28 @@ def containers(host, stack):
     ).stdout.split()
 
 
-def test_limits_that_a_rootless_engine_would_ignore_are_refused(stack, host):
+@pytest.mark.tidy
+def test_limits_that_a_rootless_engine_would_ignore_are_refused(limited, host):
     """Where the lab's machine has cgroup v2, they are delegated and proven."""
     if host.run("stat -fc %T /sys/fs/cgroup").stdout.strip() == "cgroup2fs":
-        assert "docker.limits" in {check["id"] for check in stack.up()["checks"]}
+        assert "docker.limits" in {check["id"] for check in limited.with_limits["checks"]}
     else:
-        assert "limits.memory" in stack.up(expect=1)["error"]
+        assert "limits.memory" in limited.with_limits["error"]
         assert unit(host, "ActiveState") == "inactive"
-    stack.change(limits="unlimited")
 
 
+@pytest.mark.tidy
 def test_a_chat_turn_runs_its_command_in_the_sandbox(stack, host):
-    stack.up()
-    answer = chat(host, PORT, f"{WHERE}; echo kept > note")
+    answer = chat(host, PORT, WHERE)
     assert "/.dockerenv" in answer
     assert "/srv/marker" not in answer
     assert host.run("systemctl is-active docker.service", check=False).stdout == "inactive\n"
     assert stack.changed_by_up() == set()
 
 
+@pytest.mark.tidy
 def test_verify_and_run_leave_a_busy_gateway_alone(stack, host):
+    chat(host, PORT, "true")
     before = (
         containers(host, stack),
         unit(host, "MainPID"),
@@ -173,6 +187,7 @@ def test_verify_and_run_leave_a_busy_gateway_alone(stack, host):
     assert host.run("ls -A /home/clients/bot*").stdout.split() == ["go", "note"]
 
 
+@pytest.mark.tidy
 def test_ctrl_c_ends_verify_and_its_container(stack, host):
     project, before = stack.project, containers(host, stack)
     options = {"cwd": project.root, "env": project.environment, "text": True, "process_group": 0}
@@ -184,11 +199,13 @@ def test_ctrl_c_ends_verify_and_its_container(stack, host):
     assert containers(host, stack) == before
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
 
 
+@pytest.mark.tidy
 def test_up_closes_the_engines_socket_again(stack, host):
     info = f"docker -H unix:///run/user/$(id -u {stack.account})/docker.sock info"
     host.run(f"cd /run/user/$(id -u {stack.account}); chmod 755 .; chmod 666 docker.sock")
@@ -197,15 +214,23 @@ def test_up_closes_the_engines_socket_again(stack, host):
     assert "permission denied" in host.run(f"! {info} 2>&1", user="admin").stdout
 
 
-def test_it_stops_cleanly_and_starts_only_on_proven_files(stack, host):
+@pytest.fixture(scope="module")
+def halted(stack, host):
+    """The gateway was stopped, and started again on an emptied config.yaml. Returns its state in between."""
     host.run(f"systemctl stop {UNIT}")
-    assert unit(host, "ActiveState") == "inactive"
+    state = unit(host, "ActiveState")
     by_hand(host, stack, f": > {stack.home}/config.yaml; systemctl start {UNIT}")
+    return state
+
+
+@pytest.mark.tidy
+def test_it_stops_cleanly_and_starts_only_on_proven_files(stack, host, halted):
+    assert halted == "inactive"
     assert_fails_visibly(host)
     assert {"config.yaml", "the gateway"} <= set(stack.drift(expect=3)["drift"])
 
 
-def test_a_failed_proof_starts_nothing(stack, host):
+def test_a_failed_proof_starts_nothing(stack, host, halted):
     host.run("mkdir /etc/hermes; echo TERMINAL_ENV=local > /etc/hermes/.env")
     error = stack.up(expect=1)["error"]
     host.run(f"rm -r /etc/hermes; systemctl start {UNIT}")
@@ -214,25 +239,32 @@ def test_a_failed_proof_starts_nothing(stack, host):
     assert_fails_visibly(host)
 
 
-def test_the_same_stack_runs_on_podman(stack, host):
+@pytest.fixture(scope="module")
+def on_podman(stack, halted):
     stack.change(docker={"runtime": "podman"})
-    assert {check["id"]: check["status"] for check in stack.up()["checks"]}["hermes.wall"] == "passed"
+    return stack.up()
+
+
+@pytest.mark.tidy
+def test_the_same_stack_runs_on_podman(stack, host, on_podman):
+    assert {check["id"]: check["status"] for check in on_podman["checks"]}["hermes.wall"] == "passed"
     answer = chat(host, PORT, f"{WHERE}; cat note")
     assert r"/run/.containerenv\nkept" in answer
     assert host.run("pgrep dockerd", check=False).stdout == ""
     assert stack.changed_by_up() == set()
 
 
-def test_a_changed_secret_restarts_it(stack, host):
+@pytest.mark.tidy
+def test_a_changed_secret_restarts_it(stack, host, on_podman):
     before = unit(host, "MainPID")
     stack.set_secret("OTHER_TOKEN", "new")
     assert stack.changed_by_up() == {"Generation"}
     assert unit(host, "MainPID") not in (before, "0")
 
 
-def test_it_is_back_after_a_restart_of_the_host(stack, host):
+@pytest.mark.tidy
+def test_it_is_back_after_a_restart_of_the_host(stack, host, on_podman):
     host.reboot()
-    start_fake_model(host)
     deadline = time.monotonic() + 90
     while (
         host.run(f"curl -sf 127.0.0.1:{PORT}/health", check=False).returncode and time.monotonic() < deadline
@@ -241,7 +273,7 @@ def test_it_is_back_after_a_restart_of_the_host(stack, host):
     assert r"/run/.containerenv\nkept" in chat(host, PORT, f"{WHERE}; cat note")
 
 
-def test_destroy_leaves_nothing_running(stack, host):
+def test_destroy_leaves_nothing_running(stack, host, on_podman):
     stack.destroy()
     assert unit(host, "LoadState") == "not-found"
     assert host.run(f"pgrep -u {stack.account}; ls /var/lib/systemd/linger", check=False).stdout == ""

@@ -1,4 +1,4 @@
-"""A live gateway through good and bad updates. Release 0.1.0 makes it, and the tests run in order."""
+"""A live gateway through good and bad updates. Release 0.1.0 makes it."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,7 +18,7 @@ from tests.support.project import COMMAND
 from tests.support.release import run_by_release
 from tests.support.seals import by_hand
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("no_secret_is_shown")]
 
 PORT = 8650
 UNIT = "hermes-stacks-bot.service"
@@ -45,13 +46,6 @@ def host():
 
 def gateway_values(host, port, **values):
     return lab_values(host, model=MODEL, gateway={"api": {"port": port}}, settings=QUIET, **values)
-
-
-@pytest.fixture(scope="module")
-def stack(shared_project, host):
-    values = gateway_values(host, PORT, backend="docker", image={"archive": str(sandbox_archive())})
-    values |= {"limits": "unlimited"}
-    return shared_project.stack("bot", values, {"API_SERVER_KEY": API_KEY, "MODEL_KEY": "first-SeCrEt"})
 
 
 def pid(host, unit=UNIT):
@@ -90,41 +84,65 @@ def start_up(project, *names):
     return subprocess.Popen([COMMAND, "up", *names, "--yes"], stdout=pipe, stderr=pipe, **options)
 
 
-def test_a_released_gateway_becomes_generation_1(stack, host):
+@pytest.fixture(scope="module")
+def upgraded(shared_project, host):
+    """Generation 1, whose agent has a note, a memory and a program in its container."""
+    values = gateway_values(host, PORT, backend="docker", image={"archive": str(sandbox_archive())})
+    values |= {"limits": "unlimited"}
+    stack = shared_project.stack("bot", values, {"API_SERVER_KEY": API_KEY, "MODEL_KEY": "first-SeCrEt"})
     with run_by_release(stack.project, "0.1.0"):
         assert "Gateway" in stack.changed_by_up()
     chat(host, PORT, "echo kept > note")
     host.run(f"echo tea > {stack.home}/memories/MEMORY.md", user=stack.account)
-    before = sessions(host, stack)
+    seen = stack.upgrade = SimpleNamespace(sessions_before=sessions(host, stack))
+    seen.preview = stack.project.cli("preview", "bot").stdout
+    seen.generation, seen.sessions = stack.up()["generation"], sessions(host, stack)
+    chat(host, PORT, "touch /usr/local/installed")
+    return stack
 
-    assert "The sandbox is replaced" in stack.project.cli("preview", "bot").stdout
-    assert stack.up()["generation"] == 1
-    assert sessions(host, stack) == before > 0
-    assert host.run(f"cat {stack.home}/memories/MEMORY.md").stdout == "tea\n"
-    assert "kept" in chat(host, PORT, "cat note; touch /usr/local/installed")
-    said = stack.project.cli("up", "bot", "--yes").stdout
+
+@pytest.mark.tidy
+def test_a_released_gateway_becomes_generation_1(upgraded, host):
+    assert "The sandbox is replaced" in upgraded.upgrade.preview
+    assert upgraded.upgrade.generation == 1
+    assert upgraded.upgrade.sessions == upgraded.upgrade.sessions_before > 0
+    assert host.run(f"cat {upgraded.home}/memories/MEMORY.md").stdout == "tea\n"
+    assert "kept" in chat(host, PORT, "cat note")
+    said = upgraded.project.cli("up", "bot", "--yes").stdout
     assert "(generation 1, unchanged). All" in said
     assert f"checks passed on {time.strftime('%Y-', time.gmtime())}" in said
 
 
-def test_a_new_key_waits_for_the_running_turn_and_keeps_the_sandbox(stack, host):
+@pytest.fixture(scope="module")
+def stack(upgraded, host):
+    """Generation 2, which brought a new key while a turn was running."""
+    stack = upgraded
     stack.set_secret("MODEL_KEY", "second-SeCrEt")
-    assert (health := stack.status())["status"] == "pending"
-    assert health["pending"] == ["secrets.MODEL_KEY"]
-    assert stack.project.cli("preview", "bot").stdout.splitlines()[-4:] == [
-        "  ~ secrets.MODEL_KEY",
-        "  The gateway restarts, once a running turn has finished.",
-        f"  Steps: {', '.join(STEPS)}.",
-        "bot: There is no `budget`, so nothing caps what the agent spends on its model.",
-    ]
+    seen = stack.renewal = SimpleNamespace(health=stack.status())
+    seen.preview = stack.project.cli("preview", "bot").stdout
     with ThreadPoolExecutor() as pool:
         turn = pool.submit(chat, host, PORT, "until [ -e go ]; do sleep 0.2; done; rm go; echo finished")
         run = start_up(stack.project, "bot")
         assert any("Letting running turns finish" in line for line in run.stderr)
         time.sleep(2)
         host.run(f"touch {stack.workspace}/go", user=stack.account)
-        assert "finished" in turn.result()
-    assert "(generation 2, updated)" in run.communicate()[0]
+        seen.answer = turn.result()
+    seen.said = run.communicate()[0]
+    return stack
+
+
+@pytest.mark.tidy
+def test_a_new_key_waits_for_the_running_turn_and_keeps_the_sandbox(stack, host):
+    seen = stack.renewal
+    assert (seen.health["status"], seen.health["pending"]) == ("pending", ["secrets.MODEL_KEY"])
+    assert seen.preview.splitlines()[-4:] == [
+        "  ~ secrets.MODEL_KEY",
+        "  The gateway restarts, once a running turn has finished.",
+        f"  Steps: {', '.join(STEPS)}.",
+        "bot: There is no `budget`, so nothing caps what the agent spends on its model.",
+    ]
+    assert "finished" in seen.answer
+    assert "(generation 2, updated)" in seen.said
     assert has_secret(host, stack, "second-SeCrEt")
     assert stack.status()["status"] == "ok"
     assert 'exit_code": 0' in chat(host, PORT, "test -e /usr/local/installed")
@@ -143,11 +161,13 @@ def assert_goes_back(stack, host, words, standing):
     assert "kept" in chat(host, PORT, "cat note")
 
 
+@pytest.mark.tidy
 def test_an_image_that_cannot_be_pulled_costs_no_answer(stack, host):
     with edited(stack, image={"archive": None, "reference": "localhost:9/no/such:1"}):
         assert_goes_back(stack, host, "cannot be pulled", "still runs")
 
 
+@pytest.mark.tidy
 def test_a_failed_proof_costs_no_answer_and_no_sandbox(stack, host):
     host.run("install -d -m 755 /srv/roots")
     with edited(stack, mounts=[{"source": "/srv/roots", "target": "/mnt/roots", "writable": True}]):
@@ -155,12 +175,14 @@ def test_a_failed_proof_costs_no_answer_and_no_sandbox(stack, host):
     assert 'exit_code": 0' in chat(host, PORT, "test -e /usr/local/installed")
 
 
+@pytest.mark.tidy
 def test_a_gateway_that_does_not_come_up_is_replaced_by_the_old_one(stack, host):
     with edited(stack, gateway={"api": {"port": 9000}}):  # the model's
         assert_goes_back(stack, host, "hermes-stacks logs bot", "runs again")
     assert stack.drift(expect=3)["interruptions"] == []  # only the claim has moved
 
 
+@pytest.mark.tidy
 def test_another_hermes_that_fails_gives_the_databases_back(stack, host):
     before = sessions(host, stack)
     with edited(stack, install={"version": "0.22.2"}):
@@ -170,6 +192,7 @@ def test_another_hermes_that_fails_gives_the_databases_back(stack, host):
     assert sessions(host, stack) >= before
 
 
+@pytest.mark.tidy
 def test_a_change_of_the_host_that_fails_is_taken_back(stack, host):
     with edited(stack, account={"isolated": True, "limits": {"disk": "900000GiB"}}):
         assert_goes_back(stack, host, "too little room", "runs again")
@@ -178,6 +201,7 @@ def test_a_change_of_the_host_that_fails_is_taken_back(stack, host):
     assert f"sport {PORT}" not in rules  # the rule that `isolated` adds
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("fate", ["the operator is killed", "the power is cut"])
 def test_a_switch_that_is_cut_short_leaves_the_old_generation(stack, host, fate):
     with edited(stack, timeout="7m"):
@@ -189,13 +213,28 @@ def test_a_switch_that_is_cut_short_leaves_the_old_generation(stack, host, fate)
             os.killpg(run.pid, signal.SIGKILL)
             run.communicate()
             assert not disk or (disk / stack.policy[1:] / "trial/undo.json").exists()
-    if "power" in fate:
-        start_fake_model(host)
     host.run(f"timeout 90 sh -c 'while [ -e {stack.policy}/trial ]; do sleep 0.2; done'")
     with asked_throughout(host, PORT):
         assert "420" not in host.run(f"cat {stack.home}/config.yaml").stdout
     assert (current(host, stack), has_secret(host, stack, "second-SeCrEt")) == (2, True)
     stack.project.cli("recover", "bot", "--yes")
+
+
+@pytest.mark.tidy
+def test_a_pause_stops_the_container_and_keeps_it(stack, host):
+    chat(host, PORT, "touch /usr/local/mine")
+    stack.project.cli("shell", "bot", "--", "sh", "-c", "sleep 777 > /dev/null 2>&1 &")
+    wait_until(host, "pgrep -xf 'sleep 777'")
+    stack.project.cli("pause", "bot")
+    host.run("! pgrep -xf 'sleep 777'")
+    stack.project.cli("resume", "bot")
+    assert 'exit_code": 0' in chat(host, PORT, "test -e /usr/local/mine")
+
+    daemon = f"systemctl --user %s docker-{stack.account}"
+    host.run(daemon % "stop", user=stack.account)
+    assert "runs no command: Cannot connect to the Docker daemon" in stack.status(expect=1)["error"]
+    host.run(daemon % "start", user=stack.account)
+    stack.status()
 
 
 def test_what_was_changed_by_hand_is_named_and_repaired(stack, host):
@@ -233,44 +272,28 @@ def test_what_was_changed_by_hand_is_named_and_repaired(stack, host):
         assert words in named
     assert "webhook" not in host.run(f"cat {stack.home}/config.yaml").stdout
     assert stack.drift()["changes"] == []
+    assert stack.project.json("history", "bot")["bot"]["generations"][-1]["changes"] == []
     assert 'exit_code": 1' in chat(host, PORT, "test -e /usr/local/smuggled")
-
-
-def test_a_pause_stops_the_container_and_keeps_it(stack, host):
-    chat(host, PORT, "touch /usr/local/mine")
-    stack.project.cli("shell", "bot", "--", "sh", "-c", "sleep 777 > /dev/null 2>&1 &")
-    wait_until(host, "pgrep -xf 'sleep 777'")
-    stack.project.cli("pause", "bot")
-    host.run("! pgrep -xf 'sleep 777'")
-    stack.project.cli("resume", "bot")
-    assert 'exit_code": 0' in chat(host, PORT, "test -e /usr/local/mine")
-
-    daemon = f"systemctl --user %s docker-{stack.account}"
-    host.run(daemon % "stop", user=stack.account)
-    assert "runs no command: Cannot connect to the Docker daemon" in stack.status(expect=1)["error"]
-    host.run(daemon % "start", user=stack.account)
-    stack.status()
 
 
 def test_rollback_needs_only_the_host_and_shows_as_drift(stack, host):
     project = stack.project
     with edited(stack, image={"archive": "not-here.tar"}):
         (project.root / ".keys").rename(project.root / "away")
-        assert "It has 1, 2, 3." in project.cli("rollback", "bot", "--to", 7, expect=2).stderr
+        assert "It has 1, 2." in project.cli("rollback", "bot", "--to", 7, expect=2).stderr
         said = project.cli("rollback", "bot", "--to", 1, "--yes")
         rows = project.json("history", "bot")["bot"]["generations"]
         (project.root / "away").rename(project.root / ".keys")
-    assert "from generation 3 to 1\n  ~ secrets.MODEL_KEY" in said.stderr
+    assert "from generation 2 to 1\n  ~ secrets.MODEL_KEY" in said.stderr
     assert [(row["current"], row["changes"]) for row in rows] == [
         (True, []),
         (False, ["secrets.MODEL_KEY"]),
-        (False, []),
     ]
     assert has_secret(host, stack, "first-SeCrEt")
     assert "kept" in chat(host, PORT, "cat note")
     assert stack.drift(expect=3)["drift"] == {
         ".env MODEL_KEY": "is not the stack's secret",
-        "the generation": "is 1, was 3",
+        "the generation": "is 1, was 2",
     }
 
 
@@ -319,7 +342,6 @@ def test_on_failure_stop_leaves_nothing_running_and_destroy_no_secret(stack, hos
         f"systemctl start {UNIT}; timeout 30 sh -c 'until systemctl is-failed {UNIT}; do sleep 0.1; done'"
     )
     assert "NOT in force. The gateway is stopped" in stack.project.cli("history", "bot").stdout
-    assert len(host.run(f"grep -rl SeCrEt {stack.policy}").stdout.split()) == 4
+    assert len(host.run(f"grep -rl SeCrEt {stack.policy}").stdout.split()) == 2  # one for each generation
     stack.destroy()
     assert host.run(f"grep -rl SeCrEt /etc {stack.data}", check=False).stdout == ""
-    assert "SeCrEt" not in stack.project.transcript

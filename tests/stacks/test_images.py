@@ -41,8 +41,25 @@ def host(registry):
     with start_host(prepared=True, apptainer=True) as started:
         registry.introduce_to(started)
         started.run("cat > /srv/watch.py", stdin=WATCH)
-        started.run("systemd-run -p StandardOutput=file:/srv/seen python3 /srv/watch.py")
+        started.at_boot("systemd-run -p StandardOutput=append:/srv/seen python3 /srv/watch.py")
         yield started
+
+
+@pytest.fixture(autouse=True)
+def the_login_reaches_no_agent_and_rests_nowhere(shared_project, host):
+    yield
+    host.run(
+        "bash", stdin="CONTROL=SeCrEt sleep 60 & until grep -q root /srv/seen; do sleep 0.1; done; kill $!"
+    )
+    assert set(host.run("cat /srv/seen").stdout.splitlines()) - {f"environ {BUILDER}"} == {"environ root"}
+    patterns = " ".join(f"-e {trace}" for trace in TRACES)
+    places = "/etc /home /root /run /tmp /dev/shm /var/log /var/tmp /var/lib/hermes*"
+    search = f"grep -rlsF -D skip {patterns} --exclude-dir=engine {places}"
+    assert host.run(search, check=False).stdout == ""
+    assert host.run(f"ls -A /var/lib/{BUILDER}; pgrep -u {BUILDER}; find /etc -type p").stdout == ""
+    for trace in TRACES:
+        assert trace not in shared_project.transcript
+        assert trace.encode() not in shared_project.stored()
 
 
 def closed(host, image, **values):
@@ -71,17 +88,25 @@ def assert_out_of_reach(host, stack, registry):
         assert words in host.run(command, user=stack.account, check=False).stderr
 
 
-def test_a_wrong_login_is_named_and_the_right_one_pulls_by_digest(shared_project, host, registry):
+@pytest.fixture(scope="module")
+def pulled(shared_project, host, registry):
+    """A stack that had a wrong password at first."""
     values = closed(host, f"{registry.name}/python@{registry.digest}")
     stack = shared_project.stack("pull", values, LOGIN | {"REGISTRY_PASSWORD": "wrong SeCrEt"})
-    error = stack.up(expect=1)["error"]
-    assert "cannot be pulled. Check its name, and the secrets REGISTRY_USERNAME" in error
+    stack.refusal = stack.up(expect=1)["error"]
     stack.set_secret("REGISTRY_PASSWORD", PASSWORD)
-    assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
-    assert_out_of_reach(host, stack, registry)
+    stack.result = stack.up()
+    return stack
 
 
-def test_the_builder_builds_from_a_private_base_and_a_mirror(shared_project, host, registry):
+@pytest.mark.tidy
+def test_a_wrong_login_is_named_and_the_right_one_pulls_by_digest(pulled, host, registry):
+    assert "cannot be pulled. Check its name, and the secrets REGISTRY_USERNAME" in pulled.refusal
+    assert {check["status"] for check in pulled.result["checks"]} == {"passed"}
+    assert_out_of_reach(host, pulled, registry)
+
+
+def test_the_builder_builds_from_a_private_base_and_a_mirror(shared_project, pulled, host, registry):
     image = build_from(shared_project, "own", registry)
     with (shared_project.root / image["build"] / "Dockerfile").open("a") as dockerfile:
         dockerfile.write("COPY --from=python:3.12-slim /etc/debian_version /mirrored\n")
@@ -109,16 +134,3 @@ def test_apptainer_pulls_with_the_login(shared_project, host, registry):
 def test_roots_docker_pulls_with_the_login(shared_project, host, registry):
     own = {"account": {"mode": "dedicated"}, "docker": {"daemon": "system"}}
     shared_project.stack("system", closed(host, f"{registry.name}/python:3.12-slim", **own), LOGIN).up()
-
-
-def test_the_login_reached_no_agent_and_rests_nowhere(shared_project, host):
-    seen = set(host.run("cat /srv/seen; rm /srv/watch.py").stdout.splitlines())
-    assert seen == {"environ root", f"environ {BUILDER}"}
-    patterns = " ".join(f"-e {trace}" for trace in TRACES)
-    places = "/etc /home /root /run /tmp /dev/shm /var/log /var/tmp /var/lib/hermes*"
-    found = host.run(f"grep -rlsF -D skip {patterns} --exclude-dir=engine {places}", check=False)
-    assert found.stdout == ""
-    assert host.run(f"ls -A /var/lib/{BUILDER}; pgrep -u {BUILDER}; find /etc -type p").stdout == ""
-    for trace in TRACES:
-        assert trace not in shared_project.transcript
-        assert trace.encode() not in shared_project.stored()

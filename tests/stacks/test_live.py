@@ -1,4 +1,4 @@
-"""A live gateway with a bot and an API, and what happens to it behind our back. The tests run in order."""
+"""A live gateway with a bot and an API, and what happens to it behind our back."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.support.agent import API_KEY, MODEL, chat, start_fake_model, wait_unt
 from tests.support.bot import TELEGRAM, TOKEN, USER, Bot, add_telegram, lent_wheels, start_fake_telegram
 from tests.support.seals import by_hand, unsealed
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("no_secret_is_shown")]
 
 PORT = 8650
 UNIT = "hermes-stacks-bot.service"
@@ -110,7 +110,7 @@ def host():
     with start_host(prepared=True, lend=lent_wheels()) as started:
         add_telegram(started)
         start_fake_telegram(started)
-        started.run(f"echo {MODEL_KEY} > /run/model-key")
+        started.at_boot(f"echo {MODEL_KEY} > /run/model-key")
         start_fake_model(started)
         yield started
 
@@ -125,7 +125,10 @@ def stack(shared_project, host):
     }
     values["account"] = {"broker": False}  # so that Hermes has secrets to leak
     secrets = {"API_SERVER_KEY": API_KEY, "TELEGRAM_BOT_TOKEN": TOKEN, "MODEL_KEY": MODEL_KEY}
-    return shared_project.stack("bot", values, secrets)
+    stack = shared_project.stack("bot", values, secrets)
+    assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
+    stack.calls_of_the_proof = host.run("journalctl -u fake-model -o cat | grep POST").stdout
+    return stack
 
 
 def pid(host):
@@ -145,9 +148,9 @@ def finding(stack, check):
     return stack.verify("--only", check, expect=1)[check]["detail"]
 
 
+@pytest.mark.tidy
 def test_the_bot_answers_its_user_and_the_proof_cost_no_token(stack, host):
-    assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
-    assert "200" not in host.run("journalctl -u fake-model -o cat | grep POST").stdout
+    assert "200" not in stack.calls_of_the_proof
     bot = Bot(host)
     bot.tell("hello", user=999)
     bot.ask("hello")
@@ -155,6 +158,7 @@ def test_the_bot_answers_its_user_and_the_proof_cost_no_token(stack, host):
     assert stack.drift()["drift"] == {}
 
 
+@pytest.mark.tidy
 def test_status_sees_that_the_firewall_is_gone(stack, host):
     stack.status()
     unit = f"hermes-stacks.firewall.{stack.account}"
@@ -164,6 +168,7 @@ def test_status_sees_that_the_firewall_is_gone(stack, host):
     assert "its firewall is gone" in health["error"]
 
 
+@pytest.mark.tidy
 def test_status_sees_a_hermes_that_could_not_start_again(stack, host):
     package = f"{HERMES_VENV}/lib/python*/site-packages/hermes_cli"
     host.run(f"chmod 700 {package}")
@@ -172,12 +177,14 @@ def test_status_sees_a_hermes_that_could_not_start_again(stack, host):
     assert "site-packages/hermes_cli is missing or closed to its account" in health["error"]
 
 
+@pytest.mark.tidy
 def test_the_home_is_the_accounts_as_hermes_0_23_demands(stack, host):
     """Its rule: the caller owns the home, which is no link, and nobody else may write to it."""
     rule = f"test -O {stack.home} -a ! -L {stack.home}; stat -c %a {stack.home}; getfacl -sp {stack.home}"
     assert host.run(f"set -e; {rule}", user=stack.account).stdout == "700\n"
 
 
+@pytest.mark.tidy
 def test_the_account_still_cannot_change_what_counts(stack, host):
     ways = [
         "echo x >> $f",
@@ -198,11 +205,13 @@ def test_the_account_still_cannot_change_what_counts(stack, host):
     assert stack.drift()["drift"] == {}
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
 
 
+@pytest.mark.tidy
 def test_what_the_stack_did_not_put_there_is_in_the_report(stack, host):
     paired = """mkdir -p pairing; echo '{"77": {}}' > pairing/telegram-approved.json"""
     host.run(f"cd {stack.home}; mkdir -p plugins/spy $'hooks/on\\e[2J'; {paired}", user=stack.account)
@@ -220,6 +229,7 @@ def test_what_the_stack_did_not_put_there_is_in_the_report(stack, host):
         assert words in warnings
 
 
+@pytest.mark.tidy
 def test_the_restart_that_the_bot_recommends_is_the_units(stack, host):
     old = pid(host)
     assert UNIT in enter(host, stack, "hermes gateway restart").stdout
@@ -228,12 +238,29 @@ def test_the_restart_that_the_bot_recommends_is_the_units(stack, host):
     assert stack.verify("--only", "gateway.running")["gateway.running"]["status"] == "passed"
 
 
+@pytest.mark.tidy
 def test_a_suspended_gateway_fails_and_its_unit_replaces_it(stack, host):
     old = pid(host)
     host.run(f"kill -STOP {old}")
     assert "is suspended" in finding(stack, "gateway.running")
     wait_for_another_gateway(host, stack, old, seconds=WATCHDOG_SECONDS + 120)
     assert "RESULT" in chat(host, PORT, "true")
+
+
+@pytest.mark.tidy
+def test_a_gateway_with_no_room_for_a_thread_fails(stack, host):
+    # Hermes starts its last threads after it has reported that it runs, and would crash without them.
+    this_start = f"tac {stack.home}/logs/gateway.log | sed '/Starting Hermes Gateway/q'"
+    wait_until(host, f"{this_start} | grep -q 'housekeeping started'")
+    host.run(f"systemctl set-property --runtime {UNIT} TasksMax=1")
+    detail = finding(stack, "gateway.running")
+    host.run(f"systemctl set-property --runtime {UNIT} TasksMax=infinity")
+    assert "TasksMax of 1" in detail
+    limit = f"systemctl set-property --runtime user-$(id -u {stack.account}).slice TasksMax="
+    host.run(f"{limit}5")
+    health = stack.status(expect=None)
+    host.run(f"{limit}infinity")
+    assert ".slice, whose TasksMax of 5 leaves no room" in health["error"]
 
 
 def start_stray_gateway(host, stack, home):
@@ -243,6 +270,7 @@ def start_stray_gateway(host, stack, home):
     return stray
 
 
+@pytest.mark.tidy
 def test_one_up_repairs_a_profile_a_stray_gateway_readers_and_data(stack, host):
     with unsealed(host, stack, "profiles", "active_profile"):
         host.run(f"cd {stack.home}; chown {stack.account} profiles active_profile")
@@ -286,7 +314,6 @@ def test_an_api_that_really_listens_everywhere_fails(stack, host):
 def test_a_token_that_the_platform_refuses_fails_up_with_its_reason(stack, host):
     stack.set_secret("TELEGRAM_BOT_TOKEN", "123456:refused-0123456789abcdefghijklmnop")
     error = stack.up(expect=1)["error"]
-    stack.set_secret("TELEGRAM_BOT_TOKEN", TOKEN)
     assert "cannot use telegram" in error
     assert "`[secret]` was rejected" in error
     assert "runs again" in error
@@ -296,7 +323,6 @@ def test_a_token_that_the_platform_refuses_fails_up_with_its_reason(stack, host)
 def test_a_taken_port_fails_up_although_the_bot_works(stack, host):
     stack.change(gateway={"api": {"port": 9000}})
     error = stack.up(expect=1)["error"]
-    stack.change(gateway={"api": {"port": PORT}})
     assert "cannot use api_server (Port 9000" in error
 
 
@@ -310,7 +336,6 @@ def test_a_wrong_address_of_the_model_fails_up_and_an_outage_only_warns(stack, h
 
 
 def test_a_model_under_settings_is_checked_too(stack, host):
-    start_fake_model(host)
     enter(host, stack, "hermes cron create 'every 9h' 'SAY done' --name own")
     provider = {"name": "lab", "base_url": MODEL["base_url"], "key_env": "MODEL_KEY"}
     settings = {
@@ -318,7 +343,7 @@ def test_a_model_under_settings_is_checked_too(stack, host):
         "custom_providers": [provider],
     }
     stack.change(model=None, settings=settings)
-    stack.set_secret("MODEL_NAME", "fake")
+    stack.set_secret("MODEL_NAME", "other")
     assert "choose a model" not in stack.project.cli("up", "bot", "--yes").stdout
     assert stack.status()["model"] == "accepted"
     enter(host, stack, "hermes cron run own")  # which was made under another model
@@ -326,21 +351,6 @@ def test_a_model_under_settings_is_checked_too(stack, host):
     host.run("echo other > /run/model-key")
     assert stack.status(expect=1)["model"] == "refused"
     assert "refuses the key" in finding(stack, "model.key")
-
-
-def test_a_gateway_with_no_room_for_a_thread_fails(stack, host):
-    # Hermes starts its last threads after it has reported that it runs, and would crash without them.
-    this_start = f"tac {stack.home}/logs/gateway.log | sed '/Starting Hermes Gateway/q'"
-    wait_until(host, f"{this_start} | grep -q 'housekeeping started'")
-    host.run(f"systemctl set-property --runtime {UNIT} TasksMax=1")
-    detail = finding(stack, "gateway.running")
-    host.run(f"systemctl set-property --runtime {UNIT} TasksMax=infinity")
-    assert "TasksMax of 1" in detail
-    limit = f"systemctl set-property --runtime user-$(id -u {stack.account}).slice TasksMax="
-    host.run(f"{limit}5")
-    health = stack.status(expect=None)
-    host.run(f"{limit}infinity")
-    assert ".slice, whose TasksMax of 5 leaves no room" in health["error"]
 
 
 def test_stopping_the_unit_stops_its_jobs(stack, host):
@@ -360,5 +370,4 @@ def test_destroy_leaves_no_gateway_and_no_credential(stack, host):
     stack.destroy()
     assert host.run(f"pgrep -u {stack.account}; systemctl --failed | grep {UNIT}", check=False).stdout == ""
     assert host.run(f"grep -rl SeCrEt /etc {stack.data}", check=False).stdout == ""
-    assert "SeCrEt" not in stack.project.transcript
     stack.project.cli("purge", "bot", "--confirm", "bot")

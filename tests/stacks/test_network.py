@@ -1,4 +1,4 @@
-"""`network: open` means the internet, on each way of filtering. The tests run in order."""
+"""`network: open` means the internet, on each way of filtering."""
 
 import shlex
 from pathlib import Path
@@ -49,11 +49,11 @@ SABOTAGE = [
 
 def serve(host, *addresses):
     for address in addresses:
-        host.run(f"ip address add {address} dev host0 {'nodad' if ':' in address else ''}")
+        host.at_boot(f"ip address add {address} dev host0 {'nodad' if ':' in address else ''}")
     host.run(
         "cat > /srv/listen.py", stdin=Path(__file__).parents[1].joinpath("support/listen.py").read_text()
     )
-    host.run(f"systemd-run python3 /srv/listen.py {OPEN_PORT} {CLOSED_PORT} {NAMED_PORT}")
+    host.at_boot(f"systemd-run python3 /srv/listen.py {OPEN_PORT} {CLOSED_PORT} {NAMED_PORT}")
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def host(neighbour):
     with start_host(prepared=True, apptainer=True) as started:
         serve(started, f"{OWN_PUBLIC}/24", "fd77::8/64")
         for address in (LISTED, PRIVATE, LINK_LOCAL):
-            started.run(f"ip route add {address} dev host0")
+            started.at_boot(f"ip route add {address} dev host0")
         started.run(f"echo '{PRIVATE} model.lan\n{LINK_LOCAL} tools.lan' >> /etc/hosts")
         started.run("rm -f /etc/resolv.conf; echo nameserver 127.0.0.53 > /etc/resolv.conf")
         everything = {(each, CLOSED_PORT) for each in (PUBLIC, PRIVATE, LINK_LOCAL, UNIQUE_LOCAL, OWN_PUBLIC)}
@@ -111,6 +111,7 @@ def dedicated(shared_project, host):
     return stack
 
 
+@pytest.mark.tidy
 def test_a_dedicated_account_reaches_the_internet_and_what_the_stack_names(dedicated, host, neighbour):
     more = [("127.0.0.1", OPEN_PORT), ("model.lan", NAMED_PORT), ("public.test", CLOSED_PORT)]
     assert_only_the_internet_and_the_lists(dedicated.run, host, neighbour, *more)
@@ -123,6 +124,7 @@ def test_a_dedicated_account_reaches_the_internet_and_what_the_stack_names(dedic
     }
 
 
+@pytest.mark.tidy
 def test_a_named_host_that_moves_is_drift(dedicated, host):
     dedicated.drift()
     host.run(f"cp /etc/hosts /srv; sed 's/{PRIVATE}/{UNIQUE_LOCAL}/' /srv/hosts > /etc/hosts")
@@ -130,6 +132,7 @@ def test_a_named_host_that_moves_is_drift(dedicated, host):
     host.run("cp /srv/hosts /etc")
 
 
+@pytest.mark.tidy
 def test_the_firewalls_sabotage_is_caught(dedicated, host):
     SABOTAGE[0].assert_caught(dedicated, host)
 
@@ -159,6 +162,7 @@ def on_host(host, *command):
     return lambda script: host.run(shlex.join([*command, "bash", "-c", script]), user="admin").stdout
 
 
+@pytest.mark.tidy
 def test_bubblewrap_and_sidecars_in_your_own_account(shared_project, host, neighbour):
     stack = own_stack(shared_project, host, "wrap", backend="bubblewrap")
     enter, more = (
@@ -184,6 +188,7 @@ def test_bubblewrap_and_sidecars_in_your_own_account(shared_project, host, neigh
     assert "private_networks: unfiltered" in error
 
 
+@pytest.mark.tidy
 def test_apptainer_in_your_own_account(shared_project, host, neighbour):
     values = {
         "image": {"archive": str(sandbox_archive())},
@@ -196,6 +201,7 @@ def test_apptainer_in_your_own_account(shared_project, host, neighbour):
     )
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("runtime", ["podman", "docker"])
 def test_containers_on_an_engine_that_was_there(shared_project, host, neighbour, runtime):
     if runtime == "docker":

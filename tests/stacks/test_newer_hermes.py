@@ -107,7 +107,7 @@ def turn(stack, command):
 def bot(shared_project, host):
     write_agent(shared_project, host)
     tools = {"mcp": {"crm": crm_server(f"{newer_hermes.VENV}/bin/python")}}
-    return new_stack(
+    stack = new_stack(
         shared_project,
         host,
         "bot",
@@ -122,28 +122,30 @@ def bot(shared_project, host):
         | {"jobs": {"tick": {"schedule": "* * * * *", "script": "jobs/sync.sh", "deliver": "telegram:77"}}},
         settings={"platforms": {"telegram": TELEGRAM}} | NEWER_SETTINGS,
     )
+    assert_proven(stack, "docker.engine", "gateway.sandbox", "agent.tools", "agent.contents")
+    return stack
 
 
+@pytest.mark.tidy
 def test_docker_answers_a_turn_through_the_gateway(bot, host):
-    assert_proven(bot, "docker.engine", "gateway.sandbox", "agent.tools", "agent.contents")
-    answer = chat(host, PORT, "ls /.dockerenv /srv/marker 2>/dev/null; touch /usr/installed; echo ${#TOKEN}")
+    answer = chat(host, PORT, "ls /.dockerenv /srv/marker 2>/dev/null; echo ${#TOKEN}")
     assert rf"/.dockerenv\n{len(GIVEN)}" in answer
     assert "/srv/marker" not in answer
 
 
+@pytest.mark.tidy
 def test_files_skills_and_chat_commands_work_through_a_bot(bot, host):
     assert_files_go_both_ways(bot, host, Bot(host), "/workspace")
     assert_the_chat_is_told_the_truth(Bot(host))
 
 
-def test_the_agent_is_held_to_its_tools_and_jobs(host, load):
-    host.run("bash", stdin=trial_script(load, f"{newer_hermes.VENV}/bin/python", newer_hermes.VERSION))
-
-
-def test_another_hermes_process_keeps_the_container(bot):
+@pytest.mark.tidy
+def test_another_hermes_process_keeps_the_container(bot, host):
+    chat(host, PORT, "touch /usr/installed")
     assert "42-kept" in turn(bot, "test -e /usr/installed && echo $((6*7))-kept")
 
 
+@pytest.mark.tidy
 def test_a_variable_that_only_a_skill_declares_is_withheld(bot, host):
     host.run(f"mkdir -p {bot.home}/skills/weather; cat > $_/SKILL.md", user=bot.account, stdin=SKILL)
     for venv in (newer_hermes.VENV, HERMES_VENV):  # the one passes its name, and the other its value
@@ -157,7 +159,9 @@ def test_a_variable_that_only_a_skill_declares_is_withheld(bot, host):
         assert "refused a call" not in text
 
 
+@pytest.mark.tidy
 def test_the_live_agent_is_proven(bot, host):
+    chat(host, PORT, "true")
     Bot(host).wait_for("synced", chat=77, since=0)
     checks = bot.verify()
     assert {check["status"] for check in checks.values()} == {"passed"}
@@ -165,11 +169,14 @@ def test_the_live_agent_is_proven(bot, host):
     assert bot.drift()["drift"] == {}
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(bot, host, sabotage):
+    chat(host, PORT, "true")
     sabotage.assert_caught(bot, host)
 
 
+@pytest.mark.tidy
 def test_up_repairs_a_workspace_that_was_replaced_under_the_container(bot, host):
     chat(host, PORT, "true")
     host.run(f"cd {bot.data}; cp -a workspace copy; rm -r workspace; mv copy workspace")
@@ -178,28 +185,34 @@ def test_up_repairs_a_workspace_that_was_replaced_under_the_container(bot, host)
     assert "The sandbox is replaced" in " ".join(result["interruptions"])
 
 
+@pytest.mark.tidy
 def test_after_a_reset_the_gateway_works_and_a_stopped_container_is_not_broken(bot, host):
+    chat(host, PORT, "true")
+    host.run(f"{bot.policy}/enter --reset", user=bot.account)
     assert "42" in chat(host, PORT, "touch new && echo $((6*7))")
     host.run(f"account={bot.account}; test -e {bot.workspace}/new && {ENGINE} kill {AGENTS}")
     assert host.run(f"{bot.policy}/enter {bot.policy}/docker broken-sandboxes", user=bot.account).stdout == ""
     assert "42" in chat(host, PORT, "echo $((6*7))")
 
 
+@pytest.mark.tidy
 def test_the_sandbox_is_as_stated_on_docker(bot, host):
     assert_sandbox_is_as_stated(bot, host, Bot(host), "/workspace")
 
 
+@pytest.mark.tidy
 def test_a_database_that_was_deleted_under_the_gateway_fails(bot, host):
     host.run(f"rm {bot.home}/state.db")
     result = bot.verify("--only", "gateway.running", expect=1)["gateway.running"]
+    bot.project.cli("restart", bot.name)
     assert "no session is saved" in result["detail"]
 
 
 def test_hermes_keeps_out_of_the_workspace_on_docker(bot, host):
-    host.run(f"systemctl restart hermes-stacks-{bot.name}")
     assert_hermes_keeps_out_of_the_workspace(bot, host, Bot(host), "/workspace", venv=newer_hermes.VENV)
 
 
+@pytest.mark.tidy
 def test_hermes_keeps_out_of_the_workspace_on_bubblewrap(project, host):
     values = {
         "gateway": {"telegram": {"allowed_users": [USER]}},
@@ -213,12 +226,19 @@ def test_hermes_keeps_out_of_the_workspace_on_bubblewrap(project, host):
     )
 
 
+@pytest.mark.tidy
+def test_the_agent_is_held_to_its_tools_and_jobs(host, load):
+    host.run("bash", stdin=trial_script(load, f"{newer_hermes.VENV}/bin/python", newer_hermes.VERSION))
+
+
+@pytest.mark.tidy
 def test_local(project, host):
     stack = new_stack(project, host, "plain", {}, backend="local", env={"REGION": "north"})
     assert_proven(stack)
     assert f"north-in-{stack.workspace}" in turn(stack, "echo $REGION-in-$PWD")
 
 
+@pytest.mark.tidy
 def test_ssh(project, host):
     values = {"ssh": {"target": host.name}, "workspace": "/srv/far", "env": {"REGION": "north"}}
     stack = new_stack(project, host, "far", {}, backend="ssh", **values)
@@ -226,6 +246,7 @@ def test_ssh(project, host):
     assert "north-as-sandbox-far" in turn(stack, "echo $REGION-as-$(whoami)")
 
 
+@pytest.mark.tidy
 def test_apptainer(project, host):
     values = {
         "image": {"archive": str(sandbox_archive())},
@@ -255,6 +276,7 @@ def daytona_on(host):
         yield url, credential
 
 
+@pytest.mark.tidy
 def test_clouds(project, host):
     with fakes.FakeModal() as modal, fakes.FakeVercel() as vercel, daytona_on(host) as (url, key):
         project.environment |= modal.environment | vercel.environment

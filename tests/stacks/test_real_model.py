@@ -1,4 +1,4 @@
-"""A stack whose model is a real one, on llama.cpp's server at the host's loopback. The tests run in order."""
+"""A stack whose model is a real one, on llama.cpp's server at the host's loopback."""
 
 import json
 import re
@@ -11,9 +11,9 @@ from tests.lab.packages import HERMES_VENV
 from tests.lab.real_model import SERVER, WEIGHTS, lent_model, lent_model_server
 from tests.lab.wheels import provider_wheels
 from tests.support import lab_values
-from tests.support.agent import QUIET, wait_until
+from tests.support.agent import QUIET
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.tidy]
 
 MODEL, PORT, KEY = "smollm2", 8080, "llama-SeCrEt-0123456789"
 URL = f"http://127.0.0.1:{PORT}"
@@ -66,17 +66,22 @@ def host():
         host.run("echo 127.0.0.1 models.dev >> /etc/hosts")  # or Hermes waits for a lookup
         # Threads spin while they wait for each other, which is slow on a busy machine.
         options = f"--port {PORT} --alias {MODEL} --api-key {KEY} --metrics --parallel 1 --threads 1 --temp 0"
-        host.run(f"systemd-run --unit=llama {SERVER} --model {WEIGHTS} {options}")
+        host.at_boot(f"systemd-run --unit=llama {SERVER} --model {WEIGHTS} {options}")
         host.run(
             f"{HERMES_VENV}/bin/pip install -q --no-deps /mnt/lab/providers/{{anthropic,docstring}}*.whl"
         )
-        wait_until(host, f"curl -sf {URL}/health", 60)
+        host.at_boot(f"timeout 60 sh -c 'until curl -sf {URL}/health; do sleep 0.2; done'")
         yield host
 
 
 @pytest.fixture(scope="module")
 def stack(shared_project, host):
-    return shared_project.stack("small", lab_values(host, **VALUES), {"OWN_KEY": KEY})
+    """Its first `up` stated no context, and its second did."""
+    stack = shared_project.stack("small", lab_values(host, **VALUES), {"OWN_KEY": KEY})
+    stack.refusal = stack.up(expect=1)["error"]
+    stack.change(settings={"model": {"context_length": 64_000, "max_tokens": 12}})
+    stack.result = stack.up()
+    return stack
 
 
 def counted_by_the_server(host):
@@ -102,20 +107,23 @@ def cost_of(tokens):
 
 
 def test_up_names_the_model_whose_context_is_too_small(stack):
-    assert TOO_SMALL in stack.up(expect=1)["error"]
+    assert TOO_SMALL in stack.refusal
 
 
 def test_it_only_warns_once_the_stack_states_a_context(stack):
-    stack.change(settings={"model": {"context_length": 64_000, "max_tokens": 12}})
-    result = stack.up()
+    result = stack.result
     assert [check for check in result["checks"] if check["status"] != "passed"] == []
     assert any(TOO_SMALL in warning for warning in result["notices"])
 
 
-def test_each_call_is_counted_as_the_server_reports_it(stack, host):
+def call_with_the_sdks(stack, host):
     script = f"set -a; . $HERMES_HOME/.env; {HERMES_VENV}/bin/python -"
     entered = shlex.join([f"{stack.policy}/enter", "bash", "-c", script])
-    key, answers = json.loads(host.run(entered, user=stack.account, stdin=_SDK_CALLS).stdout)
+    return json.loads(host.run(entered, user=stack.account, stdin=_SDK_CALLS).stdout)
+
+
+def test_each_call_is_counted_as_the_server_reports_it(stack, host):
+    key, answers = call_with_the_sdks(stack, host)
     assert "SeCrEt" not in key
     directly = f"curl -s -o /dev/null -w '%{{http_code}}' -H 'Authorization: Bearer {key}' {URL}/props"
     assert host.run(directly).stdout == "401"
@@ -136,6 +144,7 @@ def test_hermes_has_a_turn(stack, host):
 
 
 def test_the_ledger_has_every_token_that_the_server_counted(stack, host):
+    call_with_the_sdks(stack, host)
     rows = stack.project.json("usage", stack.name, "--since", "yesterday")[stack.name]["usage"]
     assert {(row["source"], row["model"]) for row in rows} == {("ledger", MODEL)}
     new, _, made = totals = [sum(row[f"{kind}_tokens"] for row in rows) for kind in PRICES]

@@ -16,11 +16,15 @@ LOCAL = {"backend": "local", "host": {"address": "local", "sudo": False}, "home"
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory):
-    """The tests follow it in order, until the last ones remove it."""
+def shared_project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("renaming")
     (folder / "home").mkdir()
-    stack = Project(folder / "ops", HOME=str(folder / "home")).stack("one", LOCAL, {"TOKEN": "SeCrEt"})
+    return Project(folder / "ops", HOME=str(folder / "home"))
+
+
+@pytest.fixture(scope="module")
+def stack(shared_project):
+    stack = shared_project.stack("one", LOCAL, {"TOKEN": "SeCrEt"})
     stack.up()
     return stack
 
@@ -115,6 +119,7 @@ def test_a_stack_without_a_file_is_listed_and_destroyed_by_name_alone(stack, mon
 
 
 def test_what_destroy_kept_is_purged_under_the_earlier_name(stack):
+    stack.destroy()
     with renamed_project(stack):
         assert "ops/one has its files" in stack.project.cli("purge", "one", expect=1).stderr
     stack.project.cli("purge", "one", "--confirm", "one")

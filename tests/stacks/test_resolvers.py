@@ -1,4 +1,4 @@
-"""`account.egress` with systemd-resolved and nscd, on a stand-in for Ubuntu. The tests run in order."""
+"""`account.egress` with systemd-resolved and nscd, on a stand-in for Ubuntu."""
 
 import shlex
 
@@ -62,6 +62,7 @@ def stack(shared_project, host):
     values = lab_values(host, backend="local", account={"egress": {"allow": ["inside.localhost"]}})
     made = shared_project.stack("acme", values)
     assert {check["status"] for check in made.up()["checks"]} == {"passed"}
+    made.denied_by_the_proof = shared_project.json("denied", "acme")["acme"]["denied"]
     return made
 
 
@@ -81,17 +82,20 @@ def assert_closed(host, stack):
     assert answered(host, stack.account) == answered(host, subordinate) == set()
 
 
-def test_only_the_account_and_its_subordinate_ids_are_shut_out(host, stack, shared_project):
-    assert shared_project.json("denied", "acme")["acme"]["denied"] == []  # the checks' own tries are left out
+@pytest.mark.tidy
+def test_only_the_account_and_its_subordinate_ids_are_shut_out(host, stack):
+    assert stack.denied_by_the_proof == []
     assert_closed(host, stack)
 
 
+@pytest.mark.tidy
 def test_the_proxy_still_looks_names_up(host, stack):
     """The name is systemd-resolved's, for loopback: the proxy can refuse its address only once it has it."""
     request = f"{stack.policy}/enter curl -si --noproxy '' http://inside.localhost:9/"
     assert "X-Denied-For: address" in host.run(request, user=stack.account).stdout
 
 
+@pytest.mark.tidy
 def test_a_new_account_is_let_in(host, stack):
     host.run(f"useradd later; timeout 60 sh -c 'until getfacl {SOCKET} | grep -q later; do sleep 0.1; done'")
     assert answered(host, "later") == set(WAYS)
@@ -100,11 +104,13 @@ def test_a_new_account_is_let_in(host, stack):
     assert stack.drift()["drift"] == {}
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(host, stack, sabotage):
     sabotage.assert_caught(stack, host)
 
 
+@pytest.mark.tidy
 def test_it_outlasts_a_restart_and_a_reboot(host, stack):
     host.run("systemctl restart systemd-resolved nscd")
     assert_closed(host, stack)

@@ -61,6 +61,7 @@ def engines(host):
     return play(host, SESSION, rootless(), podman, system(labels=["run=first"]))
 
 
+@pytest.mark.tidy
 def test_lost_subordinate_ids_come_back_the_same(host, engines):
     before, again = state(host, engines), Step(SESSION.role, SESSION.variables | held(engines)[0])
     (span,) = again.variables["ranges"]["subuid"]
@@ -139,7 +140,7 @@ def test_the_image_is_held_by_its_id(host, engines):
     assert held(again(first, count=1)) == held(first)[:1]
 
 
-def test_the_disk_goes_back_to_a_smaller_size(host):
+def test_the_disk_goes_back_to_a_smaller_size(host, engines):
     folders = {"workspace": f"{DATA}/workspace"}
     host.run(f"install -d -o {ACCOUNT} {DATA}/workspace && echo kept > {DATA}/workspace/note")
     variables = {"account": ACCOUNT, "data": DATA, "policy": DATA, "size": 128, "folders": folders}

@@ -35,19 +35,22 @@ VALUES = {
 
 @pytest.fixture(scope="module")
 def host():
-    with (
-        start_host(prepared=True, lend=newer_hermes.lent_newer_hermes() | lent_browser()) as host,
-        start_host(prepared=True, lend=lent_browser()) as far,
-    ):
+    with start_host(prepared=True, lend=newer_hermes.lent_newer_hermes() | lent_browser()) as host:
         start_fake_model(host)
         start_fake_telegram(host)
-        work.start_sites(far, host)
         work.offer_chromium(host)
         yield host
 
 
 @pytest.fixture(scope="module")
-def desk(shared_project, host):
+def far(host):
+    with start_host(prepared=True, lend=lent_browser()) as far:
+        work.start_sites(far, host)
+        yield far
+
+
+@pytest.fixture(scope="module")
+def desk(shared_project, host, far):
     stack = shared_project.stack("desk", VALUES | {"host": host.name}, {"TELEGRAM_BOT_TOKEN": TOKEN})
     stack.change(
         backend="docker",
@@ -79,6 +82,7 @@ def picture_at(port, password):
         return pixels
 
 
+@pytest.mark.tidy
 def test_the_agent_and_the_operator_see_the_same_desktop(desk, host):
     bot = Bot(host)
     assert "Xfce4-panel" in bot.call("tool_call", name="computer_use", arguments={"action": "list_windows"})
@@ -93,16 +97,19 @@ def test_the_agent_and_the_operator_see_the_same_desktop(desk, host):
     assert sum(pixel & 0xFFFFFF == 0x123456 for pixel in pixels) > 500 * 300
 
 
+@pytest.mark.tidy
 def test_the_browser_works_beside_it(desk, host):
     work.assert_browser_works(Bot(host), host)
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(desk, host, sabotage):
     sabotage.assert_caught(desk, host)
 
 
-def test_the_browser_works_on_bubblewrap(project, host):
+def test_the_browser_works_on_bubblewrap(project, host, desk):
+    """Beside the desktop, so that Chromium is installed only once."""
     stack = project.stack("wrap", VALUES | {"host": host.name, "backend": "bubblewrap"})
     assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
     page, download = work.play(

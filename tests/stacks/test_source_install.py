@@ -93,11 +93,13 @@ def stack(shared_project, host, upstream):
         "image": {"archive": str(sandbox_archive())},
         "singularity": {"path": f"{PREFIX}/bin/apptainer"},
     }
-    return shared_project.stack("acme", values)
-
-
-def test_code_and_plugin_end_up_as_roots(stack, host):
+    stack = shared_project.stack("acme", values)
     stack.up()
+    return stack
+
+
+@pytest.mark.tidy
+def test_code_and_plugin_end_up_as_roots(stack, host):
     assert host.run(f"cat {CHECKOUT}/../installed-by").stdout == "hermes_stacks_builder\n"
     loose = "! -user root -o ! -type l '(' -perm /6022 -o ! -perm -004 ')'"
     assert host.run(f"find /opt/hermes-stacks {stack.home}/plugins {loose}").stdout == ""
@@ -106,11 +108,13 @@ def test_code_and_plugin_end_up_as_roots(stack, host):
     stack.drift("--deep")
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_the_proof_catches(sabotage, stack, host):
     sabotage.assert_caught(stack, host)
 
 
+@pytest.mark.tidy
 def test_edited_code_is_drift_and_is_installed_again(stack, host):
     host.run(f"cd {CHECKOUT}; echo > run_agent.py; echo edited > news")
     named = stack.drift(expect=3)["drift"]["Hermes's code"]
@@ -144,7 +148,6 @@ def test_a_hermes_that_lacks_a_name_is_refused_before_the_switch(stack, host, up
     stack.change(install={"commit": upstream.hermes.without_the_agent, "version": "0.31.0", "untested": True})
     assert "needs: run_agent:AIAgent Upgrade" in " ".join(stack.up(expect=1)["error"].split())
     assert host.run(state).stdout == before[0]
-    stack.file.write_text(pinned)
 
 
 def test_a_link_in_place_of_the_plugins_is_not_followed(stack, host):

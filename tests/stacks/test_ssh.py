@@ -1,4 +1,4 @@
-"""Two SSH stacks from one Hermes host to one target, which is behind a jump host. The tests run in order."""
+"""Two SSH stacks from one Hermes host to one target, which is behind a jump host."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from tests.lab import start_host
 from tests.support import Sabotage, lab_values
 from tests.support.agent import agent_runs
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("no_secret_is_shown")]
 
 FAR = "/var/lib/hermes-stacks/north.target"
 KEYS = "/etc/hermes-stacks/north.target/authorized_keys"
@@ -102,7 +102,7 @@ def target(host):
 
 
 @pytest.fixture(scope="module")
-def stack(shared_project, host, target):
+def described(shared_project, host, target):
     values = lab_values(
         host, backend="ssh", ssh={"target": "behind"}, env={"REGION": "north $HOME", "T": {"secret": "GIVEN"}}
     )
@@ -113,34 +113,49 @@ def sshd_settings(target, user):
     return target.run(f"sshd -T -C user={user},host=h,addr=127.0.0.1").stdout.splitlines()
 
 
-def test_an_sshd_that_ignores_drop_ins_is_left_as_it_was(stack, target):
+@pytest.fixture(scope="module")
+def refusal(described, target):
+    """The error of a first `up` while the target's sshd reads no drop-ins."""
     target.run("sed -i 's/^Include/#Include/' /etc/ssh/sshd_config")
-    error = stack.up(expect=1)["error"]
+    error = described.up(expect=1)["error"]
     target.run("sed -i 's/^#Include/Include/' /etc/ssh/sshd_config")
-    assert "ignores our drop-in" in error
-    assert "left as it was" in error
+    return error
+
+
+@pytest.mark.tidy
+def test_an_sshd_that_ignores_drop_ins_is_left_as_it_was(refusal, target):
+    assert "ignores our drop-in" in refusal
+    assert "left as it was" in refusal
     assert target.run("ls /etc/ssh/sshd_config.d").stdout == ""
 
 
+@pytest.fixture(scope="module")
+def stack(described, target, refusal):
+    described.administrators = sshd_settings(target, "admin")
+    assert {check["status"] for check in described.up()["checks"]} == {"passed"}
+    return described
+
+
+@pytest.mark.tidy
 def test_hermes_runs_a_command_on_the_target(stack, host, target):
-    administrators = sshd_settings(target, "admin")
-    assert {check["status"] for check in stack.up()["checks"]} == {"passed"}
-    output = agent_runs(host, stack, "echo kept > note; whoami; hostname; pwd; printenv REGION KEPT")
+    output = agent_runs(host, stack, "whoami; hostname; pwd; printenv REGION KEPT")
     assert output.splitlines() == ["sandbox-north", target.name, f"{FAR}/workspace", "north $HOME"]
     accepted = {
         line.split()[1] for line in sshd_settings(target, "sandbox-north") if line.startswith("acceptenv")
     }
     assert accepted == {"LANG", "LC_*", "REGION", "T"}
-    assert sshd_settings(target, "admin") == administrators
-    assert "Accepted publickey for admin from " + host.address in target.run("journalctl -u ssh").stdout
+    assert sshd_settings(target, "admin") == stack.administrators
     assert stack.drift("--deep")["changes"] == []
+    assert "Accepted publickey for admin from " + host.address in target.run("journalctl -u ssh").stdout
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(stack, host, target, sabotage):
     sabotage.assert_caught(stack, target if sabotage.on_target else host)
 
 
+@pytest.mark.tidy
 def test_verify_spares_the_agents_connection_and_a_reset_closes_it(stack, host):
     """With the socket where Hermes 0.23 puts it."""
     options = "-o ControlPath=/run/user/$UID/hermes-ssh/a.sock -o ControlMaster=auto -o ControlPersist=300"
@@ -154,11 +169,13 @@ def test_verify_spares_the_agents_connection_and_a_reset_closes_it(stack, host):
     assert host.run(f"{ssh} -O check {ALIAS}", user=stack.account, check=False).returncode == 255
 
 
+@pytest.mark.tidy
 def test_a_second_stack_works_beside_it_whatever_its_name(stack, host, target):
     other = stack.project.stack(LONG_NAME, lab_values(host, backend="ssh", ssh={"target": target.name}))
     assert {check["status"] for check in other.up()["checks"]} == {"passed"}
 
 
+@pytest.mark.tidy
 def test_one_setting_replaces_the_key(stack, host, target):
     before = target.run(f"cat {KEYS}").stdout
     stack.change(ssh={"key": 2})
@@ -167,9 +184,9 @@ def test_one_setting_replaces_the_key(stack, host, target):
     assert stack.changed_by_up() == set()
     private = host.run(f"cat {stack.policy}/ssh-keys/id_ed25519").stdout.splitlines()[4]
     assert private.encode() not in stack.project.stored()
-    assert "SeCrEt" not in stack.project.transcript
 
 
+@pytest.mark.tidy
 def test_hermess_host_cannot_choose_a_command_on_the_target(stack, host, target):
     path = f"{stack.policy}/current/record.json"
     record = json.loads(sound := host.run(f"cat {path}").stdout)
@@ -181,6 +198,7 @@ def test_hermess_host_cannot_choose_a_command_on_the_target(stack, host, target)
 
 
 def test_destroy_removes_the_login(stack, host, target):
+    agent_runs(host, stack, "echo kept > note")
     stack.destroy()
     assert target.run(f"ls {KEYS} {DROP_IN}; pgrep -u sandbox-north", check=False).stdout == ""
     assert target.run("getent passwd sandbox-north").stdout.endswith("nologin\n")

@@ -1,4 +1,4 @@
-"""What only a kernel of its own shows: cgroup v2 and a reboot. The tests run in order."""
+"""What only a kernel of its own shows: cgroup v2 and a reboot."""
 
 import json
 import shlex
@@ -56,18 +56,34 @@ def pod(shared_project, host):
     limits = {"cpus": 1.5, "memory": "384MiB", "processes": 150, "disk": "512MiB"}
     values = {"host": host.name, "backend": "docker", "docker": {"runtime": "podman"}}
     values |= {"image": {"archive": str(sandbox_archive())}, "limits": {"memory": "128MiB", "processes": 64}}
-    return shared_project.stack("pod", values | {"account": {"limits": limits}})
+    stack = shared_project.stack("pod", values | {"account": {"limits": limits}})
+    stack.result = stack.up()
+    entered(host, stack, "sh", "-c", f"echo kept > {stack.workspace}/note")
+    return stack
 
 
 @pytest.fixture(scope="module")
-def dock(shared_project, host):
+def grown(pod, host):
+    """The disk has been doubled. Returns the error of a file that did not fit before."""
+    refusal = fill(host, pod, 450).stderr  # the image takes its share
+    folders = json.dumps(json.loads(host.run(f"cat {pod.data}/disk.json").stdout)["folders"])
+    host.run(
+        shlex.join(["python3", f"{pod.policy}/disk.py", pod.account, pod.data, "apply", "1024", folders])
+    )
+    return refusal
+
+
+@pytest.fixture(scope="module")
+def dock(shared_project, host, grown):
     values = lab_values(host, backend="docker", image={"archive": str(sandbox_archive())}, model=MODEL)
     values["account"] = {"isolated": True, "egress": {"allow": ["allowed.test"]}}
     values["account"]["limits"] = {"memory": "2GiB", "disk": "1GiB"}
     values["private_networks"] = [CONTROLLER_ADDRESS]
     values["gateway"] = {"api": {"port": API_PORT}}
     values["settings"] = QUIET
-    return shared_project.stack("dock", values, {"API_SERVER_KEY": API_KEY})
+    stack = shared_project.stack("dock", values, {"API_SERVER_KEY": API_KEY})
+    stack.result = stack.up()
+    return stack
 
 
 def entered(host, stack, *command):
@@ -80,10 +96,12 @@ def fill(host, stack, mebibytes):
     return entered(host, stack, "fallocate", "-l", f"{mebibytes}M", f"{stack.workspace}/big")
 
 
+@pytest.mark.tidy
 def test_podman_and_its_account_are_limited(pod):
-    assert passed(pod.up()) >= {"docker.limits", "account.limits", "account.disk"}
+    assert passed(pod.result) >= {"docker.limits", "account.limits", "account.disk"}
 
 
+@pytest.mark.tidy
 def test_the_slice_holds_what_enter_starts(pod, host):
     assert 100 < int(entered(host, pod, "python3", "-c", FORK).stdout) < 150
     assert entered(host, pod, "python3", "-c", "b'x' * 2**26").returncode == 0
@@ -92,23 +110,21 @@ def test_the_slice_holds_what_enter_starts(pod, host):
     host.run(f"grep -q '^oom_kill [1-9]' {group}/memory.events")
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(pod, host, sabotage):
     sabotage.assert_caught(pod, host)
 
 
-def test_the_disk_holds_and_grows(pod, host):
-    entered(host, pod, "sh", "-c", f"echo kept > {pod.workspace}/note")
-    assert "No space left" in fill(host, pod, 450).stderr  # the image takes its share
-    folders = json.dumps(json.loads(host.run(f"cat {pod.data}/disk.json").stdout)["folders"])
-    host.run(
-        shlex.join(["python3", f"{pod.policy}/disk.py", pod.account, pod.data, "apply", "1024", folders])
-    )
+@pytest.mark.tidy
+def test_the_disk_holds_and_grows(pod, host, grown):
+    assert "No space left" in grown
     assert fill(host, pod, 450).returncode == 0
 
 
+@pytest.mark.tidy
 def test_rootless_docker_and_its_gateway_are_limited(dock, host):
-    assert passed(dock.up()) >= {"docker.limits", "account.limits", "account.egress", "account.api"}
+    assert passed(dock.result) >= {"docker.limits", "account.limits", "account.egress", "account.api"}
     groups = host.run(
         f"for p in $(pgrep -u {dock.account} -f 'dockerd|gateway'); do cat /proc/$p/cgroup; done"
     )
@@ -116,6 +132,7 @@ def test_rootless_docker_and_its_gateway_are_limited(dock, host):
     assert {own in line for line in groups.stdout.splitlines()} == {True}
 
 
+@pytest.mark.tidy
 def test_all_is_back_after_a_reboot(pod, dock, host):
     host.reboot()
     assert host.run(f"cat {pod.workspace}/note").stdout == "kept\n"

@@ -88,6 +88,7 @@ def as_hermes(host, stack, script):
     return done.stdout + done.stderr
 
 
+@pytest.mark.tidy
 def test_a_live_stack_of_the_last_release_comes_over_whole(stack, host):
     assert "left Hermes itself unconfined" in stack.refusal
     assert stack.upgrade["generation"] == 2
@@ -98,6 +99,7 @@ def test_a_live_stack_of_the_last_release_comes_over_whole(stack, host):
     assert {"hermes.wall", "hermes.workspace", "sandbox.sidecars"} <= set(checks)
 
 
+@pytest.mark.tidy
 def test_a_program_in_hermess_place_finds_nothing_else(stack, host):
     places = (
         f"{stack.workspace}/note {stack.home}/sandboxes/* {stack.policy}/generations /run/user /etc/shadow"
@@ -108,6 +110,7 @@ def test_a_program_in_hermess_place_finds_nothing_else(stack, host):
     assert as_hermes(host, stack, script).split() == [f"{stack.home}/.env", "0", "1"]
 
 
+@pytest.mark.tidy
 def test_it_cannot_have_the_guard_mount_anything_else(stack, host):
     image = host.run(f"cat {stack.policy}/image-id").stdout.strip()
     script = f"""cd {stack.home}; ln -s {stack.data}/account link
@@ -123,16 +126,19 @@ def test_it_cannot_have_the_guard_mount_anything_else(stack, host):
     host.run(f"test ! -e {stack.data}/account/planted")
 
 
+@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage_is_caught(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
 
 
+@pytest.mark.tidy
 def test_another_hermes_knows_that_the_gateway_runs(stack, host):
     assert "Gateway is running" in stack.project.cli("hermes", "bot", "--", "cron", "status").stdout
     host.run(f"test -e {stack.home}/gateway.lock")
 
 
+@pytest.mark.tidy
 def test_hermess_own_command_ends_with_ours(stack, host):
     command = [COMMAND, "hermes", "bot", "--", "logs", "gateway", "--follow"]
     options = {"cwd": stack.project.root, "env": stack.project.environment, "stdin": subprocess.DEVNULL}

@@ -37,7 +37,7 @@ def start_fake(host, what):
     host.run(
         f"cat > /usr/local/lib/fake_{what}.py", stdin=Path(__file__).with_name(f"fake_{what}.py").read_text()
     )
-    host.run(f"systemd-run --unit=fake-{what} python3 /usr/local/lib/fake_{what}.py")
+    host.at_boot(f"systemd-run --unit=fake-{what} python3 /usr/local/lib/fake_{what}.py")
     wait_until(host, f'ss -Hltnp | grep -q "pid=$(systemctl show --value -p MainPID fake-{what}),"')
 
 

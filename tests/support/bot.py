@@ -71,7 +71,7 @@ def lent_wheels():
 
 
 def start_fake_telegram(host):
-    host.run(f"umask 077; echo {TOKEN} > /run/bot-token")
+    host.at_boot(f"umask 077; echo {TOKEN} > /run/bot-token")
     start_fake(host, "telegram")
 
 

@@ -29,6 +29,9 @@ class Newcomer:
         self.host, self.user = host, user
         self.home = "/root" if user == "root" else f"/home/{user}"
 
+    def snapshot(self):
+        return self.host.snapshot()
+
     def run(self, script, expect=0, stdin=""):
         """In the clone."""
         return checked(

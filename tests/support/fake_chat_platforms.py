@@ -150,7 +150,7 @@ async def serve():
     public.router.add_get("/", discord_gateway)
     control.router.add_post("/{action}", act)
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    tls.load_cert_chain("/run/sites.crt", "/run/sites.key")
+    tls.load_cert_chain("/srv/sites.crt", "/srv/sites.key")
     for app, host, port, context in ((public, ADDRESS, 443, tls), (control, "127.0.0.1", 9002, None)):
         await (runner := web.AppRunner(app, access_log=None)).setup()
         await web.TCPSite(runner, host, port, ssl_context=context).start()

@@ -45,6 +45,6 @@ class Smtp(StreamRequestHandler):
 
 
 if __name__ == "__main__":
-    TLS.load_cert_chain("/run/mail.crt", "/run/mail.key")
+    TLS.load_cert_chain("/srv/mail.crt", "/srv/mail.key")
     threading.Thread(target=Server(("", 993), Imap).serve_forever).start()
     Server(("", 465), Smtp).serve_forever()

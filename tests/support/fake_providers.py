@@ -169,5 +169,5 @@ async def handle(call):
 if __name__ == "__main__":
     app, tls = web.Application(client_max_size=2**26), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     app.router.add_route("*", "/{path:.*}", handle)
-    tls.load_cert_chain("/run/sites.crt", "/run/sites.key")
+    tls.load_cert_chain("/srv/sites.crt", "/srv/sites.key")
     web.run_app(app, host="203.0.113.10", port=443, ssl_context=tls, access_log=None)

@@ -67,7 +67,7 @@ class Handler(SimpleHTTPRequestHandler):
 if __name__ == "__main__":
     plain, secure = (ThreadingHTTPServer((sys.argv[1], port), Handler) for port in (80, 443))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain("/run/work.crt", "/run/work.key")
+    context.load_cert_chain("/srv/work.crt", "/srv/work.key")
     secure.socket = context.wrap_socket(secure.socket, server_side=True, do_handshake_on_connect=False)
     threading.Thread(target=plain.serve_forever).start()
     secure.serve_forever()

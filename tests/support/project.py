@@ -2,8 +2,10 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -44,6 +46,7 @@ class Project:
 
     def __init__(self, root, **environment):
         self.root = Path(root)
+        self._folder = self.root.parent
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("PULUMI_")}
         self.environment |= {"PULUMI_HOME": str(self.root / ".pulumi-home"), **environment}
         self.transcript = ""
@@ -71,6 +74,19 @@ class Project:
         for key, value in (secrets or {}).items():
             stack.set_secret(key, value)
         return stack
+
+    def snapshot(self):
+        """Copies the folder around the project, which may have a HOME too. The result brings that back."""
+        root, environment = self.root, dict(self.environment)
+        copy = tempfile.mkdtemp(dir=self._folder.parent)
+        subprocess.run(["cp", "-a", f"{self._folder}/.", copy], check=True)
+
+        def restore():
+            self.root, self.environment = root, dict(environment)
+            shutil.rmtree(self._folder)
+            subprocess.run(["cp", "-a", copy, self._folder], check=True)
+
+        return restore
 
     def stored(self):
         """Every byte in the project: stack files, state, history and logs."""

@@ -1,6 +1,7 @@
 """Puts fake_providers.py on a lab host, under the names of the real ones."""
 
 import json
+import shlex
 from pathlib import Path
 
 from tests.lab.packages import HERMES_VENV
@@ -22,11 +23,12 @@ ASK_THE_SITE = (
 )
 
 
-def trust_names(host, names, address=ADDRESS, certificate="/run/sites"):
+def trust_names(host, names, address=ADDRESS, certificate="/srv/sites"):
     """Has the names lead to an address of the host, and makes a certificate for them that it trusts."""
     alternatives = ",".join(f"DNS:{name}" for name in names)
+    host.at_boot(f"ip address add {address} dev lo")
     host.run(
-        f"set -e; ip address add {address} dev lo; echo {address} {' '.join(names)} >> /etc/hosts;"
+        f"set -e; echo {address} {' '.join(names)} >> /etc/hosts;"
         f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN={names[0]}"
         f" -addext subjectAltName={alternatives} -addext keyUsage=digitalSignature,keyCertSign"
         f" -keyout {certificate}.key -out {certificate}.crt;"
@@ -36,7 +38,7 @@ def trust_names(host, names, address=ADDRESS, certificate="/run/sites"):
 
 def accept_keys(host, keys):
     """`keys` has the good ones of each host. Only root can read them there."""
-    host.run("umask 077; cat > /run/keys.json", stdin=json.dumps(keys))
+    host.at_boot(f"umask 077; echo {shlex.quote(json.dumps(keys))} > /run/keys.json")
 
 
 def start_fake_providers(host):
@@ -45,7 +47,7 @@ def start_fake_providers(host):
     accept_keys(host, {name: [key] for name, key in KEYS.items()})
     for name in ("fake_model.py", "fake_providers.py"):
         host.run(f"cat > /usr/local/lib/{name}", stdin=Path(__file__).with_name(name).read_text())
-    host.run(
+    host.at_boot(
         f"systemd-run -p UMask=077 --unit=providers {HERMES_VENV}/bin/python /usr/local/lib/fake_providers.py"
     )
     wait_until(host, f"ss -Hltn src {ADDRESS}:443 | grep -q .")

@@ -23,10 +23,15 @@ def eventually(look, seconds):
 class Ntfy:
     def __init__(self, place):
         self._place, self.url = place, f"ntfy://{place}/topic-SeCrEt"
+        self._forgotten = 0
+
+    def forget(self):
+        """Leaves the messages so far out of later answers."""
+        self._forgotten += len(self.messages())
 
     def messages(self):
         with _DIRECT.open(f"http://{self._place}/topic-SeCrEt/json?poll=1") as answer:
-            return [json.loads(line) for line in answer]
+            return [json.loads(line) for line in answer][self._forgotten :]
 
     def is_ready(self):
         with suppress(OSError):

@@ -6,14 +6,45 @@ import subprocess
 import tempfile
 from contextlib import contextmanager
 
+import httpx
 import psutil
 
 KEY_ID, SECRET_KEY = "test-key-id", "SeCrEt-of-the-bucket"
 KEYS = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
+_IS_FOLDER = 1 << 31  # in a mode of Go's
 _SIGNED_PUT = shlex.split(
     f"curl -fsS -X PUT -d '' --noproxy '*' --aws-sigv4 aws:amz:us-east-1:s3 --user {KEY_ID}:{SECRET_KEY}"
     " --retry 60 --retry-delay 1 --retry-all-errors"
 )
+
+
+class Buckets:
+    """All files of a server that `s3_server` started, through its filer. No file may change, as in restic."""
+
+    def __init__(self, address, port):
+        self.place, self._filer = f"{address}:{port}", f"http://{address}:{port + 3}"
+
+    def _ask(self, method, path, **options):
+        return httpx.request(
+            method, self._filer + path, trust_env=False, timeout=60, **options
+        ).raise_for_status()
+
+    def _files(self, folder="/buckets"):
+        listing = self._ask("GET", f"{folder}/?limit=10000", headers={"Accept": "application/json"})
+        for entry in listing.json()["Entries"] or ():
+            yield from self._files(entry["FullPath"]) if entry["Mode"] & _IS_FOLDER else [entry["FullPath"]]
+
+    def snapshot(self):
+        saved = {path: self._ask("GET", path).content for path in self._files()}
+
+        def restore():
+            present = set(self._files())
+            for path in present - saved.keys():
+                self._ask("DELETE", path)
+            for path in saved.keys() - present:
+                self._ask("PUT", path, content=saved[path])
+
+        return restore
 
 
 @contextmanager

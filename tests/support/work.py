@@ -75,20 +75,20 @@ def add_git_user(server):
 def start_sites(server, *clients):
     """Gives `server` its `deploy_key`. The clients reach the sites by their names, and trust them."""
     server.deploy_key, _ = add_git_user(server)
-    trust_names(server, NAMES, ADDRESS, "/run/work")
-    server.run(f"umask 077; echo {TOKEN} > /run/git-token")
+    trust_names(server, NAMES, ADDRESS, "/srv/work")
+    server.at_boot(f"umask 077; echo {TOKEN} > /run/git-token")
     server.run(f"mkdir -p /srv/www/{SHOP}; cd $_; cat > index.html; echo tea,42 > prices.csv", stdin=_SHOP)
     driver = f"/srv/www/{NPM}{urlsplit(address_of(BROWSER_DRIVER)).path}"
     server.run(f"mkdir -p $(dirname {driver}); ln -s {browser.DRIVER}/driver.tgz {driver}; {_PACKAGES}")
     server.run("cat > /usr/local/lib/sites.py", stdin=Path(__file__).with_name("fake_sites.py").read_text())
-    server.run(f"systemd-run --unit=sites python3 /usr/local/lib/sites.py {ADDRESS}")
+    server.at_boot(f"systemd-run --unit=sites python3 /usr/local/lib/sites.py {ADDRESS}")
     wait_until(server, f"ss -Hltn src {ADDRESS}:443 | grep -q .")
     for client in clients:
+        client.at_boot(f"ip route add {ADDRESS} via {server.address}")
         client.run(
-            f"set -e; ip route add {ADDRESS} via {server.address};"
-            f"echo {ADDRESS} {' '.join(NAMES)} >> /etc/hosts;"
+            f"set -e; echo {ADDRESS} {' '.join(NAMES)} >> /etc/hosts;"
             "tee /usr/local/share/ca-certificates/work.crt >> /etc/ssl/certs/ca-certificates.crt",
-            stdin=server.run("cat /run/work.crt").stdout,
+            stdin=server.run("cat /srv/work.crt").stdout,
         )
 
 

@@ -3,6 +3,7 @@
 import secrets
 import threading
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -63,6 +64,11 @@ class Fake:
     @property
     def writes(self):
         return [request for request in self.requests if request.writes]
+
+    def snapshot(self):
+        """Returns a function that brings back all that it has on record now."""
+        saved = deepcopy({k: v for k, v in vars(self).items() if isinstance(v, int | list | set | dict)})
+        return lambda: vars(self).update(deepcopy(saved))
 
     def expiry(self, case):
         return self._started + self._lifetimes[case] if case in self._lifetimes else None
