@@ -1,46 +1,21 @@
-"""Clients for the providers behind Hermes's cloud backends. `interface.py` says what they promise."""
+"""Clients for the providers behind Hermes's cloud backends. `base.py` says what they promise."""
 
 from collections.abc import Mapping
 
-from hermes_stacks.clouds.base import BaseClient
+from hermes_stacks.clouds.base import CloudClient
 from hermes_stacks.clouds.daytona import DaytonaClient
-from hermes_stacks.clouds.errors import (
-    CloudError,
-    NotOursError,
-    RefusedError,
-    SetupError,
-    ThrottledError,
-    UnreachableError,
-)
-from hermes_stacks.clouds.interface import Access, CloudClient, Evidence, Leftover, Removal, Throwaway
+from hermes_stacks.clouds.errors import SetupError
 from hermes_stacks.clouds.modal import ModalClient
 from hermes_stacks.clouds.retries import Options
 from hermes_stacks.clouds.vercel import VercelClient
 
-__all__ = [
-    "Access",
-    "CloudClient",
-    "CloudError",
-    "Evidence",
-    "Leftover",
-    "NotOursError",
-    "Options",
-    "RefusedError",
-    "Removal",
-    "SetupError",
-    "ThrottledError",
-    "Throwaway",
-    "UnreachableError",
-    "client_for",
-]
-
-_CLIENTS: dict[str, type[BaseClient]] = {
+_CLIENTS: dict[str, type[CloudClient]] = {
     client.backend: client for client in (ModalClient, DaytonaClient, VercelClient)
 }
 
 
 def client_for(backend: str, credentials: Mapping[str, str], options: Options | None = None) -> CloudClient:
-    """Make a client without contacting anyone.
+    """Makes a client without contacting anyone.
 
     `credentials` is keyed like Hermes's `.env`. Pass the whole of it, so that what is proven is what
     Hermes will use. These names are read:

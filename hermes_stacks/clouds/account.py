@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from hermes_stacks.clouds import Access, Evidence, Leftover, client_for
+from hermes_stacks.clouds import client_for
+from hermes_stacks.clouds.interface import Access, Evidence, Leftover
 from hermes_stacks.host_agent.update import claims, home
 from hermes_stacks.hosts.stack_host import StackHost
 
@@ -14,9 +15,6 @@ class CloudAccount:
     def __init__(self, backend: str, variables: Mapping[str, str]) -> None:
         self.client = client_for(backend, variables)
         self._hermes_endpoint = variables.get(self.client.endpoint_variable)
-
-    def validate(self) -> Access:
-        return self.client.validate()
 
     @property
     def detour(self) -> str | None:

@@ -1,4 +1,4 @@
-"""The guards around deletion, which are the same for every provider."""
+"""What every provider's client offers, with the guards around deletion that they share."""
 
 import re
 import secrets
@@ -13,31 +13,44 @@ from hermes_stacks.clouds.retries import Options, eventually
 _THROWAWAY_TASK = re.compile(r"proof-[0-9a-f]{16}")
 
 
-class BaseClient(ABC):
+class CloudClient(ABC):
+    """A client for one cloud provider.
+
+    Every method blocks, may be called from any thread and raises only `CloudError`.
+    """
+
     backend: ClassVar[str]
     endpoint_variable: ClassVar[str]
+    """In this process's environment, it moves the provider's address."""
     evidence_files: ClassVar[tuple[str, ...]] = ()
+    """The files of the Hermes home that `leftovers` wants to see."""
     blind_spot: ClassVar[str | None] = None
+    """A sentence about what may be billed although `leftovers` cannot list it."""
     scope_kind: ClassVar[str]
+    """What `Access.scope` names."""
     has_one_sandbox: ClassVar[bool] = False
+    """Whether every Hermes in one scope would resume the same sandbox."""
 
     def __init__(self, credentials: Mapping[str, str], options: Options) -> None:
         self._options = options
 
     @abstractmethod
-    def validate(self) -> Access: ...
+    def validate(self) -> Access:
+        """Proves the credential with read-only calls."""
 
     @abstractmethod
-    def leftovers(self, evidence: Evidence) -> list[Leftover]: ...
+    def leftovers(self, evidence: Evidence) -> list[Leftover]:
+        """Lists, read-only, what Hermes may have left, in an order that is safe to delete in."""
 
     @abstractmethod
     def _live_sandbox_ids(self) -> frozenset[str]: ...
 
     @abstractmethod
     def _remove(self, kind: str, id_: str) -> None:
-        """Remove without asking whose it is. Succeeds when it is already gone."""
+        """Removes without asking whose it is. Succeeds when it is already gone."""
 
     def delete(self, leftover: Leftover) -> None:
+        """Deletes what is provably ours, or raises `NotOursError`. What is already gone is no error."""
         refusal = f"Left {leftover.kind} {leftover.id} alone"
         if leftover.backend != self.backend:
             raise NotOursError(f"{refusal}: it belongs to {leftover.backend}; use that backend's client.")
@@ -46,9 +59,19 @@ class BaseClient(ABC):
         self._remove(leftover.kind, leftover.id)
 
     def begin_throwaway(self) -> Throwaway:
+        """Picks a task id for a proof's sandbox, and notes which sandboxes exist already.
+
+        It is read-only. Call it before Hermes makes the sandbox.
+        """
         return Throwaway(f"proof-{secrets.token_hex(8)}", self._live_sandbox_ids())
 
     def end_throwaway(self, throwaway: Throwaway, sandbox_id: str | None = None) -> Removal:
+        """Confirms that the sandbox is gone, and removes it if it is not.
+
+        Only Daytona learns the task id. Modal and Vercel remove nothing without the provider's own
+        `sandbox_id`, which Hermes's environment object holds as `_sandbox.object_id` (Modal) or
+        `_sandbox.sandbox_id` (Vercel).
+        """
         if not _THROWAWAY_TASK.fullmatch(throwaway.task_id):
             raise NotOursError("Left the sandbox alone: its task id must come from begin_throwaway.")
         if sandbox_id in throwaway.existing_sandboxes:

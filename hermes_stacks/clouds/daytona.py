@@ -6,7 +6,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import AwareDatetime, RootModel
 
-from hermes_stacks.clouds.base import BaseClient
+from hermes_stacks.clouds.base import CloudClient
 from hermes_stacks.clouds.errors import RefusedError, ThrottledError
 from hermes_stacks.clouds.interface import Access, Evidence, Leftover, Removal, Throwaway
 from hermes_stacks.clouds.ownership import by_scope
@@ -67,7 +67,7 @@ class _Page(Answer):
     next_cursor: str | None = None
 
 
-class DaytonaClient(BaseClient):
+class DaytonaClient(CloudClient):
     backend = "daytona"
     endpoint_variable = "DAYTONA_API_URL"
     scope_kind = "Daytona organization"

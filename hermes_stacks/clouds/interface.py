@@ -1,10 +1,10 @@
-"""What every provider's client offers, and the plain data that goes in and out."""
+"""The plain data that goes into a provider's client, and comes out of it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import ClassVar, Literal, Protocol
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -77,45 +77,3 @@ class Removal(StrEnum):
     REMOVED = "removed"
     UNCONFIRMED = "unconfirmed"
     """It may still run: the provider goes on showing it, or it cannot be told from the client's own."""
-
-
-class CloudClient(Protocol):
-    """A client for one cloud provider.
-
-    Every method blocks, may be called from any thread and raises only `CloudError`.
-    """
-
-    backend: ClassVar[str]
-    endpoint_variable: ClassVar[str]
-    """In this process's environment, it moves the provider's address."""
-    evidence_files: ClassVar[tuple[str, ...]]
-    """The files of the Hermes home that `leftovers` wants to see."""
-    blind_spot: ClassVar[str | None]
-    """A sentence about what may be billed although `leftovers` cannot list it."""
-    scope_kind: ClassVar[str]
-    """What `Access.scope` names."""
-    has_one_sandbox: ClassVar[bool]
-    """Whether every Hermes in one scope would resume the same sandbox."""
-
-    def validate(self) -> Access:
-        """Prove the credential with read-only calls."""
-
-    def leftovers(self, evidence: Evidence) -> list[Leftover]:
-        """List, read-only, what Hermes may have left, in an order that is safe to delete in."""
-
-    def delete(self, leftover: Leftover) -> None:
-        """Delete what is provably ours, or raise `NotOursError`. What is already gone is no error."""
-
-    def begin_throwaway(self) -> Throwaway:
-        """Picks a task id for a proof's sandbox, and notes which sandboxes exist already.
-
-        It is read-only. Call it before Hermes makes the sandbox.
-        """
-
-    def end_throwaway(self, throwaway: Throwaway, sandbox_id: str | None = None) -> Removal:
-        """Confirm that the sandbox is gone, and remove it if it is not.
-
-        Only Daytona learns the task id. Modal and Vercel remove nothing without the provider's own
-        `sandbox_id`, which Hermes's environment object holds as `_sandbox.object_id` (Modal) or
-        `_sandbox.sandbox_id` (Vercel).
-        """

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from hermes_stacks.clouds.base import BaseClient
+from hermes_stacks.clouds.base import CloudClient
 from hermes_stacks.clouds.errors import CloudError, RefusedError
 from hermes_stacks.clouds.interface import Access, Evidence, Leftover
 from hermes_stacks.clouds.modal_rpc import ENDPOINT_VARIABLE, DeniedError, ModalRpc
@@ -16,7 +16,7 @@ _SNAPSHOT_STORE = "modal_snapshots.json"
 _SHARED_BY_DEFAULT = Verdict(False, "this may be the default environment, which any Hermes can use")
 
 
-class ModalClient(BaseClient):
+class ModalClient(CloudClient):
     backend = "modal"
     scope_kind = "Modal environment"
     endpoint_variable = ENDPOINT_VARIABLE

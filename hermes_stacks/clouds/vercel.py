@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import httpx
 
-from hermes_stacks.clouds.base import BaseClient
+from hermes_stacks.clouds.base import CloudClient
 from hermes_stacks.clouds.errors import RefusedError, SetupError
 from hermes_stacks.clouds.interface import Access, Evidence, Leftover
 from hermes_stacks.clouds.rest import RestApi
@@ -29,7 +29,7 @@ _PAGE_SIZE = 50
 _NO_PROJECT = "Vercel has no such project in this team; correct VERCEL_PROJECT_ID or VERCEL_TEAM_ID."
 
 
-class VercelClient(BaseClient):
+class VercelClient(CloudClient):
     backend = "vercel_sandbox"
     scope_kind = "Vercel project"
     endpoint_variable = "HERMES_STACKS_VERCEL_API_URL"

@@ -68,8 +68,8 @@ def _unrecorded(deployed: DeployedStack) -> Remains:
 
 
 def _at_provider(deployed: DeployedStack) -> Remains:
-    from hermes_stacks.clouds import RefusedError  # httpx is slow to import
     from hermes_stacks.clouds.account import CloudAccount
+    from hermes_stacks.clouds.errors import RefusedError  # httpx is slow to import
 
     stack, engine = deployed.context.stack, PulumiStack(deployed.project, deployed.name)
     if engine.has_resources():
@@ -77,7 +77,7 @@ def _at_provider(deployed: DeployedStack) -> Remains:
     # All by the stack file, since `exclusive` decides whether the sandboxes of others are deleted.
     cloud, kept = CloudAccount(stack.backend, make_plan(deployed.context).sandbox.env | engine.secrets()), []
     try:
-        scopes = cloud.scopes(cloud.validate()) if stack.cloud.exclusive else []
+        scopes = cloud.scopes(cloud.client.validate()) if stack.cloud.exclusive else []
         for other, scope in other_users(deployed.project, deployed.context, scopes):
             reason = f"which is up in {scope} too" if scope else "whose state cannot be read"
             kept.append(f"whatever may be {other}'s, {reason}")

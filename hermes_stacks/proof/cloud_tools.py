@@ -84,7 +84,8 @@ class CloudTools(HermesTools):
         return re.sub("|".join(map(re.escape, self._secrets)), "[secret]", text)
 
     def __exit__(self, *details: type[BaseException] | BaseException | TracebackType | None) -> None:
-        from hermes_stacks.clouds import CloudError, Removal
+        from hermes_stacks.clouds.errors import CloudError
+        from hermes_stacks.clouds.interface import Removal
 
         super().__exit__(*details)
         if not self._was_used:

@@ -20,7 +20,7 @@ def _account(state: Tree) -> "CloudAccount":
 
 def _prove(state: Tree) -> Tree:
     account = _account(state)
-    access = account.validate()
+    access = account.client.validate()
     return {
         "access": access.description,
         "scopes": account.scopes(access),
@@ -61,7 +61,7 @@ class CredentialProvider(Provider):
 
         A refusal is drift and not an error, or an expired credential could never be replaced.
         """
-        from hermes_stacks.clouds import RefusedError
+        from hermes_stacks.clouds.errors import RefusedError
 
         try:
             proven = _prove(state)

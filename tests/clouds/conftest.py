@@ -1,6 +1,7 @@
 import pytest
 
-from hermes_stacks.clouds import Options, client_for
+from hermes_stacks.clouds import client_for
+from hermes_stacks.clouds.retries import Options
 
 from .fakes import FAKES, FakeDaytona, FakeModal, FakeVercel
 

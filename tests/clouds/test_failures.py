@@ -6,7 +6,10 @@ from email.utils import formatdate
 
 import pytest
 
-from hermes_stacks.clouds import CloudError, Evidence, Options, ThrottledError, UnreachableError, client_for
+from hermes_stacks.clouds import client_for
+from hermes_stacks.clouds.errors import CloudError, ThrottledError, UnreachableError
+from hermes_stacks.clouds.interface import Evidence
+from hermes_stacks.clouds.retries import Options
 
 from .fakes import FAKES
 from .fakes.rest import Reply

@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from hermes_stacks.clouds import CloudError, Evidence, NotOursError, RefusedError, ThrottledError
+from hermes_stacks.clouds.errors import CloudError, NotOursError, RefusedError, ThrottledError
+from hermes_stacks.clouds.interface import Evidence
 
 from .fakes.rest import Reply
 

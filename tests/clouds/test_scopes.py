@@ -7,7 +7,7 @@ from hermes_stacks.resources.credential import CredentialProvider
 def test_only_daytona_is_exclusive_unasked(fake, monkeypatch):
     monkeypatch.setenv(*next(iter(fake.environment.items())))
     account = CloudAccount(fake.backend, fake.credentials())
-    access = account.validate()
+    access = account.client.validate()
     assert bool(account.exclusive_scopes(access, exclusive=False)) == (fake.backend == "daytona")
     assert "acme" in account.exclusive_scopes(access, exclusive=True)[0]
 

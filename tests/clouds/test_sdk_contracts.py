@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hermes_stacks.clouds import Removal
+from hermes_stacks.clouds.interface import Removal
 
 from .fakes import CASES, FakeDaytona
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from hermes_stacks.clouds import SetupError, client_for
+from hermes_stacks.clouds import client_for
+from hermes_stacks.clouds.errors import SetupError
 from hermes_stacks.clouds.settings import endpoint
 
 from .fakes import FakeDaytona

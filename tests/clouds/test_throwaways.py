@@ -1,6 +1,7 @@
 import pytest
 
-from hermes_stacks.clouds import NotOursError, Removal, Throwaway
+from hermes_stacks.clouds.errors import NotOursError
+from hermes_stacks.clouds.interface import Removal, Throwaway
 
 from .fakes.rest import Reply
 

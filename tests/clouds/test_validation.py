@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from hermes_stacks.clouds import RefusedError
+from hermes_stacks.clouds.errors import RefusedError
 
 from .fakes.rest import Reply
 

@@ -27,7 +27,7 @@ def _in_a_cloud(plan: Plan) -> bool:
 )
 def credential_works(subject: Subject, request: pytest.FixtureRequest) -> None:
     account = account_of(subject)
-    access = account.validate()
+    access = account.client.validate()
     remarks, warnings = [access.description], [account.detour]
     if access.expires_at:
         remarks.append(f"expires on {access.expires_at:%Y-%m-%d}")
