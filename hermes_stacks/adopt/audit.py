@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import get_args
 
 from hermes_stacks.adopt.checks import CHECKS, Check, Evidence, Severity, Unknown
@@ -109,8 +108,7 @@ def _warnings(evidence: Evidence) -> Iterator[str]:
 
 
 def unchecked(site: StackHost, found: Found, name: str) -> Report:
-    now = datetime.now(UTC).isoformat(timespec="seconds")
-    return Report(name, "", str(site.host), now, found.version)
+    return Report(name, "", str(site.host), hermes_version=found.version)
 
 
 def judged(report: Report, evidence: Evidence) -> Report:

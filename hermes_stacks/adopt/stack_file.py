@@ -10,8 +10,9 @@ from hermes_stacks.adopt.draft import Draft
 from hermes_stacks.errors import InvalidStack, UsageError
 from hermes_stacks.project.project import Project
 from hermes_stacks.project.pulumi_stack import PulumiStack
+from hermes_stacks.project.scaffold import require_valid_name
 from hermes_stacks.project.yaml_file import plain_value
-from hermes_stacks.spec.stack import NAME_PATTERN, Stack
+from hermes_stacks.spec.stack import Stack
 
 _HEAD = "# yaml-language-server: $schema=schema.json\n# Imported; docs/import.md says what comes next.\n"
 
@@ -43,8 +44,7 @@ def _persona_path(project: Project, name: str) -> Path:
 
 
 def require_new(project: Project, name: str) -> None:
-    if not re.fullmatch(NAME_PATTERN, name):
-        raise UsageError(f"`{name}` cannot name a stack: use up to 64 lower-case letters, digits, - and _.")
+    require_valid_name(name)
     for path in (project.stack_path(name), _persona_path(project, name)):
         if path.exists():
             raise UsageError(f"{path} exists, and was left alone. Choose another name.")

@@ -1,6 +1,5 @@
 """The command that shows what an agent did."""
 
-import json
 import os
 from collections import Counter
 from datetime import UTC, datetime
@@ -87,7 +86,7 @@ def activity(
             for each in found.events
         ]
         row = {"stack": stack, "since": start.isoformat(timespec="seconds"), "events": events}
-        print(json.dumps({"stacks": [row | {"spending": found.spending, "notes": found.notes}]}, indent=2))
+        terminal.print_json([row | {"spending": found.spending, "notes": found.notes}])
     elif html:
         print(html)
     else:

@@ -1,6 +1,5 @@
 """The commands for a Hermes that was set up by hand."""
 
-import json
 import os
 from dataclasses import asdict, replace
 from pathlib import Path, PurePosixPath
@@ -17,6 +16,7 @@ from hermes_stacks.errors import UsageError, printable
 from hermes_stacks.project.project import Project
 from hermes_stacks.proof.results import Report
 from hermes_stacks.spec.host import Host, HostField
+from hermes_stacks.trees import Tree
 
 _HOST = "`local`, an ssh_config alias, or user@address:port."
 _User = Annotated[
@@ -115,18 +115,9 @@ def import_stack(
 
     path, steps = project.stack_path(stack), [printable(first)] * bool(first)
     if as_json:
-        row = {
-            "stack": stack,
-            "status": "ok",
-            "error": "",
-            "file": str(path),
-            "secrets": sorted(draft.secrets),
-        }
-        print(
-            json.dumps(
-                {"stacks": [row | {"notes": list(map(asdict, draft.notes)), "first": steps}]}, indent=2
-            )
-        )
+        row: Tree = {"stack": stack, "status": "ok", "error": "", "file": str(path)}
+        row |= {"secrets": sorted(draft.secrets), "notes": list(map(asdict, draft.notes)), "first": steps}
+        terminal.print_json([row])
         return
     print(f"Wrote {os.path.relpath(path)}. The original was not changed.")
     terminal.print_list("Encrypted in it; keep a copy of the stack's key:", sorted(draft.secrets))

@@ -37,8 +37,7 @@ def alerts(
 
     def job(name: str, progress: Progress) -> Outcome:
         deployed = DeployedStack(selection.project, selection.file(name).context)
-        if not deployed.hermes.is_up:
-            raise deployed.not_up(deployed.hermes)
+        deployed.require_up()
         if not (stated := deployed.plan.stack.alerts):
             raise UsageError(f"{name} has no alerts. Add `alerts` to its stack file, and run `up`.")
         services = receivers_of(deployed) | (

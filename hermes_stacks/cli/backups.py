@@ -1,6 +1,5 @@
 """The commands that save the workspace and the agent's memory, and put them back."""
 
-import json
 import signal
 import sys
 from collections import defaultdict
@@ -74,7 +73,7 @@ def backup(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no half of a file is left
 
     def job(name: str, progress: Progress) -> Outcome:
-        deployed = DeployedStack(selection.project, selection.project.load(name, sources=False).context)
+        deployed = DeployedStack.load(selection.project, name)
         progress("Saving")
         path = Path(out, f"{name}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.tar") if is_folder else Path(out)
         try:
@@ -103,7 +102,7 @@ def backups(
         _print_notes(stack, details | {"warnings": details["warnings"] + clock_warnings(saved)})
     found = saving.snapshots_of(deployed)
     if as_json:
-        print(json.dumps({"stacks": [{"stack": stack, "snapshots": found}]}, indent=2))
+        terminal.print_json([{"stack": stack, "snapshots": found}])
     elif not found:
         print(
             terminal.pasteable(f"There is no snapshot yet. To save one: hermes-stacks backups {stack} --now")

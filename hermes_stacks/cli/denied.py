@@ -54,16 +54,10 @@ def denied(stack: StackName, as_json: Json = False) -> None:
             rows.append(row | {"last": last, "account": deployment.claim["account"]})
     rows = [row | {"allow_with": _line_for(deployed.context.stack, row)} for row in rows]
     if as_json:
-        print(json.dumps({"stacks": [{"stack": stack, "denied": rows}]}, indent=2))
+        terminal.print_json([{"stack": stack, "denied": rows}])
     elif rows:
-        columns = [
-            "host",
-            "port",
-            "reason",
-            "count",
-            "last",
-            *(["account"] if deployed.plan.sandbox.target else []),
-        ]
+        columns = ["host", "port", "reason", "count", "last"]
+        columns += ["account"] if deployed.plan.sandbox.target else []
         terminal.print_table(
             [column.capitalize() for column in columns], ([str(row[key]) for key in columns] for row in rows)
         )

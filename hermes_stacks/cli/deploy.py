@@ -13,7 +13,7 @@ from hermes_stacks.backends.base import Context
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.advice import way_around_bubblewrap
 from hermes_stacks.cli.changes import details_of, in_brief, show_changes, show_notices, with_forecast
-from hermes_stacks.cli.fleet import Job, Outcome, Progress, finish, run_all
+from hermes_stacks.cli.fleet import Outcome, Progress, Status, finish, run_all
 from hermes_stacks.cli.options import All, Json, Parallel, Refresh, StackNames, Verbose, Yes
 from hermes_stacks.cli.selection import Selection
 from hermes_stacks.cli.summary import show_exposures, show_summary, was_proven
@@ -68,9 +68,9 @@ def _held_back(selection: Selection, name: str) -> list[str]:
     return []
 
 
-def _previewing(
-    selection: Selection, *, refresh: bool = True, deep: bool = False, as_drift: bool = False
-) -> Job:
+def _previews(
+    selection: Selection, parallel: int, *, refresh: bool = True, deep: bool = False, as_drift: bool = False
+) -> list[Outcome]:
     unchanged = _unchanged(selection, refresh=refresh and not deep)
 
     def job(name: str, progress: Progress) -> Outcome:
@@ -81,10 +81,10 @@ def _previewing(
             operation = with_forecast(operation, ask_host=refresh)
             if refresh and operation.changes:
                 operation.notices += _held_back(selection, name)
-        status = "drift" if as_drift and operation.changes else "ok"
-        return Outcome(name, status, in_brief(operation, done=False), details=details_of(operation))  # type: ignore[arg-type]
+        status: Status = "drift" if as_drift and operation.changes else "ok"
+        return Outcome(name, status, in_brief(operation, done=False), details=details_of(operation))
 
-    return job
+    return run_all(selection.names, job, parallel)
 
 
 def preview(
@@ -98,11 +98,8 @@ def preview(
     """Show what `up` would change, and what that would interrupt."""
     selection = Selection(stacks, everything)
     selection.ask_for_sudo()
-    finish(
-        run_all(selection.names, _previewing(selection, refresh=refresh), parallel),
-        as_json,
-        partial(_show_changes, selection, verbose),
-    )
+    previews = _previews(selection, parallel, refresh=refresh)
+    finish(previews, as_json, partial(_show_changes, selection, verbose))
 
 
 def drift(
@@ -116,11 +113,8 @@ def drift(
     """Name what differs between the stacks and their hosts, and exit 3 if anything does."""
     selection = Selection(stacks, everything)
     selection.ask_for_sudo()
-    finish(
-        run_all(selection.names, _previewing(selection, deep=deep, as_drift=True), parallel),
-        as_json,
-        partial(_show_changes, selection, verbose),
-    )
+    previews = _previews(selection, parallel, deep=deep, as_drift=True)
+    finish(previews, as_json, partial(_show_changes, selection, verbose))
 
 
 @contextmanager
@@ -163,7 +157,7 @@ def up(
     selection = Selection(stacks, everything)
     selection.ask_for_sudo(installing=True)
     if not yes:
-        previews = run_all(selection.names, _previewing(selection, refresh=refresh), parallel)
+        previews = _previews(selection, parallel, refresh=refresh)
         if all(outcome.error for outcome in previews):
             finish(previews, as_json, partial(_show_changes, selection, verbose))
         with redirect_stdout(sys.stderr):
@@ -197,9 +191,5 @@ def up(
         outcomes += [Outcome(name, "skipped", "a canary failed") for name in rest]
     else:
         outcomes += run_all(rest, job, parallel, after=sources)
-    finish(
-        outcomes,
-        as_json,
-        partial(_show_result, selection=selection, refresh=refresh),
-        partial(show_exposures, outcomes),
-    )
+    show = partial(_show_result, selection=selection, refresh=refresh)
+    finish(outcomes, as_json, show, partial(show_exposures, outcomes))

@@ -19,7 +19,7 @@ from hermes_stacks.project.state import State
 def _refuse_if_up_without_state(selection: Selection, name: str) -> None:
     project = selection.project
     try:
-        deployment = DeployedStack(project, project.load(name, sources=False).context).hermes
+        deployment = DeployedStack.load(project, name).hermes
     except StackError:
         deployment = None  # only the state can tell of a host that cannot be asked
     if deployment:

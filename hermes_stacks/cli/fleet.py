@@ -1,6 +1,5 @@
 """One job on many stacks: in parallel, with live progress, and one summary. A failure stops no other."""
 
-import json
 import sys
 import threading
 from collections import Counter
@@ -143,7 +142,7 @@ def finish(
             {**each.details, "stack": each.stack, "status": each.status, "error": each.error}
             for each in outcomes
         ]
-        print(json.dumps({"stacks": rows}, indent=2))
+        terminal.print_json(rows)
     else:
         for outcome in (outcome for outcome in outcomes if outcome.details):
             show(outcome)
@@ -153,14 +152,10 @@ def finish(
             print(heading, terminal.pasteable(terminal.plain(outcome.error)), sep="\n", file=sys.stderr)
         if len(outcomes) > 1:
             print()
-            terminal.print_table(
-                ["Stack", "Result", ""], ([each.stack, each.status, each.summary] for each in outcomes)
-            )
-            print(
-                ", ".join(
-                    f"{count} {status}" for status, count in Counter(each.status for each in outcomes).items()
-                )
-            )
+            cells = ([each.stack, each.status, each.summary] for each in outcomes)
+            terminal.print_table(["Stack", "Result", ""], cells)
+            counts = Counter(each.status for each in outcomes)
+            print(", ".join(f"{count} {status}" for status, count in counts.items()))
             then()
     statuses = {outcome.status for outcome in outcomes}
     raise typer.Exit(next((code for status, code in _EXIT_CODES.items() if status in statuses), 0))

@@ -1,6 +1,5 @@
 """The commands for a stack's generations."""
 
-import json
 import sys
 from typing import Annotated
 
@@ -41,9 +40,7 @@ def history(stack: StackName, as_json: Json = False) -> None:
     now = Observation.of(deployed.hermes.site, deployed.hermes.claim["paths"]["home"])
     amiss = what_is_amiss(now, has_gateway=bool(deployed.plan.stack.gateway))
     if as_json:
-        print(
-            json.dumps({"stacks": [{"stack": stack, "generations": rows, "in_force": not amiss}]}, indent=2)
-        )
+        terminal.print_json([{"stack": stack, "generations": rows, "in_force": not amiss}])
         return
     terminal.print_table(
         ["Generation", "", "Proven", "Hermes", "Changed"],

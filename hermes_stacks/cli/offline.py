@@ -86,7 +86,7 @@ def list_stacks(stacks: StackNames = None, as_json: Json = False) -> None:
             | {"file_missing": row[0] in selection.fileless, "promote_from": promoted.get(row[0])}
             for row in rows
         ]
-        print(json.dumps({"stacks": entries}, indent=2))
+        terminal.print_json(entries)
         return
     terminal.print_table([key.capitalize() for key in keys], rows)
     advice = [

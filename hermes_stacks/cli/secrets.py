@@ -1,7 +1,6 @@
 """The commands for the secrets of one stack, or of all that match a pattern."""
 
 import getpass
-import json
 import shlex
 import sys
 from collections.abc import Callable
@@ -149,7 +148,7 @@ def list_secrets(stacks: StackNames = None, everything: All = False, as_json: Js
     ]
     if as_json:
         entries = [dict(zip(("stack", "secrets", "missing"), row, strict=True)) for row in rows]
-        print(json.dumps({"stacks": entries}, indent=2))
+        terminal.print_json(entries)
     else:
         cells = (
             [stack, ", ".join(stored) or "-", ", ".join(lacking) or "-"] for stack, stored, lacking in rows

@@ -16,10 +16,9 @@ from hermes_stacks.project.state import Deployment, State
 
 def deployed_stack(name: str) -> DeployedStack:
     """Loads one stack for a command that works on its hosts without the engine. Asks for sudo if needed."""
-    project = Project.find()
-    context = project.load(name, sources=False).context
-    ask_for_sudo([context])
-    return DeployedStack(project, context)
+    deployed = DeployedStack.load(Project.find(), name)
+    ask_for_sudo([deployed.context])
+    return deployed
 
 
 def refuse_renamed(state: State, name: str) -> None:

@@ -20,17 +20,17 @@ def _on_each(
     selection: Selection, step: _Step, doing: str, done: str, parallel: int, as_json: bool
 ) -> NoReturn:
     selection.ask_for_sudo()
+    is_pause = step is control.pause
 
     def job(name: str, progress: Progress) -> Outcome:
         deployed = DeployedStack(selection.project, selection.file(name).context)
-        if not deployed.hermes.is_up:
-            raise deployed.not_up(deployed.hermes)
+        site = deployed.require_up()
         if not (gateway := deployed.plan.stack.gateway):
             raise UsageError(f"{name} has no gateway, so nothing of it runs by itself.")
-        if step is not control.pause:
-            FirstCopy.unless_in_use(deployed.hermes.site, deployed.plan, is_first=False)
+        if not is_pause:
+            FirstCopy.unless_in_use(site, deployed.plan, is_first=False)
         progress(doing)
-        platforms = deployed.hermes.site.call(step, deployed.hermes.site.policy)
+        platforms = site.call(step, site.policy)
         if lacking := {} if platforms is None else unconnected(gateway.hermes_names, platforms):
             reasons = " or ".join(f"{platform} ({reason})" for platform, reason in lacking.items())
             error = f"The gateway runs, but is NOT connected to {reasons}. Ask `hermes-stacks status {name}`."
@@ -39,9 +39,7 @@ def _on_each(
 
     def show(outcome: Outcome) -> None:
         if len(selection.names) == 1:
-            ending = f" To start it again, run: hermes-stacks resume {outcome.stack}" * (
-                step is control.pause
-            )
+            ending = f" To start it again, run: hermes-stacks resume {outcome.stack}" if is_pause else ""
             print(terminal.pasteable(f"{outcome.stack} is {done}.{ending}"))
 
     finish(run_all(selection.names, job, parallel), as_json, show)

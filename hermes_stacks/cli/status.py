@@ -1,6 +1,5 @@
 """The command that says whether the agents are working."""
 
-import json
 import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from dataclasses import asdict
@@ -12,7 +11,7 @@ from hermes_stacks.cli import terminal
 from hermes_stacks.cli.metrics import metrics_of
 from hermes_stacks.cli.options import All, Json, StackNames
 from hermes_stacks.cli.selection import stacks_by_host
-from hermes_stacks.errors import UsageError
+from hermes_stacks.errors import InvalidStack, UsageError
 from hermes_stacks.operations.status import Health, HealthProblem, health_on
 from hermes_stacks.project.project import Project
 
@@ -82,6 +81,11 @@ def _show(found: list[Health]) -> None:
     sys.stdout.flush()
 
 
+def _of_invalid_file(name: str, error: InvalidStack) -> Health:
+    problems = [HealthProblem(str(each).partition("\n")[0], each.fix) for each in error.problems]
+    return Health(name, "", "unknown", problems)
+
+
 def status(
     stacks: StackNames = None,
     everything: All = False,
@@ -96,15 +100,7 @@ def status(
     project = Project.find()
     names = project.select(stacks or [], everything or not stacks)
     groups, invalid = stacks_by_host(project, names)
-    found = [
-        Health(
-            name,
-            "",
-            "unknown",
-            [HealthProblem(str(each).partition("\n")[0], each.fix) for each in error.problems],
-        )
-        for name, error in invalid.items()
-    ]
+    found = [_of_invalid_file(name, error) for name, error in invalid.items()]
     unlisted = None if stacks or project.has_own_program else names
     with ThreadPoolExecutor(len(groups) or 1) as pool:
         asked = {pool.submit(health_on, group, unlisted): group.site.host for group in groups}
@@ -130,5 +126,5 @@ def status(
             | {"error": "; ".join(problem.cause for problem in health.problems)}
             for health in found
         ]
-        print(json.dumps({"stacks": rows}, indent=2))
+        terminal.print_json(rows)
     raise typer.Exit(2 if invalid else int(any(health.problems for health in found)))

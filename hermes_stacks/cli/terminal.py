@@ -1,6 +1,7 @@
 """What people see, and what they are asked."""
 
 import codecs
+import json
 import os
 import re
 import shlex
@@ -19,6 +20,7 @@ from rich.text import Text
 
 from hermes_stacks.errors import StackError, UsageError, printable
 from hermes_stacks.proof.results import Result
+from hermes_stacks.trees import Tree
 
 _STYLES = {"passed": "green", "ok": "green", "failed": "bold red", "invalid": "bold red"}
 _STYLES |= {"not checked": "yellow", "drift": "yellow", "skipped": "yellow"}
@@ -105,6 +107,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, keep_
     with output.capture() as captured:
         output.print(table(headings, rows))
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_json(stacks: Sequence[Tree]) -> None:
+    """Prints the output of --json, which has one entry for each stack."""
+    print(json.dumps({"stacks": stacks}, indent=2))
 
 
 def print_beside(margin: str, text: str) -> None:

@@ -3,7 +3,6 @@
 import shlex
 import sys
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -67,14 +66,12 @@ def verify(
         request = replace(Request.from_project(selection.project, name), live=live, only=only or [])
         reports[name] = report = prove(request, progress)
         if html and report.checks:
-            context = selection.project.load(name, sources=False).context
-            overviews[name] = overview_of(DeployedStack(selection.project, context))
+            overviews[name] = overview_of(DeployedStack.load(selection.project, name))
         return Outcome(name, "ok" if report.ok else "failed", report.tally, report.error, report.public)
 
     outcomes = run_all(selection.names, job, parallel)
-    now = datetime.now(UTC).isoformat(timespec="seconds")
     complete = [
-        reports.get(each.stack) or Report(each.stack, "", "", now, error=each.error or each.summary)
+        reports.get(each.stack) or Report(each.stack, "", "", error=each.error or each.summary)
         for each in outcomes
     ]
     for kind, path in files.items():

@@ -105,15 +105,9 @@ def save(deployed: DeployedStack, path: Path) -> dict[str, Tree]:
         return _notes(chunks_of(file))
 
 
-def _scheduling(deployed: DeployedStack) -> HostDeployment:
-    if not deployed.hermes.is_up:
-        raise deployed.not_up(deployed.hermes)
-    return deployed.hermes
-
-
 def snapshots_of(deployed: DeployedStack) -> list[Tree]:
     """Lists the snapshots in the stack's repository, the oldest first, including those of other stacks."""
-    site = _scheduling(deployed).site
+    site = deployed.require_up()
     return [
         {
             "id": each["id"],
@@ -126,5 +120,5 @@ def snapshots_of(deployed: DeployedStack) -> list[Tree]:
 
 
 def snapshot_now(deployed: DeployedStack) -> Tree:
-    site = _scheduling(deployed).site
+    site = deployed.require_up()
     return site.upload(None, backups.save_now, site.policy)

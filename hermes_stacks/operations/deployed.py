@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import StackError
@@ -66,6 +67,11 @@ class DeployedStack:
     context: Context
     """From the stack file, without digests."""
 
+    @classmethod
+    def load(cls, project: Project, name: str) -> Self:
+        """Reads the stack's file. Its local sources, such as an image's archive, may be gone."""
+        return cls(project, project.load(name, sources=False).context)
+
     @property
     def name(self) -> str:
         return self.context.name
@@ -104,26 +110,24 @@ class DeployedStack:
             if self.plan.sandbox.target:
                 far = self.deployments[-1]
                 roles = Provisioner(far.site, far.python, lambda _: None).kept().roles
-                return next(
-                    (
-                        str(role.variables.get("workspace", ""))
-                        for role in roles
-                        if role.name == "hermes_account"
-                    ),
-                    "",
-                )
+                accounts = [role.variables for role in roles if role.name == "hermes_account"]
+                return str(accounts[0].get("workspace", "")) if accounts else ""
             if self.generation and self.generation.plan.plan().stack.backend == self.plan.stack.backend:
                 return self.plan.workspace
         return ""
+
+    def require_up(self) -> StackHost:
+        """Returns the host that runs Hermes, or raises if the stack is not up there."""
+        if not self.hermes.is_up:
+            raise self.not_up(self.hermes)
+        return self.hermes.site
 
     def entrance(self) -> StackHost:
         """Returns the host on which to start Hermes or a sandbox.
 
         Raises unless the stack is up and proven: nothing is started on files that have no proof.
         """
-        site, name = self.hermes.site, self.name
-        if not self.hermes.is_up:
-            raise self.not_up(self.hermes)
+        site, name = self.require_up(), self.name
         if site.call(running.stamp_state, site.policy) == "missing":
             raise StackError(
                 f"The sandbox of {name} is not proven, so nothing was started. Run `hermes-stacks up {name}`."

@@ -25,9 +25,7 @@ from hermes_stacks.trees import Tree
 
 def generations_of(deployed: DeployedStack) -> list[Generation]:
     """Lists the generations that the host keeps, the oldest first."""
-    site = deployed.hermes.site
-    if not deployed.hermes.is_up:
-        raise deployed.not_up(deployed.hermes)
+    site = deployed.require_up()
     if not deployed.generation:
         raise StackError(f"{deployed.name} has no generation yet. Run `hermes-stacks up {deployed.name}`.")
     return [Generation.read(record, site.policy) for record in site.call(generations.records, site.policy)]

@@ -84,7 +84,7 @@ def differences(wanted: dict[str, Any], proven: Plan) -> list[str]:
 
 
 def _proven_by(project: Project, name: str) -> Generation:
-    deployed = DeployedStack(project, project.load(name, sources=False).context)
+    deployed = DeployedStack.load(project, name)
     site = deployed.hermes.site
     if not (generation := deployed.generation):
         raise StackError(f"{name} is not up on {site.host}.")

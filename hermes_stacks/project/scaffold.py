@@ -58,13 +58,17 @@ def _with_telegram(text: str, user: str) -> str:
     )
 
 
+def require_valid_name(name: str) -> None:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise UsageError(f"`{name}` cannot name a stack: use up to 64 lower-case letters, digits, - and _.")
+
+
 def add_stack(
     project: Project, name: str, example: str, *, host: str | None = None, telegram: str | None = None
 ) -> Path:
     examples = sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
     path = project.stack_path(name)
-    if not re.fullmatch(NAME_PATTERN, name):
-        raise UsageError(f"`{name}` cannot name a stack: use up to 64 lower-case letters, digits, - and _.")
+    require_valid_name(name)
     if example not in examples:
         raise UsageError(f"There is no example `{example}`: {suggest(example, examples)}")
     if path.exists():

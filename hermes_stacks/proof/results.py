@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 from typing import Literal, get_args
 
 from hermes_stacks.trees import Tree
@@ -26,7 +27,7 @@ class Report:
     stack: str
     backend: str
     host: str
-    checked_at: str
+    checked_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     """ISO 8601, in UTC."""
     hermes_version: str = ""
     """Empty where the host has none."""

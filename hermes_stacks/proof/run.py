@@ -6,7 +6,6 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
-from datetime import UTC, datetime
 from typing import Any
 
 from hermes_stacks.migrations.stack_file import stored_stack
@@ -54,12 +53,11 @@ def prove(request: Request, progress: Callable[[str], None]) -> Report:
     due = found.pop("due", [])  # in the report's order, which is not the order in which they end
     if not found.pop("finished", False) or results.keys() != set(due):
         found.setdefault("error", f"The proof ended early. {last_words}")
-    stack, now = stored_stack(request.name, request.values), datetime.now(UTC).isoformat(timespec="seconds")
+    stack = stored_stack(request.name, request.values)
     return Report(
         request.name,
         stack.backend,
         str(stack.host),
-        now,
         checks=[results[each] for each in due if each in results],
         warnings=[text for each in due for text in warnings.get(each, ())],
         only=request.only,

@@ -85,8 +85,7 @@ class Moving:
         name, old, before = self.name, self.old, self._relocation.before
         if before.context.stack.dedicated != self.file.context.stack.dedicated:
             raise UsageError(f"On that host, {name} would have another `account.mode`. {_BY_HAND}")
-        if not old.hermes.is_up:
-            raise old.not_up(old.hermes)
+        old.require_up()
         if old.hermes.site.machine == self.new.machine:
             raise UsageError(
                 f"{name} is on that machine. For a new address, change `host` and run `up --no-refresh`."
@@ -190,9 +189,7 @@ class Moving:
                 warnings.append(f"The record of its connections stays on {move.old.host}. {error}")
             self._relocation.save()
         elif not left:
-            deployed = DeployedStack(self.project, self.file.context)
-            if not deployed.hermes.is_up:
-                raise deployed.not_up(deployed.hermes)
+            DeployedStack(self.project, self.file.context).require_up()
             return {"host": str(self.new.host), "has_moved": False, "left": self._came_from(), "notices": []}
         shielded()
         outputs = self._record(progress, warnings)
