@@ -17,6 +17,18 @@ def leaves(tree: Mapping[str, Any], above: KeyPath = ()) -> Iterator[tuple[KeyPa
             yield (*above, key), value
 
 
+def scalars(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    """Yields each scalar in a value with its key path. A list's items have the path of the list."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from scalars(item, (*path, key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from scalars(item, path)
+    else:
+        yield path, value
+
+
 def lookup(tree: Any, path: KeyPath) -> Any:
     for key in path:
         if not isinstance(tree, dict) or key not in tree:

@@ -7,11 +7,12 @@ from typing import get_args
 from hermes_stacks.adopt.checks import CHECKS, Check, Evidence, Severity, Unknown
 from hermes_stacks.adopt.finding import Found
 from hermes_stacks.adopt.home import Home
-from hermes_stacks.adopt.platforms import hermes_name, turned_on
+from hermes_stacks.adopt.platforms import turned_on
 from hermes_stacks.errors import StackError
 from hermes_stacks.host_agent.adopt import auditing
 from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.proof.results import Report, Result, Status
+from hermes_stacks.spec.gateway import hermes_name
 from hermes_stacks.trees import Tree, lookup
 
 _MOST_SHOWN = 12

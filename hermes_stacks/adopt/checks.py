@@ -8,12 +8,11 @@ from typing import Literal
 from hermes_stacks.adopt import ignored
 from hermes_stacks.adopt.finding import Found
 from hermes_stacks.adopt.home import Home
-from hermes_stacks.adopt.platforms import hermes_name
 from hermes_stacks.adopt.secrecy import holds_a_secret, is_secret_name
 from hermes_stacks.hermes.passthrough import is_hermes_own_variable
 from hermes_stacks.hermes.versions import Hermes
 from hermes_stacks.host_agent.observe.live import LOOPBACK
-from hermes_stacks.spec.gateway import NEEDS
+from hermes_stacks.spec.gateway import NEEDS, hermes_name
 from hermes_stacks.spec.text import is_within
 from hermes_stacks.trees import Tree, lookup
 

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,21 +19,9 @@ from hermes_stacks.adopt.secrecy import NO_SIGNATURE, holds_a_secret, is_secret_
 from hermes_stacks.errors import UsageError, printable
 from hermes_stacks.host_agent.adopt.existing import LARGEST
 from hermes_stacks.project.yaml_file import MAX_DEPTH, MAX_VALUES
-from hermes_stacks.trees import MISSING, KeyPath, Tree, lookup
+from hermes_stacks.trees import MISSING, KeyPath, Tree, lookup, scalars
 
 REFERENCE = re.compile(r"\$\{(?:env:)?([^}]+)\}")
-
-
-def scalars(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    """Yields each scalar in a value with its key path. A list's items have the path of the list."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from scalars(item, (*path, key))
-    elif isinstance(value, list):
-        for item in value:
-            yield from scalars(item, path)
-    else:
-        yield path, value
 
 
 def terminal_variable(key: str) -> str:

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
-from hermes_stacks.adopt.home import REFERENCE, Home, from_variable, scalars, terminal_variable
+from hermes_stacks.adopt.home import REFERENCE, Home, from_variable, terminal_variable
 from hermes_stacks.adopt.secrecy import brief
 from hermes_stacks.hermes.versions import Hermes
 from hermes_stacks.hermes.vocabulary import GATEWAY_SECTIONS, top_settings
-from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup
+from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup, scalars
 
 
 def overridden(home: Home, terminal: Tree) -> Iterator[str]:

@@ -5,16 +5,12 @@ from typing import Any
 
 from hermes_stacks.adopt.draft import Draft, Unset
 from hermes_stacks.adopt.home import Home
-from hermes_stacks.spec.gateway import NEEDS, Gateway, Listener, Platform
+from hermes_stacks.spec.gateway import NEEDS, Gateway, Listener, Platform, hermes_name
 from hermes_stacks.spec.validation import section_in
 from hermes_stacks.trees import MISSING, KeyPath, Tree, lookup
 
 _ALLOW_ALL: list[KeyPath] = [("allow_all_users",), ("gateway", "allow_all_users")]
 _OWN_PORTS = {"webhook": 8644}  # Hermes's default, at which others already call it
-
-
-def hermes_name(name: str) -> str:
-    return "api_server" if name == "api" else name
 
 
 def is_true(value: object) -> bool:

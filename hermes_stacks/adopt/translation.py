@@ -7,7 +7,7 @@ from typing import Any
 
 from hermes_stacks.adopt.draft import Draft, Unset, as_clause, nested
 from hermes_stacks.adopt.finding import Found
-from hermes_stacks.adopt.home import REFERENCE, scalars
+from hermes_stacks.adopt.home import REFERENCE
 from hermes_stacks.adopt.platforms import carry_gateway
 from hermes_stacks.adopt.sandbox import carry_sandbox
 from hermes_stacks.adopt.secrecy import brief
@@ -21,7 +21,7 @@ from hermes_stacks.spec.agent import Approvals
 from hermes_stacks.spec.gateway import NEEDS
 from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.stack import NEWEST_SCHEMA
-from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup
+from hermes_stacks.trees import MISSING, KeyPath, Tree, leaves, lookup, scalars
 
 _ADMITS = re.compile(r"TERMINAL_\w+|\w+_(ALLOWED|ALLOW_ALL)_USERS")
 _UNKNOWN_VERSION = (

@@ -49,6 +49,10 @@ CONTAINER_GUARANTEES: frozenset[Guarantee] = frozenset(
 )
 
 
+Bind = tuple[str, str, bool]
+"""A path of the host, its place in a sandbox, and whether commands may write to it."""
+
+
 @dataclass(frozen=True)
 class Refusal:
     reason: str = "it has no support for this key"
@@ -111,7 +115,7 @@ class Context:
 
     @property
     def has_wall(self) -> bool:
-        return self.stack.backend != "local" and not (self.may_lack_wall and self.wall_obstacle)
+        return self.stack.has_sandbox and not (self.may_lack_wall and self.wall_obstacle)
 
     @property
     def may_lack_wall(self) -> bool:
@@ -198,12 +202,28 @@ class Context:
         return egress_variables(self.stack) | self.variables_for_broker("env")
 
     @property
-    def ssh_agent_binds(self) -> list[tuple[str, str, bool]]:
+    def guard_policy(self) -> Tree:
+        """What every guard on this host is told of the Hermes home, and of the variables of commands."""
+        return {
+            "home": self.layout.home,
+            "shared": self.shared_with_commands,
+            "variables": self.command_variables | self.plain_variables,
+            "secret_variables": self.secret_variables,
+        }
+
+    def binds(self, workdir: str | None = None) -> list[Bind]:
+        """Lists the workspace and the mounts. The workspace is at `workdir`, or else at its own path."""
+        workspace = self.layout.workspace
+        binds = [(workspace, workdir or workspace, self.stack.workspace.writable)]
+        return binds + [(mount.source, mount.target, mount.writable) for mount in self.mounts]
+
+    @property
+    def ssh_agent_binds(self) -> list[Bind]:
         return [(self.layout.ssh_agent, MOUNTED, False)] if self.has_ssh_agent else []
 
     @property
-    def login_binds(self) -> list[tuple[str, str, bool]]:
-        """The mounts for the logins of commands: each a source, a target and whether it is writable."""
+    def login_binds(self) -> list[Bind]:
+        """The mounts for the logins of commands."""
         path = self.layout.authorities
         return [(path, path, False)] * bool(self.variables_for_broker("env")) + self.ssh_agent_binds
 
@@ -336,6 +356,11 @@ class Backend(ABC):
     reasons: ClassVar[Mapping[str, Refusal]] = {}
     """Why it does not enforce a key, and what to do instead."""
 
+    @property
+    def has_image(self) -> bool:
+        """Whether commands get the programs of an image, and not those of their host."""
+        return "image" in self.enforces
+
     def problems(self, context: Context) -> Iterable[Problem]:
         """Lists what the stack asks that this backend cannot do, beyond the keys that `refusals` reports."""
         return ()
@@ -343,10 +368,13 @@ class Backend(ABC):
     @abstractmethod
     def sandbox(self, context: Context) -> Sandbox: ...
 
+    def cannot(self, key: str, reason: str, fix: str) -> Problem:
+        return Problem(key, f"{self.name} cannot enforce this: {reason}", fix)
+
     def refusals(self, stack: Stack) -> Iterator[Problem]:
         for key in unnamed_keys(stack, HANDLED_FOR_ALL | self.enforces):
             refusal = self.reasons.get(key, Refusal())
-            yield Problem(key, f"{self.name} cannot enforce this: {refusal.reason}", refusal.fix)
+            yield self.cannot(key, refusal.reason, refusal.fix)
 
 
 def because(keys: str, reason: str, fix: str) -> dict[str, Refusal]:

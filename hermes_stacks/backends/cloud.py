@@ -58,9 +58,6 @@ class CloudBackend(Backend):
     @abstractmethod
     def exposures(self, context: Context) -> Iterable[str]: ...
 
-    def cannot(self, key: str, reason: str, fix: str) -> Problem:
-        return Problem(key, f"{self.name} cannot enforce this: {reason}", fix)
-
     def problems(self, context: Context) -> Iterator[Problem]:
         stack = context.stack
         for name in self.credentials:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from hermes_stacks.backends import backend_named
 from hermes_stacks.errors import StackError, printable
 from hermes_stacks.host_agent.alerts import sending
 from hermes_stacks.host_agent.broker.ledger import TOKENS
@@ -53,7 +54,7 @@ def reach_of(plan: Plan) -> Iterator[str]:
     else:
         can = "read and change" if stack.workspace.writable else "read"
         yield f"Its commands run in a sandbox, and can {can} the files of its workspace."
-    if stack.backend in ("bubblewrap", "ssh"):
+    if stack.has_sandbox and not backend_named(stack.backend).has_image:
         yield "They can also read the files that their server shows to any account."
     for mount in plan.context.mounts:
         yield f"They can {'read and change' if mount.writable else 'read'} {mount.source}."

@@ -34,7 +34,7 @@ def _image(plan: Plan) -> str:
             return f"from `{key}` with the digest {digests[key]}"
     if stack.image:
         return str(stack.image.reference)
-    return f"that {stack.backend} has by default" if "image" in backend_named(stack.backend).enforces else ""
+    return f"that {stack.backend} has by default" if backend_named(stack.backend).has_image else ""
 
 
 def _parts(plan: Plan) -> dict[str, Any]:

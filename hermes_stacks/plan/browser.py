@@ -20,7 +20,7 @@ def asks_for_browser(stack: Stack) -> bool:
     named = (lookup(stack.settings, ("browser", key)) for key in REMOTE_BROWSER_SETTINGS)
     is_remote = any(value not in (MISSING, "", "local") for value in named)
     is_remote |= any(name in stack.secrets for name in REMOTE_BROWSER_SECRETS)
-    return "browser" in (stack.agent.toolsets or ()) and stack.backend != "local" and not is_remote
+    return "browser" in (stack.agent.toolsets or ()) and stack.has_sandbox and not is_remote
 
 
 def has_browser(context: Context) -> bool:

@@ -7,7 +7,7 @@ from hermes_stacks.backends.base import Context
 from hermes_stacks.hermes.providers import PROVIDERS, provider_named
 from hermes_stacks.spec.images import registry_of
 from hermes_stacks.spec.proxy import host_and_port, hosts_of_secrets, is_address, named_urls
-from hermes_stacks.trees import map_scalars
+from hermes_stacks.trees import scalars
 
 _URL = re.compile(r"(https?|wss?|socks5h?)://\S+")
 _NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,252}")
@@ -23,9 +23,8 @@ def _urls(context: Context) -> Iterator[str]:
         yield _LM_STUDIO
     # A URL under `security` is one to block.
     settings = {key: value for key, value in stack.settings.items() if key != "security"}
-    values: list[object] = [stack.daytona.api_url]
-    map_scalars([settings, stack.docker.daemon_config.get("registry-mirrors")], values.append)
-    yield from (value for value in values if isinstance(value, str) and _URL.fullmatch(value))
+    values = scalars([stack.daytona.api_url, settings, stack.docker.daemon_config.get("registry-mirrors")])
+    yield from (value for _, value in values if isinstance(value, str) and _URL.fullmatch(value))
     image = context.image_reference
     if stack.backend == "docker" and image and (registry := registry_of(image)) != "docker.io":
         yield from (f"https://{registry}", f"http://{registry}")

@@ -16,11 +16,7 @@ from hermes_stacks.host_agent.observe.model_probe import model_named
 from hermes_stacks.host_agent.protocol import Service, dashboard_unit, denials_folder, gateway_unit
 from hermes_stacks.plan import agent, browser, git, network, platforms, removed, screen, tools, wall
 from hermes_stacks.plan.account import account_roles, target_roles
-from hermes_stacks.plan.confinement import (
-    allowed_hosts,
-    confinement_problems,
-    needs_session,
-)
+from hermes_stacks.plan.confinement import allowed_hosts, confinement_problems, needs_session
 from hermes_stacks.plan.exposures import exposures
 from hermes_stacks.plan.install import install_problems, installation
 from hermes_stacks.plan.rules import common_problems
@@ -189,7 +185,7 @@ def _patch_policy(context: Context, sandbox: Sandbox) -> Tree:
     stack, target = context.stack, sandbox.target
     skills = [skill.name for skill in agent.skills_of(context).values()]
     isolated = "isolated" in sandbox.guarantees
-    has_image = stack.backend in ("docker", "singularity")
+    has_image = backend_named(stack.backend).has_image and not stack.is_cloud
     writable = [source for source, name in sandbox.host_names if name in sandbox.write_roots]
     return {
         "version": context.hermes.version,
@@ -256,8 +252,8 @@ def make_plan(context: Context) -> Plan:
 
     The context must have no problems.
     """
-    stack = context.stack
-    sandbox = backend_named(stack.backend).sandbox(context)
+    stack, backend = context.stack, backend_named(context.stack.backend)
+    sandbox = backend.sandbox(context)
     extras = [*sandbox.extras, *extras_for_platforms(stack), *extras_for_tools(stack)]
     hermes = installation(context, extras, None if sandbox.plugin_is_ours else sandbox.plugin)
     defaults = merge(default_config(stack, context.hermes), agent.default_config(context, sandbox))
@@ -284,7 +280,7 @@ def make_plan(context: Context) -> Plan:
             *network.roles(context, sandbox, has_sidecars=wall.has_sidecars(context, config)),
             *hermes.roles,
             *agent.roles(context),
-            *git.roles(context, runs_commands=stack.backend in ("local", "bubblewrap")),
+            *git.roles(context, runs_commands=not (backend.has_image or sandbox.target)),
             *browser.roles(context),
             *(role for each in services for role in each.roles),
         ],

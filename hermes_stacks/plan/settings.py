@@ -66,7 +66,7 @@ def settings_problems(context: Context, managed: Tree) -> Iterator[Problem]:
             instead = next((own for start, own in _INSTEAD.items() if key.startswith(start)), None)
             fix = f"remove it, and use `{instead}`" if instead else "remove it"
             yield Problem(f"settings.{key}", "is managed by hermes-stacks", fix)
-    for path in _ON_THE_HOST if context.stack.backend != "local" else ():
+    for path in _ON_THE_HOST if context.stack.has_sandbox else ():
         if lookup(settings, path) in (True, "true"):
             reason = "would run programs outside the sandbox, so it has no effect"
             yield Problem(f"settings.{'.'.join(path)}", reason, "remove it")

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
-from hermes_stacks.backends.base import Context, Role, Sandbox
-from hermes_stacks.backends.bubblewrap import binds_of, bubblewrap_role, private_paths, project_paths
+from hermes_stacks.backends.base import Bind, Context, Role, Sandbox
+from hermes_stacks.backends.bubblewrap import bubblewrap_role, private_paths, project_paths
 from hermes_stacks.backends.network import network_filter
 from hermes_stacks.errors import Problem
 from hermes_stacks.host_agent.launcher.ssh_agent import MOUNTED, SOCKET
@@ -26,7 +26,7 @@ _OBSTACLES = {
 
 def writable_folders(context: Context, sandbox: Sandbox) -> list[str]:
     """Lists the host's folders that a sandbox or a sidecar can change, outside the Hermes home."""
-    binds = binds_of(context) if "host-workspace" in sandbox.guarantees else []
+    binds = context.binds() if "host-workspace" in sandbox.guarantees else []
     binds += [bind for own in _own_binds(context).values() for bind in own]
     return [source for source, _, writable in binds if writable]
 
@@ -36,7 +36,7 @@ def nests_sandboxes(sandbox: Sandbox) -> bool:
     return sandbox.plugin == "bubblewrap" and not sandbox.plugin_is_ours
 
 
-def _own_binds(context: Context) -> dict[str, list[tuple[str, str, bool]]]:
+def _own_binds(context: Context) -> dict[str, list[Bind]]:
     return {
         f"mcp-{name}": [(context.layout.expand(m.source), m.target, m.writable) for m in server.mounts]
         for name, server in context.stack.agent.mcp.items()
@@ -62,7 +62,7 @@ def launcher_policy(context: Context, sandbox: Sandbox) -> Tree:
         "writable": writable_folders(context, sandbox),
         "hidden": [path for path in private_paths(context) if path not in named],
         "tmp": context.hermes_tmp,
-        "binds": [[source, source, writable] for source, _, writable in binds_of(context) if nests],
+        "binds": [[source, source, writable] for source, _, writable in context.binds() if nests],
         "workdir": sandbox.workdir if sandbox.plugin_is_ours else "",
     }
 
@@ -93,7 +93,7 @@ def policy_files(context: Context, sandbox: Sandbox, hermes_command: str, config
     # Under both names, since a script was written either for the host or for the agent's commands.
     binds = {
         place: [source, place, writable]
-        for (source, _, writable), (_, target) in zip(binds_of(context), sandbox.host_names, strict=False)
+        for (source, _, writable), (_, target) in zip(context.binds(), sandbox.host_names, strict=False)
         for place in (source, target)
     }
     authorities = context.layout.authorities
@@ -135,7 +135,7 @@ def roles(context: Context) -> list[Role]:
 
 def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
     who = "the account" if context.stack.dedicated else "you"
-    if context.stack.backend == "local":
+    if not context.stack.has_sandbox:
         yield f"Hermes, scheduled scripts, hooks and MCP servers run as {who} too, outside any sandbox."
     elif not context.has_wall:
         yield (
@@ -149,9 +149,9 @@ def exposures(context: Context, sandbox: Sandbox) -> Iterator[str]:
 
 def problems(context: Context, sandbox: Sandbox) -> Iterator[Problem]:
     stack = context.stack
-    if stack.wall.show and stack.backend == "local":
+    if stack.wall.show and not stack.has_sandbox:
         yield Problem("wall.show", "the local backend has no wall", "remove it")
-    for path in _shown(context) if stack.backend != "local" else ():
+    for path in _shown(context) if stack.has_sandbox else ():
         if any(overlap(path, folder) for folder in writable_folders(context, sandbox)):
             key = "settings.skills.external_dirs" if path in context.shared_with_commands else "wall.show"
             yield Problem(key, f"commands can change `{path}`, so Hermes must not read it", "choose another")

@@ -46,15 +46,15 @@ class Deployment:
 
     tree: Tree
 
+    def _of_kind(self, kind: str) -> list[Tree]:
+        return [each for each in self.tree.get("resources") or () if each["type"].endswith(f"/hermes:{kind}")]
+
     def _inputs(self, kind: str) -> list[Tree]:
-        resources = self.tree.get("resources") or ()
-        return [each.get("inputs", {}) for each in resources if each["type"].endswith(f"/hermes:{kind}")]
+        return [each.get("inputs", {}) for each in self._of_kind(kind)]
 
     def resources(self, kind: str) -> list[Tree]:
         """Lists our resources of one kind, each with its outputs and its inputs in one map."""
-        found = (
-            each for each in self.tree.get("resources") or () if each["type"].endswith(f"/hermes:{kind}")
-        )
+        found = self._of_kind(kind)
         return [each.get("outputs", {}) | each.get("inputs", {}) | {"urn": each["urn"]} for each in found]
 
     @property

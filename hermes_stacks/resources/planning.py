@@ -9,17 +9,11 @@ import pulumi
 from hermes_stacks.errors import InvalidStack, StackError
 from hermes_stacks.plan.planner import Plan, make_plan, problems
 from hermes_stacks.project.loading import context_of, with_digests
-from hermes_stacks.trees import Tree, map_scalars
-
-
-def _is_late(value: Any) -> bool:
-    found: list[bool] = []
-    map_scalars(value, lambda item: found.append(isinstance(item, pulumi.Output)))
-    return any(found)
+from hermes_stacks.trees import Tree, map_scalars, scalars
 
 
 def _host_stand_in(host: Any) -> Any:
-    if not _is_late(host):
+    if not any(isinstance(item, pulumi.Output) for _, item in scalars(host)):
         return host
     return {"address": "pending.invalid", "sudo": host.get("sudo", True) if isinstance(host, dict) else True}
 

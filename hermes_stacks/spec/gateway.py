@@ -35,6 +35,11 @@ _PortOrAuto = Annotated[
 ]
 
 
+def hermes_name(name: str) -> str:
+    """Returns Hermes's name for a key of `gateway`."""
+    return "api_server" if name == "api" else name
+
+
 class Feed(Section):
     """Events of one service, which has no users."""
 
@@ -270,7 +275,7 @@ class Gateway(Section):
     @property
     def hermes_names(self) -> list[str]:
         """The configured platforms' names, as the running gateway reports them."""
-        return ["api_server" if name == "api" else name for name in self.names]
+        return list(map(hermes_name, self.names))
 
 
 NEEDS: dict[str, Needs] = {name: field.metadata[0] for name, field in Gateway.model_fields.items()}

@@ -193,6 +193,10 @@ class Stack(Section):
         return {key: value for key, value in given.items() if isinstance(value, GivenRef) and value.hosts}
 
     @property
+    def has_sandbox(self) -> bool:
+        return self.backend != "local"
+
+    @property
     def is_cloud(self) -> bool:
         """Whether commands run at a provider."""
         return isinstance(getattr(self, self.backend, None), Cloud)

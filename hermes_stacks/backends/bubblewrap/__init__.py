@@ -37,13 +37,6 @@ def has_our_plugin(context: Context) -> bool:
     return not (install and "plugin" in install.model_fields_set and context.hermes.has("bubblewrap_plugin"))
 
 
-def binds_of(context: Context) -> list[tuple[str, str, bool]]:
-    """Lists the workspace and the mounts, each as source, target, and whether commands may write."""
-    workspace = context.layout.workspace
-    binds = [(workspace, workspace, context.stack.workspace.writable)]
-    return binds + [(mount.source, mount.target, mount.writable) for mount in context.mounts]
-
-
 def project_paths(context: Context) -> list[str]:
     """Lists the project's folders to hide, if the host is this machine.
 
@@ -73,18 +66,15 @@ def _guard_policy(context: Context) -> Tree:
         "RLIMIT_NPROC": block.processes,
     }
     return {
-        "home": layout.home,
         "account_home": layout.account_home,
         "home_allow": block.home_allow,
         "hidden": private_paths(context),
-        "shared": context.shared_with_commands,
-        "binds": [list(bind) for bind in (*binds_of(context), *context.login_binds)],
+        "binds": [list(bind) for bind in (*context.binds(), *context.login_binds)],
         "workdir": layout.workspace,
         "network": stack.network == "open",
         **filter_for_commands(context),
         "limits": {name: amount for name, amount in limits.items() if amount},
-        "variables": context.command_variables | context.plain_variables,
-        "secret_variables": context.secret_variables,
+        **context.guard_policy,
     }
 
 
@@ -113,7 +103,7 @@ def _roles(context: Context) -> list[Role]:
 
 
 def _our_plugins_problems(context: Context) -> Iterator[Problem]:
-    install, writable = context.stack.install, [target for _, target, rw in binds_of(context) if rw]
+    install, writable = context.stack.install, [target for _, target, rw in context.binds() if rw]
     if install and "plugin" in install.model_fields_set:
         reason = f"names upstream's plugin, which needs Hermes {SINCE['bubblewrap_plugin']} or later"
         yield Problem("install.plugin", reason, "remove it; hermes-stacks brings its own for this Hermes")
@@ -165,13 +155,13 @@ class BubblewrapBackend(Backend):
             config["plugins"] = {"entries": {self.name: {"settings": _upstream_settings(context)}}}
         return Sandbox(
             workdir=layout.workspace,
-            write_roots=[target for _, target, writable in binds_of(context) if writable],
+            write_roots=[target for _, target, writable in context.binds() if writable],
             guarantees=frozenset(
                 _GUARANTEES | ({"isolated-tools", "only-listed-variables"} if ours else set())
             ),
             exposures=[] if ours else unlisted_secrets_exposure(stack),
-            sendable=(*(target for _, target, _ in binds_of(context)), "/tmp", "/var/tmp"),
-            host_names=[[source, target] for source, target, _ in binds_of(context)],
+            sendable=(*(target for _, target, _ in context.binds()), "/tmp", "/var/tmp"),
+            host_names=[[source, target] for source, target, _ in context.binds()],
             roles=_roles(context),
             plugin=self.name,
             plugin_is_ours=ours,

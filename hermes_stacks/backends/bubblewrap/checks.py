@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from testinfra.host import Host
 
-from hermes_stacks.backends.bubblewrap import binds_of
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import process_status
@@ -53,7 +52,7 @@ def host_is_read_only(sandbox: Host, account: Host, nonce: str) -> None:
 
 def _mounted(plan: Plan) -> list[str]:
     """Lists the host's paths that the stack itself shows to commands. Seeing these is no finding."""
-    return [source for source, _, _ in binds_of(plan.context)]
+    return [source for source, _, _ in plan.context.binds()]
 
 
 @check(

@@ -83,9 +83,7 @@ def image_of(context: Context) -> str:
 
 
 def volumes_of(context: Context, *, with_logins: bool = False) -> list[str]:
-    binds = [(context.layout.workspace, WORKDIR, context.stack.workspace.writable)]
-    binds += [(mount.source, mount.target, mount.writable) for mount in context.mounts]
-    binds += context.login_binds if with_logins else []
+    binds = context.binds(WORKDIR) + (context.login_binds if with_logins else [])
     return [f"{source}:{target}{'' if writable else ':ro'}" for source, target, writable in binds]
 
 
@@ -101,25 +99,20 @@ def _guard_policy(context: Context) -> Tree:
     if stack.docker.runtime == "podman":
         flags += ["--http-proxy=false"]
         flags += ["--network=slirp4netns"] if stack.network == "open" else []
+    if network := filter_for_commands(context):
+        network["state"] = f"{context.layout.tmp}/network"
     return {
         "engine": engine_of(context),
         "rootless": daemon_of(stack) == "rootless",
-        "home": context.layout.home,
-        "shared": context.shared_with_commands,
         "flags": flags + stack.docker.extra_args,
         "tmpfs": {
             path: f"rw,{'noexec' if path in _NO_EXEC else 'exec'},nosuid,nodev,size={size}m"
             for path, size in tmpfs_of(stack).items()
         },
         "volumes": volumes_of(context, with_logins=True),
-        "variables": context.command_variables | context.plain_variables,
-        "secret_variables": context.secret_variables,
+        **context.guard_policy,
         "image": image_of(context),
-        **(
-            {**found, "state": f"{context.layout.tmp}/network"}
-            if (found := filter_for_commands(context))
-            else {}
-        ),
+        **network,
     }
 
 

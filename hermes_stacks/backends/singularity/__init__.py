@@ -67,12 +67,6 @@ def limits_of(stack: Stack) -> Tree:
     return {name: amount for name, amount in stack.limits if amount and name != "disk"}
 
 
-def binds_of(context: Context) -> list[tuple[str, str, bool]]:
-    """Lists the workspace and the mounts, each as source, target, and whether commands may write."""
-    binds = [(context.layout.workspace, WORKDIR, context.stack.workspace.writable)]
-    return binds + [(mount.source, mount.target, mount.writable) for mount in context.mounts]
-
-
 def _mode(stack: Stack) -> list[str]:
     """Returns the `--userns` flag for a dedicated account, and no flag for your own.
 
@@ -89,20 +83,17 @@ def _guard_policy(context: Context) -> Tree:
     flags += [f"--cpus={limits['cpus']}"] if "cpus" in limits else []
     flags += [f"--{kind}={limits['memory']}M" for kind in ("memory", "memory-swap") if "memory" in limits]
     flags += [f"--pids-limit={limits['processes']}"] if "processes" in limits else []
-    binds = (*binds_of(context), *context.login_binds)
+    binds = (*context.binds(WORKDIR), *context.login_binds)
     flags += [f"--bind={source}:{target}:{'rw' if rw else 'ro'}" for source, target, rw in binds]
     return {
         "program": places.program,
         "image": places.image,
         "scratch": places.scratch,
         "state": f"{context.layout.tmp}/apptainer",
-        "home": context.layout.home,
-        "shared": context.shared_with_commands,
         "workdir": WORKDIR,
         "flags": flags,
         **network_filter,
-        "variables": context.command_variables | context.plain_variables,
-        "secret_variables": context.secret_variables,
+        **context.guard_policy,
     }
 
 
@@ -149,7 +140,7 @@ def _roles(context: Context) -> list[Role]:
 
 def _folder_problems(context: Context) -> Iterator[Problem]:
     stack, places = context.stack, places_of(context)
-    shown = [source for source, _, _ in binds_of(context)]
+    shown = [source for source, _, _ in context.binds(WORKDIR)]
     for key, folder in (("scratch", places.scratch), ("cache", places.cache)):
         if not getattr(stack.singularity, key):
             continue
@@ -161,7 +152,7 @@ def _folder_problems(context: Context) -> Iterator[Problem]:
             )
         elif any(overlap(folder, source) for source in shown):
             yield Problem(f"singularity.{key}", "is a folder that commands can see", "choose another")
-    if any(writable and is_within(places.program, source) for source, _, writable in binds_of(context)):
+    if any(writable and is_within(places.program, source) for source, _, writable in context.binds(WORKDIR)):
         yield Problem("singularity.path", "is in a folder that commands can write to", "move Apptainer out")
     for index, mount in enumerate(stack.mounts):
         if overlap(mount.target, "/root") or any(
@@ -185,11 +176,8 @@ class SingularityBackend(Backend):
         stack, block = context.stack, context.stack.singularity
         yield from _folder_problems(context)
         if stack.persistent:
-            yield Problem(
-                "persistent",
-                "singularity cannot enforce this: Hermes deletes its overlays when it exits",
-                "remove it, and keep what must last in the workspace or a writable mount",
-            )
+            fix = "remove it, and keep what must last in the workspace or a writable mount"
+            yield self.cannot("persistent", "Hermes deletes its overlays when it exits", fix)
         for name in limits_of(stack) if stack.account.isolated else ():
             yield Problem(
                 f"limits.{name}",
@@ -225,11 +213,11 @@ class SingularityBackend(Backend):
         impossible_bind = f"/start-hermes-with{context.layout.policy}/enter"
         return Sandbox(
             workdir=WORKDIR,
-            write_roots=[*(target for _, target, writable in binds_of(context) if writable), "/tmp"],
+            write_roots=[*(target for _, target, writable in context.binds(WORKDIR) if writable), "/tmp"],
             guarantees=CONTAINER_GUARANTEES,
             exposures=exposures,
             sendable=("/",),
-            host_names=[[source, target] for source, target, _ in binds_of(context)],
+            host_names=[[source, target] for source, target, _ in context.binds(WORKDIR)],
             roles=_roles(context),
             config={
                 "terminal": {

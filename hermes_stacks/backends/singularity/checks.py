@@ -107,7 +107,7 @@ def _findings(instance: Instance, plan: Plan) -> Iterator[str]:
         yield "shares the host's processes"
     if plan.stack.network == "none" and instance.process["net/route"].strip().splitlines()[1:]:
         yield "has a network"
-    listed = (*singularity.binds_of(plan.context), *plan.context.login_binds)
+    listed = (*plan.context.binds(singularity.WORKDIR), *plan.context.login_binds)
     binds = {target: writable for _, target, writable in listed}
     home = plan.layout.home
     read_only = ("/root/.hermes", "/sys/fs/cgroup", BUNDLE_IN_CONTAINER, f"{home}/skills", f"{home}/cache")

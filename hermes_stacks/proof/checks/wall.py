@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 
 from testinfra.host import Host
 
-from hermes_stacks.backends.bubblewrap import binds_of
 from hermes_stacks.host_agent.update import running
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes, writable_folders
@@ -48,7 +47,7 @@ def wall_holds(
         plan.context.hermes_tmp,
         *plan.policy_files["enter.json"]["data"]["wall"]["shown"],
     ]
-    own += [source for source, _, _ in binds_of(plan.context) if nests_sandboxes(plan.sandbox)]
+    own += [source for source, _, _ in plan.context.binds() if nests_sandboxes(plan.sandbox)]
     closed, findings = [*sight.private(own), *sight.sockets(own)], []
     outside = account.check_output("readlink /proc/self/ns/pid")
     for who, shell, pid in _hermes_places(subject, wall, account):
