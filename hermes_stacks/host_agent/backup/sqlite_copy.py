@@ -10,6 +10,8 @@ import tempfile
 from collections.abc import Iterator
 from typing import IO
 
+from hermes_stacks.host_agent.system.processes import forked
+
 SQLITE_MAGIC = b"SQLite format 3\0"
 SIDECARS = ("-wal", "-shm", "-journal")
 _BUSY_SECONDS = 20
@@ -55,13 +57,7 @@ def database_copy(
 ) -> Iterator[tuple[IO[bytes] | None, str]]:
     """Copies a database. Yields the copy, or None if that failed, and what is wrong with the database."""
     descriptor, path = tempfile.mkstemp(dir=scratch, prefix=".database-")
-    reading, writing = os.pipe()
-    if not (child := os.fork()):
-        try:
-            os.write(writing, json.dumps(_copy_as_owner(folder, name, status, path, check)).encode())
-        finally:
-            os._exit(0)
-    os.close(writing)
+    child, reading = forked(lambda: json.dumps(_copy_as_owner(folder, name, status, path, check)))
     with open(descriptor, "rb") as copy, open(reading) as pipe:
         answer = pipe.read()
         os.waitpid(child, 0)

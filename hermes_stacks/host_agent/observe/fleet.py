@@ -9,11 +9,13 @@ import selectors
 import signal
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from hermes_stacks.host_agent.protocol import Refused
 from hermes_stacks.host_agent.system import users
 from hermes_stacks.host_agent.system.crashes import cause_of
+from hermes_stacks.host_agent.system.processes import forked
 from hermes_stacks.host_agent.update import claims
 
 
@@ -43,13 +45,14 @@ def claimed(project: str, policies: Mapping[str, str]) -> dict[str, Claimed]:
     return found
 
 
-def _answer(work: Callable[[], Any]) -> Any:
+def _answer(work: Callable[[], Any]) -> str:
     try:
-        return work()
+        answer = work()
     except (Refused, OSError) as error:
-        return {"error": str(error)}
+        answer = {"error": str(error)}
     except Exception as error:
-        return {"error": f"its files could not be read ({cause_of(error)})"}
+        answer = {"error": f"its files could not be read ({cause_of(error)})"}
+    return json.dumps(answer)
 
 
 def in_batches(works: Mapping[str, Callable[[], Any]], seconds: int) -> dict[str, Any]:
@@ -66,14 +69,7 @@ def side_by_side(works: Mapping[str, Callable[[], Any]], seconds: int) -> dict[s
     """
     waiting, children, said = selectors.DefaultSelector(), [], dict.fromkeys(works, b"")
     for name, work in works.items():
-        reading, writing = os.pipe()
-        if not (child := os.fork()):
-            try:
-                with open(writing, "w") as pipe:
-                    pipe.write(json.dumps(_answer(work)))
-            finally:
-                os._exit(0)
-        os.close(writing)
+        child, reading = forked(partial(_answer, work))
         children.append(child)
         waiting.register(reading, selectors.EVENT_READ, name)
     deadline, answers = time.monotonic() + seconds, {}

@@ -10,7 +10,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from hermes_stacks.host_agent.protocol import Refused
@@ -34,6 +34,19 @@ def run(command: list[str], seconds: float | None = None) -> subprocess.Complete
             os.killpg(process.pid, signal.SIGKILL)
             return subprocess.CompletedProcess(command, 1, "", f"there was no answer in {seconds} s")
     return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+
+def forked(work: Callable[[], str]) -> tuple[int, int]:
+    """Starts `work` in a child process. Returns its id, and the pipe through which the result comes."""
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            with open(writing, "wb") as pipe:
+                pipe.write(work().encode())
+        finally:
+            os._exit(0)
+    os.close(writing)
+    return child, reading
 
 
 def unit_property(unit: str, name: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 from hermes_stacks.host_agent.protocol import Refused
 from hermes_stacks.host_agent.system.crashes import cause_of
+from hermes_stacks.host_agent.system.processes import forked
 
 STRANGER = 65534
 
@@ -53,13 +54,7 @@ def _outcome(uid: int, work: Callable[[], Any]) -> str:
 
 def as_user(uid: int, work: Callable[[], Any]) -> Any:
     """Runs `work` in a child process as that user, and returns its result, which must suit JSON."""
-    reading, writing = os.pipe()
-    if not (child := os.fork()):
-        try:
-            os.write(writing, _outcome(uid, work).encode())
-        finally:
-            os._exit(0)
-    os.close(writing)
+    child, reading = forked(lambda: _outcome(uid, work))
     with open(reading) as pipe:
         answer = json.loads(pipe.read() or '{"cause": "it was killed"}')
     os.waitpid(child, 0)
