@@ -17,6 +17,8 @@ from hermes_stacks.proof.request import Request
 _PACKAGE = Path(__file__).parents[1]
 Condition = Callable[[Plan], object]
 F = TypeVar("F", bound=Callable[..., None])
+RecordProperty = Callable[[str, object], None]
+"""The fixture `record_property`, through which a check adds a `warning` or a `remark`."""
 Stage = Literal["up", "verify"]
 RUN_UP = "run `up` to repair it"
 
@@ -104,3 +106,7 @@ def backend_is(name: str) -> Condition:
 
 def dedicated(plan: Plan) -> bool:
     return plan.stack.dedicated
+
+
+def self_hosted(plan: Plan) -> bool:
+    return not plan.stack.is_cloud

@@ -1,11 +1,9 @@
 """The checks that only the bubblewrap backend has."""
 
-from collections.abc import Callable
-
 from testinfra.host import Host
 
 from hermes_stacks.plan.planner import Plan
-from hermes_stacks.proof.catalogue import backend_is, check, control, expect, expect_none
+from hermes_stacks.proof.catalogue import RecordProperty, backend_is, check, control, expect, expect_none
 from hermes_stacks.proof.observations import process_status
 from hermes_stacks.proof.sight import Sight
 from hermes_stacks.proof.subject import Subject
@@ -71,7 +69,7 @@ def private_files_are_hidden(sandbox: Host, account: Host, plan: Plan, subject: 
     when=lambda plan: _ON_BUBBLEWRAP(plan) and plan.sandbox.plugin_is_ours,
 )
 def sockets_are_hidden(
-    sandbox: Host, account: Host, subject: Subject, nonce: str, record_property: Callable[[str, object], None]
+    sandbox: Host, account: Host, subject: Subject, nonce: str, record_property: RecordProperty
 ) -> None:
     sight = Sight(subject, account)
     seen = sight.of(sandbox, sight.sockets(_mounted(subject.plan)))

@@ -1,7 +1,7 @@
 """What confines all that an account runs, on Hermes's host and on its target."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pytest
@@ -13,7 +13,7 @@ from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.plan.confinement import needs_session
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.proof import shells
-from hermes_stacks.proof.catalogue import check, control, expect, expect_none
+from hermes_stacks.proof.catalogue import RecordProperty, check, control, expect, expect_none
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.spec.network import PUBLIC_SAMPLE, samples_of
 from hermes_stacks.spec.proxy import PROXY_ADDRESS, PROXY_PORT
@@ -132,7 +132,7 @@ def private_networks_are_closed(subject: Subject) -> None:
     "Neither the account nor its containers can bypass the proxy, not even for DNS.",
     when=_has_egress,
 )
-def no_way_past_the_proxy(subject: Subject, record_property: Callable[[str, object], None]) -> None:
+def no_way_past_the_proxy(subject: Subject, record_property: RecordProperty) -> None:
     findings = []
     for place in _places(subject, "hermes_firewall"):
         ways = place.site.call(probes.ways_out, place.account) | place.site.call(

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import pytest
 from testinfra.host import Host
@@ -13,7 +13,7 @@ from hermes_stacks.host_agent.update.seals import HOME_MARKER
 from hermes_stacks.plan import agent, tools
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes
-from hermes_stacks.proof.catalogue import check, expect, expect_none
+from hermes_stacks.proof.catalogue import RecordProperty, check, expect, expect_none
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.later_checks import AFTER_THE_SWITCH
 from hermes_stacks.proof.subject import Subject
@@ -76,9 +76,7 @@ def _patch_policy(plan: Plan, key: str) -> Tree:
     "run `hermes-stacks hermes STACK -- cron remove ID`, or `resume` in its place to allow the job as it is",
     when=lambda plan: plan.stack.gateway and _patch_policy(plan, "own_jobs"),
 )
-def own_jobs_keep_the_rules(
-    subject: Subject, account: Host, record_property: Callable[[str, object], None]
-) -> None:
+def own_jobs_keep_the_rules(subject: Subject, account: Host, record_property: RecordProperty) -> None:
     path = f"{subject.plan.layout.home}/cron/jobs.json"
     text = account.run("test -e %s || echo '{\"jobs\": []}'; cat %s", path, path).stdout
     try:
@@ -123,7 +121,7 @@ def _has_an_outage(subject: Subject, name: str, reason: str) -> bool:
     ),
 )
 def tools_reach_the_model(
-    hermes: HermesTools, subject: Subject, plan: Plan, record_property: Callable[[str, object], None]
+    hermes: HermesTools, subject: Subject, plan: Plan, record_property: RecordProperty
 ) -> None:
     if listed := _patch_policy(plan, "tools"):
         unlisted = hermes.ability("unlisted_tools", listed["names"], listed["toolsets"])["tools"]
@@ -166,7 +164,7 @@ def attachments_come_from_the_sandbox(
     sandbox: Host,
     subject: Subject,
     nonce: str,
-    record_property: Callable[[str, object], None],
+    record_property: RecordProperty,
 ) -> None:
     plan = subject.plan
     # Upstream's bubblewrap plugin gives each command a new /tmp.
@@ -174,11 +172,9 @@ def attachments_come_from_the_sandbox(
     if not (has_tmp or plan.stack.workspace.writable):
         pytest.skip("commands can keep no file to send")
     folder = "/tmp" if has_tmp else plan.sandbox.workdir
-    own, link, marker = (
-        f"{folder}/{nonce}.txt",
-        f"{folder}/{nonce}-link.txt",
-        f"{plan.layout.home}/{HOME_MARKER}",
-    )
+    own = f"{folder}/{nonce}.txt"
+    link = f"{folder}/{nonce}-link.txt"
+    marker = f"{plan.layout.home}/{HOME_MARKER}"
     is_isolated = "isolated" in plan.sandbox.guarantees
     sandbox.run("printf %%s %s > %s; ln -s %s %s", nonce, own, marker, link)
     try:

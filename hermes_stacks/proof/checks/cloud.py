@@ -7,7 +7,7 @@ from testinfra.host import Host
 
 from hermes_stacks.backends.cloud import GIB, is_persistent
 from hermes_stacks.plan.planner import Plan
-from hermes_stacks.proof.catalogue import check, expect, expect_none
+from hermes_stacks.proof.catalogue import RecordProperty, check, expect, expect_none
 from hermes_stacks.proof.cloud_tools import CloudTools, account_of, backend_of, rivals_of
 from hermes_stacks.proof.fixtures import excuse
 from hermes_stacks.proof.subject import Subject
@@ -25,7 +25,7 @@ def _in_a_cloud(plan: Plan) -> bool:
     "if it is refused, set a new one with `hermes-stacks secret set`, and run `up`",
     when=_in_a_cloud,
 )
-def credential_works(subject: Subject, request: pytest.FixtureRequest) -> None:
+def credential_works(subject: Subject, record_property: RecordProperty) -> None:
     account = account_of(subject)
     access = account.client.validate()
     remarks, warnings = [access.description], [account.detour]
@@ -39,9 +39,9 @@ def credential_works(subject: Subject, request: pytest.FixtureRequest) -> None:
     if account.client.has_one_sandbox and not access.scope:
         warnings.append(f"Whether another stack shares the sandbox is unknown: {access.unchecked['scope']}.")
     remarks += access.unchecked.values()
-    request.node.user_properties.append(("remark", "; ".join(remarks)))
+    record_property("remark", "; ".join(remarks))
     if any(warnings):
-        request.node.user_properties.append(("warning", " ".join(filter(None, warnings))))
+        record_property("warning", " ".join(filter(None, warnings)))
 
 
 @check(
@@ -77,18 +77,18 @@ def sdk_is_installed(subject: Subject, account: Host, hermes_lacks: str) -> None
     "Daytona keeps a sandbox as it was made: save its files and delete it there, or change the stack back",
     when=lambda plan: plan.stack.backend == "daytona" and is_persistent(plan.stack),
 )
-def resumed_sandbox_matches(subject: Subject, plan: Plan, request: pytest.FixtureRequest) -> None:
+def resumed_sandbox_matches(subject: Subject, plan: Plan, record_property: RecordProperty) -> None:
     from hermes_stacks.clouds.daytona import DaytonaClient
 
     account, terminal = account_of(subject), plan.config["terminal"]
     assert isinstance(account.client, DaytonaClient)
     if not (box := account.client.sandbox_of_task("default")):
-        request.node.user_properties.append(("remark", "there is none yet"))
+        record_property("remark", "there is none yet")
         return
     since = account.evidence(subject.site).since
     if since and box.created_at and box.created_at < since:
         warning = f"{box.name} is older than this stack, so it may be another Hermes's. Both would use it."
-        request.node.user_properties.append(("warning", warning))
+        record_property("warning", warning)
     compared = {
         "image": (box.image, terminal["daytona_image"]),
         "cores": (box.cpu, float(terminal["container_cpu"])),

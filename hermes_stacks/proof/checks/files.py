@@ -1,13 +1,11 @@
 """config.yaml, .env and the policy files, as they are on the host."""
 
-from collections.abc import Callable
-
 import pytest
 
 from hermes_stacks.errors import printable
 from hermes_stacks.host_agent.observe import additions, copies
 from hermes_stacks.plan.planner import Plan
-from hermes_stacks.proof.catalogue import check, dedicated, expect_none, fail
+from hermes_stacks.proof.catalogue import RecordProperty, check, dedicated, expect_none, fail
 from hermes_stacks.proof.subject import Subject
 
 
@@ -16,7 +14,7 @@ from hermes_stacks.proof.subject import Subject
     "config.yaml, .env and the sandbox's guard scripts match the stack, and have nothing that overrides it.",
     needs_sandboxes=True,  # it lists the account's open ports, and sandbox.networks opens one
 )
-def files_match_the_stack(subject: Subject, record_property: Callable[[str, object], None]) -> None:
+def files_match_the_stack(subject: Subject, record_property: RecordProperty) -> None:
     stack, request = subject.plan.stack, subject.request
     sources = stack.local_sources | stack.agent.sources
     if sources and not (request.candidate or request.digests):
@@ -88,7 +86,7 @@ def secrets_have_no_open_copy(subject: Subject, plan: Plan) -> None:
     "run `up` (in your own account, `chown` the files back); free some disk space; "
     "`restore` a damaged database; end the process that has it locked",
 )
-def data_is_writable(subject: Subject, record_property: Callable[[str, object], None]) -> None:
+def data_is_writable(subject: Subject, record_property: RecordProperty) -> None:
     # An update has repaired what it can. The rest is no worse under the new generation than the old.
     if (findings := subject.findings("data")) and subject.request.candidate:
         record_property("warning", f"The agent will forget: {'; '.join(findings)}.")

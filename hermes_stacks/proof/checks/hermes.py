@@ -1,7 +1,7 @@
 """Hermes itself, and the two files as it resolves them."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
 
@@ -9,7 +9,7 @@ from hermes_stacks.hermes.extras import extras_for_tools
 from hermes_stacks.hermes.vocabulary import top_settings
 from hermes_stacks.plan import platforms
 from hermes_stacks.plan.planner import Plan
-from hermes_stacks.proof.catalogue import check, control, expect, expect_none
+from hermes_stacks.proof.catalogue import RecordProperty, check, control, expect, expect_none
 from hermes_stacks.proof.fixtures import excuse
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.subject import Subject
@@ -83,7 +83,7 @@ def _what_hermes_lacks(hermes: HermesTools, plan: Plan) -> Iterator[str]:
     "The backend, limits, approvals, model, allowlists and secrets that Hermes uses are the stack's.",
     "run `up`; if that changes nothing, look for overrides in /etc/hermes and in Hermes's own folder",
 )
-def settings_resolve(hermes: HermesTools, plan: Plan, record_property: Callable[[str, object], None]) -> None:
+def settings_resolve(hermes: HermesTools, plan: Plan, record_property: RecordProperty) -> None:
     for warning in _what_hermes_lacks(hermes, plan):
         record_property("warning", warning)
     resolved = hermes.settings

@@ -1,13 +1,12 @@
 """The model's endpoint, as Hermes reaches it."""
 
 import json
-from collections.abc import Callable
 
 import pytest
 
 from hermes_stacks.host_agent.observe.model_probe import what_fails
 from hermes_stacks.plan.planner import Plan
-from hermes_stacks.proof.catalogue import check, expect
+from hermes_stacks.proof.catalogue import RecordProperty, check, expect
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.subject import Subject
 from hermes_stacks.trees import MISSING, lookup
@@ -24,7 +23,7 @@ _SMALLEST_CONTEXT = 64_000  # tokens. With fewer, Hermes refuses to start a turn
     when=lambda plan: plan.model,
 )
 def endpoint_accepts_the_key(
-    hermes: HermesTools, subject: Subject, plan: Plan, record_property: Callable[[str, object], None]
+    hermes: HermesTools, subject: Subject, plan: Plan, record_property: RecordProperty
 ) -> None:
     answer = hermes.ask_model()
     provider = plan.stack.model.provider if plan.stack.model else answer.get("provider", "custom")

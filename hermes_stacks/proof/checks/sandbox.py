@@ -10,7 +10,7 @@ from testinfra.host import Host
 from hermes_stacks.errors import printable
 from hermes_stacks.hermes.compare import parse_env
 from hermes_stacks.plan.planner import Plan
-from hermes_stacks.proof.catalogue import check, control, expect, expect_none, guarantees
+from hermes_stacks.proof.catalogue import check, control, expect, expect_none, guarantees, self_hosted
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.observations import process_status
 from hermes_stacks.proof.sandbox_facts import SandboxFacts
@@ -29,10 +29,6 @@ _UNDER_EVERY_MOUNT = f"""
     done < /proc/self/mountinfo
     {_IDENTIFY} "${{found[@]}}"
 """
-
-
-def self_hosted(plan: Plan) -> bool:
-    return not plan.stack.is_cloud
 
 
 @check(

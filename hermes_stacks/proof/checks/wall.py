@@ -1,7 +1,7 @@
 """The wall around Hermes's own process, and the sandboxes of the programs that it starts."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from testinfra.host import Host
 
@@ -9,7 +9,7 @@ from hermes_stacks.host_agent.update import running
 from hermes_stacks.plan.planner import Plan
 from hermes_stacks.plan.wall import nests_sandboxes, writable_folders
 from hermes_stacks.proof import shells
-from hermes_stacks.proof.catalogue import check, control, expect_none
+from hermes_stacks.proof.catalogue import RecordProperty, check, control, expect_none
 from hermes_stacks.proof.observations import process_status
 from hermes_stacks.proof.sight import Sight
 from hermes_stacks.proof.subject import Subject
@@ -39,7 +39,7 @@ def _hermes_places(subject: Subject, wall: Host, account: Host) -> Iterator[tupl
     when=_has_wall,
 )
 def wall_holds(
-    subject: Subject, wall: Host, account: Host, nonce: str, record_property: Callable[[str, object], None]
+    subject: Subject, wall: Host, account: Host, nonce: str, record_property: RecordProperty
 ) -> None:
     plan, sight = subject.plan, Sight(subject, account)
     own = [

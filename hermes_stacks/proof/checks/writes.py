@@ -4,7 +4,7 @@ import pytest
 from testinfra.host import Host
 
 from hermes_stacks.plan.planner import Plan
-from hermes_stacks.proof.catalogue import check, control, expect, expect_none, guarantees
+from hermes_stacks.proof.catalogue import check, control, expect, expect_none, guarantees, self_hosted
 from hermes_stacks.proof.hermes_tools import HermesTools
 from hermes_stacks.proof.sandbox_facts import SandboxFacts
 from hermes_stacks.spec.text import is_within
@@ -43,7 +43,7 @@ def writing_sandbox(sandbox: Host, sandbox_facts: SandboxFacts) -> Host:
 @check(
     "sandbox.workspace",
     "The workspace is the stack's folder, writable only if the stack says so.",
-    when=lambda plan: not plan.stack.is_cloud,
+    when=self_hosted,
 )
 def workspace_is_mounted(writing_sandbox: Host, worker: Host, plan: Plan, nonce: str) -> None:
     places, writable = (plan.workspace, plan.sandbox.workdir), plan.stack.workspace.writable
