@@ -52,22 +52,22 @@ def _finding(check: Check, evidence: Evidence) -> Finding:
 
 
 def _entries(config: Tree, key: str) -> dict[str, Tree]:
-    section = config.get(key)
-    return (
-        {name: each for name, each in section.items() if isinstance(each, dict)}
-        if isinstance(section, dict)
-        else {}
-    )
+    if not isinstance(section := config.get(key), dict):
+        return {}
+    return {name: each for name, each in section.items() if isinstance(each, dict)}
 
 
 def _outside_the_sandbox(evidence: Evidence) -> Iterator[str]:
     config, home = evidence.seen["config"], evidence.home
     for name, server in _entries(config, "mcp_servers").items():
-        yield from [f"the MCP server {name}"] * bool(server.get("command") and server.get("enabled", True))
+        if server.get("command") and server.get("enabled", True):
+            yield f"the MCP server {name}"
     for name, command in _entries(config, "quick_commands").items():
-        yield from [f"the quick command {name}"] * (command.get("type") == "exec")
+        if command.get("type") == "exec":
+            yield f"the quick command {name}"
     yield from (f"the script of the job {job.get('name')}" for job in home.jobs or () if job.get("script"))
-    yield from ["the scripts of any jobs, whose list cannot be read"] * (home.jobs is None)
+    if home.jobs is None:
+        yield "the scripts of any jobs, whose list cannot be read"
     yield from (f"the hook {name}" for name in (*home.within("hooks"), *home.section("hooks")))
     plugins = lookup(config, ("plugins", "enabled"))
     yield from (f"the plugin {name}" for name in (plugins if isinstance(plugins, list) else ()))

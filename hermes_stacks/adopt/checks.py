@@ -122,7 +122,8 @@ def _readable(evidence: Evidence) -> Iterator[str]:
     mounts_cwd = evidence.backend == "docker" and evidence.seen["terminal"]["docker_mount_cwd_to_workspace"]
     if mounts_cwd and not evidence.home.env.get("TERMINAL_CWD", "").startswith(("/", "~")):
         cwd = lookup(evidence.seen["config"], ("terminal", "cwd"))
-        yield from ["commands get whichever folder Hermes is started in"] * (cwd in (".", "auto", "cwd"))
+        if cwd in (".", "auto", "cwd"):
+            yield "commands get whichever folder Hermes is started in"
     for name in evidence.home.section("terminal").get("credential_files") or ():
         if name in (".env", "auth.json", "config.yaml"):
             yield f"terminal.credential_files has {name}"
@@ -139,7 +140,8 @@ def _readable(evidence: Evidence) -> Iterator[str]:
 def _privileges(evidence: Evidence) -> Iterator[str]:
     sandbox = evidence["sandbox"]
     if evidence.backend == "ssh":
-        yield from ["commands run as root on the SSH target"] * (sandbox["uid"] == "0")
+        if sandbox["uid"] == "0":
+            yield "commands run as root on the SSH target"
         return
     if int(sandbox["capabilities"] or "0", 16) & _CAP_SYS_MODULE_RAWIO_PTRACE_ADMIN:
         yield f"commands have an administrator's capabilities (CapEff {sandbox['capabilities']})"
@@ -233,9 +235,12 @@ def _root(evidence: Evidence) -> Iterator[str]:
 def _approvals(evidence: Evidence) -> Iterator[str]:
     if evidence.backend in ("local", "ssh"):
         approvals = evidence["approvals"]
-        yield from ["approvals.mode is off"] * (approvals["mode"] == "off")
-        yield from ["HERMES_YOLO_MODE is set"] * approvals["yolo"]
-        yield from ["jobs approve their own commands"] * (approvals["cron"] == "approve")
+        if approvals["mode"] == "off":
+            yield "approvals.mode is off"
+        if approvals["yolo"]:
+            yield "HERMES_YOLO_MODE is set"
+        if approvals["cron"] == "approve":
+            yield "jobs approve their own commands"
         if evidence.seen["config"].get("command_allowlist"):  # not quoted: they may have passwords
             yield "command_allowlist approves some dangerous commands for good"
 

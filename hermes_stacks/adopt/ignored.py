@@ -60,13 +60,8 @@ def ignored(home: Home, hermes: Hermes, defaults: Tree, variables: Collection[st
         wants_a_list = isinstance(lookup(defaults, path), list) or path[:-1] == ("platform_toolsets",)
         if wants_a_list and isinstance(value, str) and value:
             yield f"{'.'.join(path)} is text, where Hermes wants a list"
-    if str(home.section("approvals").get("mode")).strip().lower() not in (
-        "none",
-        "manual",
-        "smart",
-        "off",
-        "false",
-    ):
+    mode = str(home.section("approvals").get("mode")).strip().lower()
+    if mode not in ("none", "manual", "smart", "off", "false"):
         yield "approvals.mode is not manual, smart or off"
     for path, value in scalars(home.config):
         for name in REFERENCE.findall(str(value)):

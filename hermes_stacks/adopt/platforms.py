@@ -88,11 +88,8 @@ class _Platform:
         return {"home_channel": str(channel)} if channel else {}
 
     def _listener(self) -> Tree:
-        if self._take(f"{self.needs.listens}_HOST", "host") not in (
-            "127.0.0.1",
-            "localhost",
-            *[""] * (self.name == "api"),
-        ):
+        host = self._take(f"{self.needs.listens}_HOST", "host")
+        if host not in ("127.0.0.1", "localhost") and (host or self.name != "api"):
             text = "It now listens on loopback alone. To reach it from outside, give it a `domain`."
             self.draft.note("changed", self.name, text)
         port = self._take(f"{self.needs.listens}_PORT", "port") or _OWN_PORTS.get(self.name)

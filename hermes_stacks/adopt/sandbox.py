@@ -28,10 +28,8 @@ def _in_force(draft: Draft, found: Found) -> Tree:
     stated = {key: value for key, value in draft.home.section("terminal").items() if value is not None}
     keys = {terminal_variable(key): key for key in ("backend", *stated)}
     for name in (name for name, text in draft.variables.items() if name.startswith("TERMINAL_") and text):
-        key, value = (
-            keys.get(name, name.removeprefix("TERMINAL_").lower()),
-            from_variable(draft.variables[name]),
-        )
+        key = keys.get(name, name.removeprefix("TERMINAL_").lower())
+        value = from_variable(draft.variables[name])
         draft.used_variables.add(name)
         if stated.get(key, value) == value:
             stated[key] = value

@@ -44,11 +44,9 @@ def _print(found: Activity) -> None:
         # On one line, so that the agent's text cannot pass for another event.
         line = " ".join([*marks, f"{event.subject}:", *event.text.split()])
         terminal.print_beside(f"{_moment(event):%m-%d %H:%M:%S} {event.kind:10} | ", line)
-    spent = (
-        f" It spent {_dollars(sum(found.spending.values()))} on the whole days that this touches."
-        if found.spending
-        else ""
-    )
+    spent = ""
+    if found.spending:
+        spent = f" It spent {_dollars(sum(found.spending.values()))} on the whole days that this touches."
     since = terminal.moment(found.since.isoformat())
     print(f"\n{found.stack} has {len(found.events):,} events since {since}.{spent}")
     terminal.print_list("About this record:", found.notes)

@@ -61,11 +61,9 @@ def _change_each(pattern: str, stacks: list[str], change: Callable[[str], str]) 
     """
     outcomes = run_all(stacks, lambda stack, _: Outcome(stack, "ok", change(stack)), _AT_ONCE, quietly=True)
     if any(outcome.summary for outcome in outcomes):
-        lead = (
-            f"{outcomes[0].summary}. It reaches the host"
-            if len(stacks) == 1
-            else "The changes reach the hosts"
-        )
+        lead = "The changes reach the hosts"
+        if len(stacks) == 1:
+            lead = f"{outcomes[0].summary}. It reaches the host"
         print(terminal.pasteable(f"{lead} with: hermes-stacks up {shlex.quote(pattern)}"))
     elif not any(outcome.error for outcome in outcomes):
         print("There was nothing to do.")

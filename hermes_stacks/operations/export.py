@@ -127,11 +127,9 @@ class Writer:
         self, name: str, chunks: Iterable[bytes], changed: float, size: int = 0, mode: int = 0o644
     ) -> None:
         info = zipfile.ZipInfo(name, time.gmtime(min(max(changed, 315532800), 2**32))[:6])  # from 1980
-        info.compress_type, info.external_attr, info.file_size = (
-            zipfile.ZIP_DEFLATED,
-            (0o100000 | mode) << 16,
-            size,
-        )
+        info.compress_type = zipfile.ZIP_DEFLATED
+        info.external_attr = (0o100000 | mode) << 16
+        info.file_size = size
         with self._out.open(info, "w") as member:
             member.writelines(chunks)
 

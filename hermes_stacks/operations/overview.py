@@ -65,11 +65,8 @@ def reach_of(plan: Plan) -> Iterator[str]:
         yield f"It can use these services: {', '.join(servers)}."
     for name, platform in stack.gateway.platforms.items() if stack.gateway else ():
         count = len(platform.allowed_users)
-        who = (
-            "Anyone"
-            if platform.public
-            else f"{count} listed user{'s' * (count > 1)}, and any that are paired,"
-        )
+        listed = f"{count} listed user{'s' * (count > 1)}, and any that are paired,"
+        who = "Anyone" if platform.public else listed
         yield f"{who} can talk to it on {name.replace('_', ' ').title()}."
     if "api" in stack.listeners:
         yield "Whoever has the key to its API can talk to it there."

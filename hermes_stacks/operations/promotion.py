@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from hermes_stacks.backends import backend_named
+from hermes_stacks.backends.base import AgentFile
 from hermes_stacks.errors import StackError, printable
 from hermes_stacks.host_agent.update import generations, running
 from hermes_stacks.hosts.generation import Generation
@@ -37,21 +38,18 @@ def _image(plan: Plan) -> str:
     return f"that {stack.backend} has by default" if backend_named(stack.backend).has_image else ""
 
 
+def _name_of(file: AgentFile) -> str:
+    key = file.key.split(".")
+    if key[1] == "jobs":
+        return f"the script of the job {key[2]}"
+    return "the persona" if key[1] == "soul" else f"the skill {file.path.split('/')[2]}"
+
+
 def _parts(plan: Plan) -> dict[str, Any]:
     """Returns each thing that needs a promotion, by its name in a message. Only a text is ever shown."""
     files = defaultdict(list)
     for file in plan.context.files:
-        key = file.key.split(".")
-        name = (
-            "the persona"
-            if key[1] == "soul"
-            else f"the script of the job {key[2]}"
-            if key[1] == "jobs"
-            else ""
-        )
-        files[name or f"the skill {file.path.split('/')[2]}"].append(
-            (file.path, file.content, file.executable)
-        )
+        files[_name_of(file)].append((file.path, file.content, file.executable))
     servers = {
         f"the MCP server {name}": json.dumps([server.command, *server.args]) if server.command else "at a URL"
         for name, server in plan.stack.agent.mcp.items()

@@ -131,10 +131,7 @@ def restore(
             for site in reversed(sites):
                 site.call(restoring.commit, site.policy, name)
     except StackError as error:
-        stands = (
-            "It is NOT known whether the restore took effect. Run it again."
-            if done
-            else _how_it_stands(deployed)
-        )
+        unknown = "It is NOT known whether the restore took effect. Run it again."
+        stands = unknown if done else _how_it_stands(deployed)
         raise type(error)(f"{printable(str(error))}\n{stands}") from None
     return done

@@ -66,11 +66,8 @@ def file_changes(old: StoredPlan, new: StoredPlan) -> dict[str, list[str]]:
             texts = [file.text if file else "" for file in (was, now)]
             diff = list(difflib.unified_diff(texts[0].splitlines(), texts[1].splitlines(), lineterm=""))[2:]
             is_text = not any(mark in text for text in texts for mark in "\0\ufffd")
-            changes[path] = (
-                diff
-                if diff and is_text
-                else [f"({'changed' if was and now else 'added' if now else 'removed'})"]
-            )
+            what = "changed" if was and now else "added" if now else "removed"
+            changes[path] = diff if diff and is_text else [f"({what})"]
     return changes
 
 

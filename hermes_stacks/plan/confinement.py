@@ -69,11 +69,9 @@ def capped_folders(layout: Layout, *, has_workspace: bool, has_engine: bool) -> 
 
 
 def _firewall(stack: Stack, confined: Confined) -> Role:
-    account, layout, on_host = (
-        stack.account,
-        confined.layout,
-        [("", port) for port in stack.account.host_ports],
-    )
+    account = stack.account
+    layout = confined.layout
+    on_host = [("", port) for port in stack.account.host_ports]
     named = [(host, port) for host, port in confined.named if host and not is_address(host)]
     if account.egress:
         direct = egress.direct_endpoints(stack, confined.connects_to) if layout.home else on_host

@@ -207,12 +207,9 @@ class PulumiStack:
     def _variables_elsewhere(self) -> dict[str, str]:
         """Returns the variables that let the engine find the state and passphrase from another folder."""
         environment, root = users_environment() | self.variables, self.project.root
-        url = self._state.chosen_backend
-        found = (
-            {"PULUMI_BACKEND_URL": re.sub("^file://(?![/~])", lambda _: f"file://{root}/", url)}
-            if url
-            else {}
-        )
+        found = {}
+        if url := self._state.chosen_backend:
+            found["PULUMI_BACKEND_URL"] = re.sub("^file://(?![/~])", lambda _: f"file://{root}/", url)
         if file := environment.get("PULUMI_CONFIG_PASSPHRASE_FILE"):
             found["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(root / file)
         return found

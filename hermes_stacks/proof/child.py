@@ -69,13 +69,8 @@ class _Events:
         if check and (call.when == "call" or (call.when == "setup" and call.excinfo)):
             status, detail = _verdict(call.excinfo and call.excinfo.value)
             notes = dict(item.user_properties)
-            self.emit(
-                result=asdict(
-                    Result(
-                        check.id, check.sentence, status, detail or str(notes.get("remark", "")), check.fix
-                    )
-                )
-            )
+            detail = detail or str(notes.get("remark", ""))
+            self.emit(result=asdict(Result(check.id, check.sentence, status, detail, check.fix)))
             self.emit(warnings={check.id: [text for kind, text in item.user_properties if kind == "warning"]})
             if "model_endpoint" in notes:
                 self.emit(model_endpoint=notes["model_endpoint"])

@@ -147,11 +147,8 @@ class HermesStack(pulumi.ComponentResource):
         props["urn"] = pulumi.create_urn(name, f"pulumi-python:{kind._resource_type_name}", self).future()
         if kind is kinds.Claim and pulumi.get_organization() != _NO_ORGANIZATION:
             props["organization"] = pulumi.get_organization()
-        aliases = (
-            [pulumi.Alias(type_=f"pulumi-python:dynamic/hermes:{kind.earlier_name}")]
-            if kind.earlier_name
-            else []
-        )
+        earlier = kind.earlier_name
+        aliases = [pulumi.Alias(type_=f"pulumi-python:dynamic/hermes:{earlier}")] if earlier else []
         provider = kind.provider_class()
         options = pulumi.ResourceOptions(parent=self, depends_on=list(after), aliases=aliases)
         return kind(provider, name, props | dict.fromkeys(provider.outputs), options)

@@ -25,11 +25,9 @@ class Invalid(ValueError):
 def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
     names = {name.lower(): name for name in known}
     close = get_close_matches(word.lower(), names, n=1)
-    return (
-        f"did you mean `{names[close[0]]}`?"
-        if close
-        else otherwise or f"use one of: {', '.join(names.values())}"
-    )
+    if close:
+        return f"did you mean `{names[close[0]]}`?"
+    return otherwise or f"use one of: {', '.join(names.values())}"
 
 
 def one_of(*choices: str, aliases: Mapping[str, str] | None = None) -> BeforeValidator:

@@ -203,10 +203,8 @@ def mounts_are_listed(containers: list[Tree], plan: Plan) -> None:
             # An image's own volumes are anonymous.
             if mount["Type"] == "tmpfs" or re.fullmatch(r"[0-9a-f]{64}", mount.get("Name") or ""):
                 continue
-            source, writable = (
-                mount["Source"].removeprefix("/host_mnt"),
-                mount["RW"],
-            )  # Docker Desktop's prefix
+            source = mount["Source"].removeprefix("/host_mnt")  # Docker Desktop's prefix
+            writable = mount["RW"]
             from_hermes = is_for_sandboxes(
                 Path(home), plan.context.shared_with_commands, Path(source), writable
             )

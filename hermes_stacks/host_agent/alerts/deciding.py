@@ -75,10 +75,8 @@ def _by_key(problems: Iterable[Problem], tracked: Mapping[str, Tracked]) -> dict
         if (key := f"{problem.topic}: {problem.subject}") not in tracked:
             counts[problem.topic] += 1
             if counts[problem.topic] > _MOST_OF_A_TOPIC:
-                key, problem = (
-                    problem.topic,
-                    problem._replace(cause=f"{problem.cause}, and perhaps more of the kind"),
-                )
+                key = problem.topic
+                problem = problem._replace(cause=f"{problem.cause}, and perhaps more of the kind")
         found.setdefault(key, problem)
     return found
 

@@ -185,9 +185,8 @@ def main() -> None:
     if not sys.argv[1:]:
         record.save(str(script.parent), record.load(str(script.parent)))
         lock = record.RUN_FOLDER / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.lock"
-        os.execvp(
-            "flock", ["flock", "--no-fork", str(lock), str(script), "--watch"]
-        )  # it waits in little memory
+        # flock waits in little memory.
+        os.execvp("flock", ["flock", "--no-fork", str(lock), str(script), "--watch"])
     for number in itertools.count():
         due = time.monotonic() + _ROUND_SECONDS
         _round_apart(script.parents[1], text, number)

@@ -81,10 +81,8 @@ def last_run(policy: str, states: dict[str, dict[str, str]]) -> dict[str, Any]:
 
 def last_run_checked(policy: str) -> dict[str, Any]:
     """Returns the last run, with any `fault` that would keep its snapshot from being restored."""
-    last, repository = (
-        last_run(policy, processes.unit_states([backup_unit(policy, "service")])),
-        _repository(policy),
-    )
+    last = last_run(policy, processes.unit_states([backup_unit(policy, "service")]))
+    repository = _repository(policy)
     if "snapshot" in last:
         try:
             repository.open(create=False)

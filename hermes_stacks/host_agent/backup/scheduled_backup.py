@@ -72,9 +72,8 @@ def _save(policy: str, repository: Repository, scheduled: bool) -> None:
     # Only its own are ever pruned: the empty agent on a new host must not push out the old host's.
     since = json.loads(Path(policy, "claim.json").read_bytes())["since"]
     own = f"stack={settings['stack']},since={int(since)}"
-    this_run = (
-        f"run={os.urandom(6).hex()}"  # a snapshot's id changes with its tags, and its time may be wrong
-    )
+    # A snapshot's id changes with its tags, and its time may be wrong.
+    this_run = f"run={os.urandom(6).hex()}"
     repository.open(create=not scheduled)
     # restic takes the end of its input for the end of the backup, so only a tag says which are whole.
     if cut_short := [each["id"] for each in repository.snapshots(f"{UNCHECKED},{own}")]:
@@ -125,8 +124,7 @@ def main() -> None:
         elif marks.hold_of(os.path.dirname(sys.argv[0])):
             print("Saved nothing: the stack is moving, and the other host has its data.")
         else:
-            print(
-                "Saved snapshot", save_snapshot(os.path.dirname(sys.argv[0]), scheduled=True)["snapshot"][:8]
-            )
+            saved = save_snapshot(os.path.dirname(sys.argv[0]), scheduled=True)
+            print("Saved snapshot", saved["snapshot"][:8])
     except OSError as error:
         sys.exit(f"hermes-stacks: the backup failed: {error}")

@@ -173,10 +173,8 @@ def proxy(account: str, policy: str, address: str, number: int) -> dict[str, Any
         raise Refused(f"{policy}/proxy.conf names no loopback address")
     if not subprocess.check_output(["ip", "address", "show", "to", address]):  # or the probe would travel
         raise Refused(f"the host has lost the proxy's address, {address}")
-    uid, patterns = (
-        _identities(account)["account"],
-        re.findall(r"^acl listed .* \^(.*)\$$", config, re.MULTILINE),
-    )
+    uid = _identities(account)["account"]
+    patterns = re.findall(r"^acl listed .* \^(.*)\$$", config, re.MULTILINE)
     return {
         "hosts": [pattern.replace("[a-z0-9_.-]+", "*").replace("\\", "") for pattern in patterns],
         "refused": re.findall(r"^acl private dst (.*)$", config, re.MULTILINE)

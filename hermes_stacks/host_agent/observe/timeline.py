@@ -54,10 +54,8 @@ def _tool_calls(row: sqlite3.Row, results: dict[str, str]) -> Iterator[Event]:
             name, arguments = str(named["name"]), named.get("arguments", "")
             with contextlib.suppress(ValueError, TypeError):  # for text without the model's escapes
                 arguments = json.loads(arguments)
-            text, result = (
-                _PADDING.sub("  ", json.dumps(arguments, ensure_ascii=False))[:_READ],
-                results.get(call.get("id"), ""),
-            )
+            text = _PADDING.sub("  ", json.dumps(arguments, ensure_ascii=False))[:_READ]
+            result = results.get(call.get("id"), "")
             is_refused = name in _KINDS and bool(_FAILED.search(result))
             yield Event(row["timestamp"], _KINDS.get(name, "tool"), "hermes", name, text, is_refused)
 
@@ -72,9 +70,8 @@ def _messages(rows: list[sqlite3.Row]) -> Iterator[Event]:
             who = f"{row['user_id']} on {source}" if row["user_id"] else str(source)
             yield Event(row["timestamp"], "message", "hermes", f"from {who}", text)
         elif row["role"] == "assistant":
-            yield from [Event(row["timestamp"], "message", "hermes", f"to {source}", text)] * bool(
-                text.strip()
-            )
+            if text.strip():
+                yield Event(row["timestamp"], "message", "hermes", f"to {source}", text)
             yield from _tool_calls(row, results)
 
 
@@ -85,14 +82,12 @@ def _changed_files(home: Path, since: float) -> Iterator[Event]:
         names = {job["id"]: job["name"] for job in files.read_json(home / "cron/jobs.json")["jobs"]}
     for pattern in ("cron/output/*/*.md", "memories/*.md", "skills/**/SKILL.md"):
         for path in home.glob(pattern):
-            if (moment := path.lstat().st_mtime) < since or path.is_relative_to(
-                home / "skills/hermes-stacks"
-            ):
+            moment = path.lstat().st_mtime
+            if moment < since or path.is_relative_to(home / "skills/hermes-stacks"):
                 continue
             if pattern.startswith("cron"):
-                yield Event(
-                    moment, "job", "hermes", str(names.get(path.parent.name, path.parent.name)), "ran"
-                )
+                job = path.parent.name
+                yield Event(moment, "job", "hermes", str(names.get(job, job)), "ran")
             else:
                 kind: Any = "memory" if pattern.startswith("memories") else "skill"
                 yield Event(moment, kind, "hermes", str(path.relative_to(home)), "was last changed")
