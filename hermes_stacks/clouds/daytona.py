@@ -88,7 +88,6 @@ class DaytonaClient(CloudClient):
         organization = key.organization_id or next((box.organization_id for box in self._sandboxes()), None)
         untold = {"scope": "Daytona does not name this key's organization until it has a sandbox"}
         return Access(
-            self.backend,
             f"Daytona organization {organization}" if organization else f"Daytona user {key.user_id}",
             scope=organization,
             expires_at=key.expires_at,

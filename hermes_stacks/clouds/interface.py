@@ -11,7 +11,6 @@ from typing import Literal
 class Access:
     """What a working credential turned out to be. It holds no secret."""
 
-    backend: str
     description: str
     scope: str | None
     """Stable id of where sandboxes go: Modal workspace and environment, Daytona organization or Vercel

@@ -45,7 +45,6 @@ class ModalClient(CloudClient):
             unchecked["scope"] = "Modal does not show this token its environment"
         name = environment.name if environment else self._environment_name
         return Access(
-            self.backend,
             f"Modal workspace {token.workspace_name}, environment {name or '(default)'}",
             scope=f"{token.workspace_id}/{name}" if name else None,
             expires_at=token.expires_at.ToDatetime(UTC) if token.expires_at.seconds else None,

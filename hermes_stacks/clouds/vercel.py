@@ -64,9 +64,7 @@ class VercelClient(CloudClient):
         else:
             unchecked["expiry"] = "Vercel does not tell this kind of token when it expires"
         scope = self._project if project is None else self._api.parse(project, Project).id
-        return Access(
-            self.backend, f"Vercel project {scope}", scope, expires_at=expires_at, unchecked=unchecked
-        )
+        return Access(f"Vercel project {scope}", scope, expires_at=expires_at, unchecked=unchecked)
 
     def leftovers(self, evidence: Evidence) -> list[Leftover]:
         sandboxes, snapshots = list(self._sandboxes()), list(self._snapshots())

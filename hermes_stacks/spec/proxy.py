@@ -100,7 +100,7 @@ def broker_variables(stack: Stack, authorities: str) -> dict[str, str]:
 def egress_variables(stack: Stack) -> dict[str, str]:
     """Returns the proxy's variables, with a way through it for git's ssh."""
     if not stack.account.egress:
-        return proxy_variables(stack)
+        return {}
     for_ssh = {"EGRESS_TUNNEL": _TUNNEL}
     if not (stack.agent.git and stack.agent.git.ssh):  # which has a command of its own
         for_ssh["GIT_SSH_COMMAND"] = SSH_THROUGH_PROXY
