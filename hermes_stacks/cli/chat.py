@@ -41,7 +41,8 @@ def _require_model(project: Project, context: Context, config: str) -> None:
         pending = f"The model {wanted.name} is in the stack file, but not yet on {context.stack.host}."
         if not found:
             raise StackError(f"{pending} Run `hermes-stacks up {name}` first.")
-        print(f"{pending} Until you run `hermes-stacks up {name}`, the old one answers.", file=sys.stderr)
+        notice = f"{pending} Until you run `hermes-stacks up {name}`, the old one answers."
+        print(terminal.pasteable(notice), file=sys.stderr)
 
 
 def _ready_agent(name: str) -> tuple[StackHost, dict[str, str]]:
@@ -61,9 +62,8 @@ def _ready_agent(name: str) -> tuple[StackHost, dict[str, str]]:
         raise StackError(paused_notice(name))
     stated, in_force = dict(context.stack), dict(deployed.plan.stack)
     if pending := [key for key in stated if stated[key] != in_force[key] and key not in _NOT_COMPARED]:
-        print(
-            f"Until you run `hermes-stacks up {name}`, the old {', '.join(pending)} applies.", file=sys.stderr
-        )
+        notice = f"Until you run `hermes-stacks up {name}`, the old {', '.join(pending)} applies."
+        print(terminal.pasteable(notice), file=sys.stderr)
     return site, installed
 
 

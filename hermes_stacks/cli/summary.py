@@ -42,7 +42,8 @@ def show_summary(outcome: Outcome, project: Project, context: Context) -> None:
         )
     if stack.dashboard:
         domain = stack.dashboard.domain
-        rows.append(["Dashboard", f"https://{domain}" if domain else f"hermes-stacks dashboard {name}"])
+        command = terminal.pasteable(f"hermes-stacks dashboard {name}")
+        rows.append(["Dashboard", f"https://{domain}" if domain else command])
     terminal.print_table(["", ""], rows)
     if unchecked:
         print()

@@ -27,7 +27,8 @@ _STYLES |= {"not checked": "yellow", "drift": "yellow", "skipped": "yellow"}
 _STYLES |= {"running": "green", "paused": "yellow", "down": "bold red", "unknown": "bold red"}
 _OUR_COMMAND = re.compile(
     r"(?<![\w/.-])hermes-stacks(?= (up|history|rollback|chat|check|init|new|recover|secret|destroy|purge"
-    r"|backups|restore|verify|status|logs|shell|hermes|restart|pause|resume|run|activity|alerts|move)\b)"
+    r"|backups|restore|verify|status|logs|shell|hermes|restart|pause|resume|run|activity|alerts|move"
+    r"|backup|dashboard)\b)"
 )
 # Whole escape sequences, and then all else that steers a terminal or turns the text around.
 _STEERING = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)|\x1b[()][0-~]"

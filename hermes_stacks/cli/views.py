@@ -63,10 +63,8 @@ def dashboard(stack: StackName, port: _Port = 0) -> None:
 
     with _listen(port) as listener:
         print(f"The dashboard of {stack} is at http://127.0.0.1:{listener.getsockname()[1]}/")
-        print(
-            f"Log in as {DASHBOARD_USER}. For the password, run:\n"
-            f"  hermes-stacks secret get {stack} {DASHBOARD_PASSWORD}"
-        )
+        print(f"Log in as {DASHBOARD_USER}. For the password, run:")
+        print(terminal.pasteable(f"  hermes-stacks secret get {stack} {DASHBOARD_PASSWORD}"))
         _serve(listener, handle)
 
 

@@ -29,5 +29,5 @@ def test_a_checkouts_command_is_named_by_its_path(monkeypatch, tmp_path, folder,
     monkeypatch.chdir(tmp_path / folder)
     monkeypatch.setenv("PATH", "/nonexistent")
     monkeypatch.setattr(sys, "prefix", str(tmp_path / ".venv"))
-    said = "hermes-stacks did not write /etc/hermes-stacks. Run `{} up dev`."
+    said = "hermes-stacks did not write /etc/hermes-stacks. Run `{0} up dev`, and then {0} dashboard dev."
     assert terminal.pasteable(said.format("hermes-stacks")) == said.format(program)
