@@ -43,7 +43,7 @@ FindingKind = Literal[
     # Other services, the firewall and the sandbox
     "service_stopped", "backup_failed", "backup_late", "firewall_gone", "sandbox_broken", "sandboxes_unknown",
     "sandbox_dead", "hermes_closed", "ledger_unreadable", "ledger_gone", "broker_differs",
-    "alerts_unsent", "heartbeat_unsent", "alerts_late", "move_unfinished",
+    "alerts_unsent", "heartbeat_unsent", "alerts_late", "move_unfinished", "service_silent",
     # Files
     "missing", "foreign", "altered", "unwritable", "closed", "damaged", "locked", "disk_full", "unfinished",
     "placeholder_filled", "other_profile", "job_paused", "job_altered", "cannot_be_kept",

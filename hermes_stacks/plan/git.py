@@ -1,5 +1,6 @@
 """`agent.git`: its programs, its ssh-agent and its refusals. spec/git_config.py has its variables."""
 
+import shlex
 from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context, Role, Sandbox
@@ -32,12 +33,12 @@ def policy_files(context: Context, sandbox: Sandbox) -> dict[str, Tree]:
     }
     tunnel = []
     if sandbox.target:
-        tunnel = ["ssh", "-N", "-F", f"{keys_folder(context)}/config", "-oStrictHostKeyChecking=yes"]
-        tunnel += [
-            "-oExitOnForwardFailure=yes",
-            f"-R{sandbox.target.layout.ssh_agent}:./{ssh_agent.SOCKET}",
-            ALIAS,
-        ]
+        far = sandbox.target.layout.ssh_agent
+        # With -y its own errors go to the log, and what the target prints does not.
+        tunnel = ["ssh", "-yT", "-F", f"{keys_folder(context)}/config", "-oStrictHostKeyChecking=yes"]
+        tunnel += ["-oExitOnForwardFailure=yes", f"-R{far}:./{ssh_agent.SOCKET}", ALIAS]
+        # It ends, and is made anew, when the far socket is deleted. `echo` fails once the connection is gone.
+        tunnel += [f"while test -S {shlex.quote(far)} && echo; do sleep 2; done"]
     return {
         ssh_agent.SCRIPT: {"script": "host_agent.launcher.ssh_agent"},
         ssh_agent.POLICY: {

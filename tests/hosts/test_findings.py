@@ -6,11 +6,13 @@ from typing import get_args
 
 import pytest
 
+from hermes_stacks.host_agent.observe import live, status
 from hermes_stacks.host_agent.observe.findings import WORDINGS, sentence
 from hermes_stacks.host_agent.protocol import (
     PAUSED,
     Finding,
     FindingKind,
+    PlanRecord,
     Service,
     dashboard_socket,
     dashboard_unit,
@@ -75,6 +77,14 @@ def test_an_active_socket_whose_file_is_gone_or_open_to_all_is_found_and_restart
     (tmp_path / unit).chmod(0o666)
     assert found() == ["the socket file of its toy is not the stack's"]
     assert actions == ["restart", "start", "restart"]
+
+
+def test_every_route_of_a_domain_is_tried_and_a_fault_is_told_once(monkeypatch):
+    routes = [{"path": f"/{name}/*", "port": 1} for name in "abc"] + [{"path": "/*", "socket": "/s"}]
+    domains = [{"name": "a.test", "public": False, "routes": routes}]
+    plan = PlanRecord(roles=[{"name": "hermes_site", "variables": {"domains": domains}}])
+    monkeypatch.setattr(live, "https_faults", lambda _, path, __: [] if path == "/a/" else [path])
+    assert (status._site_faults(plan, "port"), status._site_faults(plan, "socket")) == (["/b/"], [None])
 
 
 def test_a_services_secrets_must_be_where_masking_and_destroy_look():

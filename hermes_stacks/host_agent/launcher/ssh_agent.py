@@ -2,7 +2,7 @@
 
 The keys come as JSON on standard input. Each is bound to its servers' host keys, so it logs in nowhere else.
 Commands talk to a socket of ours, which passes on only what a login needs. The program goes into the
-background once it is ready, and ends when its keys are deleted or another takes its socket.
+background once it is ready, and ends when its keys are deleted or one of its sockets is no longer as it was.
 """
 
 from __future__ import annotations
@@ -24,7 +24,8 @@ SCRIPT, POLICY, SECRETS = "git-agent", "git-agent.json", "git-secrets"  # in the
 MOUNTED, SOCKET = "/run/hermes-stacks-git", "agent"
 # From OpenSSH's PROTOCOL.agent: to list the keys, to sign, and to bind a connection to a server.
 _REQUESTS = (b"\x0b", b"\x0d", b"\x1b\0\0\0\x18session-bind@openssh.com")
-_FAILURE = b"\0\0\0\x01\x05"
+_LIST_KEYS, _KEYS, _FAILURE = b"\0\0\0\x01\x0b", b"\x0c", b"\0\0\0\x01\x05"
+_ANSWERS_IN = 10  # seconds
 _LARGEST, _MOST_CLIENTS, _PR_SET_DUMPABLE = 256 * 1024, 64, 4
 _RECONNECT_SECONDS = 8  # a firewall on the target may limit the rate of logins
 _PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -65,10 +66,18 @@ def _add_keys(keys: dict[str, str], host_keys: dict[str, list[str]], inner: str)
                 print(f"{name} is no private key, or has a passphrase.", file=sys.stderr, flush=True)
 
 
-def _started(ending: ExitStack, command: list[str], output: int) -> subprocess.Popen[bytes]:
-    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, env={"PATH": _PATH})
+def _started(
+    ending: ExitStack, command: list[str], output: int, errors: int | None
+) -> subprocess.Popen[bytes]:
+    variables = {"PATH": _PATH}
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, env=variables)
     ending.callback(process.terminate)
     return process
+
+
+def _sockets(folder: str, inner: str) -> list[tuple[int, int]]:
+    """Identifies the socket that commands find, and the one behind it."""
+    return [(each.st_ino, each.st_mode) for each in map(os.stat, (f"{folder}/{SOCKET}", inner))]
 
 
 def _serve(policy: dict[str, Any], keys: dict[str, str], secrets: Path, ready: int) -> None:
@@ -77,7 +86,7 @@ def _serve(policy: dict[str, Any], keys: dict[str, str], secrets: Path, ready: i
     os.chmod(".", 0o755)  # for an image with a user of its own. The folder above is the account's alone.
     inner, listener = f"../git-{os.urandom(4).hex()}", socket.socket(socket.AF_UNIX)
     with ExitStack() as ending, ExitStack() as tunnels:
-        agent = _started(ending, ["ssh-agent", "-D", "-a", inner], subprocess.PIPE)
+        agent = _started(ending, ["ssh-agent", "-D", "-a", inner], subprocess.PIPE, None)
         if not (agent.stdout and agent.stdout.readline()):
             sys.exit("ssh-agent did not start.")
         _add_keys(keys, policy["host_keys"], inner)
@@ -86,15 +95,27 @@ def _serve(policy: dict[str, Any], keys: dict[str, str], secrets: Path, ready: i
         os.chmod(SOCKET, 0o666)
         listener.listen()
         threading.Thread(target=_accept, args=(listener, inner), daemon=True).start()
+        own, tunnel, due = _sockets(policy["folder"], inner), None, 0.0
         os.write(ready, b"1")
-        own, tunnel, due = os.stat(SOCKET), None, 0.0
         with suppress(FileNotFoundError):
-            while agent.poll() is None and secrets.exists() and os.path.samestat(own, os.stat(SOCKET)):
+            while agent.poll() is None and secrets.exists() and _sockets(policy["folder"], inner) == own:
                 if policy["tunnel"] and (not tunnel or tunnel.poll() is not None) and time.monotonic() > due:
                     tunnels.close()
-                    tunnel = _started(tunnels, policy["tunnel"], subprocess.DEVNULL)
+                    tunnel = _started(tunnels, policy["tunnel"], subprocess.DEVNULL, subprocess.DEVNULL)
                     due = time.monotonic() + _RECONNECT_SECONDS
                 time.sleep(1)
+
+
+def offers_a_key(folder: str) -> bool:
+    """Asks for the list of keys, as a command would. It changes to the folder."""
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as client, client.makefile("rb") as answers:
+        os.chdir(folder)
+        client.settimeout(_ANSWERS_IN)
+        client.connect(SOCKET)
+        client.sendall(_LIST_KEYS)
+        answer = _message(answers)
+        return answer[4:5] == _KEYS and any(answer[5:9])  # the number of keys
+    return False
 
 
 def ensure_running(policy_folder: Path, folder: str) -> None:

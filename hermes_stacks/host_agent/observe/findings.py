@@ -48,6 +48,7 @@ WORDINGS: dict[FindingKind, _Wording] = {
     "site_misrouted": _Wording("does not lead to the gateway", _POINT),
     "emergency_stop": _Wording("is on", "run `hermes-stacks hermes {stack} -- resume`"),
     "service_stopped": _Wording("is stopped, so {0}", passes_with_update=True),
+    "service_silent": _Wording("does not serve its socket, so {0}", passes_with_update=True),
     "ledger_unreadable": _Wording("does not say what is spent: {0}", "read `hermes-stacks logs {stack}`"),
     "ledger_gone": _Wording(
         "was deleted, so spending is not recorded",

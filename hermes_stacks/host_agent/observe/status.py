@@ -126,12 +126,14 @@ def _tables() -> set[str]:
 
 
 def _site_faults(plan: PlanRecord, kind: str) -> list[Finding]:
-    """Tries the domains that lead to the gateway's `port`, or those that lead to the dashboard's `socket`."""
+    """Tries each route to the gateway's `port` or the dashboard's `socket`, up to a domain's first fault."""
     findings = []
     for site in plan.variables_of("hermes_site").get("domains", []):
-        if kind in (route := site["routes"][0]):
+        for route in (route for route in site["routes"] if kind in route):
             path = route["path"].rstrip("*") if kind == "port" else None  # a request starts the dashboard
-            findings += live.https_faults(site["name"], path, site["public"])
+            if found := live.https_faults(site["name"], path, site["public"]):
+                findings += found
+                break
     return findings
 
 
@@ -158,7 +160,8 @@ def _as_root(stack: Claimed, plan: PlanRecord, states: States) -> dict[str, Any]
         found = _of_gateway(stack, stack.account, plan, states[gateway_unit(policy)])
     found["findings"] += services.findings(policy, plan.service_records, states)
     found["findings"] += marks.findings(policy)
-    found["findings"] += [] if running.is_paused(policy) else _site_faults(plan, "socket")
+    of_dashboard = [] if running.is_paused(policy) else _site_faults(plan, "socket")
+    found["findings"] += [each for each in of_dashboard if each not in found["findings"]]  # a shared domain
     if plan.has_service(ALERTS) and states[alerts_unit(policy)]["ActiveState"] == "active":
         found["findings"] += alert_record.findings(policy)
     tables = {f"hermes-stacks.{stack.account}{end}" for end in ("", ".spare")}

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import pwd
 import stat
 import time
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hermes_stacks.host_agent.launcher import ssh_agent
 from hermes_stacks.host_agent.protocol import GATEWAY, PAUSED, Finding, Refused, Service
-from hermes_stacks.host_agent.system import processes
-from hermes_stacks.host_agent.update import generations
+from hermes_stacks.host_agent.system import files, processes, users
+from hermes_stacks.host_agent.update import claims, generations
 
 _UNITS = Path("/etc/systemd/system")
 _SOCKETS = Path("/run")  # where a socket unit has its file, under its own name
@@ -40,12 +43,12 @@ def start(
 ) -> None:
     """Starts the services, and restarts or reloads each whose unit or files are among the `changed`.
 
-    A socket whose file is gone or altered is restarted too, which makes that anew.
+    One whose socket is of no use is restarted too, which makes that anew.
     """
     for service in _expected_to_run(policy, services):
         action = "reload-or-restart" if set(service.reloads) & set(changed) else "start"
         action = "restart" if {service.unit, *service.files} & set(changed) else action
-        action = "restart" if _socket_faults(service) else action
+        action = "restart" if _socket_faults(policy, service) else action
         _systemctl(action, service, *([] if wait else ["--no-block"]))
 
 
@@ -59,8 +62,23 @@ def is_enabled(unit: str) -> bool:
     return any(_UNITS.glob(f"*.wants/{unit}"))
 
 
-def _socket_faults(service: Service) -> list[Finding]:
-    """Looks at the file of a socket unit, which stays active whatever becomes of that."""
+def _ssh_agent_answers(policy: str) -> bool:
+    settings, account = files.read_json(Path(policy, ssh_agent.POLICY)), claims.record_at(policy)["account"]
+    if not (settings and users.exists(account)):
+        return False
+    # Not as root, since the account could put a link in the socket's place.
+    return bool(
+        users.as_user(pwd.getpwnam(account).pw_uid, partial(ssh_agent.offers_a_key, settings["folder"]))
+    )
+
+
+def _socket_faults(policy: str, service: Service) -> list[Finding]:
+    """Looks at a service's socket file, since its unit stays active whatever becomes of that.
+
+    A socket unit is not connected to, which would start what is behind it.
+    """
+    if ssh_agent.SCRIPT in service.files and not _ssh_agent_answers(policy):
+        return [Finding("service_silent", service.title, [service.loss])]
     if not service.unit.endswith(".socket"):
         return []
     try:
@@ -82,7 +100,7 @@ def findings(
         elif not is_enabled(service.unit):
             found.append(Finding("disabled", service.title))
         else:
-            found += _socket_faults(service)
+            found += _socket_faults(policy, service)
     return found
 
 
