@@ -14,23 +14,20 @@ import signal
 import socket
 import struct
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from hermes_stacks.host_agent.archive_path import running_archive
 from hermes_stacks.host_agent.launcher.guard_client import PASSED_ON
+from hermes_stacks.host_agent.sandbox.bwrap import exit_status
 from hermes_stacks.host_agent.sandbox.guard_log import FOR_HERMES
 
 _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _FORWARDED = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH)
 _LARGEST_REQUEST = 4 * 2**20
 _GRACE_SECONDS = 10
-
-
-def _exit_status(waited: int) -> int:
-    status = os.waitstatus_to_exitcode(waited)
-    return 128 - status if status < 0 else status
 
 
 def _become_guard(line: socket.socket, guards: dict[str, str]) -> None:
@@ -155,12 +152,22 @@ class Supervisor:
                     self._hang_up(process)
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self.child:
-                    return _exit_status(ended[1])
+                    return exit_status(ended[1])
                 if ended[0] in self.lines:
-                    self._hang_up(ended[0], _exit_status(ended[1]))
+                    self._hang_up(ended[0], exit_status(ended[1]))
 
-    def run(self, command: list[str], environment: dict[str, str], *, ends_with_caller: bool) -> NoReturn:
-        """Runs the command in a session of its own, from which it cannot type into the caller's terminal."""
+    def run(
+        self,
+        command: list[str],
+        environment: dict[str, str],
+        *,
+        ends_with_caller: bool,
+        again: Callable[[int], bool] = lambda _: False,
+    ) -> NoReturn:
+        """Runs the command in a session of its own, from which it cannot type into the caller's terminal.
+
+        `again` is given the exit status, and tells whether to start it once more.
+        """
         woken, wake = os.pipe()
         os.set_blocking(wake, False)
         self.events.register(woken, select.POLLIN)
@@ -168,14 +175,16 @@ class Supervisor:
             self.events.register(1, 0)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        self.child = os.posix_spawnp(
-            command[0], command, environment, setsid=True, setsigdef=[signal.SIGPIPE]
-        )
-        self.hermes = 0 if self.folder else self.child
-        for number in (*_FORWARDED, signal.SIGALRM):
-            signal.signal(number, self._forward)
         try:
-            status = self._wait(woken)
+            while True:
+                self.child = os.posix_spawnp(
+                    command[0], command, environment, setsid=True, setsigdef=[signal.SIGPIPE]
+                )
+                self.hermes = 0 if self.folder else self.child
+                for number in (*_FORWARDED, signal.SIGALRM):
+                    signal.signal(number, self._forward)
+                if not again(status := self._wait(woken)) or self.signalled:
+                    break
         finally:
             for process in list(self.lines):
                 self._hang_up(process)

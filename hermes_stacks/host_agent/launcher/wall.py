@@ -15,7 +15,7 @@ from hermes_stacks.host_agent.archive_path import running_archive
 from hermes_stacks.host_agent.launcher.guard_client import SUPERVISOR
 from hermes_stacks.host_agent.launcher.hermes_code import HermesCode
 from hermes_stacks.host_agent.launcher.supervisor import Supervisor
-from hermes_stacks.host_agent.sandbox.bwrap import SYSTEM_PATH, bwrap_command
+from hermes_stacks.host_agent.sandbox.bwrap import SYSTEM_PATH, Attempts, bwrap_command
 from hermes_stacks.host_agent.sandbox.file_view import FileView, system_view
 from hermes_stacks.host_agent.sandbox.hermes_mounts import CREDENTIAL_FILES, PINNED, real_folders
 
@@ -84,6 +84,12 @@ def run_behind_wall(
         view.bind(source, target, writable=False)
     options = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--new-session"]
     options += ["--die-with-parent", *view.arguments, "--dir", str(view.real(Path.home()))]
-    bwrap, _ = bwrap_command([*options, "--chdir", policy["directory"]], variables)
+    attempts = Attempts(view)
+    bwrap, arguments = bwrap_command([*options, *attempts.options, "--chdir", policy["directory"]], variables)
     init = [os.path.realpath(sys.executable), "-IS", str(folder / "wall-init")]
-    supervisor.run([*bwrap, *init, *command], {}, ends_with_caller=ends_with_caller)
+    supervisor.run(
+        [*bwrap, *init, *command],
+        {},
+        ends_with_caller=ends_with_caller,
+        again=lambda status: attempts.is_another_due(status, arguments),
+    )

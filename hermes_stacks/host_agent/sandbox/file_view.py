@@ -18,7 +18,7 @@ _OF_ETC = """
     pki/ca-trust/extracted crypto-policies ca-certificates/extracted ssh/ssh_known_hosts
     fonts texmf papersize groff manpath.config xml libreoffice ImageMagick-* python3* perl java* R
 """
-# useradd and ldconfig replace these, and bwrap fails if that happens while it mounts one.
+# useradd and ldconfig replace these often, and never write in place, so a mount would be no fresher.
 _REPLACED = ("/etc/passwd", "/etc/group", "/etc/ld.so.cache")
 
 
@@ -27,11 +27,18 @@ class FileView:
 
     def __init__(self) -> None:
         self.arguments: list[str] = []
+        self.files: list[str | Path] = []
+        """The single files that are mounted, or mounted on."""
+        self.copies: list[int] = []
         self._steps: list[tuple[Path, bool]] = []
         self._links: set[Path] = set()
 
     def shows(self, path: Path) -> bool:
         return next((shown for above, shown in reversed(self._steps) if path.is_relative_to(above)), False)
+
+    def _mount(self, source: str | Path, target: Path, *, writable: bool) -> None:
+        self.arguments += ["--bind" if writable else "--ro-bind", str(source), str(target)]
+        self.files += [] if os.path.isdir(source) else [source, target]
 
     def _link(self, path: Path) -> None:
         if not (self.shows(path) or path in self._links):
@@ -61,11 +68,12 @@ class FileView:
             if not self.shows(path := self.real(name)):
                 os.set_inheritable(descriptor := os.open(path, os.O_RDONLY), True)
                 self.arguments += ["--file", str(descriptor), str(path)]
+                self.copies.append(descriptor)
                 self._steps.append((path, True))
 
     def pin(self, path: Path, *, writable: bool) -> None:
         """Mounts a path on itself, after which nothing inside can rename or replace it."""
-        self.arguments += ["--bind" if writable else "--ro-bind", str(path), str(path)]
+        self._mount(path, path, writable=writable)
         self._steps.append((path, True))
 
     def empty(self, *folders: str | Path) -> None:
@@ -80,7 +88,7 @@ class FileView:
             if self.shows(path) and os.path.isdir(path):
                 self.empty(path)
             elif self.shows(path) and os.path.exists(path):
-                self.arguments += ["--ro-bind", os.devnull, str(path)]
+                self._mount(os.devnull, path, writable=False)
 
     def bind(self, source: str | Path, target: str | Path, writable: bool) -> None:
         """Mounts the source at the target.
@@ -93,7 +101,7 @@ class FileView:
             self.empty(folder)
             for entry in sorted(folder.iterdir()):
                 self._link(entry) if entry.is_symlink() else self.show(entry)
-        self.arguments += ["--bind" if writable else "--ro-bind", str(source), str(place)]
+        self._mount(source, place, writable=writable)
         self._steps.append((place, False))  # what is there is no longer the host's own
 
     def hide_sockets(self) -> None:
