@@ -15,10 +15,12 @@ from hermes_stacks.host_agent.backup.archive import steps_of
 from hermes_stacks.host_agent.in_hermes.log_bound import LARGEST_LOG, trim_logs
 from hermes_stacks.host_agent.observe import activity, fleet, usage
 from hermes_stacks.host_agent.protocol import Refused
-from hermes_stacks.host_agent.system import users
+from hermes_stacks.host_agent.system import deletion, users
 from hermes_stacks.host_agent.system.known_secrets import known_secrets
 from hermes_stacks.host_agent.system.masking import Mask
 from hermes_stacks.host_agent.update import cleanup
+from hermes_stacks.plan.planner import make_plan
+from tests.support.offline import secrets
 
 AMOUNTS = (
     "input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, estimated_cost_usd, cost_status"
@@ -231,3 +233,42 @@ def test_only_installations_that_nothing_names_are_deleted(stack, tmp_path):
     assert len(left()) == 5
     (neighbour.policy / "trial").rename(tmp_path / "over")
     assert left() == ["0.18.0", "0.19.0+mcp", "by-hand"]
+
+
+@pytest.mark.parametrize("named_in", ["generations/1/record.json", "roles.json"])
+def test_every_kind_of_installation_stays_for_as_long_as_any_stack_names_it(stack, tmp_path, load, named_in):
+    values = {
+        "backend": "bubblewrap",
+        "host": "admin@gw1",
+        "install": {"pypi": "0.19.0"},
+        "model": {"provider": "openrouter", "name": "m"},
+        "alerts": {"notify": [{"secret": "TOLD"}]},
+        "agent": {"toolsets": ["terminal", "browser"], "mcp": {"time": {"command": "uvx", "args": ["time"]}}},
+        "secrets": secrets("OPENROUTER_API_KEY", "TOLD"),
+    }
+    plan, software, neighbour = make_plan(load(values)), tmp_path / "opt", Stack(tmp_path, "bolt")
+    roles = json.dumps([{"name": role.name, "variables": role.variables} for role in plan.roles])
+    needed = set(re.findall(f'"{plan.layout.software}/(\\w+/[^/"]+)', roles))
+    assert len(needed) == 5
+    for name in (*needed, *(f"{each}-old" for each in needed)):
+        (software / name).mkdir(parents=True)
+        (software / name / ("agent-browser" if name.startswith("browser") else ".complete")).touch()
+    roles = json.loads(roles.replace(plan.layout.software, str(software)))
+    record = {"plan": {"hermes_command": "/usr/bin/hermes", "roles": roles}}
+    neighbour.write(named_in, json.dumps(roles if named_in == "roles.json" else record))
+
+    def left():
+        cleanup.tidy(str(stack.policy), None, str(software))
+        return {str(each.relative_to(software)) for each in software.glob("*/*")}
+
+    assert left() == needed
+    (neighbour.policy / named_in).unlink()
+    assert left() == set()
+
+
+def test_an_installation_that_is_a_mount_stays(stack, tmp_path, monkeypatch):
+    (lent := tmp_path / "opt/broker/1").mkdir(parents=True)
+    (lent / ".complete").touch()
+    monkeypatch.setattr(deletion, "_mount_points", lambda: [str(lent.resolve())])
+    cleanup.tidy(str(stack.policy), None, str(tmp_path / "opt"))
+    assert (lent / ".complete").exists()

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
+from hermes_stacks.host_agent.protocol import PlanRecord
 from hermes_stacks.host_agent.system import files, locks, processes
-from hermes_stacks.host_agent.system.deletion import remove_tree
+from hermes_stacks.host_agent.system.deletion import mounts_in, remove_tree
 from hermes_stacks.host_agent.update import claims, generations, own_archive, running
 from hermes_stacks.host_agent.update.generations import IMAGE_ID
 
 _IMAGES = ".images"  # the ids of all that the stack has used, also in updates that failed
+# In the software folder: the file that each kind of installation gets last.
+_MARKS = (
+    *(f"{kind}/*/.complete" for kind in ("hermes", "broker", "apprise", "uv")),
+    "browser/*/agent-browser",
+)
 
 
 def _used_images(policy: Path) -> set[str]:
@@ -46,23 +53,34 @@ def _remove_images(policy: Path, account: str | None, sharing: list[Path]) -> No
         _note_images(policy, _used_images(policy) - set(gone.split()))
 
 
-def _hermes_paths(policy: Path) -> Iterator[str]:
-    """Yields each Hermes that the stack runs, has begun to install, or can roll back to."""
+def _installed_by(variables: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in variables.items():
+        if isinstance(value, dict):
+            yield from _installed_by(value)
+        elif name in ("prefix", "driver") and isinstance(value, str):
+            yield value
+
+
+def _needed_paths(policy: Path) -> Iterator[str]:
+    """Yields a path in each installation that the stack runs, has begun to install, or can roll back to."""
     if entry := files.read_json(policy / "enter.json"):
         yield entry["hermes"]
-    yield from filter(None, (role["variables"].get("prefix") for role in claims.applied_roles(str(policy))))
-    yield from (record["plan"]["hermes_command"] for record in generations.records(str(policy)))
+    roles: list[Mapping[str, Any]] = [*claims.applied_roles(str(policy))]
+    for record in generations.records(str(policy)):
+        yield record["plan"]["hermes_command"]
+        roles += PlanRecord.of(record).roles
+    yield from (path for role in roles for path in _installed_by(role["variables"]))
 
 
 def _remove_installations(policy: Path, software: str) -> None:
-    marks = Path(software, "hermes").glob("*/.complete")
-    if not (installed := [mark.parent for mark in marks if not mark.parent.is_symlink()]):
+    if not (installed := [mark.parent for pattern in _MARKS for mark in Path(software).glob(pattern)]):
         return
-    used = [Path(path).resolve() for stack in _stacks_beside(policy) for path in _hermes_paths(stack)]
+    used = [Path(path).resolve() for stack in _stacks_beside(policy) for path in _needed_paths(stack)]
     unused = [each for each in installed if not any(path.is_relative_to(each.resolve()) for path in used)]
     commands = "".join(processes.read(process.name, "cmdline") for process in Path("/proc").glob("[0-9]*"))
     for installation in (each for each in unused if f"{each}/" not in commands):
-        remove_tree(installation)
+        if not (installation.is_symlink() or mounts_in(installation)):  # which somebody else has put there
+            remove_tree(installation)
 
 
 def tidy(policy: str, account: str | None, software: str) -> None:
