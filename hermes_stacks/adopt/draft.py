@@ -12,7 +12,7 @@ from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import InvalidStack, Problem
 from hermes_stacks.hermes.env_values import secret_problems
 from hermes_stacks.project.loading import context_of
-from hermes_stacks.spec.variables import steers_hermes
+from hermes_stacks.spec.variables import secrets_in, steers_hermes
 from hermes_stacks.trees import KeyPath, Tree, map_scalars, merge
 
 Kind = Literal["left out", "changed", "attention"]
@@ -62,19 +62,13 @@ class Draft:
         stored = {name: {"secure": ""} for name in (self.secrets if secrets is None else secrets)}
         return context_of(self.name, (values or self.values) | {"secrets": stored}, Path(), {})
 
-    def _referred_to(self, value: Any) -> list[str]:
-        if isinstance(value, dict) and isinstance(value.get("secret"), str):
-            return [value["secret"]]
-        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
-        return [name for item in items for name in self._referred_to(item)]
-
     def why_not(self, part: Tree, *secrets: str) -> str:
         """Adds `part` to the draft and returns "", or returns the reason why a stack cannot have it.
 
         It also adds `secrets`, and the secrets that `part` refers to.
         """
         known = self.variables | self._inline
-        more = {name: known[name] for name in (*secrets, *self._referred_to(part)) if known.get(name)}
+        more = {name: known[name] for name in (*secrets, *secrets_in(part)) if known.get(name)}
         values = merge(self.values, part)
         if NO_SIGNATURE in more.values():
             return "a webhook needs a real secret"

@@ -8,8 +8,8 @@ from typing import Any
 from hermes_stacks.hermes.providers import PROVIDERS, Provider, provider_named
 from hermes_stacks.host_agent.broker.records import Place
 from hermes_stacks.spec.stack import Stack
-from hermes_stacks.spec.variables import SecretRef
-from hermes_stacks.trees import lookup, map_scalars
+from hermes_stacks.spec.variables import SecretRef, secrets_in
+from hermes_stacks.trees import lookup
 
 SEARCH_SERVICES = {
     "brave": ("BRAVE_SEARCH_API_KEY", "api.search.brave.com"),
@@ -34,7 +34,6 @@ _MODEL_SECTIONS = (
 )
 _PLATFORM_SECTIONS = ((), ("platforms",), ("gateway", "platforms"))
 _NO_PROVIDER = ("", "auto", "main", "moa", "custom")  # each stands for one that is named elsewhere
-NOT_SET = "is not set, and the broker cannot hold a login"
 _OWN_ADDRESS = "a secret or a proxy of its own decides where it goes"
 
 
@@ -52,6 +51,8 @@ class Use:
     service: str = ""
     obstacle: str = ""
     """Why the broker cannot carry it."""
+    remedy: str = ""
+    """What removes the obstacle, if anything does but giving up this use."""
     is_paid: bool = False
     model: str = ""
 
@@ -62,12 +63,6 @@ class Use:
 
 def _https(hosts: str) -> tuple[str, ...]:
     return tuple(f"https://{host}" for host in hosts.split())
-
-
-def _references(value: object) -> tuple[str, ...]:
-    found: list[object] = []
-    map_scalars(value, found.append)
-    return tuple(each.secret for each in found if isinstance(each, SecretRef))
 
 
 def _is_redirected(stack: Stack, keys: str) -> bool:
@@ -87,7 +82,7 @@ def _model_use(stack: Stack, key: str, entry: Mapping[str, Any]) -> Use | None:
     url = next(filter(None, map(entry.get, ("base_url", "url", "api"))), None)
     provider = provider_named(name) or Provider()
     headers = {k: v for part, values in entry.items() if part.endswith("headers") for k, v in _items(values)}
-    secrets = _references([entry.get("api_key"), headers]) + _stored(stack, provider.keys)
+    secrets = secrets_in([entry.get("api_key"), headers]) + _stored(stack, provider.keys)
     secrets += _stored(stack, " ".join(str(entry.get(part, "")) for part in ("key_env", "api_key_env")))
     if isinstance(url, str) and not secrets:  # Hermes then looks for a key that is named after the host
         vendor = re.search(r"//(?:[\w-]+\.)*([\w-]+)\.[a-z]+(?:[:/]|$)", url.lower())
@@ -96,13 +91,14 @@ def _model_use(stack: Stack, key: str, entry: Mapping[str, Any]) -> Use | None:
     if not url and (is_elsewhere or name in _named_providers(stack)) and not secrets:
         return None
     url = url or ("http://127.0.0.1:1234" if provider is PROVIDERS["lmstudio"] else None)
-    urls, obstacle = (url,) if isinstance(url, str) else _https(provider.hosts), ""
+    urls, obstacle, remedy = (url,) if isinstance(url, str) else _https(provider.hosts), "", ""
     if isinstance(url, SecretRef) or (not url and _is_redirected(stack, provider.keys)):
         urls, obstacle = (), _OWN_ADDRESS
     elif "ssl_ca_cert" in entry or "ssl_verify" in entry:
         obstacle = "its endpoint has certificate settings of its own"
     elif not url and provider.hosts and provider.keys and not secrets:
-        obstacle = f"the secret {provider.keys.split()[0]} {NOT_SET}"
+        obstacle = f"the secret {provider.keys.split()[0]} is not set, and the broker cannot hold a login"
+        remedy = "set that secret"
     elif not url and not (provider.hosts and secrets):
         obstacle = f"{name or 'its provider'} takes a login, or has hosts that hermes-stacks does not know"
     model = entry.get("default") or entry.get("model")
@@ -113,6 +109,7 @@ def _model_use(stack: Stack, key: str, entry: Mapping[str, Any]) -> Use | None:
         headers=tuple(headers),
         is_model=True,
         obstacle=obstacle,
+        remedy=remedy,
         is_paid=True,
         model=model if isinstance(model, str) else "",
     )
@@ -155,7 +152,7 @@ def _platform_uses(stack: Stack) -> Iterator[Use]:
         sections = (lookup(stack.settings, (*above, name)) for above in _PLATFORM_SECTIONS)
         own = {k: v for each in sections for _, entry in _entries("", each) for k, v in entry.items()}
         urls = [own[key] for key in ("base_url", "base_file_url") if key in own]
-        is_redirected = "proxy_url" in own or _references(urls) or _is_redirected(stack, tokens)
+        is_redirected = "proxy_url" in own or secrets_in(urls) or _is_redirected(stack, tokens)
         obstacle = _OWN_ADDRESS if is_redirected else ""
         if name == "telegram" and "TELEGRAM_WEBHOOK_URL" in stack.secrets:
             obstacle = "the bot sets its own webhook"
@@ -207,7 +204,7 @@ def _other_settings(stack: Stack, known: set[str]) -> Iterator[Use]:
     """Yields the secrets under `settings` whose destination is not known."""
     for section, value in stack.settings.items():
         is_read = section in (*_MODEL_SECTIONS, "mcp_servers")
-        for name in (name for name in _references(value) if not (is_read and name in known)):
+        for name in (name for name in secrets_in(value) if not (is_read and name in known)):
             yield Use(f"settings.{section}", (name,), obstacle=f"`settings.{section}` uses it")
 
 

@@ -12,8 +12,8 @@ from hermes_stacks.spec.images import REGISTRY_LOGIN
 from hermes_stacks.spec.layout import OUR_FOLDERS
 from hermes_stacks.spec.stack import BACKEND_NAMES, NAME_PATTERN
 from hermes_stacks.spec.text import is_within, overlap
-from hermes_stacks.spec.variables import SecretRef
-from hermes_stacks.trees import KeyPath, leaves, scalars
+from hermes_stacks.spec.variables import SecretRef, secrets_in
+from hermes_stacks.trees import KeyPath, leaves
 
 # Sockets of engines and buses live under /run.
 _SYSTEM_FOLDERS = (
@@ -141,7 +141,7 @@ def _ignored_model_keys(context: Context) -> Iterator[Problem]:
 
 def _secrets_in_settings(context: Context) -> Iterator[tuple[KeyPath, str]]:
     for path, value in leaves(context.stack.settings, ("settings",)):
-        yield from ((path, item.secret) for _, item in scalars(value) if isinstance(item, SecretRef))
+        yield from ((path, name) for name in secrets_in(value))
 
 
 def _unexpanded_secrets(context: Context) -> Iterator[Problem]:

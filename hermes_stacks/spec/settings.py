@@ -6,15 +6,14 @@ from pydantic import AfterValidator
 
 from hermes_stacks.spec.base import Invalid
 from hermes_stacks.spec.text import AmbiguousWord, refuse_expansion
-from hermes_stacks.spec.variables import PrefixedRef
+from hermes_stacks.spec.variables import PrefixedRef, is_written_reference
 
 
 def _setting(value: Any, below: str = "") -> Any:
     if isinstance(value, list):
         return [_setting(item, f"{below}[{index}]") for index, item in enumerate(value)]
     if isinstance(value, dict):
-        # A setting that is itself called `secret` may hold a reference.
-        if set(value) - {"prefix"} == {"secret"} and not isinstance(value["secret"], dict):
+        if is_written_reference(value):
             return PrefixedRef.model_validate(value)
         if "secure" in value:
             fix = "put it under `secrets` and write {secret: NAME} here"

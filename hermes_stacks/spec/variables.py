@@ -75,6 +75,25 @@ class PrefixedRef(SecretRef):
     """Goes before the secret, as `Bearer ` does."""
 
 
+def is_written_reference(value: object) -> bool:
+    """Returns whether a value is {secret: NAME}. A setting that is itself called `secret` may hold one."""
+    return (
+        isinstance(value, dict)
+        and set(value) - {"prefix"} == {"secret"}
+        and not isinstance(value["secret"], dict)
+    )
+
+
+def secrets_in(value: Any) -> tuple[str, ...]:
+    """Lists the secrets that a part of a stack refers to, whether that is validated or still as written."""
+    if isinstance(value, SecretRef) or is_written_reference(value):
+        return (str(dict(value)["secret"]),)
+    items = list(dict(value).values()) if isinstance(value, dict | Section) else value
+    return (
+        tuple(name for item in items for name in secrets_in(item)) if isinstance(items, list | tuple) else ()
+    )
+
+
 def _with_valid_port(host: str) -> str:
     if not 0 < int(host.partition(":")[2] or 443) < 2**16:
         raise Invalid(f"`{host}` has no valid port", "give one from 1 to 65535")

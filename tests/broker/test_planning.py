@@ -206,3 +206,12 @@ def test_new_hosts_need_a_stop_and_a_new_budget_does_not(plan):
     roles = plan({}).roles
     assert plan(BUDGET).roles == roles
     assert needs_a_stop(roles, plan({}, "EXA_API_KEY").roles)
+
+
+@pytest.mark.parametrize(
+    ("provider", "fix"), [("deepseek", "set that secret"), ("nous", "remove one of the two")]
+)
+def test_an_obstacle_to_the_budget_has_its_own_fix(load, provider, fix):
+    with pytest.raises(InvalidStack) as refusal:
+        load(SERVER | BUDGET | {"model": {"provider": provider, "name": "m"}})
+    assert [each.fix for each in refusal.value.problems if "past the budget" in each.message] == [fix]

@@ -267,6 +267,11 @@ def test_the_agents_text_stays_text_and_has_no_secret(host, monkeypatch, url):
         ({"alerts": {"notify": [], "heartbeat": None}}, "tells nobody"),
         ({"secrets": {"PING": None}}, "needs the secret PING"),
         ({"env": {"X": {"secret": "URL"}}}, "could then forge alerts"),
+        (
+            {"agent": {"mcp": {"a": {"command": "a", "env": {"X": {"secret": "URL"}}}}}},
+            "could then forge alerts",
+        ),
+        ({"settings": {"a": [{"b": "c", "secret": {"secret": "URL"}}]}}, "could then forge alerts"),
         ({"account": {"mode": "current", "limits": None}, "gateway": None}, "needs an account of its own"),
     ],
 )

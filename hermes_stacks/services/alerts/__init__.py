@@ -10,6 +10,7 @@ from hermes_stacks.host_agent.protocol import ALERTS, Service, alerts_unit
 from hermes_stacks.services.base import ServicePlan, ServicePlanner
 from hermes_stacks.services.expected import expected_of
 from hermes_stacks.spec.alerts import Alerts
+from hermes_stacks.spec.variables import secrets_in
 from hermes_stacks.trees import Tree
 
 
@@ -17,20 +18,11 @@ def _secrets(alerts: Alerts) -> list[str]:
     return list(dict.fromkeys([*alerts.receivers, *([alerts.heartbeat.secret] if alerts.heartbeat else [])]))
 
 
-def _referred_to(value: object) -> Iterator[object]:
-    """Yields the name of each secret that a part of a stack refers to."""
-    if isinstance(value, dict):
-        yield value.get("secret")
-        value = list(value.values())
-    for each in value if isinstance(value, list) else ():
-        yield from _referred_to(each)
-
-
 class AlertsService(ServicePlanner):
     def problems(self, context: Context) -> Iterator[Problem]:
         if not (alerts := context.stack.alerts):
             return
-        shared = list(_referred_to(context.stack.model_dump(exclude={"alerts", "secrets"}, warnings=False)))
+        shared = secrets_in([value for key, value in context.stack if key not in ("alerts", "secrets")])
         for name in _secrets(alerts):
             yield from context.missing_secret("alerts", name)
             if name in shared:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hermes_stacks.backends.base import Context
 from hermes_stacks.errors import Problem, ValidationWarning
-from hermes_stacks.hermes.key_uses import NOT_SET, Use, why_commands_miss_the_broker
+from hermes_stacks.hermes.key_uses import Use, why_commands_miss_the_broker
 from hermes_stacks.hermes.routes import why_no_broker
 from hermes_stacks.host_agent.broker.metering import models_in
 from hermes_stacks.host_agent.broker.prices import Price
@@ -76,7 +76,7 @@ def budget_problems(context: Context) -> Iterator[Problem]:
     for use in paid:
         price = budget.prices.get(use.service)
         if use.obstacle:
-            fix = "set that secret" if use.obstacle.endswith(NOT_SET) else "remove one of the two"
+            fix = use.remedy or "remove one of the two"
             yield Problem(use.key, f"could spend past the budget, because {use.obstacle}", fix)
         elif use.service and (not price or price.request is None):
             fix = (
