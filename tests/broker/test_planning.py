@@ -213,5 +213,5 @@ def test_new_hosts_need_a_stop_and_a_new_budget_does_not(plan):
 )
 def test_an_obstacle_to_the_budget_has_its_own_fix(load, provider, fix):
     with pytest.raises(InvalidStack) as refusal:
-        load(SERVER | BUDGET | {"model": {"provider": provider, "name": "m"}})
+        load(BASE | BUDGET | {"model": {"provider": provider, "name": "m"}})
     assert [each.fix for each in refusal.value.problems if "past the budget" in each.message] == [fix]

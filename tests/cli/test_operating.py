@@ -12,7 +12,9 @@ from hermes_stacks.cli import terminal, usage
 from hermes_stacks.cli.main import app
 from hermes_stacks.cli.times import moment_of
 from hermes_stacks.errors import StackError
+from hermes_stacks.host_agent.move import marks
 from hermes_stacks.host_agent.system import machine
+from hermes_stacks.host_agent.update import running
 from hermes_stacks.hosts.generation import FORMAT
 from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.migrations.stack_file import stored_stack
@@ -53,6 +55,18 @@ def finding(kind, subject, *values):
 
 
 STOPPED = finding("gateway_inactive", "the gateway", "inactive") | {"unit": {"ActiveState": "inactive"}}
+
+
+@pytest.mark.parametrize("side", ["left", "awaited"])
+def test_a_move_that_was_cut_off_is_an_outage_and_no_pause(tmp_path, side):
+    marks.put(policy := str(tmp_path), marks.Hold(side, "gw2", "id"))
+    health = judged(
+        "acme", "gw1", WELL | {"paused": running.is_paused(policy), "findings": marks.findings(policy)}
+    )
+    (problem,) = health.problems
+    assert health.state == "down"
+    assert "gw2 has not finished, so this host does not run the agent" in problem.cause
+    assert "hermes-stacks move acme --to" in problem.fix
 
 
 @pytest.mark.parametrize(

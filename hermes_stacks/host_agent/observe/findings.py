@@ -69,7 +69,8 @@ WORDINGS: dict[FindingKind, _Wording] = {
         "run `systemctl restart 'hermes-stacks.alerts.*'` on the host",
     ),
     "move_unfinished": _Wording(
-        "has not finished", "run `hermes-stacks move {stack} --to HOST` again, with that host"
+        "has not finished, so this host does not run the agent",
+        "run `hermes-stacks move {stack} --to HOST` again, with that host",
     ),
     "firewall_gone": _Wording(
         "is gone, so it reaches the host and private networks", passes_with_update=True

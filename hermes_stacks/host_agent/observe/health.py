@@ -93,10 +93,12 @@ class Judgement:
 
     @property
     def state(self) -> State:
+        runs = any(each.kind in ("stray_gateway", "runs_while_paused") for each in self._findings)
+        if not runs and any(each.kind == "move_unfinished" for each in self._findings):
+            return "down"  # its mark is the file of a pause, but nobody asked for one
         if not self._expected.has_gateway:
             return "ready" if self._found["stamp"] != "missing" else "down"
         if self._found["paused"]:
-            runs = any(each.kind in ("stray_gateway", "runs_while_paused") for each in self._findings)
             return "running" if runs else "paused"
         return "down" if any(WORDINGS[each.kind].is_outage for each in self._findings) else "running"
 
