@@ -25,24 +25,24 @@ class Buckets:
         self.place, self._filer = f"{address}:{port}", f"http://{address}:{port + 3}"
 
     def _ask(self, method, path, **options):
-        return httpx.request(
-            method, self._filer + path, trust_env=False, timeout=60, **options
-        ).raise_for_status()
+        return httpx.request(method, self._filer + path, trust_env=False, timeout=60, **options)
 
     def _files(self, folder="/buckets"):
         listing = self._ask("GET", f"{folder}/?limit=10000", headers={"Accept": "application/json"})
+        if listing.status_code == 404:  # the server deletes an empty folder in its own time
+            return
         for entry in listing.json()["Entries"] or ():
             yield from self._files(entry["FullPath"]) if entry["Mode"] & _IS_FOLDER else [entry["FullPath"]]
 
     def snapshot(self):
-        saved = {path: self._ask("GET", path).content for path in self._files()}
+        saved = {path: self._ask("GET", path).raise_for_status().content for path in self._files()}
 
         def restore():
             present = set(self._files())
             for path in present - saved.keys():
-                self._ask("DELETE", path)
+                self._ask("DELETE", path).raise_for_status()
             for path in saved.keys() - present:
-                self._ask("PUT", path, content=saved[path])
+                self._ask("PUT", path, content=saved[path]).raise_for_status()
 
         return restore
 
