@@ -1,8 +1,8 @@
 """Starts each test from what its fixtures set up, whichever tests ran before it.
 
 A module's fixture may return something with `snapshot()`, such as a host or a project. That method returns
-a function that brings the thing back. After each of the module's fixtures, all such things that it depends on
-are saved, and they are brought back before a test or another fixture builds on it.
+a function that brings the thing back. After each of the module's fixtures, all such things that it has or
+depends on are saved, and they are brought back before a test or another fixture builds on it.
 
 A host has to boot for that. So a test that leaves all fit for any other test has the mark `tidy`.
 """
@@ -11,61 +11,95 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-_SNAPSHOTS = pytest.StashKey()
+_SNAPSHOTS, _CURRENT = pytest.StashKey(), pytest.StashKey()
 
 
 class Snapshots:
     """Those of one module."""
 
     def __init__(self):
-        self._by_fixture = {}  # in the order of their making, which is after what each depends on
+        self._things = {}  # by fixture, in the order of their making, which is after what each depends on
         self._ancestors = {}
-        self._in_place = {}
+        self._saved = {}  # by fixture and thing
+        self._as_left_by = {}  # the fixture, for each thing that has not changed since
 
-    def _chosen(self, fixtures):
-        """Returns each thing's snapshot from the last of these fixtures that had it."""
+    def _last_makers(self, fixtures):
+        """Returns, for each thing of these fixtures, the last one that had it."""
         makers = {}
-        for name in (name for name in self._by_fixture if name in fixtures):
-            for thing in self._by_fixture[name]:
+        for name in (name for name in self._things if name in fixtures):
+            for thing in self._things[name]:
                 rival = makers.setdefault(thing, name)
                 assert rival in self._ancestors[name], f"{name} and {rival} both change {thing}"
                 makers[thing] = name
-        return {thing: self._by_fixture[name][thing] for thing, name in makers.items()}
+        return makers
 
     def restore(self, fixtures):
         """Brings back what the fixtures set up, and returns those things."""
-        chosen = self._chosen(fixtures)
-        due = [snapshot for thing, snapshot in chosen.items() if self._in_place.get(thing) is not snapshot]
-        self.forget(chosen)  # should one of them fail
+        makers = self._last_makers(fixtures)
+        due = [(name, thing) for thing, name in makers.items() if self._as_left_by.get(thing) != name]
+        self.forget(makers)  # should one of them fail
         with ThreadPoolExecutor(8) as pool:  # side by side, since one host may wait for another
-            list(pool.map(lambda snapshot: snapshot(), due))
-        self._in_place |= chosen
-        return list(chosen)
+            list(pool.map(lambda key: self._saved[key](), due))
+        self._as_left_by |= makers
+        return list(makers)
 
-    def forget(self, things=None):
-        """Notes that the things, or all, may have changed."""
-        for thing in list(self._in_place if things is None else things):
-            self._in_place.pop(thing, None)
+    def forget(self, things):
+        """Notes that the things may have changed."""
+        for thing in things:
+            self._as_left_by.pop(thing, None)
 
-    def save(self, fixture, dependencies, things):
+    def distrust(self):
+        """After a failure, has all restored that can be."""
+        self.forget([thing for name, thing in self._saved if self._as_left_by.get(thing) == name])
+
+    def add(self, fixture, dependencies, things, *, save):
         self._ancestors[fixture] = {fixture}.union(*(self._ancestors.get(name, ()) for name in dependencies))
-        self._by_fixture[fixture] = {thing: thing.snapshot() for thing in dict.fromkeys(things)}
-        self._in_place |= self._by_fixture[fixture]
+        self._things[fixture] = list(dict.fromkeys(things))
+        self._saved |= {(fixture, thing): thing.snapshot() for thing in self._things[fixture] if save}
+        self._as_left_by |= dict.fromkeys(things, fixture)
 
 
 def _of_module(node):
     return node.getparent(pytest.Module).stash.setdefault(_SNAPSHOTS, Snapshots())
 
 
+def _module_fixtures(test):
+    """Returns the arguments of each, by its name."""
+    definitions = {name: each[-1] for name, each in test._fixtureinfo.name2fixturedefs.items()}
+    return {name: each.argnames for name, each in definitions.items() if each.scope == "module"}
+
+
+def _is_returned_to(fixture, current):
+    """Tells whether a later test must go back to what the fixture leaves. If none does, no copy is made."""
+    tests = [test for test in current.session.items if test.path == current.path]
+    used, stays = set(), True
+    for test in tests[tests.index(current) :]:
+        own = _module_fixtures(test)
+        starts_from_it = fixture in own and not any(fixture in own[name] for name in own.keys() & used)
+        if starts_from_it and not (stays and used <= own.keys()):
+            return True
+        used |= own.keys()
+        stays = stays and fixture in own and bool(test.get_closest_marker("tidy"))
+    return False
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    item.config.stash[_CURRENT] = item
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_fixture_setup(fixturedef, request):
     if fixturedef.scope != "module":
         return (yield)
-    snapshots = _of_module(request.node)
+    name, snapshots = fixturedef.argname, _of_module(request.node)
     things = snapshots.restore(fixturedef.argnames)
     snapshots.forget(things)
     value = yield
-    snapshots.save(fixturedef.argname, fixturedef.argnames, things + [value] * hasattr(value, "snapshot"))
+    things += [value] if hasattr(value, "snapshot") else []
+    snapshots.add(
+        name, fixturedef.argnames, things, save=_is_returned_to(name, request.config.stash[_CURRENT])
+    )
     return value
 
 
@@ -81,5 +115,5 @@ def _as_set_up(request):
 def pytest_runtest_makereport(item):
     report = yield
     if report.failed:
-        _of_module(item).forget()
+        _of_module(item).distrust()
     return report

@@ -21,7 +21,11 @@ ln -sf ../lab-boot.service multi-user.target.wants
 """
 # The machine's page cache has all other writes: only these disks have one of their own.
 _FLUSH = "findmnt -rno SOURCE,TARGET | sed -nE 's,^/dev/(loop[0-9]+|root|nvme0n1) ,,p' | xargs -r sync -f"
-_RUNNING_GATEWAYS = f"grep -lsw running {{/var/lib/hermes-stacks/*/,/home/*/.}}hermes/{disks.GATEWAY_STATE}"
+# A gateway that was stopped may leave its last word, `running`.
+_RUNNING_GATEWAYS = f"""
+for state in $(grep -lsw running {{/var/lib/hermes-stacks/*/,/home/*/.}}hermes/{disks.GATEWAY_STATE}); do
+    pgrep -u $(stat -c %U $state) -f 'gateway ru[n]' > /dev/null && echo $state
+done"""
 
 
 class Host:
