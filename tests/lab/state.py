@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.lab import cgroups
-from tests.lab.shell import LabError, run
+from tests.lab.shell import CommandError, LabError, run
 
 # Not /tmp, which is often in memory. The path is short enough for sockets.
 PARENT = Path("/var/tmp")
@@ -44,8 +44,8 @@ def new_lab() -> Iterator[Path]:
 def remove_files(directory: Path) -> None:
     """Delete a tree, even if a host made files in it immutable."""
     try:
-        shutil.rmtree(directory)
-    except PermissionError:
+        run("rm", "-rf", directory)  # unlike rmtree it goes on, so that only a few files need chattr
+    except CommandError:
         run("find", directory, "-xdev", "-type", "f,d", "-exec", "chattr", "-i", "-a", "{}", "+")
         shutil.rmtree(directory)
 
