@@ -93,7 +93,9 @@ def policy_files(context: Context, sandbox: Sandbox, hermes_command: str, config
     # Under both names, since a script was written either for the host or for the agent's commands.
     binds = {
         place: [source, place, writable]
-        for (source, _, writable), (_, target) in zip(context.binds(), sandbox.host_names, strict=False)
+        for (source, _, writable), (_, target) in zip(
+            context.binds(), sandbox.host_names, strict=has_workspace
+        )
         for place in (source, target)
     }
     authorities = context.layout.authorities
