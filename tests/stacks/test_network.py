@@ -206,6 +206,7 @@ def test_apptainer_in_your_own_account(shared_project, host, neighbour):
 def test_containers_on_an_engine_that_was_there(shared_project, host, neighbour, runtime):
     if runtime == "docker":
         host.run("systemctl start docker; chgrp admin /run/docker.sock")
+    host.run("loginctl enable-linger admin")  # Podman needs a session, and `host.run` opens none
     values = {"image": {"archive": str(sandbox_archive())}, "docker": {"runtime": runtime}}
     stack = own_stack(shared_project, host, runtime, backend="docker", limits="unlimited", **values)
     shell = on_host(host, f"{stack.policy}/enter", "--outside", f"{stack.policy}/docker", SHELL)
