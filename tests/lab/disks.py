@@ -1,11 +1,12 @@
 """Copies of a host's disk, and the way back to one."""
 
 import subprocess
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from tests.lab.shell import run
+from tests.lab.shell import CommandError, run
 
-_RSYNC = ("rsync", "-aHAXS", "--numeric-ids", "--modify-window=-1", "--exclude=/work/work")
+_RSYNC = ("rsync", "-aHAXS", "--numeric-ids", "--delete", "--modify-window=-1", "--exclude=/work/work")
 # Left out of a copy, so that a gateway's report after the boot is its own.
 GATEWAY_STATE = "gateway_state.json"
 _HOMES = "root/var/lib/hermes-stacks/*/hermes"
@@ -20,17 +21,24 @@ def _immutable_files(disk: Path) -> list[str]:
     return [path for flags, path in (line.split(" ", 1) for line in lines) if "i" in flags]
 
 
-def save(disk: Path, copy: Path) -> None:
-    """Copies a disk that nothing writes to. What an earlier copy beside it has is linked."""
+def save(disk: Path, copy: Path, frozen: AbstractContextManager[None]) -> None:
+    """Copies the disk of a running host. What an earlier copy beside it has is linked.
+
+    Only a second pass is `frozen`, since a long standstill would set off the host's watchdogs.
+    """
     earlier = [f"--link-dest={path}" for path in copy.parent.iterdir() if path.is_dir()]
-    run(*_RSYNC, f"--exclude={GATEWAY_STATE}", *earlier, f"{disk}/", copy)
-    copy.with_suffix(".immutable").write_text("\n".join(_immutable_files(disk)))
+    command = (*_RSYNC, f"--exclude={GATEWAY_STATE}", *earlier, f"{disk}/", copy)
+    with suppress(CommandError):  # files come and go meanwhile
+        run(*command)
+    with frozen:
+        run(*command)
+        copy.with_suffix(".immutable").write_text("\n".join(_immutable_files(disk)))
 
 
 def restore(disk: Path, copy: Path) -> None:
     """Makes the disk of a stopped host the same as the copy."""
     if sealed := _immutable_files(disk):
         run("chattr", "-i", *sealed, cwd=disk)
-    run(*_RSYNC, "--delete", f"{copy}/", disk)
+    run(*_RSYNC, f"{copy}/", disk)
     if sealed := copy.with_suffix(".immutable").read_text().splitlines():
         run("chattr", "+i", *sealed, cwd=disk)

@@ -72,12 +72,13 @@ class Host:
         gateways = self.run(f"{_FLUSH}; {_RUNNING_GATEWAYS}", check=False).stdout.split()
         self._copies.mkdir(exist_ok=True)
         copy = self._copies / str(time.monotonic_ns())
-        with cgroups.frozen(directory):
-            disks.save(directory / "disk", copy)
+        disks.save(directory / "disk", copy, cgroups.frozen(directory))
 
         def restore() -> None:
-            with self.without_power():
+            with self.without_power() as root:
                 disks.restore(directory / "disk", copy)
+                for path in gateways:  # or Hermes takes up its last conversations by itself
+                    (root / path[1:]).with_name(".clean_shutdown").touch()
             for user in self.run("ls /var/lib/systemd/linger", check=False).stdout.split():
                 self.run("systemctl --user is-system-running --wait", user=user, check=False)
             for path in gateways:

@@ -168,6 +168,7 @@ def test_a_command_that_runs_out_of_memory_ends_alone(stack, host):
     host.run(f"systemctl set-property --runtime {unit} MemoryMax=700M MemorySwapMax=0")
     answer = chat(host, PORT, "head -c 1500M /dev/zero | tail | wc -c; echo ended-${PIPESTATUS[1]}")
     host.run(f"systemctl set-property --runtime {unit} MemoryMax=infinity")
+    host.run("rm -r /run/systemd/system.control; systemctl daemon-reload")
     assert "ended-137" in answer
     assert host.run(f"systemctl show -p MainPID {unit}").stdout == gateway
 

@@ -259,7 +259,7 @@ def test_a_gateway_with_no_room_for_a_thread_fails(stack, host):
     limit = f"systemctl set-property --runtime user-$(id -u {stack.account}).slice TasksMax="
     host.run(f"{limit}5")
     health = stack.status(expect=None)
-    host.run(f"{limit}infinity")
+    host.run(f"{limit}infinity; rm -r /run/systemd/system.control; systemctl daemon-reload")
     assert ".slice, whose TasksMax of 5 leaves no room" in health["error"]
 
 
