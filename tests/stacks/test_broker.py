@@ -384,7 +384,6 @@ def assert_the_chat_gets_one_sentence(host, bot):
     assert [each for each in requests_at_providers(host) if "completions" in each["path"]] == []
 
 
-@pytest.mark.tidy
 def test_the_record_has_what_the_agent_did_as_text(stack, host, bot, tmp_path):
     hostile = "<script>alert(1)</script>\x1b]0;title\x07\n12-31 00:00:00 message    | forged"
     bot.ask(f"SAY RESULT {hostile} {KEYS[OWN_MODEL]}")
