@@ -161,7 +161,6 @@ def test_an_instance_that_ended_under_its_hermes_is_broken(stack, host):
     host.run(f"{stack.policy}/enter --reset", user=stack.account)
 
 
-@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_the_proof_catches(sabotage, stack, host):
     sabotage.assert_caught(stack, host)

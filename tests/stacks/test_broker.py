@@ -201,7 +201,6 @@ def test_hermes_reaches_each_provider_with_stand_ins_alone(stack, host, bot):
     assert {check["status"] for check in stack.verify().values()} == {"passed"}
 
 
-@pytest.mark.tidy
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
 def test_sabotage(stack, host, sabotage):
     sabotage.assert_caught(stack, host)
