@@ -231,7 +231,8 @@ def test_a_key_goes_only_to_its_own_host_and_place(host, as_hermes):
     }
     reason = "curl -s -o /dev/null -w '%header{x-hermes-stacks-refused}\\n'"
     assert as_hermes("; ".join(f"{reason} {each}" for each in attempts)).splitlines() == [*attempts.values()]
-    gateways_own = re.compile(r"/bot[^/]+/(getUpdates|getMe|getWebhookInfo)")  # it polls, and tests its line
+    # It polls, tests its line, and sets its menu up for a while after a start.
+    gateways_own = re.compile(r"/bot[^/]+/(get\w+|setMy\w+|deleteWebhook)")
     assert [each for each in requests_at_providers(host) if not gateways_own.fullmatch(each["path"])] == []
 
     stand_in = as_hermes(f"curl -so /dev/null {own} https://{OTHER_SITE}/user; echo $SITE_KEY").strip()
