@@ -1,8 +1,8 @@
 """Brings a host to a list of roles, running only those that changed and taking away those that went."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from hermes_stacks.assets import has_tasks, role_digest
 from hermes_stacks.backends.base import Role
-from hermes_stacks.host_agent.system import locks, machine
+from hermes_stacks.host_agent.system import locks, machine, users
 from hermes_stacks.host_agent.update import claims, seals, snapshot
 from hermes_stacks.hosts.answers import answer_of, refusing
 from hermes_stacks.hosts.generation import Applied, Prepared, roles_in
@@ -78,11 +78,17 @@ class Provisioner:
             by_step = [*first.by_step[:at], second().result().owned, *first.by_step[at:]]
         return replace(first, by_step=by_step)
 
-    def _locked(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Has the host to itself for a playbook, and first repairs what a killed one left of a user."""
+
         def on_wait() -> None:
             self.progress("Waiting for another stack's playbook on this host")
 
-        return self.site.holding(on_wait, locks.hold, self.site.policy, "playbook")
+        with self.site.holding(on_wait, locks.hold, self.site.policy, "playbook"):
+            if self.site.account:
+                self.site.call(users.repair_groups)
+            yield
 
     def on_host(self) -> list[Role]:
         return roles_in(self.site.call(claims.applied_roles, self.site.policy), self.site.policy)

@@ -138,6 +138,9 @@ def test_local(bot_on, host, far, bot):
     stack = bot_on(
         "plain", backend="local", agent={"git": work.git_values(far)}, telegram_at=far.address
     )  # which the firewall leads to the broker
+    host.run(f"SSH_AUTH_SOCK=$(echo {stack.data}/tmp/git-*) ssh-add -D")
+    assert "does not serve its socket" in stack.status(expect=1)["error"]
+    assert "its ssh-agent" in stack.up()["drift"]
     work.assert_git_works(runner(bot), far)
     assert_files_go_both_ways(stack, host, bot, stack.workspace, home="$HERMES_HOME", own_folder=".")
     assert_sandbox_is_as_stated(stack, host, bot, stack.workspace, path="/usr/bin")
@@ -187,15 +190,6 @@ def test_a_container(bot_on, host, far, bot, runtime):
     )
 
 
-def assert_the_ssh_agent_is_mended(stack, host, far):
-    """Its socket on the target comes back by itself, and `up` brings back its keys."""
-    far.run(f"rm {stack.data}.target/tmp/git")
-    wait_until(far, f"test -S {stack.data}.target/tmp/git", seconds=60)
-    host.run(f"SSH_AUTH_SOCK=$(echo {stack.data}/tmp/git-*) ssh-add -D")
-    assert "does not serve its socket" in stack.status(expect=1)["error"]
-    assert "its ssh-agent" in stack.up()["drift"]
-
-
 def test_ssh(bot_on, host, far, bot):
     target = {"target": far.name, "address": far.address, "port": 22}
     # The target may not reach a server on itself.
@@ -204,7 +198,8 @@ def test_ssh(bot_on, host, far, bot):
     values = {"agent": {"git": work.git_values(host, BACK), "toolsets": work.TOOLSETS}}
     values["account"] = {"egress": {"allow": [FAR, work.SHOP]}}
     stack = bot_on("far", {"DEPLOY": key}, backend="ssh", ssh=target, **values)
-    assert_the_ssh_agent_is_mended(stack, host, far)
+    far.run(f"rm {stack.data}.target/tmp/git")  # the ssh-agent's socket, which comes back by itself
+    wait_until(far, f"test -S {stack.data}.target/tmp/git", seconds=60)
     work.assert_git_works(runner(bot), far, host, BACK)
     work.assert_browser_works(bot, host)
     assert_files_go_both_ways(stack, host, bot, workspace := f"{stack.data}.target/workspace")

@@ -31,6 +31,12 @@ POINTS = [
     ("Writing Hermes's files", signal.SIGINT),
     ("Checking: Commands cannot read", signal.SIGKILL),
 ]
+# What a killed useradd and userdel leave at worst, and a user of somebody else's in the same state.
+_HALF_DONE = """
+useradd -c 'hermes-stacks project/dropped' hermes-dropped; useradd ungrouped
+sed -i '/^hermes-dropped:\\|^ungrouped:/d' /etc/{shadow,group,gshadow,subuid,subgid}
+groupadd --system hermes-stacks.proxy.4321
+"""
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +159,13 @@ def test_a_cut_connection_is_named_and_destroy_cleans_up_after_it(project, host)
     assert_nothing_is_left(stack, host)
     stack.destroy()
     assert '"active": false' in host.run(f"cat {stack.policy}/claim.json").stdout
+
+    host.run(_HALF_DONE)
     stack.up()
+    assert host.run("id -gn hermes-dropped").stdout == "hermes-dropped\n"
+    assert host.run("getent shadow hermes-dropped").stdout.startswith("hermes-dropped:*:")
+    groups = host.run("getent group").stdout
+    assert ("hermes-stacks.proxy.4321" in groups, "ungrouped" in groups) == (False, False)
 
 
 def test_a_killed_run_leaves_no_login(project, host):

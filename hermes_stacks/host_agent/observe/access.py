@@ -52,7 +52,11 @@ def _acls(policy: str, home: str) -> Iterator[tuple[str, str]]:
 
 
 def _members(account: str) -> list[str]:
-    return [name for name in grp.getgrgid(pwd.getpwnam(account).pw_gid).gr_mem if name != account]
+    gid = pwd.getpwnam(account).pw_gid
+    try:
+        return [name for name in grp.getgrgid(gid).gr_mem if name != account]
+    except KeyError:  # the next update makes the group
+        return []
 
 
 def _readable(paths: list[str]) -> list[str]:

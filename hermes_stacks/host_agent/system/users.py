@@ -1,7 +1,8 @@
-"""Lets root act as another user."""
+"""Looks after users, and lets root act as one."""
 
 from __future__ import annotations
 
+import grp
 import json
 import os
 import pwd
@@ -10,9 +11,10 @@ from typing import Any
 
 from hermes_stacks.host_agent.protocol import Refused
 from hermes_stacks.host_agent.system.crashes import cause_of
-from hermes_stacks.host_agent.system.processes import forked
+from hermes_stacks.host_agent.system.processes import forked, run
 
 STRANGER = 65534
+_OF_A_SERVICE = "hermes-stacks."  # how the names of their users begin
 
 
 def exists(name: str) -> bool:
@@ -20,6 +22,21 @@ def exists(name: str) -> bool:
         return bool(pwd.getpwnam(name))
     except KeyError:
         return False
+
+
+def repair_groups() -> None:
+    """Finishes what a `useradd` or `userdel` of ours left undone when it was killed between two files.
+
+    Ansible would take the user for complete, or give the next user of that name the group `users`.
+    """
+    known, groups = pwd.getpwall(), {group.gr_name: group.gr_gid for group in grp.getgrall()}
+    for user in known:
+        is_ours = user.pw_gecos.startswith("hermes-stacks ") or user.pw_name.startswith(_OF_A_SERVICE)
+        if is_ours and user.pw_gid not in groups.values():
+            run(["groupadd", f"--gid={user.pw_gid}", "--", user.pw_name])
+    for name in groups.keys() - {user.pw_name for user in known}:
+        if name.startswith(_OF_A_SERVICE):
+            run(["groupdel", "--", name])
 
 
 def become(uid: int) -> None:
