@@ -22,6 +22,9 @@ Host {name}
     IdentitiesOnly yes
     UserKnownHostsFile {directory}/known_hosts
     StrictHostKeyChecking yes
+    # The defaults cost the tests a hundredth of their time.
+    KexAlgorithms curve25519-sha256
+    Ciphers aes128-gcm@openssh.com
 """
 
 

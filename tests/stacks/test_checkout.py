@@ -72,17 +72,6 @@ def test_without_user_namespaces_the_advised_command_works(unsandboxed):
     assert "NO SANDBOX" in output
 
 
-def test_with_a_docker_at_hand_the_advised_command_uses_it(admin, unsandboxed):
-    admin.host.run(
-        "apt-get -qq install --no-install-recommends docker.io docker-cli nftables; gpasswd -a admin docker;"
-        "docker load -qi /mnt/sandbox.tar; docker tag hermes-lab/sandbox:1 python:3.12-slim"
-    )
-    error = without_user_namespaces(admin, "./hermes-stacks up dev --yes", expect=1).text
-    output = without_user_namespaces(admin, advised_command(error)).stdout
-    assert re.search(r"desktop is up .* All \d+ checks passed", output)
-    admin.run("test ! -e ~/.hermes/profiles/desktop")
-
-
 @pytest.mark.tidy
 @pytest.mark.parametrize(("name", "source"), [("wheel", "dist/*.whl"), ("git", "git+file:///mnt/origin")])
 def test_an_installed_package_does_the_main_job(admin, unsandboxed, name, source):
@@ -99,3 +88,14 @@ def test_an_installed_package_does_the_main_job(admin, unsandboxed, name, source
     assert re.search(rf"{name} is up .* All \d+ checks passed", output)
     assert f"{tool} chat {name}" in output
     assert "2 ok" in output
+
+
+def test_with_a_docker_at_hand_the_advised_command_uses_it(admin, unsandboxed):
+    admin.host.run(
+        "apt-get -qq install --no-install-recommends docker.io docker-cli nftables; gpasswd -a admin docker;"
+        "docker load -qi /mnt/sandbox.tar; docker tag hermes-lab/sandbox:1 python:3.12-slim"
+    )
+    error = without_user_namespaces(admin, "./hermes-stacks up dev --yes", expect=1).text
+    output = without_user_namespaces(admin, advised_command(error)).stdout
+    assert re.search(r"desktop is up .* All \d+ checks passed", output)
+    admin.run("test ! -e ~/.hermes/profiles/desktop")

@@ -125,6 +125,21 @@ def test_edited_code_is_drift_and_is_installed_again(stack, host):
     assert stack.drift()["drift"] == {}
 
 
+@pytest.mark.tidy
+def test_a_link_in_place_of_the_plugins_is_not_followed(stack, host):
+    by_hand(host, stack, f"mv {stack.home}/plugins /srv/elsewhere; touch /srv/elsewhere/singularity/precious")
+    host.run(f"ln -s /srv/elsewhere {stack.home}/plugins", user=stack.account)
+    stack.up()
+    host.run(f"test -e /srv/elsewhere/singularity/precious -a ! -L {stack.home}/plugins")
+
+
+@pytest.mark.tidy
+def test_a_plugin_that_the_user_put_there_is_moved_aside(stack, host):
+    host.run(f"cd {stack.home}/plugins/singularity; rm .hermes-stacks; touch precious")
+    stack.up()
+    host.run(f"test -e {stack.home}/plugins-singularity.before-*/precious")
+
+
 def test_a_hermes_that_lacks_a_name_is_refused_before_the_switch(stack, host, upstream):
     pinned = stack.file.read_text()
     state = f"cd {stack.policy}; ls generations; cat enter.json proven; stat -c %y {stack.home}/config.yaml"
@@ -148,19 +163,6 @@ def test_a_hermes_that_lacks_a_name_is_refused_before_the_switch(stack, host, up
     stack.change(install={"commit": upstream.hermes.without_the_agent, "version": "0.31.0", "untested": True})
     assert "needs: run_agent:AIAgent Upgrade" in " ".join(stack.up(expect=1)["error"].split())
     assert host.run(state).stdout == before[0]
-
-
-def test_a_link_in_place_of_the_plugins_is_not_followed(stack, host):
-    by_hand(host, stack, f"mv {stack.home}/plugins /srv/elsewhere; touch /srv/elsewhere/singularity/precious")
-    host.run(f"ln -s /srv/elsewhere {stack.home}/plugins", user=stack.account)
-    stack.up()
-    host.run(f"test -e /srv/elsewhere/singularity/precious -a ! -L {stack.home}/plugins")
-
-
-def test_a_plugin_that_the_user_put_there_is_moved_aside(stack, host):
-    host.run(f"cd {stack.home}/plugins/singularity; rm .hermes-stacks; touch precious")
-    stack.up()
-    host.run(f"test -e {stack.home}/plugins-singularity.before-*/precious")
 
 
 def test_your_own_account_installs_an_untested_series_from_a_bundle(project, host, upstream):
