@@ -145,6 +145,8 @@ def test_a_hermes_that_lacks_a_name_is_refused_before_the_switch(stack, host, up
     state = f"cd {stack.policy}; ls generations; cat enter.json proven; stat -c %y {stack.home}/config.yaml"
     # The claim is renewed first, since it is what asks for the version.
     files = f"find {stack.policy} {stack.home} -type f ! -name '.*' ! -name claim.json"
+    # Any reader of a database makes or deletes these two.
+    files += " ! -name '*-shm' ! '(' -name '*-wal' -empty ')'"
     everything = f"{files} -printf '%p %C@\\n' | sort"
     before = host.run(state).stdout, host.run(everything).stdout
     host.run(
