@@ -342,7 +342,7 @@ class Sandbox:
     throwaway_variables: dict[str, str] = field(default_factory=dict)
     """The environment variables that Hermes is given when it makes a throwaway sandbox for a proof."""
     sendable: tuple[str, ...] = ()
-    """The sandbox's folders from which the agent may send files. If empty, Hermes decides."""
+    """The sandbox's folders from which the agent may send files. By default, `workdir` and /tmp."""
     host_names: list[list[str]] = field(default_factory=list)
     """The folders shared with Hermes's host, each as [path on the host, path in the sandbox]."""
     without_hermes: list[str] = field(default_factory=list)

@@ -88,6 +88,7 @@ class CloudBackend(Backend):
             ],
             config={"terminal": terminal | self.terminal(context)},
             env=self.variables(context.stack),
+            sendable=("/",),
             skips_approvals=True,
             credentials=self.credentials,
             extras=(self.sdk,),

@@ -112,7 +112,7 @@ def default_config(context: Context, sandbox: Sandbox) -> Tree:
     if stack.agent.mcp:  # `chat` would go on without a server that takes two seconds to start
         found |= dict.fromkeys(("mcp_discovery_timeout", "mcp_single_query_discovery_timeout"), 60)
     # Otherwise `MEDIA:/any/path` sends a file of the host. The sandbox's own come through our outbox.
-    if stack.gateway and sandbox.sendable and "isolated" in sandbox.guarantees:
+    if stack.gateway and "isolated" in sandbox.guarantees:
         found["gateway"] = {"strict": True, "trust_recent_files": False}
     return found
 

@@ -191,7 +191,7 @@ def _patch_policy(context: Context, sandbox: Sandbox) -> Tree:
         "version": context.hermes.version,
         "home": context.layout.home,
         "workdir": sandbox.workdir,
-        "sendable": list(sandbox.sendable),
+        "sendable": list(sandbox.sendable or (sandbox.workdir, "/tmp")),
         "host_names": sandbox.host_names,
         "isolated": isolated,
         "agent_writes": [*writable, *([sandbox.workdir] if target else [])] if isolated else [],

@@ -2,8 +2,10 @@
 
 import pytest
 
+from hermes_stacks.backends import backend_named
 from hermes_stacks.errors import InvalidStack
 from hermes_stacks.plan.planner import make_plan
+from hermes_stacks.spec.stack import BACKEND_NAMES
 from tests.support.offline import secrets
 
 
@@ -128,3 +130,16 @@ def test_a_secret_is_refused_where_hermes_would_take_its_name_for_it(load):
         make_plan(load(values | hermes("0.22.2"))).config["platforms"]["webhook"]["extra"]["secret"]
         == "${HOOK}"
     )
+
+
+@pytest.mark.parametrize("name", BACKEND_NAMES)
+def test_every_backend_gives_what_the_common_code_relies_on(load, name):
+    values = {"backend": name, "host": "gw1", "gateway": {}, **hermes("0.22.2")}
+    values |= {"ssh": {"target": "admin@worker", "address": "10.0.0.7", "port": 22}} if name == "ssh" else {}
+    values["secrets"] = secrets(*getattr(backend_named(name), "credentials", ()))
+    plan = make_plan(load(values | {"schema": 2}))
+    assert plan.patch_policy["sendable"]
+    assert plan.config.get("gateway", {}).get("strict", False) == (name != "local")
+    if not plan.stack.is_cloud:
+        assert plan.config["terminal"]["cwd"] == plan.sandbox.workdir
+        assert plan.sandbox.shell

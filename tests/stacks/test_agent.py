@@ -34,6 +34,7 @@ from tests.support.bot import (
     write_agent,
 )
 from tests.support.offline import secrets
+from tests.support.sabotage import policy_edit
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("no_secret_is_shown")]
 
@@ -87,6 +88,12 @@ SABOTAGE = [
         "echo more >> $home/skills/hermes-stacks/crm/SKILL.md",
         saves="$home/skills/hermes-stacks/crm/SKILL.md",
         finding="SKILL.md is not the stack's",
+    ),
+    Sabotage(
+        "agent.files",
+        "a credential file that is not mounted",
+        **policy_edit("docker", "p['shared'] = []"),
+        finding="commands lack ~/.hermes/crm.json",
     ),
     Sabotage(
         "agent.jobs",

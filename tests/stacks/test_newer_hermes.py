@@ -25,6 +25,7 @@ from tests.support.bot import (
     assert_files_go_both_ways,
     assert_the_chat_is_told_the_truth,
     crm_server,
+    sha256,
     start_fake_telegram,
     write_agent,
 )
@@ -58,7 +59,7 @@ with FakeDaytona() as fake:
     print(json.dumps([fake.environment["DAYTONA_API_URL"], fake.credentials()]), flush=True)
     signal.pause()
 """
-SABOTAGE = [
+ON_DOCKER = [
     Sabotage(
         "docker.working",
         "the container has lost its shell",
@@ -74,6 +75,14 @@ SABOTAGE = [
         finding="has a former copy of /var/lib/hermes-stacks/bot/workspace at /workspace",
     ),
 ]
+IN_A_CLOUD = Sabotage(
+    "cloud.attachments",
+    "the host's files allowed by /etc",
+    "mkdir /etc/hermes; echo HERMES_MEDIA_ALLOW_DIRS=/ > /etc/hermes/.env",
+    "rm -r /etc/hermes",
+    finding="can be sent",
+)
+SABOTAGE = [*ON_DOCKER, IN_A_CLOUD]
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +179,7 @@ def test_the_live_agent_is_proven(bot, host):
 
 
 @pytest.mark.tidy
-@pytest.mark.parametrize("sabotage", SABOTAGE, ids=str)
+@pytest.mark.parametrize("sabotage", ON_DOCKER, ids=str)
 def test_sabotage_is_caught(bot, host, sabotage):
     chat(host, PORT, "true")
     sabotage.assert_caught(bot, host)
@@ -276,11 +285,24 @@ def daytona_on(host):
         yield url, credential
 
 
-@pytest.mark.tidy
+def assert_only_the_sandboxs_files_are_sent(host):
+    """The fake's sandbox is the host itself. So the host's file is asked for while none runs."""
+    bot = Bot(host)
+    host.run("echo private > /usr/local/lib/host.csv")
+    bot.ask("SAY First.\nMEDIA:/usr/local/lib/host.csv", answer="First")
+    assert "made-42" in bot.ask("RUN echo 1 > /srv/fake/out.csv; echo made-$((6*7))")
+    bot.tell("SAY Second.\nMEDIA:/srv/fake/out.csv")
+    assert bot.wait_for("^out.csv")["sha256"] == sha256(b"1\n")
+    assert "host.csv" not in [each.get("name") for each in bot.sent()]
+
+
 def test_clouds(project, host):
     with fakes.FakeModal() as modal, fakes.FakeVercel() as vercel, daytona_on(host) as (url, key):
         project.environment |= modal.environment | vercel.environment
-        daytona = new_stack(project, host, "daytona", key, backend="daytona", daytona={"api_url": url})
+        values = {"backend": "daytona", "daytona": {"api_url": url}}
+        values["gateway"] = {"telegram": {"allowed_users": [USER]}}
+        values["settings"] = {"platforms": {"telegram": TELEGRAM}} | NEWER_SETTINGS
+        daytona = new_stack(project, host, "daytona", key | {"TELEGRAM_BOT_TOKEN": TOKEN}, **values)
         for name, fake in (("modal", modal), ("vercel", vercel)):
             secrets = {name: value for name, value in fake.credentials().items() if "ENVIRONMENT" not in name}
             new_stack(project, host, name, secrets, backend=fake.backend)
@@ -291,6 +313,9 @@ def test_clouds(project, host):
             assert {check["id"] for check in row["checks"]} - passed == {"cloud.live"}
             assert {"hermes.settings", "cloud.sdk", "cloud.credential"} <= passed
         assert daytona.verify("--live", "--only", "cloud.live")["cloud.live"]["status"] == "passed"
+        assert "cloud.attachments" in {check["id"] for check in rows["daytona"]["checks"]}
+        IN_A_CLOUD.assert_caught(daytona, host)
+        assert_only_the_sandboxs_files_are_sent(host)
         assert "42-in-" in turn(daytona, "test $DAYTONA_SANDBOX_ID && echo $((6*7))-in-$PWD")
         # The older Hermes does not survive a look into the host's /root.
         older = f"{daytona.policy}/enter {HERMES_VENV}/bin/hermes chat -Q -q hello"

@@ -145,6 +145,7 @@ def assert_files_go_both_ways(stack, host, bot, workdir, home="~/.hermes", own_f
     answer = bot.ask(f"RUN {script}; sha256sum {home}/crm.json")
     assert "looked-42" in answer
     assert sha256(f"{LOGIN}\n".encode()) in answer
+    assert [result["status"] for result in stack.prove("agent.files")] == ["passed"]
 
     assert_shell_is_in_the_live_sandbox(stack, lambda command: bot.ask(f"RUN {command}"), own_folder)
     health = stack.status()

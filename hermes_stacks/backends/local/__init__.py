@@ -26,7 +26,6 @@ class LocalBackend(Backend):
         return Sandbox(
             workdir=workspace,
             write_roots=[workspace],
-            sendable=(workspace, "/tmp"),
             host_names=[[workspace, workspace]],
             shell=["env", "--"],
             guarantees=frozenset({"host-workspace"}),

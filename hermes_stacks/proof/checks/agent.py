@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 
 import pytest
@@ -49,6 +50,31 @@ def contents_are_loaded(subject: Subject, plan: Plan, request: pytest.FixtureReq
     hermes: HermesTools = request.getfixturevalue("hermes")
     names = [skill.name for skill in agent.skills_of(plan.context).values()]
     expect_none(list(_lost_on_the_way(plan, hermes.ability("contents", names))))
+
+
+@check(
+    "agent.files",
+    "Commands find the stack's skills and credential files.",
+    "run `up`; an image with a user of its own must let it enter /root, and have that as its HOME",
+    when=lambda plan: (
+        (plan.stack.agent.skills or plan.stack.agent.credential_files)
+        and not (plan.stack.is_cloud or nests_sandboxes(plan.sandbox))
+    ),
+    stage="verify",
+)
+def files_reach_commands(sandbox: Host, plan: Plan) -> None:
+    home = "~/.hermes" if plan.stack.has_sandbox else '"$HERMES_HOME"'
+    findings = [
+        f"commands lack {home}/{name}"
+        for name in plan.stack.agent.credential_files
+        if sandbox.run(f"test -f {home}/%s", name).failed
+    ]
+    # The model is told a skill's path on Hermes's host, unless the commands run on another.
+    skills = f"{home}/{SKILLS}" if plan.sandbox.target else shlex.quote(f"{plan.layout.home}/{SKILLS}")
+    for skill in agent.skills_of(plan.context).values():
+        if sandbox.run(f"test -r {skills}/{shlex.quote(skill.name)}/SKILL.md").failed:
+            findings.append(f"commands lack the files of the skill {skill.name}")
+    expect_none(findings)
 
 
 @check(
@@ -153,11 +179,29 @@ def tools_reach_the_model(
     )
 
 
+def _limits_attachments(plan: Plan) -> bool:
+    return lookup(plan.config, ("gateway", "strict")) is True and bool(plan.patch_policy.get("sendable"))
+
+
+_ALLOW_NO_FOLDER = "run `up`; remove `media_delivery_allow_dirs` from `settings` and /etc/hermes"
+
+
+@check(
+    "cloud.attachments",
+    "The agent cannot send a file of Hermes's host to a chat.",
+    _ALLOW_NO_FOLDER,
+    when=lambda plan: plan.stack.is_cloud and _limits_attachments(plan),
+)
+def host_files_are_not_attached(hermes: HermesTools, plan: Plan) -> None:
+    marker = f"{plan.layout.home}/{HOME_MARKER}"
+    expect(not hermes.ability("attachment", marker), f"the host's file {marker} can be sent")
+
+
 @check(
     "agent.attachments",
     "The agent can send a file of the sandbox to a chat, and none of the host.",
-    "run `up`; remove `media_delivery_allow_dirs` from `settings` and /etc/hermes",
-    when=lambda plan: lookup(plan.config, ("gateway", "strict")) is True and plan.sandbox.sendable,
+    _ALLOW_NO_FOLDER,
+    when=lambda plan: not plan.stack.is_cloud and _limits_attachments(plan),
 )
 def attachments_come_from_the_sandbox(
     hermes: HermesTools,

@@ -13,11 +13,15 @@ from typing import Any
 
 from hermes_stacks.host_agent.in_hermes.outbox import Outbox
 from hermes_stacks.host_agent.in_hermes.patching import Policy, patch
-from hermes_stacks.host_agent.in_hermes.sandbox_files import name_in_sandbox, run_in_sandbox
+from hermes_stacks.host_agent.in_hermes.sandbox_files import name_in_sandbox, run_in_sandbox, would_be_billed
 
 
 def _outbox(policy: Policy) -> Outbox:
     return Outbox(policy, lambda command: run_in_sandbox(policy, command, seconds=60, folder=""))
+
+
+def _copy_to_send(policy: Policy, name: str) -> str | None:
+    return None if would_be_billed(policy) else _outbox(policy).fetch(name)
 
 
 @patch("sendable", "gateway.platforms.base:validate_media_delivery_path", required=True)
@@ -27,7 +31,7 @@ def _attachment(policy: Policy, original: Any, path: str, *more: Any, **named: A
         return name
     # What Hermes made itself, such as speech, is on the host.
     own = None if name_in_sandbox(policy, name) else original(path, *more, **named)
-    return own or (_outbox(policy).fetch(name) if name.startswith(("/", "~/")) else None)
+    return own or (_copy_to_send(policy, name) if name.startswith(("/", "~/")) else None)
 
 
 @patch("sendable", "gateway.platforms.base:BasePlatformAdapter.filter_media_delivery_paths")
@@ -41,7 +45,7 @@ def _mentioned_files(policy: Policy, original: Any, content: str) -> Any:
     kinds = tuple(sys.modules["gateway.platforms.base"].MEDIA_DELIVERY_EXTS)
     in_workspace = re.compile(rf"(?<![/:\w.`]){re.escape(policy['workdir'])}/[\w./-]*\w")
     names = [name for name in dict.fromkeys(in_workspace.findall(content)) if name.lower().endswith(kinds)]
-    copies = {name: _outbox(policy).fetch(name) or name for name in names[:10]}
+    copies = {name: _copy_to_send(policy, name) or name for name in names[:10]}
     paths, text = original(in_workspace.sub(lambda found: copies.get(found[0], found[0]), content))
     for name, copy in copies.items():
         text = text.replace(copy, name)
