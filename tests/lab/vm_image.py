@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from tests.lab import broker
 from tests.lab.cache import cached
 from tests.lab.debian import download, prepared_image, repository
 from tests.lab.releases import DEFAULT_RELEASE
@@ -17,12 +18,14 @@ DISK_SIZE = "16G"
 def vm_image() -> Path:
     """A directory with `vmlinuz` and `disk.raw`. Emulation is slow, so everything is installed already."""
     base, debs, wheels = prepared_image(), repository(DEFAULT_RELEASE), wheelhouse()
-    init = FILES / "vm-init.sh"
+    init, mitmproxy = FILES / "vm-init.sh", broker.installed_broker()
 
     def build(target: Path) -> None:
         root = target / "root"
         for source, copy in ((base, root), (debs, root / "mnt/lab/apt"), (wheels, root / "mnt/lab/wheels")):
             run("cp", "--archive", "--no-target-directory", source, copy)
+        (prefix := root / broker.PREFIX[1:]).parent.mkdir(parents=True, exist_ok=True)
+        run("cp", "--archive", "--no-target-directory", mitmproxy, prefix)
         _unpack_kernel(root, target)
         run("install", init, root / "usr/local/sbin/lab-init")
         (kernel,) = (root / "usr/lib/modules").iterdir()
@@ -32,7 +35,7 @@ def vm_image() -> Path:
         run("mkfs.ext4", "-q", "-E", "assume_storage_prezeroed=1", "-d", root, target / "disk.raw", DISK_SIZE)
         shutil.rmtree(root)
 
-    recipe = (base.name, KERNEL, DISK_SIZE, init.read_text())
+    recipe = (base.name, mitmproxy.name, KERNEL, DISK_SIZE, init.read_text())
     return cached("vm", recipe, build, option="--vm")
 
 
