@@ -9,7 +9,7 @@ import typer
 from hermes_stacks.cli import terminal
 from hermes_stacks.cli.options import StackName
 from hermes_stacks.cli.selection import deployed_stack
-from hermes_stacks.errors import StackError, UsageError
+from hermes_stacks.errors import UsageError
 from hermes_stacks.host_agent.sandbox.shell import on_a_new_terminal, terminal_kind
 from hermes_stacks.hosts import connection
 from hermes_stacks.hosts.stack_host import StackHost
@@ -51,16 +51,14 @@ def shell(
 ) -> NoReturn:
     """Open a shell, or run a command, in the agent's live sandbox."""
     deployed = deployed_stack(stack)
+    instead = f"For a command in a new one, use: hermes-stacks run {stack} -- COMMAND"
     if deployed.context.stack.is_cloud:
         raise UsageError(
-            f"The sandbox of {stack} is at its provider, whose own tools can enter it. "
-            f"For a command in a new one, use: hermes-stacks run {stack} -- COMMAND"
+            f"The sandbox of {stack} is at its provider, whose own tools can enter it. {instead}"
         )
     site = deployed.entrance()
     if not (way_in := deployed.plan.sandbox.shell):
-        raise StackError(
-            f"The host has the scripts of an earlier hermes-stacks. Run `hermes-stacks up {stack}`."
-        )
+        raise UsageError(f"The backend of {stack} has no way into a live sandbox. {instead}")
     if is_session := _has_terminal() and not command:
         place = "sandbox" if "isolated" in deployed.plan.sandbox.guarantees else "account (NO sandbox)"
         _say(f"You are in the {place} of {stack}. Leave with `exit`.")

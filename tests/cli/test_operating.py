@@ -3,15 +3,17 @@
 import csv
 import io
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
 from hermes_stacks import log
-from hermes_stacks.cli import terminal, usage
+from hermes_stacks.cli import shell, terminal, usage
 from hermes_stacks.cli.main import app
 from hermes_stacks.cli.times import moment_of
-from hermes_stacks.errors import StackError
+from hermes_stacks.errors import StackError, UsageError
 from hermes_stacks.host_agent.move import marks
 from hermes_stacks.host_agent.system import machine
 from hermes_stacks.host_agent.update import running
@@ -19,6 +21,7 @@ from hermes_stacks.hosts.generation import FORMAT
 from hermes_stacks.hosts.stack_host import StackHost
 from hermes_stacks.migrations.stack_file import stored_stack
 from hermes_stacks.operations.status import judged
+from hermes_stacks.plan.planner import make_plan
 from hermes_stacks.plan.stored import marks_of
 from hermes_stacks.spec.host import Host
 from hermes_stacks.trees import merge
@@ -214,6 +217,15 @@ def test_a_stack_that_is_not_up_or_not_valid_is_never_fine(project):
         'hermes_stack_ok{project="project",stack="typo"} 0'
         in project.cli("status", "--prometheus", expect=2).stdout
     )
+
+
+def test_a_backend_without_a_shell_names_run_instead(load, monkeypatch):
+    plan = make_plan(load({"backend": "local"}))
+    plan = replace(plan, sandbox=replace(plan.sandbox, shell=[]))
+    deployed = SimpleNamespace(context=plan.context, plan=plan, entrance=lambda: None)
+    monkeypatch.setattr(shell, "deployed_stack", lambda _: deployed)
+    with pytest.raises(UsageError, match=r"no way into a live sandbox.*hermes-stacks run acme -- COMMAND"):
+        shell.shell("acme")
 
 
 def test_verbose_shows_where_a_host_failed_and_no_argument(project, tmp_path, monkeypatch):
