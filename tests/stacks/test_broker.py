@@ -8,6 +8,7 @@ import time
 import pytest
 
 from tests.lab import newer_hermes, sandbox_archive, start_host
+from tests.lab.broker import PREFIX
 from tests.lab.packages import HERMES_VENV
 from tests.lab.wheels import provider_wheels
 from tests.support import Sabotage, lab_values
@@ -437,6 +438,17 @@ def test_a_key_is_rotated_under_the_running_agent(stack, host, bot):
     assert processes(stack, host, bot) == before
     assert "user-42" in bot.ask(f"RUN {ASK_THE_SITE}")
     assert stack.drift()["drift"] == {}
+
+
+def test_an_update_deletes_an_old_broker_and_keeps_the_one_in_use(stack, host, bot):
+    # The lab lends the broker as a mount, which is never deleted, so a copy takes its place.
+    copy = f"cp -a {PREFIX} /opt/copy; umount -l {PREFIX}; mv -T /opt/copy {PREFIX}"
+    host.run(f"set -e; {copy}; cp -al {PREFIX} {PREFIX}-old")
+    stack.change(budget={"daily": 60})
+    assert_proven(stack)
+    assert host.run(f"ls -d {PREFIX}*").stdout.split() == [PREFIX]
+    host.run(f"systemctl restart hermes-stacks.broker.{stack.name}")
+    assert "user-42" in bot.ask(f"RUN {ASK_THE_SITE}")
 
 
 def test_the_ledger_outlives_what_erases_hermess_records(stack, host, tmp_path):
